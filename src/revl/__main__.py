@@ -1,0 +1,3 @@
+from revl.cli import main
+
+main()

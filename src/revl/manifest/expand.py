@@ -1,0 +1,83 @@
+"""`${NAME}` and `${NAME:-default}` in a value."""
+
+import re
+from collections.abc import Callable
+from functools import lru_cache
+from typing import NamedTuple
+
+# The kernel refuses a longer variable, and the cap stops values that double and double.
+MOST_CHARACTERS = 128 * 1024
+_MOST_NESTED_DEFAULTS = 16
+_TOKEN = re.compile(r"\$\$\{|\$\{(?:([A-Za-z_][A-Za-z0-9_]*)(\}|:-))?|\}")
+
+
+class Undefined(ValueError):
+    def __init__(self, name: str) -> None:
+        super().__init__(f"${{{name}}} is not defined")
+        self.name = name
+
+
+class _Reference(NamedTuple):
+    name: str
+    default: "list[str | _Reference] | None"
+
+
+@lru_cache(maxsize=1024)
+def _parse(template: str) -> list[str | _Reference]:
+    open_parts: list[list[str | _Reference]] = [[]]
+    position = 0
+    for token in _TOKEN.finditer(template):
+        parts = open_parts[-1]
+        parts.append(template[position : token.start()])
+        position = token.end()
+        if token[0] == "$${":
+            parts.append("${")
+        elif token[0] == "}" and len(open_parts) == 1:
+            parts.append("}")
+        elif token[0] == "}":
+            open_parts.pop()
+        elif token[2] == "}":
+            parts.append(_Reference(token[1], None))
+        elif token[2] and len(open_parts) <= _MOST_NESTED_DEFAULTS:
+            open_parts.append([])
+            parts.append(_Reference(token[1], open_parts[-1]))
+        elif token[2]:
+            raise ValueError(f"defaults nest deeper than the limit of {_MOST_NESTED_DEFAULTS}")
+        else:
+            raise ValueError("expected ${NAME} or ${NAME:-default}; write $${ for a literal ${")
+    if len(open_parts) > 1:
+        raise ValueError("a ${NAME:-default} lacks its closing }")
+    return [*open_parts[0], template[position:]]
+
+
+def names_in(template: str) -> list[str]:
+    """The names that a template mentions."""
+    try:
+        parts = _parse(template) if "${" in template else []
+    except ValueError:
+        return []  # reported when it is expanded
+    references = [part for part in parts if not isinstance(part, str)]
+    for reference in references:
+        references += [part for part in reference.default or () if not isinstance(part, str)]
+    return [reference.name for reference in references]
+
+
+def expand(template: str, lookup: Callable[[str], str | None]) -> str:
+    return _fill(_parse(template), lookup) if "${" in template else template
+
+
+def _fill(parts: list[str | _Reference], lookup: Callable[[str], str | None]) -> str:
+    text = ""
+    for part in parts:
+        if isinstance(part, str):
+            text += part
+            continue
+        value = lookup(part.name)
+        if not value and part.default is not None:
+            value = _fill(part.default, lookup)
+        if value is None:
+            raise Undefined(part.name)
+        text += value
+        if len(text) > MOST_CHARACTERS:
+            raise ValueError(f"expands to more than the limit of {MOST_CHARACTERS // 1024} KiB")
+    return text

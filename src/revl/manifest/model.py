@@ -1,0 +1,160 @@
+"""The checked manifest. It travels to the supervisor, and into the journal, as JSON."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from types import MappingProxyType
+from typing import Any, Literal, NamedTuple
+
+from revl.planner import Node, Plan, Use, plan_graph
+
+Command = str | tuple[str, ...]
+Variables = Mapping[str, str]
+ProbeKind = Literal["tcp", "unix", "http", "command", "log", "file", "notify"]
+
+NO_VARIABLES: Variables = MappingProxyType({})
+EXPANDED_PROBES = ("tcp", "unix", "http", "file")
+
+
+class Step(NamedTuple):
+    up: Command
+    down: Command | None = None
+    idempotent: bool = False
+    volatile: bool = False
+    uses: tuple[Use, ...] | None = None  # None is undeclared
+    outputs: tuple[str, ...] = ()
+    timeout: float | None = None
+    down_timeout: float = 120.0
+    name: str | None = None
+
+
+class Probe(NamedTuple):
+    kind: ProbeKind
+    target: Command = ""
+    timeout: float = 60.0
+    every: float = 10.0
+    failures: int = 3
+
+
+class Component(NamedTuple):
+    name: str
+    needs: tuple[str, ...] = ()  # component names, with provided keys resolved
+    needed_keys: Variables = NO_VARIABLES  # provider to key, for needs written as a key
+    steps: tuple[Step, ...] = ()
+    run: Command | None = None
+    ready: Probe | None = None
+    health: Probe | None = None
+    restart: Literal["never", "on-failure", "always"] = "never"
+    stop_signal: str = "TERM"
+    stop: Command | None = None
+    stop_timeout: float = 10.0
+    uses: tuple[Use, ...] = ()  # its own and its steps'
+    env: Variables = NO_VARIABLES
+    env_file_values: Variables = NO_VARIABLES
+    cwd: str = ""
+    user: str = ""
+    ports: tuple[str, ...] = ()
+    fingerprint: str = ""  # differs when the component has changed
+
+    @property
+    def outputs(self) -> list[str]:
+        return [name for step in self.steps for name in step.outputs]
+
+    @property
+    def down_uses(self) -> list[Use]:
+        """What its `down`s touch. An undeclared step is taken to use what the component does."""
+        undoable = (step for step in self.steps if step.down)
+        return [use for step in undoable for use in (self.uses if step.uses is None else step.uses)]
+
+    def step_label(self, position: int) -> str:
+        if len(self.steps) == 1 and not self.steps[0].name:
+            return self.name
+        return f"{self.name}[{self.steps[position].name or position}]"
+
+
+class Settings(NamedTuple):
+    """What all the components of a manifest share."""
+
+    folder: str
+    env: Variables = NO_VARIABLES
+    env_file_values: Variables = NO_VARIABLES
+    ports: Sequence[str] = ()
+    outputs: Sequence[str] = ()
+    parallel_teardown: bool = False
+
+
+class Manifest(NamedTuple):
+    settings: Settings
+    components: Mapping[str, Component]  # in file order
+
+    def select(self, names: Iterable[str]) -> list[Component]:
+        """These components and all that they need, in file order."""
+        chosen = set(names)
+        frontier = list(chosen)
+        for name in frontier:
+            fresh = set(self.components[name].needs) - chosen
+            chosen |= fresh
+            frontier += fresh
+        return [component for name, component in self.components.items() if name in chosen]
+
+    def plan(self, components: Sequence[Component]) -> Plan:
+        """The plan for a selection, whose conflicts keep the order that the whole file has."""
+        whole = plan_graph(graph_of(list(self.components.values())))
+        if len(components) == whole.size:
+            return whole
+        names = list(self.components)
+        numbers = {component.name: number for number, component in enumerate(components)}
+        order = [numbers[names[node]] for node in whole.order if names[node] in numbers]
+        return plan_graph(graph_of(components), order)
+
+
+def graph_of(components: Sequence[Component]) -> list[Node]:
+    """The planner's view of these components. Needs from outside them count as met."""
+    numbers = {component.name: number for number, component in enumerate(components)}
+    return [
+        Node([numbers[need] for need in component.needs if need in numbers], component.uses)
+        for component in components
+    ]
+
+
+def encode(value: Step | Probe | Component | Settings) -> dict[str, Any]:
+    """Fields by name, without those at their default. Journals rely on those defaults."""
+    defaults = value._field_defaults
+    data: dict[str, Any] = {
+        key: item
+        for key, item in zip(value._fields, value, strict=True)
+        if item != defaults.get(key)
+    }
+    if "steps" in data:
+        data["steps"] = [encode(step) for step in data["steps"]]
+    for key in ("ready", "health"):
+        if key in data:
+            data[key] = encode(data[key])
+    return data
+
+
+def _fields(data: Mapping[str, Any]) -> dict[str, Any]:
+    fields: dict[str, Any] = {
+        key: tuple(item) if isinstance(item, list) else item for key, item in data.items()
+    }
+    if "uses" in fields:
+        fields["uses"] = tuple(Use(mode, tuple(path)) for mode, path in fields["uses"])
+    return fields
+
+
+def decode_component(data: Mapping[str, Any]) -> Component:
+    fields = _fields(data)
+    if "steps" in fields:
+        fields["steps"] = tuple(Step(**_fields(step)) for step in fields["steps"])
+    for key in ("ready", "health"):
+        if key in fields:
+            fields[key] = Probe(**_fields(fields[key]))
+    return Component(**fields)
+
+
+def encode_manifest(manifest: Manifest) -> dict[str, Any]:
+    components = [encode(component) for component in manifest.components.values()]
+    return {"settings": encode(manifest.settings), "components": components}
+
+
+def decode_manifest(data: Mapping[str, Any]) -> Manifest:
+    components = {item["name"]: decode_component(item) for item in data["components"]}
+    return Manifest(Settings(**data["settings"]), components)

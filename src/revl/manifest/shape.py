@@ -1,0 +1,210 @@
+"""Every key of a manifest, with its type and meaning: the validator and the JSON Schema."""
+
+from collections.abc import Callable
+from typing import Annotated, Any, Literal, NamedTuple
+
+from pydantic import ConfigDict, GetCoreSchemaHandler
+from pydantic_core import CoreSchema, core_schema
+from typing_extensions import TypedDict
+
+from revl.manifest import values
+from revl.manifest.model import Command
+
+Schema = dict[str, Any]
+
+
+class Value(NamedTuple):
+    """How one kind of value is parsed, and what an editor should accept for it."""
+
+    parse: Callable[[Any], Any]
+    schema: Schema
+
+    def __get_pydantic_core_schema__(self, _: Any, __: GetCoreSchemaHandler) -> CoreSchema:
+        return core_schema.no_info_plain_validator_function(self.parse)
+
+    def __get_pydantic_json_schema__(self, _: CoreSchema, __: Any) -> Schema:
+        return dict(self.schema)
+
+
+class Means(NamedTuple):
+    """A key's description. Lighter than `Field`, whose cost every boot would pay."""
+
+    description: str
+
+    def __get_pydantic_json_schema__(self, schema: CoreSchema, handler: Any) -> Schema:
+        return {**handler(schema), "description": self.description}
+
+
+def _one_or_many(item: Schema) -> Schema:
+    return {"anyOf": [item, {"type": "array", "items": item}]}
+
+
+def _env_files(value: Any) -> list[tuple[str, bool]]:
+    files = []
+    for item in value if isinstance(value, list) else [value]:
+        table = item if isinstance(item, dict) else {"path": item}
+        optional = table.get("optional", False)
+        if "path" not in table or set(table) - {"path", "optional"} or type(optional) is not bool:
+            raise ValueError('expected a path, or { path = "...", optional = true }')
+        files.append((values.filled(table["path"]), optional))
+    return files
+
+
+def _count(value: Any) -> int:
+    if type(value) is not int or value < 1:
+        raise ValueError("expected a whole number, 1 or more")
+    return value
+
+
+def _true(value: Any) -> str:
+    if value is not True:
+        raise ValueError("can only be true; leave it out otherwise")
+    return ""
+
+
+_STRING: Schema = {"type": "string"}
+_FILLED: Schema = {"type": "string", "minLength": 1}
+_DURATION: Schema = {
+    "anyOf": [
+        {"type": "number", "minimum": 0},
+        {"type": "string", "pattern": r"^\s*([0-9.]+|([0-9.]+\s*(ms|s|m|h|d)\s*)+)\s*$"},
+    ]
+}
+_ENV_FILE: Schema = {
+    "type": "object",
+    "properties": {
+        "path": {**_FILLED, "description": "The file, from the manifest's folder."},
+        "optional": {"type": "boolean", "description": "Whether the file may be missing."},
+    },
+    "required": ["path"],
+    "additionalProperties": False,
+}
+_WORDS: Schema = {"type": "array", "items": _STRING, "minItems": 1}
+_VARIABLE: Schema = {"type": "string", "pattern": f"^{values.IDENTIFIER}$"}
+
+Text = Annotated[str, Value(values.text, _STRING)]
+Filled = Annotated[str, Value(values.filled, _FILLED)]
+Name = Annotated[str, Value(values.name, _FILLED)]
+Names = Annotated[tuple[str, ...], Value(values.names, _one_or_many(_FILLED))]
+VariableNames = Annotated[tuple[str, ...], Value(values.variable_names, _one_or_many(_VARIABLE))]
+Paths = Annotated[tuple[tuple[str, ...], ...], Value(values.capabilities, _one_or_many(_FILLED))]
+Run = Annotated[Command, Value(values.command, {"anyOf": [_FILLED, _WORDS]})]
+Duration = Annotated[float, Value(values.duration, _DURATION)]
+TimeLimit = Annotated[float, Value(values.time_limit, _DURATION)]
+Env = dict[
+    Annotated[str, Value(values.env_name, _STRING)],
+    Annotated[str, Value(values.env_value, {"type": ["string", "number", "boolean"]})],
+]
+EnvFiles = Annotated[
+    list[tuple[str, bool]], Value(_env_files, _one_or_many({"anyOf": [_FILLED, _ENV_FILE]}))
+]
+
+
+class _Table(TypedDict, total=False):
+    __pydantic_config__ = ConfigDict(extra="forbid", strict=True)  # type: ignore[misc]
+
+
+class _ProbeTable(_Table, total=False):
+    tcp: Annotated[
+        str,
+        Value(values.tcp_target, {"type": ["integer", "string"]}),
+        Means("A port on this machine, or host:port, that accepts a connection."),
+    ]
+    unix: Annotated[Filled, Means("The path of a Unix socket that accepts a connection.")]
+    http: Annotated[Filled, Means("A URL that answers GET with a 2xx or 3xx status.")]
+    command: Annotated[Run, Means("A command that exits 0.")]
+
+
+class ReadyTable(_ProbeTable, total=False):
+    """One probe, and how long to wait for it."""
+
+    log: Annotated[
+        str,
+        Value(values.regex, _FILLED),
+        Means("A regular expression found in a line that `run` prints."),
+    ]
+    file: Annotated[Filled, Means("The path of a file that is created or changed.")]
+    notify: Annotated[
+        str, Value(_true, {"const": True}), Means("Wait for READY=1 on $NOTIFY_SOCKET (sd_notify).")
+    ]
+    timeout: Annotated[TimeLimit, Means("How long to wait. Default: 60s.")]
+
+
+class HealthTable(_ProbeTable, total=False):
+    """One probe, repeated while the service is up."""
+
+    every: Annotated[TimeLimit, Means("The time between checks. Default: 10s.")]
+    failures: Annotated[
+        int,
+        Value(_count, {"type": "integer", "minimum": 1}),
+        Means("Failed checks in a row that count as a crash. Default: 3."),
+    ]
+
+
+class _StepKeys(_Table, total=False):
+    up: Annotated[Run, Means("A command that runs to its end; success is exit 0.")]
+    down: Annotated[Run, Means("The command that puts back what `up` changed.")]
+    idempotent: Annotated[
+        bool,
+        Means("`up` and `down` are safe to repeat, and `down` is safe after an unfinished `up`."),
+    ]
+    volatile: Annotated[
+        bool, Means("The effect ends with the host or container, and then no `down` is owed.")
+    ]
+    reads: Annotated[Paths, Means("Resources that it only reads, as paths like db/users.")]
+    writes: Annotated[Paths, Means("Resources that it changes, as paths like db/users.")]
+    commutes: Annotated[
+        Paths, Means("Resources that it changes atomically, with the same result in any order.")
+    ]
+    outputs: Annotated[
+        VariableNames, Means("Variables that `up` writes to $REVL_OUTPUT as NAME=value lines.")
+    ]
+    timeout: Annotated[TimeLimit, Means("The time limit for `up`. Default: none.")]
+    down_timeout: Annotated[TimeLimit, Means("The time limit for `down`. Default: 2m.")]
+
+
+class StepTable(_StepKeys, total=False):
+    """A command, and the compensation that undoes it."""
+
+    name: Annotated[Name, Means("A label for the step. Default: its position.")]
+
+
+class ComponentTable(_StepKeys, total=False):
+    """A task, a service, or both: its steps, then its `run`, then its `ready` probe."""
+
+    needs: Annotated[Names, Means("Components, or provided keys, that must be up first.")]
+    provides: Annotated[Names, Means("Keys by which others may need this component.")]
+    run: Annotated[Run, Means("The long-running command. It stays in the foreground.")]
+    ready: Annotated[ReadyTable, Means("How to tell that it is up. Default: once started.")]
+    health: Annotated[HealthTable, Means("A repeated check; failing it counts as a crash.")]
+    restart: Annotated[
+        Literal["never", "on-failure", "always"],
+        Means("Whether `run` is started again after a crash. Default: never."),
+    ]
+    stop_signal: Annotated[
+        str,
+        Value(values.stop_signal, {"type": ["string", "integer"]}),
+        Means("The signal to `run`'s process group that stops it. Default: TERM."),
+    ]
+    stop: Annotated[Run, Means("A command that stops `run`, in place of the signal.")]
+    stop_timeout: Annotated[Duration, Means("The time from a stop until SIGKILL. Default: 10s.")]
+    env: Annotated[Env, Means("Variables for its commands. ${NAME} is expanded.")]
+    env_file: Annotated[EnvFiles, Means("Files of NAME=value lines for its commands.")]
+    cwd: Annotated[Filled, Means("The folder for its commands. Default: the manifest's.")]
+    user: Annotated[Text, Means("The user who runs its commands. Default: the caller.")]
+    ports: Annotated[VariableNames, Means("Variables that each get a free port.")]
+
+
+class ManifestTable(_Table, total=False):
+    """A revl manifest."""
+
+    component: Annotated[dict[Name, ComponentTable], Means("The components, by name.")]
+    env: Annotated[Env, Means("Variables for every component. ${NAME} is expanded.")]
+    env_file: Annotated[EnvFiles, Means("Files of NAME=value lines for every component.")]
+    teardown: Annotated[
+        Literal["sequential", "parallel"],
+        Means("Whether unrelated components go down together. Default: sequential."),
+    ]
+
+
+STEP_KEYS = tuple(_StepKeys.__annotations__)

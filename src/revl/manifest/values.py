@@ -1,0 +1,153 @@
+"""Parsers for single values. Each raises ValueError with a cause that a user can act on."""
+
+import math
+import re
+import signal
+from typing import Any
+from urllib.parse import SplitResult, urlsplit
+
+from revl.manifest.model import Command
+from revl.planner import parse_path
+
+_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
+_DURATION_PART = r"(\d+(?:\.\d+)?|\.\d+)\s*(ms|s|m|h|d)\s*"
+_SET_BY_REVL = ("REVL_STACK", "REVL_OUTPUT", "REVL_MARK")
+IDENTIFIER = r"[A-Za-z_][A-Za-z0-9_]*"
+
+
+def describe(value: Any) -> str:
+    kinds = ((bool, "a boolean"), (int | float, "a number"), (str, "text"), (list, "a list"))
+    other = "a table" if isinstance(value, dict) else "null" if value is None else "a date or time"
+    return next((name for kind, name in kinds if isinstance(value, kind)), other)
+
+
+def text(value: Any) -> str:
+    if not isinstance(value, str):
+        raise ValueError(f"expected text in quotes, not {describe(value)}")
+    if "\0" in value:
+        raise ValueError("holds a NUL character")
+    return value
+
+
+def filled(value: Any) -> str:
+    if not text(value).strip():
+        raise ValueError("is empty")
+    return str(value)
+
+
+def name(value: Any) -> str:
+    if not filled(value).isprintable():
+        raise ValueError(f"a name must be printable text, and {value!a} is not")
+    return str(value)
+
+
+def _items(value: Any) -> list[Any]:
+    if not isinstance(value, str | list):
+        raise ValueError(f"expected text or a list of text, not {describe(value)}")
+    return [value] if isinstance(value, str) else value
+
+
+def names(value: Any) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(name(item) for item in _items(value)))
+
+
+def variable_names(value: Any) -> tuple[str, ...]:
+    for item in _items(value):
+        if isinstance(item, int) or re.fullmatch(r"[\d:]+", text(item)):
+            raise ValueError(f"expected a variable's name, not {item}; a fixed port goes in `env`")
+        if not re.fullmatch(IDENTIFIER, item):
+            raise ValueError(f"'{item}' is not a variable's name (letters, digits and _)")
+        env_name(item)
+    return tuple(_items(value))
+
+
+def env_name(value: Any) -> str:
+    if "=" in name(value):
+        raise ValueError("a variable's name cannot hold '='")
+    if value in _SET_BY_REVL:
+        raise ValueError(f"revl sets {value} itself; choose another name")
+    return str(value)
+
+
+def env_value(value: Any) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, int | float):
+        return str(getattr(value, "text", value))
+    return text(value)
+
+
+def capabilities(value: Any) -> tuple[tuple[str, ...], ...]:
+    return tuple(parse_path(text(item)) for item in _items(value))
+
+
+def command(value: Any) -> Command:
+    if isinstance(value, str):
+        return filled(value)
+    words = tuple(text(word) for word in _items(value))
+    if not words or not words[0]:
+        raise ValueError("names no program")
+    return words
+
+
+def duration(value: Any) -> float:
+    if isinstance(value, str) and re.fullmatch(r"\d+(\.\d+)?", value.strip()):
+        seconds = float(value)
+    elif isinstance(value, str) and re.fullmatch(f"({_DURATION_PART})+", value.strip()):
+        seconds = sum(float(n) * _SECONDS[unit] for n, unit in re.findall(_DURATION_PART, value))
+    elif isinstance(value, int | float) and not isinstance(value, bool):
+        seconds = value
+    else:
+        shown = f"'{value}'" if isinstance(value, str) else describe(value)
+        raise ValueError(f'{shown} is not a duration; write seconds, or text like "500ms", "1m30s"')
+    if not 0 <= seconds <= 1e9 or math.isnan(seconds):
+        raise ValueError("a duration must be from 0 to 1e9 seconds")
+    return float(seconds)
+
+
+def time_limit(value: Any) -> float:
+    if not (seconds := duration(value)):
+        raise ValueError("must be longer than zero")
+    return seconds
+
+
+def stop_signal(value: Any) -> str:
+    if type(value) is int and value in set(signal.Signals):
+        value = signal.Signals(value).name
+    short = str(value).upper().removeprefix("SIG")
+    # The last three let `plan` read a manifest where the system lacks those signals.
+    if f"SIG{short}" not in signal.Signals.__members__ and short not in ("HUP", "QUIT", "KILL"):
+        raise ValueError(f"'{value}' is not a signal; write a name like TERM, INT or QUIT")
+    return short
+
+
+def regex(value: Any) -> str:
+    try:
+        re.compile(filled(value))
+    except (re.error, RecursionError, OverflowError) as error:
+        raise ValueError(f"not a valid regular expression: {error}") from None
+    return str(value)
+
+
+def tcp_target(value: Any) -> str:
+    return str(value) if type(value) is int else filled(value)
+
+
+def tcp_address(target: str) -> tuple[str, int]:
+    host, _, port = target.rpartition(":")
+    if not (port.isascii() and port.isdigit() and 0 < int(port) < 65536) or "/" in host:
+        hint = "; write a variable as ${NAME}" if "$" in target else ""
+        raise ValueError(f"'{target}' is not a port from 1 to 65535, or host:port{hint}")
+    return host.strip("[]") or "localhost", int(port)
+
+
+def http_address(target: str) -> tuple[SplitResult, tuple[str, int]]:
+    try:
+        url = urlsplit(target)
+        port = url.port or {"http": 80, "https": 443}[url.scheme]
+    except (ValueError, KeyError):
+        port = 0
+    if not port or url.scheme not in ("http", "https") or not url.hostname:
+        hint = "; write a variable as ${NAME}" if "$" in target else ""
+        raise ValueError(f"'{target}' is not a URL like http://127.0.0.1:8000/health{hint}")
+    return url, (url.hostname, port)

@@ -1,0 +1,20 @@
+"""Capabilities, who waits for whom, depth and groups. Pure: no I/O, no clock."""
+
+from revl.planner.capability import Mode, Use, conflict, first_conflict, parse_path
+from revl.planner.graph import CycleError, Node, canonical_order, plan_graph
+from revl.planner.plan import Plan, plan_reversal, plan_sequence
+
+__all__ = [
+    "CycleError",
+    "Mode",
+    "Node",
+    "Plan",
+    "Use",
+    "canonical_order",
+    "conflict",
+    "first_conflict",
+    "parse_path",
+    "plan_graph",
+    "plan_reversal",
+    "plan_sequence",
+]
