@@ -1,5 +1,5 @@
 """Runs a plan under anyio. Knows no process, file or terminal."""
 
-from revl.engine.scheduler import NotStarted, OnFailure, Outcome, run
+from revl.engine.scheduler import GaveUp, OnFailure, Outcome, run
 
-__all__ = ["NotStarted", "OnFailure", "Outcome", "run"]
+__all__ = ["GaveUp", "OnFailure", "Outcome", "run"]

@@ -18,8 +18,8 @@ class OnFailure(Enum):
     CONTINUE = auto()  # all, those that wait for the failed one too
 
 
-class NotStarted(Exception):
-    """Raised by an action that gave up its turn. Nothing that waits for it starts."""
+class GaveUp(Exception):
+    """Raised by an action that stopped short without failing. Nothing that waits for it starts."""
 
 
 class Outcome:
@@ -89,7 +89,7 @@ class _Scheduler:
             node = self._plan.order[rank]
             try:
                 await self._act(node)
-            except NotStarted:
+            except GaveUp:
                 continue
             except Exception as error:
                 self.outcome.failures[node] = error

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, Literal, NamedTuple
 
-from revl.planner import Node, Plan, Use, plan_graph
+from revl.planner import Item, Node, Plan, Use, plan_graph
 
 Command = str | tuple[str, ...]
 Variables = Mapping[str, str]
@@ -24,6 +24,11 @@ class Step(NamedTuple):
     timeout: float | None = None
     down_timeout: float = 120.0
     name: str | None = None
+
+    @property
+    def item(self) -> Item:
+        """The planner's view of it."""
+        return Item(self.uses, self.idempotent and self.down is not None, bool(self.outputs))
 
 
 class Probe(NamedTuple):

@@ -174,6 +174,9 @@ class ComponentTable(_StepKeys, total=False):
 
     needs: Annotated[Names, Means("Components, or provided keys, that must be up first.")]
     provides: Annotated[Names, Means("Keys by which others may need this component.")]
+    step: Annotated[
+        list[StepTable], Means("Steps in order, overlapped where their declarations allow.")
+    ]
     run: Annotated[Run, Means("The long-running command. It stays in the foreground.")]
     ready: Annotated[ReadyTable, Means("How to tell that it is up. Default: once started.")]
     health: Annotated[HealthTable, Means("A repeated check; failing it counts as a crash.")]
@@ -205,6 +208,12 @@ class ManifestTable(_Table, total=False):
         Literal["sequential", "parallel"],
         Means("Whether unrelated components go down together. Default: sequential."),
     ]
+
+
+class StepFileTable(_Table, total=False):
+    """What `revl emit` reads."""
+
+    step: list[StepTable]
 
 
 STEP_KEYS = tuple(_StepKeys.__annotations__)

@@ -2,10 +2,12 @@
 
 from revl.planner.capability import Mode, Use, conflict, first_conflict, parse_path
 from revl.planner.graph import CycleError, Node, canonical_order, plan_graph
+from revl.planner.lists import Item, plan_list
 from revl.planner.plan import Plan, plan_reversal, plan_sequence
 
 __all__ = [
     "CycleError",
+    "Item",
     "Mode",
     "Node",
     "Plan",
@@ -15,6 +17,7 @@ __all__ = [
     "first_conflict",
     "parse_path",
     "plan_graph",
+    "plan_list",
     "plan_reversal",
     "plan_sequence",
 ]

@@ -1,0 +1,62 @@
+import gc
+import os
+import select
+import sys
+from typing import Annotated
+
+import typer
+
+from revl.cli import options
+from revl.cli.options import flag, names_argument
+from revl.cli.target import Target, component_names
+from revl.cli.text import say
+from revl.errors import UsageError, check_names
+
+EXAMPLES = ("revl logs", "revl logs api --follow --tail 20")
+
+_MILLISECONDS_BETWEEN_READS = 100
+
+
+def logs(
+    names: Annotated[list[str] | None, names_argument("Only these components.")] = None,
+    follow: Annotated[bool, flag("--follow", "Go on as output comes, until Ctrl-C.")] = False,
+    tail: Annotated[
+        int | None,
+        typer.Option("--tail", "-n", min=0, metavar="N", help="Only each one's last N lines."),
+    ] = None,
+    timestamps: Annotated[
+        bool, typer.Option("--timestamps", "-t", help="Start each line with its time.")
+    ] = False,
+    file: options.File = None,
+    name: options.Name = None,
+    state_dir: options.StateDir = None,
+) -> None:
+    """Show the components' output, merged in time order."""
+    from revl.cli.log_view import LogView
+    from revl.host.log_reading import LogReader, logged_names
+
+    try:
+        target = Target.find(file, name, state_dir)
+    except UsageError as error:
+        if file and not os.path.exists(file):
+            raise UsageError(f"{error}; -f names the manifest, and --follow follows") from None
+        raise
+    target.location.check_owner()
+    names = list(dict.fromkeys(names or ()))
+    logged = logged_names(target.location.logs)
+    if not set(names) <= set(logged):
+        from revl.control.status import read_status
+
+        records = read_status(target.location).records
+        declared = component_names({"file": target.location.manifest})
+        check_names(names, [*logged, *records.entries, *records.facts.declared, *declared])
+    if not follow and not (set(names) & set(logged) if names else logged):
+        say("There is no output yet.")
+    view = LogView(None if len(names) == 1 else names or logged, timestamps)
+    reader = LogReader(target.location.logs, names)
+    gc.enable()
+    view.show(reader.read(tail, is_last=not follow))
+    closed = select.poll()
+    closed.register(sys.stdout, 0)  # which still reports a pipe whose reader has gone
+    while follow and not closed.poll(_MILLISECONDS_BETWEEN_READS):
+        view.show(reader.read())

@@ -1,0 +1,29 @@
+import sys
+from typing import Annotated
+
+from revl.cli.options import File, Json, Name, StateDir, names_argument
+from revl.cli.target import Target
+from revl.cli.text import Painter, print_json
+from revl.errors import check_names
+
+EXAMPLES = ("revl plan", "revl plan api --json")
+
+
+def plan(
+    names: Annotated[list[str] | None, names_argument("Only these, and what they need.")] = None,
+    as_json: Json = False,
+    file: File = None,
+    name: Name = None,
+    state_dir: StateDir = None,
+) -> None:
+    """Check the manifest, and show what waits for what. Runs nothing."""
+    from revl.cli.plan_view import plan_document, plan_lines
+
+    manifest = Target.find(file, name, state_dir).manifest()
+    check_names(names or (), manifest.components)
+    components = manifest.select(names or manifest.components)
+    planned = manifest.plan(components)
+    if as_json:
+        print_json(plan_document(planned, components))
+    else:
+        print("\n".join(plan_lines(planned, components, Painter(sys.stdout))))

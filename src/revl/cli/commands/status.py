@@ -1,0 +1,66 @@
+import sys
+from typing import Annotated
+
+import typer
+
+from revl.cli import options
+from revl.cli.target import Target, component_names
+from revl.cli.text import Painter, complain, print_json, safe, table
+from revl.control.location import recorded_stacks, state_root
+from revl.errors import RevlError, UsageError
+
+EXAMPLES = ("revl status", "revl status --json | jq -r .state", "revl status --all")
+
+_EXIT_CODES = {"up": 0, "changing": 0, "degraded": 1, "orphaned": 1, "down": 3}
+
+
+def status(
+    every: Annotated[bool, options.flag("--all", "List every stack of this user.")] = False,
+    as_json: options.Json = False,
+    file: options.File = None,
+    name: options.Name = None,
+    state_dir: options.StateDir = None,
+) -> None:
+    """Show what is up. Exits 1 if something failed, and 3 if the stack is down."""
+    from revl.cli.status_view import status_document, status_lines
+    from revl.control.status import read_status
+
+    if every:
+        if file:
+            raise UsageError("--all lists every stack, so it cannot be used with -f")
+        raise typer.Exit(_list_all(state_dir, as_json))
+    target = Target.find(file, name, state_dir)
+    found = read_status(target.location)
+    if as_json:
+        facts = found.records.facts
+        facts.declared = facts.declared or component_names({"file": target.location.manifest})
+        print_json(status_document(found, target))
+    else:
+        print("\n".join(status_lines(found, target, Painter(sys.stdout))))
+    raise typer.Exit(_EXIT_CODES[found.state])
+
+
+def _list_all(state_dir: str | None, as_json: bool) -> int:
+    from revl.cli.status_view import STYLES, status_document, title_of
+    from revl.control.status import read_status
+
+    paint, code = Painter(sys.stdout), 0
+    documents = []
+    rows = [tuple(paint(word, "dim") for word in ("STATE", "UP", "STACK"))]
+    for location in recorded_stacks(state_root(state_dir)):
+        target = Target.of(location, state_dir)
+        try:
+            document = status_document(read_status(location), target)
+        except RevlError as error:
+            complain(str(error))
+            code = 1
+            continue
+        documents.append(document)
+        states = [component["state"] for component in document["components"].values()]
+        state = paint(document["state"], STYLES.get(document["state"], "yellow"))
+        rows.append((state, f"{states.count('up')}/{len(states)}", safe(title_of(target))))
+    if as_json:
+        print_json({"stacks": documents})
+    else:
+        print("\n".join(table(rows)) if documents else "No stack has been booted.")
+    return code

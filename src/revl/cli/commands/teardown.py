@@ -1,0 +1,48 @@
+from typing import Annotated
+
+import typer
+
+from revl.cli import options
+from revl.cli.options import flag, names_argument
+from revl.cli.target import Target
+from revl.cli.text import print_json
+from revl.control.location import NoManifest
+from revl.errors import UsageError
+
+EXAMPLES = ("revl teardown", "revl teardown db --dry-run", "revl teardown --all --parallel")
+
+
+def teardown(
+    names: Annotated[list[str] | None, names_argument("Only these, and what needs them.")] = None,
+    parallel: Annotated[bool, flag("--parallel", "Take unrelated components together.")] = False,
+    force: Annotated[
+        bool, flag("--force", "Also run each `down` that is in doubt or held back.")
+    ] = False,
+    forget: options.Forget = False,
+    dry_run: options.DryRun = False,
+    every: Annotated[bool, flag("--all", "Take down every stack of this user.")] = False,
+    as_json: options.Json = False,
+    quiet: options.Quiet = False,
+    file: options.File = None,
+    name: options.Name = None,
+    state_dir: options.StateDir = None,
+) -> None:
+    """Undo what is up, in reverse order, from the journal alone."""
+    from revl.cli.tearing import Teardown
+
+    if force and forget:
+        raise UsageError("--force runs what --forget would drop; use one of them")
+    if every and (names or file):
+        raise UsageError("--all takes every stack whole, so it cannot be used with a NAME or -f")
+    job = Teardown(names or [], parallel, force, forget, dry_run, as_json, quiet)
+    if every:
+        code, document = job.take_all(state_dir)
+    else:
+        try:
+            target = Target.find(file, name, state_dir)
+        except NoManifest:
+            target = None
+        code, document = job.take_one(target, state_dir)
+    if as_json:
+        print_json(document)
+    raise typer.Exit(code)

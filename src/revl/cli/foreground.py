@@ -1,0 +1,58 @@
+"""`boot --foreground`: shows the logs for as long as the stack is up, then tears it down."""
+
+import signal
+import time
+
+from revl.cli.changing import conclude, end_lease
+from revl.cli.conversation import Conversation, SupervisorDied
+from revl.cli.log_view import LogView
+from revl.cli.outcome import exit_code, summary_of_start
+from revl.cli.progress import Progress
+from revl.cli.signals import Signals
+from revl.cli.target import Target
+from revl.control.messages import Request
+from revl.host.log_reading import LogReader
+from revl.host.sockets import notify_manager
+
+_SECONDS_BETWEEN_READS = 0.05
+
+
+def stay_in_foreground(target: Target, request: Request, is_quiet: bool) -> int:
+    assert request.manifest
+    progress = Progress(is_quiet)  # a live view would fight the logs for the terminal
+    logs = _Logs(target, list(request.manifest.components))
+    with Signals() as signals:
+        conversation = Conversation(target, progress, signals)
+        conversation.on_tick = logs.show_new
+        try:
+            report = conversation.ask(request)
+        except SupervisorDied:
+            end_lease(conversation, target, progress)
+            return 1
+        logs.show_new(is_last=True)
+        conclude(report, target, progress, summary_of_start, request.rollback)
+        if not report.is_success:
+            return exit_code(report, conversation.signal)
+        notify_manager("READY=1")
+        conversation.await_end()
+        notify_manager("STOPPING=1")
+        is_clean = end_lease(conversation, target, progress)
+        logs.show_new(is_last=True)
+    return 0 if is_clean else 1
+
+
+class _Logs:
+    def __init__(self, target: Target, names: list[str]) -> None:
+        self._reader = LogReader(target.location.logs)
+        self._reader.skip_to_end()
+        self._view: LogView | None = LogView(names)
+        self._next_read = 0.0
+
+    def show_new(self, is_last: bool = False) -> None:
+        if self._view and (is_last or time.monotonic() >= self._next_read):
+            try:
+                self._view.show(self._reader.read(is_last=is_last))
+            except OSError:  # nobody is reading any more
+                self._view = None
+                signal.raise_signal(signal.SIGTERM)
+            self._next_read = time.monotonic() + _SECONDS_BETWEEN_READS

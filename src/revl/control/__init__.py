@@ -1,0 +1,1 @@
+"""Finding a stack, and the messages and client for its supervisor."""

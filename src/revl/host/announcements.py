@@ -1,0 +1,56 @@
+"""The two ways in which a service says that it is ready: a log line, and sd_notify."""
+
+import asyncio
+import os
+import re
+import socket
+from contextlib import suppress
+
+from revl.host.logs import LONGEST_LINE
+from revl.host.processes import IS_LINUX
+from revl.host.waiting import Flag
+
+_COLOURS = re.compile(r"\x1b\[[0-9;]*m")
+
+
+class LineWatch:
+    """A sink for output. A line counts before its end has come, as a prompt never gets one."""
+
+    def __init__(self, pattern: str, seen: Flag) -> None:
+        self._pattern = re.compile(pattern)
+        self._seen = seen
+        self._open_line = b""
+
+    def __call__(self, data: bytes) -> None:
+        if self._seen:
+            return
+        data = self._open_line + data
+        self._open_line = data[data.rfind(b"\n") + 1 :][-LONGEST_LINE:]
+        text = data.decode(errors="replace")
+        # Colours come between the words that a user sees, and writes into the pattern.
+        for variant in {text, _COLOURS.sub("", text)}:
+            if any(map(self._pattern.search, variant.splitlines())):
+                self._seen.set()
+
+
+class NotifySocket:
+    """Stays open while the service runs: it may send more, and must not block or fail."""
+
+    def __init__(self, folder: str, seen: Flag) -> None:
+        self._seen = seen
+        self._socket = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
+        self._socket.setblocking(False)
+        # An abstract address, unlike the private state folder, is open to another `user`.
+        name = os.urandom(8).hex()
+        self.address = f"@revl-{name}" if IS_LINUX else f"{folder}/{name}"
+        self._socket.bind(re.sub("^@", "\0", self.address))
+        asyncio.get_running_loop().add_reader(self._socket, self._receive)
+
+    def _receive(self) -> None:
+        with suppress(BlockingIOError):
+            if b"READY=1" in self._socket.recv(4096).split(b"\n"):
+                self._seen.set()
+
+    def close(self) -> None:
+        asyncio.get_running_loop().remove_reader(self._socket)
+        self._socket.close()

@@ -1,0 +1,82 @@
+"""Reads what commands print, without letting a flood take over the supervisor."""
+
+import asyncio
+import os
+from collections.abc import Callable
+from contextlib import suppress
+
+Sink = Callable[[bytes], None]
+
+_CHUNK = 65536
+_TAIL_BYTES = 8192
+_TAIL_LINES = 10
+_FLOOD_SHARE = 0.2  # of the supervisor's time, for one pipe; past that its writer waits
+
+
+class Capture:
+    """Passes a pipe's bytes to sinks, until the last process that holds it has closed it."""
+
+    __slots__ = ("_busy_until", "_fd", "_loop", "_tail", "sinks")
+
+    def __init__(self, fd: int, *sinks: Sink) -> None:
+        os.set_blocking(fd, False)
+        self.sinks = list(sinks)
+        self._fd = fd
+        self._tail = b""
+        self._busy_until = 0.0
+        self._loop = asyncio.get_running_loop()
+        self._listen()
+
+    def drain(self) -> None:
+        """Take what is there now. A command ends with its process, not with its output."""
+        for _ in range(17):  # a pipe holds at most 1 MiB
+            if not self._read():
+                break
+
+    def last_lines(self) -> list[str]:
+        self.drain()
+        return self._tail.decode(errors="replace").rstrip().splitlines()[-_TAIL_LINES:]
+
+    def close(self) -> None:
+        if self._fd >= 0:
+            self._loop.remove_reader(self._fd)
+            os.close(self._fd)
+            self._fd = -1
+
+    def _listen(self) -> None:
+        if self._fd >= 0:
+            self._loop.add_reader(self._fd, self._on_readable)
+
+    def _on_readable(self) -> None:
+        began = self._loop.time()
+        if self._read():
+            ended = self._loop.time()
+            self._busy_until = max(self._busy_until, began) + (ended - began) / _FLOOD_SHARE
+            if self._busy_until > ended + 0.003:
+                self._loop.remove_reader(self._fd)
+                self._loop.call_at(min(self._busy_until, ended + 0.1), self._listen)
+
+    def _read(self) -> bool:
+        try:
+            data = os.read(self._fd, _CHUNK) if self._fd >= 0 else b""
+        except BlockingIOError:
+            return False
+        if not data:
+            self.close()
+            return False
+        self._tail = (self._tail + data[-_TAIL_BYTES:])[-_TAIL_BYTES:]
+        for sink in self.sinks:
+            sink(data)
+        return True
+
+
+def open_fifo(path: str) -> int:
+    """A new pipe for a service, which holds both ends and so outlives a killed supervisor."""
+    with suppress(FileNotFoundError):
+        os.unlink(path)
+    os.mkfifo(path, 0o600)
+    return os.open(path, os.O_RDWR)
+
+
+def capture_fifo(path: str, *sinks: Sink) -> Capture:
+    return Capture(os.open(path, os.O_RDONLY | os.O_NONBLOCK), *sinks)

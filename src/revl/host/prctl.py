@@ -1,0 +1,22 @@
+"""The two Linux process settings that Python does not wrap."""
+
+import ctypes
+
+from revl.host.processes import IS_LINUX
+
+_SET_PARENT_DEATH_SIGNAL = 1
+_SET_CHILD_SUBREAPER = 36
+
+
+def _set(option: int, value: int) -> None:
+    if IS_LINUX:
+        ctypes.CDLL(None).prctl(option, *map(ctypes.c_ulong, (value, 0, 0, 0)))
+
+
+def adopt_orphans() -> None:
+    """Descendants whose parent has ended become children of this process, not of init."""
+    _set(_SET_CHILD_SUBREAPER, 1)
+
+
+def signal_when_parent_dies(number: int) -> None:
+    _set(_SET_PARENT_DEATH_SIGNAL, number)

@@ -1,0 +1,139 @@
+"""One attempt of each kind of network probe. Each returns why it failed, or None."""
+
+import asyncio
+import base64
+import os
+import re
+import socket
+import ssl
+from contextlib import suppress
+from functools import cache, lru_cache
+from typing import Any
+from urllib.parse import quote, unquote
+
+from revl.host.sockets import socket_address
+from revl.host.waiting import Flag, first
+from revl.manifest.values import http_address, tcp_address
+
+_LOOPBACK = [(socket.AF_INET, "127.0.0.1"), (socket.AF_INET6, "::1")]
+_URL_CHARACTERS = "/?&=%:@!$'()*+,;~"
+
+
+async def attempt(kind: str, target: str) -> str | None:
+    try:
+        if kind == "http":
+            return await _get(target)
+        if kind == "unix":
+            _connect_unix(target)
+        else:
+            (await _connect(*tcp_address(target))).close()
+    except (socket.gaierror, ssl.SSLError) as error:
+        return str(error.strerror)
+    except OSError as error:
+        return os.strerror(error.errno).lower() if error.errno else str(error)
+    except ValueError as error:
+        return str(error)
+    return None
+
+
+def _connect_unix(path: str) -> None:
+    with socket.socket(socket.AF_UNIX) as client, socket_address(path) as address:
+        client.setblocking(False)
+        client.connect(address)
+
+
+@lru_cache(maxsize=1024)
+def _without_lookup(host: str, port: int) -> list[tuple[int, Any]]:
+    """Addresses that need no resolver, and so no thread."""
+    if host == "localhost":
+        return [(family, (address, port)) for family, address in _LOOPBACK]
+    with suppress(socket.gaierror):
+        found = socket.getaddrinfo(host, port, 0, socket.SOCK_STREAM, 0, socket.AI_NUMERICHOST)
+        return [(item[0], item[4]) for item in found]
+    return []
+
+
+async def _connect(host: str, port: int) -> socket.socket:
+    loop = asyncio.get_running_loop()
+    addresses = _without_lookup(host, port) or [
+        (item[0], item[4]) for item in await loop.getaddrinfo(host, port, type=socket.SOCK_STREAM)
+    ]
+    errors = []
+    for family, address in addresses:
+        try:
+            return await _connect_to(family, address)
+        except OSError as error:
+            errors.append(error)
+    raise errors[0]
+
+
+async def _connect_to(family: int, address: Any) -> socket.socket:
+    client = socket.socket(family)
+    try:
+        client.setblocking(False)
+        # On loopback a refusal comes at once, and is cheaper to ask for than to wait for.
+        with suppress(BlockingIOError):
+            client.connect(address)
+        _raise_pending_error(client)
+        await _writable(client)
+        _raise_pending_error(client)
+        # With nothing listening, TCP connects a socket to itself if it draws the same port.
+        if client.getsockname() == client.getpeername():
+            raise ConnectionRefusedError("connection refused")
+    except BaseException:
+        client.close()
+        raise
+    return client
+
+
+def _raise_pending_error(client: socket.socket) -> None:
+    if number := client.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR):
+        raise OSError(number, os.strerror(number))
+
+
+async def _writable(client: socket.socket) -> None:
+    loop, writable = asyncio.get_running_loop(), Flag()
+    loop.add_writer(client, writable.set)
+    try:
+        await first(writable)
+    finally:
+        loop.remove_writer(client)
+
+
+@cache
+def _any_certificate() -> ssl.SSLContext:
+    """The probe asks whether a server is up, and local servers sign for themselves."""
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.check_hostname = False
+    context.verify_mode = ssl.CERT_NONE
+    return context
+
+
+async def _get(target: str) -> str | None:
+    url, (host, port) = http_address(target)
+    tls = _any_certificate() if url.scheme == "https" else None
+    reader, writer = await asyncio.open_connection(
+        sock=await _connect(host, port), ssl=tls, server_hostname=host if tls else None
+    )
+    path = quote((url.path or "/") + (f"?{url.query}" if url.query else ""), _URL_CHARACTERS)
+    login, _, authority = url.netloc.rpartition("@")
+    lines = [f"GET {path} HTTP/1.1", f"Host: {authority}", "User-Agent: revl", "Connection: close"]
+    if login:
+        lines.append(f"Authorization: Basic {base64.b64encode(unquote(login).encode()).decode()}")
+    try:
+        writer.write("\r\n".join([*lines, "", ""]).encode())
+        while status := re.match(rb"HTTP/\S+ (\d{3})", await reader.readline()):
+            if int(status[1]) >= 200:
+                break
+            while (await reader.readline()).strip():  # the headers of an interim answer
+                pass
+        # Hanging up before the body has come would fill the server's log with broken pipes.
+        with suppress(OSError):
+            async with asyncio.timeout(0.01):
+                while await reader.read(65536):
+                    pass
+    finally:
+        writer.transport.abort()
+    if not status:
+        return "no HTTP answer"
+    return None if int(status[1]) < 400 else f"status {int(status[1])}"

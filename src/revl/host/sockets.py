@@ -1,0 +1,30 @@
+"""Unix sockets: paths of any length, and sd_notify messages to a service manager."""
+
+import os
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+_LONGEST_PATH = 100
+
+
+@contextmanager
+def socket_address(path: str) -> Iterator[str]:
+    """An address for one bind or connect. The kernel takes only about 100 bytes of path."""
+    if len(os.fsencode(path)) <= _LONGEST_PATH:
+        yield path
+        return
+    here = os.open(".", getattr(os, "O_PATH", os.O_RDONLY))
+    try:
+        os.chdir(os.path.dirname(path))
+        yield os.path.basename(path)
+    finally:
+        os.fchdir(here)
+        os.close(here)
+
+
+def notify_manager(message: str) -> None:
+    """Tell the service manager that started this process, if there is one."""
+    if address := os.environ.get("NOTIFY_SOCKET"):
+        with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as sender:
+            sender.sendto(message.encode(), "\0" + address[1:] if address[0] == "@" else address)

@@ -1,0 +1,147 @@
+"""Starts a command in a session of its own, marked, and with the caller's limits."""
+
+import errno
+import os
+import resource
+import shutil
+import signal
+import subprocess
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from revl.errors import RevlError
+from revl.host import marks
+from revl.host.accounts import Account
+from revl.host.children import Child, Children
+from revl.host.processes import IS_LINUX
+from revl.host.shell import plain_words
+from revl.manifest.model import Command, Variables
+
+_IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
+_MOST_OPEN_FILES = 65536
+
+
+class Launch(NamedTuple):
+    """All that a command inherits."""
+
+    variables: Variables
+    cwd: str
+    account: Account | None
+    umask: int
+    open_files: int
+
+
+class Spawner:
+    """A child inherits its folder and limits, so they are set here for the instant of a spawn."""
+
+    def __init__(self, children: Children) -> None:
+        self._children = children
+        self._null = os.open(os.devnull, os.O_RDWR)
+        # posix_spawn refuses a descriptor above the child's limit, so two low ones are kept.
+        self._low = (os.dup(self._null), os.dup(self._null))
+        soft, self._hard_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+        with suppress(ValueError, OSError):
+            raised = max(soft, min(self._hard_files, _MOST_OPEN_FILES))
+            resource.setrlimit(resource.RLIMIT_NOFILE, (raised, self._hard_files))
+        self._files = resource.getrlimit(resource.RLIMIT_NOFILE)
+        self._locks = resource.getrlimit(marks.RLIMIT_LOCKS) if IS_LINUX else (0, 0)
+
+    @property
+    def open_files(self) -> int:
+        return self._files[0]
+
+    def spawn(
+        self, command: Command, launch: Launch, mark: int, output: int, stdin: int | None = None
+    ) -> Child:
+        """Raises RevlError if nothing was started."""
+        try:
+            os.chdir(launch.cwd)
+        except OSError as error:
+            raise RevlError(f"its folder {launch.cwd} cannot be used: {error.strerror}") from None
+        variables = {**launch.variables, marks.VARIABLE: str(mark)}
+        streams = (self._null if stdin is None else stdin, output)
+        try:
+            pid = self._start(command, launch._replace(variables=variables), mark, streams)
+        except (OSError, ValueError, subprocess.SubprocessError) as error:
+            program = "/bin/sh" if isinstance(command, str) else command[0]
+            cause = getattr(error, "strerror", None) or error
+            raise RevlError(f"the program '{program}' cannot be started: {cause}") from None
+        finally:
+            os.chdir("/")  # or this process would keep a mount busy
+        return self._children.watch(pid, mark)
+
+    def _start(self, command: Command, launch: Launch, mark: int, streams: Sequence[int]) -> int:
+        if launch.account:
+            words = ("/bin/sh", "-c", command) if isinstance(command, str) else command
+            return self._start_as(launch.account, words, launch, mark, streams)
+        if not isinstance(command, str):
+            return self._start_words(command, launch, mark, streams)
+        if "PATH" in launch.variables and (plain := plain_words(command)):
+            with suppress(OSError):  # the shell words the error, or runs a script without #!
+                return self._start_words(plain, launch, mark, streams)
+        return self._start_words(("/bin/sh", "-c", command), launch, mark, streams)
+
+    def _start_words(
+        self, words: Sequence[str], launch: Launch, mark: int, streams: Sequence[int]
+    ) -> int:
+        # posix_spawnp would search this process's PATH, not the command's.
+        search = launch.variables.get("PATH", os.defpath)
+        program = words[0] if "/" in words[0] else shutil.which(words[0], path=search)
+        if program is None:
+            raise FileNotFoundError(errno.ENOENT, "it is not found on PATH")
+        is_high = max(streams) >= launch.open_files
+        if is_high:
+            streams = [os.dup2(fd, low, False) for fd, low in zip(streams, self._low, strict=True)]
+        stdin, output = streams
+        copy = os.POSIX_SPAWN_DUP2
+        own_umask = os.umask(launch.umask)
+        try:
+            self._set_limits(launch, mark)
+            return os.posix_spawn(
+                program,
+                list(words),
+                launch.variables,
+                file_actions=((copy, stdin, 0), (copy, output, 1), (copy, output, 2)),
+                setsid=True,
+                setsigdef=_IGNORED_BY_PYTHON,
+            )
+        finally:
+            os.umask(own_umask)
+            resource.setrlimit(resource.RLIMIT_NOFILE, self._files)
+            if IS_LINUX:
+                resource.setrlimit(marks.RLIMIT_LOCKS, self._locks)
+            for low in self._low if is_high else ():
+                os.dup2(self._null, low, False)
+
+    def _start_as(
+        self,
+        account: Account,
+        words: Sequence[str],
+        launch: Launch,
+        mark: int,
+        streams: Sequence[int],
+    ) -> int:
+        for fd in set(streams) - {self._null}:
+            os.fchown(fd, account.uid, account.gid)  # or it could not open /dev/stderr
+        process = subprocess.Popen(
+            words,
+            env=launch.variables,
+            stdin=streams[0],
+            stdout=streams[1],
+            stderr=streams[1],
+            user=account.uid,
+            group=account.gid,
+            extra_groups=account.groups,
+            umask=launch.umask,
+            start_new_session=True,
+            preexec_fn=lambda: self._set_limits(launch, mark),
+        )
+        process.returncode = 0  # so that Popen never waits for it: `Children` does
+        return process.pid
+
+    def _set_limits(self, launch: Launch, mark: int) -> None:
+        files = min(launch.open_files, self._hard_files)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (files, self._hard_files))
+        if self._locks[1] == resource.RLIM_INFINITY:
+            resource.setrlimit(marks.RLIMIT_LOCKS, (mark, resource.RLIM_INFINITY))

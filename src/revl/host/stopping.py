@@ -1,0 +1,60 @@
+"""Ends the processes of a command: politely until a deadline, and then by SIGKILL."""
+
+import os
+import signal
+from contextlib import suppress
+
+from revl.host.children import Children
+from revl.host.finder import Finder
+from revl.host.processes import Identity, Process, send
+from revl.host.waiting import Flag, first, now
+
+_WAIT_AFTER_KILL = 5.0
+
+
+class Stopper:
+    def __init__(self, children: Children, finder: Finder) -> None:
+        self._children = children
+        self._finder = finder
+
+    async def stop(
+        self,
+        marks: range,
+        patience: float,
+        hurry: Flag,
+        group: int | None = None,
+        group_signal: int = signal.SIGTERM,
+    ) -> list[Process]:
+        """Return those that even SIGKILL did not end.
+
+        The command's group is signalled first and alone. A shell there may exit while its
+        server is still stopping, and PostgreSQL must be left to stop its own children.
+        """
+        members = self._finder.find(marks)
+        if not members:
+            return []
+        if group and any(member.group == group for member in members):
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(group, group_signal)
+                os.killpg(group, signal.SIGCONT)
+        deadline = now() + patience
+        asked: set[Identity] = set()
+        pause = 0.002
+        while members and now() < deadline and not hurry:
+            # Nobody new is asked while one that was asked lives: it may be cleaning up.
+            if not any(member.group == group or member.identity in asked for member in members):
+                for member in members:
+                    send(member, signal.SIGTERM, signal.SIGCONT)
+                    asked.add(member.identity)
+            await first(self._children.next_exit, hurry, timeout=min(pause, deadline - now()))
+            pause = min(pause * 2, 0.05)
+            members = self._finder.find(marks)
+        return await self._kill(marks) if members else []
+
+    async def _kill(self, marks: range) -> list[Process]:
+        deadline = now() + _WAIT_AFTER_KILL
+        while (members := self._finder.find(marks)) and now() < deadline:
+            for member in members:
+                send(member, signal.SIGKILL)
+            await first(self._children.next_exit, timeout=0.01)
+        return members

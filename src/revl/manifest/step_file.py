@@ -1,0 +1,44 @@
+"""The list of steps that `revl emit` runs: TOML in a file, or JSON on standard input."""
+
+import json
+from typing import Any, BinaryIO
+
+from revl.manifest.build import Builder
+from revl.manifest.faults import Fault, Faults, ManifestError
+from revl.manifest.links import check_declared_once
+from revl.manifest.model import Component
+from revl.manifest.shape import StepFileTable
+from revl.manifest.source import parse_toml, read_file, read_stream, shown_path
+from revl.manifest.validate import validate
+
+_STANDARD_INPUT = "standard input"
+
+
+def load_steps(path: str, stdin: BinaryIO) -> Component:
+    """The steps, as a component that has no name yet."""
+    file = _STANDARD_INPUT if path == "-" else shown_path(path)
+    text = read_stream(stdin, file) if path == "-" else read_file(path)
+    is_json = text.lstrip().startswith("{")  # as no TOML does
+    faults = Faults(file, "" if is_json else text)
+    parsed = _parse_json(text, file) if is_json else parse_toml(text, file)
+    document, faulty = validate(parsed, StepFileTable, faults)
+    if "step" not in document and not faulty:
+        faults.add((), 'there are no steps; write [[step]] tables, or JSON like {"step": [...]}')
+    steps = Builder("", faults, faulty).steps(("step",), document.get("step", ()))
+    check_declared_once({(): document}, faults)
+    faults.raise_any()
+    uses = dict.fromkeys(use for step in steps for use in step.uses or ())
+    return Component("", steps=steps, uses=tuple(uses))
+
+
+def _parse_json(text: str, file: str) -> dict[str, Any]:
+    try:
+        document: dict[str, Any] = json.loads(text)
+    except json.JSONDecodeError as error:
+        cause = f"not valid JSON: {error.msg} (column {error.colno})"
+        raise ManifestError([Fault(file, error.lineno, "", cause)]) from None
+    except (RecursionError, ValueError):
+        raise ManifestError(
+            [Fault(file, None, "", "is nested too deep, or has a huge number")]
+        ) from None
+    return document

@@ -1,0 +1,66 @@
+"""Forks a supervisor. That is much cheaper than a new interpreter, so this imports little."""
+
+import fcntl
+import gc
+import os
+import signal
+import socket
+from contextlib import suppress
+
+_standby: list[tuple[socket.socket, int]] = []
+
+
+def fork_standby() -> None:
+    """Fork now, so that the supervisor loads its modules while the client loads its own.
+
+    It touches nothing until it gets a request, and exits if the client does so first.
+    """
+    _standby.append(_fork())
+
+
+def start_supervisor() -> tuple[socket.socket, int]:
+    return _standby.pop() if _standby else _fork()
+
+
+def dismiss_standby() -> None:
+    for channel, pid in _standby:
+        channel.close()
+        with suppress(ProcessLookupError, ChildProcessError):
+            os.kill(pid, signal.SIGKILL)  # a child that is not yet reaped keeps its pid
+            os.waitpid(pid, 0)
+    _standby.clear()
+
+
+def _fork() -> tuple[socket.socket, int]:
+    ours, theirs = socket.socketpair()
+    if pid := os.fork():
+        theirs.close()
+        return ours, pid
+    try:
+        channel = _detach(theirs)
+        from revl.supervisor.server import serve
+
+        serve(channel)
+    finally:
+        os._exit(0)
+
+
+def _detach(channel: socket.socket) -> socket.socket:
+    """Let go of the caller's terminal, descriptors, folder and signal settings."""
+    os.setsid()
+    gc.freeze()  # a collected file of the client's would close a descriptor that is reused here
+    signal.set_wakeup_fd(-1)
+    # An ignored signal would stay ignored in every command.
+    for number in signal.valid_signals() - {signal.SIGPIPE, signal.SIGXFSZ}:
+        with suppress(OSError, ValueError):
+            signal.signal(number, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
+    kept = fcntl.fcntl(channel, fcntl.F_DUPFD_CLOEXEC, 3)
+    null = os.open(os.devnull, os.O_RDWR)
+    for stream in range(3):
+        os.dup2(null, stream)
+    os.closerange(3, kept)
+    os.closerange(kept + 1, os.sysconf("SC_OPEN_MAX"))
+    os.chdir("/")
+    os.umask(0o077)
+    return socket.socket(fileno=kept)

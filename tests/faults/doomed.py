@@ -1,0 +1,40 @@
+"""`revl`, with a supervisor that kills itself at the point that the file `doom` numbers.
+
+There is a point before and after each journal write and each spawn. Each is appended to the file
+`points` as it is passed.
+"""
+
+import os
+import signal
+from pathlib import Path
+
+from revl.cli import main
+from revl.host.spawning import Spawner
+from revl.journal.writer import Journal
+
+SANDBOX = Path(os.environ["SANDBOX"])
+
+
+def _pass(point):
+    with open(SANDBOX / "points", "a") as points:
+        points.write(point + "\n")
+    if str((SANDBOX / "points").read_text().count("\n")) == (SANDBOX / "doom").read_text():
+        os.kill(os.getpid(), signal.SIGKILL)
+
+
+def _surround(owner, name):
+    original = getattr(owner, name)
+
+    def surrounded(*arguments, **options):
+        _pass(f"before {name}")
+        result = original(*arguments, **options)
+        _pass(f"after {name}")
+        return result
+
+    setattr(owner, name, surrounded)
+
+
+if __name__ == "__main__":
+    _surround(Journal, "_write")
+    _surround(Spawner, "spawn")
+    main()

@@ -1,0 +1,86 @@
+import glob
+import os
+import shutil
+import signal
+import subprocess
+import tomllib
+
+import psutil
+import pytest
+from sandbox import EXAMPLES, is_listening, require
+
+WEB_COMPONENTS = list(tomllib.loads((EXAMPLES / "web-stack/revl.toml").read_text())["component"])
+
+
+def has_servers():
+    programs = shutil.which("redis-server") and os.path.exists("/usr/sbin/nginx")
+    return programs and glob.glob("/usr/lib/postgresql/*/bin/initdb")
+
+
+@pytest.fixture
+def web(open_box):
+    require(has_servers(), "needs Debian's postgresql, redis-server and nginx-light")
+    open_box.copy_example("web-stack")
+    open_box.edit("/tmp/revl-web-stack", f"{open_box.base}/tmp/revl-web-stack")
+    return open_box
+
+
+def assert_web_stack_gone(box):
+    box.assert_nothing_left()
+    assert list((box.base / "tmp").iterdir()) == []
+    assert not any(map(is_listening, box.status().records.facts.ports.values()))
+    assert not [p for p in psutil.process_iter(["cmdline"]) if str(box.base) in str(p.info)]
+
+
+def test_quickstart(box):
+    box.copy_example("quickstart")
+    assert "4 x mug for Emmy, 38.08" in box.revl("run", "--", "python3", "demo.py").stdout
+    box.assert_nothing_left()
+    assert list((box.base / "tmp").iterdir()) == []
+
+
+def test_two_copies_of_the_web_stack_serve_side_by_side(web):
+    both = "python3 check.py && revl run --name second -- python3 check.py && python3 check.py"
+    answers = web.revl("run", "--", "sh", "-c", both).stdout
+    assert answers.count("products in PostgreSQL: kettle, mug, teapot") == 3
+    assert [line[-1] for line in answers.splitlines() if "visits in Redis" in line] == list("112")
+    assert_web_stack_gone(web)
+
+
+def test_the_web_stack_as_an_ordinary_user(web):
+    if os.geteuid():
+        pytest.skip("the other tests already run as an ordinary user")
+    # Leave to read lets that user run an interpreter that is installed in root's home.
+    may_read = ["--inh-caps=+dac_read_search", "--ambient-caps=+dac_read_search"]
+    as_nobody = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", *may_read]
+    if subprocess.run([*as_nobody, "true"], capture_output=True).returncode:
+        pytest.skip("this machine does not allow setpriv to keep a capability")
+    subprocess.run(["chown", "-R", "65534", web.base], check=True)
+    done = web.revl("run", "--", "python3", "check.py", program=[*as_nobody, "revl"])
+    assert "kettle, mug, teapot" in done.stdout
+    assert web.processes() == list((web.base / "tmp").iterdir()) == []
+
+
+@pytest.mark.parametrize("name", WEB_COMPONENTS)
+def test_the_web_stack_leaves_nothing_after_a_failure_at(web, name):
+    text = (web.folder / "revl.toml").read_text()
+    before, header, after = text.partition(f"[component.{name}]")
+    table = tomllib.loads(text)["component"][name]
+    key = "run" if "run" in table else "up"
+    quote = after.partition(f"\n{key} = ")[2][:3]
+    quote = quote if quote == "'''" else quote[0]
+    broken = after.replace(f"\n{key} = {quote}", f"\n{key} = {quote}exit 9; ", 1)
+    web.write(before + header + broken)
+    assert f"error: {name} failed" in web.revl("boot", code=1).stderr
+    assert_web_stack_gone(web)
+
+
+@pytest.mark.parametrize("line", ["starting  postgres\n", "up  migrate"])
+def test_the_web_stack_leaves_nothing_after_ctrl_c_at(web, line):
+    with (web.folder / "revl.toml").open("a") as manifest:
+        manifest.write("[component.endless]\nup = 'sleep 1000'\n")
+    boot = web.start("boot")
+    assert any(line in shown for shown in boot.stderr)
+    boot.send_signal(signal.SIGINT)
+    web.finish(boot, 130)
+    assert_web_stack_gone(web)
