@@ -1,4 +1,5 @@
 import shutil
+import subprocess
 import tempfile
 from pathlib import Path
 
@@ -6,7 +7,7 @@ import pytest
 
 pytest.register_assert_rewrite("sandbox")
 
-from sandbox import Sandbox  # noqa: E402
+from sandbox import REVL, Sandbox  # noqa: E402
 
 
 @pytest.fixture
@@ -27,3 +28,12 @@ def open_box():
         sandbox.close()
     finally:
         shutil.rmtree(base)
+
+
+@pytest.fixture
+def container():
+    """The `revl` command as PID 1 of a new pid namespace."""
+    unshare = ["unshare", "--pid", "--fork", "--kill-child", "--mount-proc"]
+    if subprocess.run([*unshare, "true"], capture_output=True).returncode:
+        pytest.skip("this machine does not allow a pid namespace")
+    return [*unshare, *REVL]

@@ -66,7 +66,8 @@ class Sandbox:
             folder.mkdir(parents=True)
         for name, script in _PROGRAMS.items():
             self.script(name, script)
-        self.env = {k: v for k, v in os.environ.items() if not k.startswith(("REVL_", "NO_COLOR"))}
+        not_a_users = ("REVL_", "NO_COLOR", "PYTHONUNBUFFERED", "PYTHONDONTWRITEBYTECODE")
+        self.env = {k: v for k, v in os.environ.items() if not k.startswith(not_a_users)}
         self.env |= {
             "PATH": f"{self.base}/bin:{Path(sys.executable).parent}:{os.environ['PATH']}",
             "REVL_STATE_DIR": str(self.state),

@@ -1,9 +1,13 @@
 import glob
+import json
 import os
+import re
 import shutil
 import signal
+import socket
 import subprocess
 import tomllib
+import urllib.request
 
 import psutil
 import pytest
@@ -84,3 +88,42 @@ def test_the_web_stack_leaves_nothing_after_ctrl_c_at(web, line):
     boot.send_signal(signal.SIGINT)
     web.finish(boot, 130)
     assert_web_stack_gone(web)
+
+
+def fetch(port):
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    return opener.open(f"http://127.0.0.1:{port}/").read().decode()
+
+
+@pytest.fixture
+def port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+def test_the_containers_entry_point_as_pid_1(box, container, port):
+    box.copy_example("container")
+    entry_point = (box.folder / "Dockerfile").read_text().partition("ENTRYPOINT")[2]
+    client = box.start(*json.loads(entry_point)[1:], program=container, env={"PORT": str(port)})
+    assert any("components up" in line for line in client.stderr)
+    assert re.search(r"\d\d:\d\d:\d\d", fetch(port))
+    psutil.Process(client.pid).children()[0].terminate()
+    assert "web   | " in box.finish(client).stdout
+    assert box.processes() == list((box.base / "tmp").iterdir()) == []
+
+
+def test_the_systemd_units_commands(box, port):
+    box.copy_example("systemd")
+    lines = (box.folder / "site.service").read_text().splitlines()
+    unit = {key: value.split()[1:] for key, _, value in (line.partition("=") for line in lines)}
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager:
+        manager.bind(f"\0revl-test-{port}")
+        env = {"NOTIFY_SOCKET": f"@revl-test-{port}", "PORT": str(port)}
+        main = box.start(*unit["ExecStart"], env=env)
+        assert manager.recv(100) == b"READY=1"
+    assert "served since" in fetch(port)
+    box.revl(*unit["ExecStop"])
+    box.finish(main)
+    box.revl(*unit["ExecStopPost"])
+    assert not (box.folder / "site").exists()
+    box.assert_nothing_left()

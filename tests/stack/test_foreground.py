@@ -10,7 +10,7 @@ import termios
 
 import psutil
 import pytest
-from sandbox import REVL, until
+from sandbox import until
 
 STACK = """
 [component.task]
@@ -22,14 +22,6 @@ run = 'serve service'
 ready = { log = "serving" }
 """
 LIFE = ["up", "start service", "stop service", "down"]
-UNSHARE = ["unshare", "--pid", "--fork", "--kill-child", "--mount-proc"]
-
-
-@pytest.fixture
-def container():
-    if subprocess.run([*UNSHARE, "true"], capture_output=True).returncode:
-        pytest.skip("this machine does not allow a pid namespace")
-    return [*UNSHARE, *REVL]
 
 
 def await_up(client):

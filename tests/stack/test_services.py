@@ -196,14 +196,13 @@ def test_restarts_leak_nothing(box):
     supervisor = psutil.Process(box.status().supervisor)
 
     def usage():
-        until(lambda: not any("socket" in c.laddr for c in supervisor.net_connections("unix")[1:]))
         return supervisor.num_fds(), supervisor.num_threads(), len(supervisor.children())
 
     before = usage()
     for restarts in range(1, 4):
         os.kill(box.entry("a").pid, signal.SIGKILL)
         until(lambda n=restarts: box.entry("a").restarts == n and box.status().state == "up")
-    until(lambda: usage() == before, "the usage of before")
+    assert all(now <= then for now, then in zip(usage(), before, strict=True))
 
 
 def test_an_idle_supervisor_never_wakes(box):

@@ -5,7 +5,7 @@ import os
 import signal
 import sys
 
-_WITH_SUPERVISOR = ("boot", "run", "emit", "teardown")
+_WITH_SUPERVISOR = ("boot", "run", "emit")
 _SHARED_OPTIONS = ("-f", "--file", "--name", "--state-dir")
 
 

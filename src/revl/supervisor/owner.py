@@ -39,17 +39,17 @@ class Owner:
         stack = self._stack
         while True:
             self._news = Flag()
-            if self._queue:
-                await self._carry_out(*self._queue[0])
-                continue
-            if not stack.has_processes and all(peer.is_served for peer in self.peers):
+            if not (self._queue or stack.has_processes) and all(p.is_served for p in self.peers):
                 stack.settle(is_leased=False)
                 stack.journal.close()
                 return
             for peer in self.peers:
                 if peer.is_served:
                     peer.close()
-            await first(self._news, stack.runtime.children.next_exit)
+            if self._queue:
+                await self._carry_out(*self._queue[0])
+            else:
+                await first(self._news, stack.runtime.children.next_exit)
 
     def submit(self, request: Request, peer: Peer | None) -> None:
         change = Change(request)
@@ -150,6 +150,8 @@ class Owner:
     async def _deliver(self, peer: Peer) -> None:
         await peer.drain()
         peer.is_served = True
+        if self._queue:  # otherwise its connection may be one that closes with this process
+            peer.close()
         self._news.set()
 
     def _leases(self) -> list[Peer]:
