@@ -41,9 +41,8 @@ class Stopper:
         asked: set[Identity] = set()
         pause = 0.002
         while members and now() < deadline and not hurry:
-            # Nobody new is asked while one that was asked lives: it may be cleaning up.
-            if not any(member.group == group or member.identity in asked for member in members):
-                for member in members:
+            if not any(member.group == group for member in members):
+                for member in _next_to_ask(members, asked):
                     send(member, signal.SIGTERM, signal.SIGCONT)
                     asked.add(member.identity)
             await first(self._children.next_exit, hurry, timeout=min(pause, deadline - now()))
@@ -58,3 +57,14 @@ class Stopper:
                 send(member, signal.SIGKILL)
             await first(self._children.next_exit, timeout=0.01)
         return members
+
+
+def _next_to_ask(members: list[Process], asked: set[Identity]) -> list[Process]:
+    """The groups at the top of each tree, so that a daemon stops its own workers in its own way.
+
+    A group is left alone while one that was asked lives there: it may be cleaning up.
+    """
+    pids = {member.pid for member in members}
+    groups = {member.group for member in members if member.parent not in pids}
+    groups -= {member.group for member in members if member.identity in asked}
+    return [member for member in members if member.group in groups]
