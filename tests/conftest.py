@@ -37,3 +37,8 @@ def container():
     if subprocess.run([*unshare, "true"], capture_output=True).returncode:
         pytest.skip("this machine does not allow a pid namespace")
     return [*unshare, *REVL]
+
+
+@pytest.fixture(params=["asyncio", "trio"])
+def anyio_backend(request):
+    return request.param

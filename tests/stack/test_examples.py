@@ -6,6 +6,7 @@ import shutil
 import signal
 import socket
 import subprocess
+import sys
 import tomllib
 import urllib.request
 
@@ -127,3 +128,10 @@ def test_the_systemd_units_commands(box, port):
     box.revl(*unit["ExecStopPost"])
     assert not (box.folder / "site").exists()
     box.assert_nothing_left()
+
+
+def test_agent_tools(box):
+    shown = box.revl(EXAMPLES / "agent-tools/loop.py", program=[sys.executable]).stdout
+    assert "groups [[0, 2], [1, 3]]" in shown
+    assert "edited: {'menu.txt': 'coffee and cake', 'hours.txt': '9 to 6'}" in shown
+    assert "undone: {'menu.txt': 'tea and toast', 'hours.txt': '9 to 5'}" in shown

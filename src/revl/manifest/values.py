@@ -26,6 +26,8 @@ def text(value: Any) -> str:
         raise ValueError(f"expected text in quotes, not {describe(value)}")
     if "\0" in value:
         raise ValueError("holds a NUL character")
+    if not value.isascii() and re.search("[\ud800-\udfff]", value):  # which JSON can spell
+        raise ValueError("holds half of a surrogate pair")
     return value
 
 

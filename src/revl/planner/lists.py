@@ -12,13 +12,18 @@ class Item(NamedTuple):
     uses: Sequence[Use] | None = None  # None is undeclared
     is_undoable: bool = False  # idempotent, and with a compensation
     has_outputs: bool = False
+    runs_alone: bool = False
 
 
-def why_not_taken_back(items: Sequence[Item]) -> list[str | None]:
-    """For each item, why it may not start on a bet that the earlier ones will succeed."""
+def why_not_taken_back(items: Sequence[Item], lasting: set[Use] | None = None) -> list[str | None]:
+    """For each item, why it may not start on a bet that the earlier ones will succeed.
+
+    `lasting` gathers the commuting uses that stay, as undoing a later one could undo them too.
+    A list that is planned in parts passes the same set for each.
+    """
     reasons: list[str | None] = []
-    lasting: set[Use] = set()  # undoing a later use of these could undo the earlier one too
-    for uses, is_undoable, has_outputs in items:
+    lasting = set() if lasting is None else lasting
+    for uses, is_undoable, has_outputs, _ in items:
         reason = None
         if uses is None:
             reason = "it is undeclared"
@@ -34,14 +39,18 @@ def why_not_taken_back(items: Sequence[Item]) -> list[str | None]:
     return reasons
 
 
-def plan_list(items: Sequence[Item], keep_going: bool = False) -> Plan:
+def plan_list(
+    items: Sequence[Item], keep_going: bool = False, lasting: set[Use] | None = None
+) -> Plan:
     """With `keep_going` every item runs whatever fails, so an early start is no bet."""
     waits: Waits = [()] * len(items)
-    cannot_bet = [None] * len(items) if keep_going else why_not_taken_back(items)
+    cannot_bet = [None] * len(items) if keep_going else why_not_taken_back(items, lasting)
     index = ConflictIndex(waits)
     all_earlier: list[int] = []  # waiting for these is waiting for every item so far
     barriers: list[int] = []  # every later item waits for these
-    for number, (uses, _, has_outputs) in enumerate(items):
+    for number, (uses, _, has_outputs, runs_alone) in enumerate(items):
+        if runs_alone:
+            uses = None
         conflicts = index.add(number, uses) if uses else ()
         waits_for_all = uses is None or cannot_bet[number]
         if waits_for_all:

@@ -1,0 +1,154 @@
+"""What a function declares about itself, and a call of it that has not yet been made."""
+
+import functools
+import inspect
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from types import MethodType
+from typing import Any, NamedTuple, ParamSpec, TypeVar, cast
+
+from revl.calls.templates import Template
+from revl.errors import did_you_mean
+from revl.planner import Item
+from revl.planner.capability import MODES
+
+F = TypeVar("F", bound=Callable[..., Any])
+P = ParamSpec("P")
+Capabilities = str | Iterable[str] | None
+
+_ATTRIBUTE = "__revl_declaration__"
+
+
+class Declaration(NamedTuple):
+    templates: list[Template] | None = None  # None is undeclared
+    idempotent: bool = False
+    undo: Callable[..., Any] | bool | None = None
+    approval: bool = False
+    signature: inspect.Signature | None = None
+
+    @property
+    def has_paths(self) -> bool:
+        return any(template.has_path for template in self.templates or ())
+
+    def arguments(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> dict[str, Any]:
+        """By name, defaults included. Raises TypeError where they do not fit."""
+        if self.signature is None:
+            return {}
+        bound = self.signature.bind(*args, **kwargs)
+        if len(bound.arguments) < len(self.signature.parameters):
+            bound.apply_defaults()
+        return {**kwargs, **bound.arguments}
+
+    def item(self, arguments: Mapping[str, Any], root: str) -> Item:
+        uses = None
+        if self.templates is not None:
+            uses = [use for template in self.templates for use in template.fill(arguments, root)]
+        return Item(uses, self.idempotent and bool(self.undo), runs_alone=self.approval)
+
+
+UNDECLARED = Declaration()
+
+
+def emission(
+    *,
+    reads: Capabilities = None,
+    writes: Capabilities = None,
+    commutes: Capabilities = None,
+    idempotent: bool = False,
+    undo: Callable[..., Any] | bool | None = None,
+    approval: bool = False,
+) -> Callable[[F], F]:
+    """Declare what a function touches, so that `emit` may overlap its calls with others.
+
+    `undo` is called with the call's own arguments. `undo=True` says that the function calls
+    `on_undo` before it changes anything.
+    """
+    if not (undo is None or isinstance(undo, bool) or callable(undo)):
+        raise TypeError(f"`undo` is a function, or True, not {undo!r}")
+    given = dict(zip(MODES, (reads, writes, commutes), strict=True))
+    templates = [
+        Template(mode, text)
+        for mode, texts in given.items()
+        for text in ([texts] if isinstance(texts, str) else texts or ())
+    ]
+    declared = templates if any(texts is not None for texts in given.values()) else None
+
+    def decorate(function: F) -> F:
+        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+            raise TypeError("a generator does its work after its call, so it cannot be an emission")
+        signature = inspect.signature(function)
+        _check_parameters(templates, signature, function)
+        decorated = _copy_of(function)
+        setattr(decorated, _ATTRIBUTE, Declaration(declared, idempotent, undo, approval, signature))
+        return decorated
+
+    return decorate
+
+
+def _check_parameters(
+    templates: list[Template], signature: inspect.Signature, function: Any
+) -> None:
+    parameters = signature.parameters
+    if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
+        return
+    for name in (name for template in templates for name in template.parameters):
+        if name not in parameters:
+            hint = did_you_mean(name, parameters)
+            raise ValueError(f"{{{name}}} names no parameter of {name_of(function)}(){hint}")
+
+
+def _copy_of(function: F) -> F:
+    """The original stays undeclared: it may be a library's, or be declared twice."""
+
+    async def awaited(*args: Any, **kwargs: Any) -> Any:
+        return await function(*args, **kwargs)
+
+    def plain(*args: Any, **kwargs: Any) -> Any:
+        return function(*args, **kwargs)
+
+    return cast(F, functools.wraps(function)(awaited if is_async(function) else plain))
+
+
+def is_async(function: Callable[..., Any]) -> bool:
+    check = inspect.iscoroutinefunction
+    return check(function) or check(type(function).__call__)
+
+
+def name_of(function: object) -> str:
+    return getattr(function, "__name__", None) or repr(function)
+
+
+def declaration_of(function: object) -> Declaration:
+    found = getattr(function, _ATTRIBUTE, None)
+    return found if isinstance(found, Declaration) else UNDECLARED
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Call:
+    function: Callable[..., Any]
+    args: tuple[Any, ...]
+    kwargs: Mapping[str, Any]
+
+    def __repr__(self) -> str:
+        shown = [*map(repr, self.args), *(f"{key}={value!r}" for key, value in self.kwargs.items())]
+        short = (text if len(text) <= 60 else f"{text[:57]}..." for text in shown)
+        return f"{name_of(self.function)}({', '.join(short)})"
+
+    def unbound(self) -> "Call":
+        """The same call, with a method's `self` and a partial's values among its arguments."""
+        function, args, kwargs = self.function, self.args, self.kwargs
+        while True:
+            if isinstance(function, MethodType):
+                function, args = function.__func__, (function.__self__, *args)
+            elif isinstance(function, functools.partial):
+                args, kwargs = (*function.args, *args), {**function.keywords, **kwargs}
+                function = function.func
+            else:
+                return self if function is self.function else Call(function, args, kwargs)
+
+
+def call(function: Callable[P, Any], /, *args: P.args, **kwargs: P.kwargs) -> Call:
+    """A call for `emit` to make. Arguments that do not fit are an error of that call, then."""
+    if not callable(function):
+        raise TypeError(f"write revl.call(function, arguments...); {function!r} is no function")
+    return Call(function, args, kwargs)

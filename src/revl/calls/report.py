@@ -1,0 +1,105 @@
+"""What an `emit` did, and the undoing of it."""
+
+from collections.abc import Sequence
+from contextvars import Context
+from typing import Any
+
+import anyio
+
+from revl.calls.firing import Firing
+from revl.calls.invoking import in_context, invoke
+from revl.calls.shielding import uninterrupted
+from revl.engine import OnFailure, run
+from revl.planner import Use, first_conflict, plan_reversal, plan_sequence
+
+
+class Report:
+    """`results` and `audit` are in request order. After a stop they end at the failed call."""
+
+    def __init__(self, firings: Sequence[Firing], context: Context, stopped_at: int | None) -> None:
+        reached = firings if stopped_at is None else firings[: stopped_at + 1]
+        self.results: list[Any] = [
+            firing.result if firing.error is None else firing.error
+            for firing in firings[:stopped_at]
+        ]
+        self.audit: list[Any] = [value for firing in reached for value in firing.audit]
+        self.errors = {n: one.error for n, one in enumerate(reached) if one.error is not None}
+        self.undo_errors: dict[int, Exception] = {}
+        self._firings = firings
+        self._context = context
+        self._undoing = anyio.Lock()
+
+    @property
+    def owed(self) -> list[int]:
+        """The positions of the calls that `undo` would still undo."""
+        return [number for number, firing in enumerate(self._firings) if firing.compensations]
+
+    async def undo(self) -> None:
+        """Undo the calls in reverse order. Raises EmitError if any is still owed afterwards."""
+        await self.try_undo()
+        if self.undo_errors:
+            first = next(iter(self.undo_errors.values()))
+            raise EmitError(self.describe_undo_errors(), self) from first
+
+    async def try_undo(self) -> None:
+        """As `undo`, but failures are only noted in `undo_errors`."""
+        await uninterrupted(self._undo_owed)
+
+    def describe_undo_errors(self) -> str:
+        failed = [
+            f"the undo of call {number}, {self._firings[number].call!r}, raised {error!r}"
+            for number, error in self.undo_errors.items()
+        ]
+        return "; ".join([*failed, f"still owed: calls {self.owed}"])
+
+    async def _undo_owed(self) -> None:
+        async with self._undoing:
+            owed = self.owed
+            held = _HeldBack()
+
+            async def act(place: int) -> None:
+                firing = self._firings[owed[place]]
+                try:
+                    while firing.compensations and not held.covers(firing):
+                        await in_context(self._context.copy(), invoke(firing.compensations[-1]))
+                        firing.compensations.pop()
+                finally:
+                    if firing.compensations:
+                        held.add(firing)
+
+            outcome = await run(
+                plan_reversal(plan_sequence(range(len(owed)))), act, OnFailure.CONTINUE
+            )
+            self.undo_errors = {owed[place]: error for place, error in outcome.failures.items()}
+
+    def __repr__(self) -> str:
+        return f"Report(results={self.results!r}, audit={self.audit!r})"
+
+
+class _HeldBack:
+    """An undo waits while a later one that conflicts with it is owed.
+
+    Otherwise a retry would put back the state from between the two calls.
+    """
+
+    def __init__(self) -> None:
+        self._uses: set[Use] = set()
+        self._has_any = self._has_undeclared = False
+
+    def add(self, firing: Firing) -> None:
+        self._has_any = True
+        self._has_undeclared |= firing.item.uses is None
+        self._uses.update(firing.item.uses or ())
+
+    def covers(self, firing: Firing) -> bool:
+        if firing.item.uses is None or self._has_undeclared:
+            return self._has_any
+        return first_conflict(self._uses, firing.item.uses) is not None
+
+
+class EmitError(Exception):
+    """A call failed, or an undo did. `report.errors` and `report.undo_errors` hold the causes."""
+
+    def __init__(self, message: str, report: Report) -> None:
+        super().__init__(message)
+        self.report = report

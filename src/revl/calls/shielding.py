@@ -1,0 +1,60 @@
+"""Work that must reach its end, however often its caller is cancelled."""
+
+import asyncio
+import math
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+
+import anyio
+import anyio.lowlevel
+
+
+async def in_own_task(
+    work: Callable[[], Awaitable[object]], on_cancel: Callable[[], object] = bool
+) -> None:
+    """Wait for the work to end, and only then let a cancellation go on.
+
+    A second native `Task.cancel()` pierces a shield. Another task gets only anyio's own
+    cancellation, which a shield does stop.
+    """
+    finished = anyio.Event()
+
+    async def run() -> None:
+        try:
+            await work()
+        finally:
+            finished.set()
+
+    try:
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(run)
+            try:
+                await finished.wait()
+            except BaseException:
+                on_cancel()
+                raise
+    except BaseExceptionGroup as group:  # such as trio's KeyboardInterrupt
+        raise group.exceptions[0] from None
+    await anyio.lowlevel.checkpoint_if_cancelled()
+
+
+async def uninterrupted(work: Callable[[], Awaitable[object]]) -> None:
+    async def shielded() -> None:
+        with anyio.CancelScope(shield=True):
+            await work()
+
+    await in_own_task(shielded)
+
+
+def cancellation_test() -> Callable[[], bool]:
+    """Tells the current task's children of its cancellation, before that has been delivered."""
+    task = None
+    with suppress(RuntimeError):  # under trio
+        task = asyncio.current_task()
+    requests = task.cancelling() if task else 0
+
+    def is_cancelled() -> bool:
+        is_asked = task is not None and task.cancelling() > requests
+        return is_asked or anyio.current_effective_deadline() == -math.inf
+
+    return is_cancelled

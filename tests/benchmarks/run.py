@@ -1,0 +1,25 @@
+"""Runs the benchmarks: all of them, or those that are named."""
+
+import argparse
+import importlib
+import sys
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
+
+BENCHMARKS = {
+    name.removeprefix("bench_"): function
+    for module in ("graphs", "services", "web", "emissions")
+    for name, function in vars(importlib.import_module(module)).items()
+    if name.startswith("bench_")
+}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(BENCHMARKS))
+    parser.add_argument("--rounds", type=int, default=5)
+    options = parser.parse_args()
+    if unknown := set(options.names) - set(BENCHMARKS):
+        parser.error(f"no such benchmark: {', '.join(unknown)}")
+    for name in options.names or BENCHMARKS:
+        BENCHMARKS[name](options.rounds)
