@@ -26,7 +26,9 @@ def did_you_mean(word: str, choices: Iterable[str]) -> str:
 
 def check_names(names: Iterable[str], known: Iterable[str]) -> None:
     """Refuse a component name from the command line that is not among `known`."""
-    choices = set(known)
+    choices = dict.fromkeys(known)
     for name in names:
         if name not in choices:
-            raise UsageError(f"no component is named '{name}'{did_you_mean(name, choices)}")
+            few = f"; there are {', '.join(choices)}" if 0 < len(choices) <= 12 else ""
+            hint = did_you_mean(name, choices) or few
+            raise UsageError(f"no component is named '{name}'{hint}")

@@ -76,7 +76,7 @@ def test_the_web_stack_leaves_nothing_after_a_failure_at(web, name):
     quote = quote if quote == "'''" else quote[0]
     broken = after.replace(f"\n{key} = {quote}", f"\n{key} = {quote}exit 9; ", 1)
     web.write(before + header + broken)
-    assert f"error: {name} failed" in web.revl("boot", code=1).stderr
+    assert f"error: {name}" in web.revl("boot", code=1).stderr
     assert_web_stack_gone(web)
 
 

@@ -2,6 +2,7 @@ import os
 import signal
 import sqlite3
 import subprocess
+import sys
 from contextlib import closing
 from pathlib import Path
 
@@ -191,3 +192,31 @@ def test_processes_are_stopped_even_when_no_room_can_be_made(box, small_disk):
     (box.state / "filler").unlink()
     box.revl("teardown")
     assert box.events().count("delete rows") == 1
+
+
+def test_a_down_fails_if_the_service_that_it_needs_dies_again_at_once(box):
+    box.write(
+        NEEDS_A_SERVICE.replace("ready =", "#").replace("echo $$", "mkdir once || exit; echo $$")
+    )
+    box.revl("boot")
+    os.killpg(box.entry("db").pid, signal.SIGKILL)
+    assert "needs db, which could not be started again" in box.revl("teardown", code=1).stderr
+    assert "delete rows" not in box.events()
+
+
+def test_teardown_continues_a_stopped_supervisor(box):
+    box.write(NEEDS_A_SERVICE).revl("boot")
+    os.kill(box.status().supervisor, signal.SIGSTOP)
+    assert "note" not in box.revl("teardown").stderr
+    box.assert_nothing_left()
+
+
+def test_teardown_replaces_a_supervisor_that_cannot_be_reached(box):
+    impatient = "import revl.cli.conversation as c; c.SECONDS_TO_ANSWER = 3; import revl.__main__"
+    box.write(NEEDS_A_SERVICE).revl("boot")
+    os.unlink(box.location.socket)
+    assert (
+        "does not answer" in box.revl("teardown", program=[sys.executable, "-c", impatient]).stderr
+    )
+    assert box.events() == ["start db", "delete rows", "stop db"]
+    box.assert_nothing_left()

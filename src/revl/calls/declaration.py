@@ -139,7 +139,8 @@ class Call:
         function, args, kwargs = self.function, self.args, self.kwargs
         while True:
             if isinstance(function, MethodType):
-                function, args = function.__func__, (function.__self__, *args)
+                args = (function.__self__, *args)
+                function = function.__func__
             elif isinstance(function, functools.partial):
                 args, kwargs = (*function.args, *args), {**function.keywords, **kwargs}
                 function = function.func

@@ -11,14 +11,15 @@ from collections.abc import Callable
 from revl.cli.progress import Progress
 from revl.cli.signals import Signals
 from revl.cli.target import Target
-from revl.control.client import Connection, connect
+from revl.control.client import Connection, connect, signal_supervisor
 from revl.control.messages import Event, Message, Report, Request
 from revl.errors import RevlError
 from revl.journal.records import Caller
 from revl.supervisor.launch import start_supervisor
 
 _TICK = 0.1
-_MOST_FAILED_STARTS = 200
+_MOST_FAILED_STARTS = 50
+SECONDS_TO_ANSWER = 30.0
 
 
 class SupervisorDied(RevlError):
@@ -47,26 +48,38 @@ class Conversation:
         self._is_undoing = request.kind == "teardown"
         self._target.location.record()
         message = request.encode()
+        while not self._deliver(message):
+            if self.signal and not self._is_undoing:
+                return Report(cancelled=signal.Signals(self.signal).name)
+            if request.kind != "teardown" or request.names:
+                teardown = self._target.command("teardown")
+                raise RevlError(f"the supervisor does not answer; `{teardown}` replaces it")
+            self._progress.notice("the supervisor does not answer, so it is killed and replaced")
+            signal_supervisor(self._target.location, signal.SIGKILL)
+        return self._await_report(keeps_lease=request.lease is not None)
+
+    def _deliver(self, message: Message) -> bool:
+        """Until a supervisor answers. One that exits, or loses the lock, closes without a word."""
+        location, deadline = self._target.location, time.monotonic() + SECONDS_TO_ANSWER
         starts = 0
-        while self.signal is None or self._is_undoing:
-            if connection := connect(self._target.location, start_supervisor):
+        while time.monotonic() < deadline and (self.signal is None or self._is_undoing):
+            if connection := connect(location, start_supervisor):
                 self._connection = connection
                 connection.send(message)
                 gc.freeze()
                 gc.enable()
-                # A supervisor that exits, or loses the race for the lock, closes without a word.
-                if answer := self._next_message():
+                if answer := self._next_message(until=lambda: time.monotonic() > deadline):
                     connection.inbox.appendleft(answer)
-                    return self._await_report(keeps_lease=request.lease is not None)
+                    return True
+                self._connection = None
                 connection.close()
                 starts += connection.child is not None
             if starts > _MOST_FAILED_STARTS:
-                log = f"{self._target.location.folder}/supervisor.log"
+                log = f"{location.folder}/supervisor.log"
                 raise RevlError(f"the supervisor could not be started; see {log}")
-            self._connection = None
             time.sleep(0.005)
             self._take_signals()
-        return Report(cancelled=signal.Signals(self.signal).name)
+        return False
 
     def await_end(self) -> None:
         """While a lease is held: until a signal comes, or the stack fails or is taken down."""
@@ -80,7 +93,10 @@ class Conversation:
         assert self._connection
         self._is_undoing = True
         self._connection.send({"release": True})
-        return self._await_report(keeps_lease=False)
+        report = self._await_report(keeps_lease=False)
+        if self._has_ended and not report.failures:
+            self._progress.notice("the stack was taken down from outside")
+        return report
 
     def _await_report(self, keeps_lease: bool) -> Report:
         assert self._connection

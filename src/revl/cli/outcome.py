@@ -31,7 +31,7 @@ def summary_of_start(report: Report) -> str:
 
 def summary_of_teardown(report: Report) -> str:
     if not report.undone:
-        return "Nothing to take down."
+        return "Nothing was left to take down."
     return f"{counted(len(report.undone), 'component')} down in {duration(report.seconds)}."
 
 
@@ -64,7 +64,9 @@ def _show_aftermath(report: Report, target: Target, is_rolled_back: bool) -> Non
     if report.skipped:
         say(f"  skipped: {listed(report.skipped)}")
     if report.undone:
-        say(f"  undone:  {listed(report.undone)}")
+        say(f"  undone:  {listed(dict.fromkeys(report.undone))}")
+    if report.lost:
+        say(f"  Up before, and now down until a boot succeeds: {listed(report.lost)}")
     if not is_rolled_back:
         say(f"  What started was left as it is; `{target.command('teardown')}` undoes it.")
     if any(failure.log for failure in report.failures):
@@ -79,13 +81,18 @@ def _show_left(left: Sequence[Leftover], target: Target) -> None:
         _show_log(leftover.log[-5:], " " * 13)
     if rest := ranked[2 * _MOST_SHOWN :]:
         say(f"  and {len(rest)} more, which `{target.command('status')}` lists")
-    say("\n".join(ways_to_settle(target)))
+    can_retry = any(leftover.kind in ("failed", "still running") for leftover in left)
+    say("\n".join(ways_to_settle(target, can_retry)))
 
 
-def ways_to_settle(target: Target) -> list[str]:
-    ways = {
-        target.command("teardown"): "retries what is owed",
-        target.command("teardown", "--force"): "also runs what is in doubt or held back",
+def ways_to_settle(target: Target, can_retry: bool = True) -> list[str]:
+    ways = (
+        {target.command("teardown"): "retries what is owed, as it was recorded"}
+        if can_retry
+        else {}
+    )
+    ways |= {
+        target.command("teardown", "--force"): "runs what is in doubt or held back too",
         target.command("teardown", "--forget"): "drops what failed or is in doubt, and goes on",
     }
     width = max(map(len, ways))

@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 from revl.cli.text import safe, table
 from revl.control.status import Status
 from revl.journal.debts import Debt
-from revl.journal.records import ACTIVATED, Entry, State
-from revl.lifecycle.convergence import compare
+from revl.journal.records import ACTIVATED, Caller, Entry, State
+from revl.lifecycle.convergence import can_resume, compare
 from revl.lifecycle.ordering import in_completion_order
 from revl.manifest.model import Command, Manifest
 
 
 class Action(NamedTuple):
-    action: str  # up, restart, down or left
+    action: str  # up, restart, down, left, or refuse for the whole boot
     name: str
     reason: str = ""
     commands: Sequence[str] = ()
@@ -37,7 +37,7 @@ def one_line(command: Command) -> str:
 
 
 def preview_boot(
-    status: Status, manifest: Manifest, names: Sequence[str], forget: bool
+    status: Status, manifest: Manifest, caller: Caller, names: Sequence[str], forget: bool
 ) -> list[Action]:
     entries = status.records.entries
     going_down, wanted = compare(status.records, manifest, names)
@@ -45,6 +45,10 @@ def preview_boot(
         going_down = dict.fromkeys(entries, "orphaned")
         wanted = manifest.select(names or manifest.components)
     actions = preview_teardown(status, going_down, forget=forget)
+    left = (entries[action.name] for action in actions if action.action == "left")
+    for entry in left:
+        if not can_resume(entry, status.records, manifest, caller):
+            return [*actions, Action("refuse", entry.component.name, "it cannot be undone")]
     for component in (wanted[number] for number in manifest.plan(wanted).order):
         entry = entries.get(component.name)
         if entry is None or component.name in going_down or entry.state not in ACTIVATED:

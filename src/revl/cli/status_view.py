@@ -16,13 +16,16 @@ STYLES = {"up": "green", "down": "dim", "failed": "red", "left": "red", "orphane
 def status_document(status: Status, target: Target) -> dict[str, Any]:
     facts, entries = status.records.facts, status.records.entries
     names = dict.fromkeys([*facts.declared, *entries])
+    components = {name: _component(status, entries.get(name)) for name in names}
+    for name in components.keys() & facts.lost:
+        components[name]["note"] = "it was taken down by a change that then failed"
     return {
         "state": status.state,
         "supervisor": status.supervisor,
         "manifest": target.location.manifest,
         "name": target.location.name,
         "id": target.location.id,
-        "components": {name: _component(status, entries.get(name)) for name in names},
+        "components": components,
     }
 
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import socket
 from collections import deque
 from collections.abc import Callable
@@ -10,6 +11,7 @@ from contextlib import suppress
 from revl.control.location import Location
 from revl.control.messages import Message, to_line
 from revl.host.lock import lock_holder
+from revl.host.processes import describe, send
 from revl.host.sockets import socket_address
 
 # Returns a connection to a new supervisor, and its pid.
@@ -50,10 +52,18 @@ class Connection:
                 os.waitpid(self.child, 0 if is_exiting else os.WNOHANG)
 
 
+def signal_supervisor(location: Location, number: int) -> None:
+    pid = lock_holder(location.lock)
+    # The second look shows that the pid had not changed hands when it was described.
+    if pid and (process := describe(pid)) and lock_holder(location.lock) == pid:
+        send(process, number)
+
+
 def connect(location: Location, start: Start) -> Connection | None:
     """To the stack's supervisor, or to a new one. None while one is just starting or exiting."""
     if lock_holder(location.lock) is None:
         return Connection(*start())
+    signal_supervisor(location, signal.SIGCONT)  # one that was stopped would never answer
     channel = socket.socket(socket.AF_UNIX)
     try:
         with socket_address(location.socket) as address:

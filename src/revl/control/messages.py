@@ -95,6 +95,7 @@ class Report:
     unchanged: list[str] = field(default_factory=list)
     skipped: list[str] = field(default_factory=list)
     undone: list[str] = field(default_factory=list)
+    lost: list[str] = field(default_factory=list)  # up before a change that failed, and now down
     forgotten: list[str] = field(default_factory=list)
     left: list[Leftover] = field(default_factory=list)
     fixed: dict[str, str] = field(default_factory=dict)  # ports and REVL_STACK

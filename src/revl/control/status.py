@@ -41,7 +41,7 @@ def read_status(location: Location) -> Status:
         state = "changing"
     elif not records.entries:
         state = "down"
-    elif all(entry.state is State.UP for entry in records.entries.values()):
+    elif not records.facts.lost and all(e.state is State.UP for e in records.entries.values()):
         state = "up"
     else:
         state = "degraded"

@@ -1,10 +1,11 @@
-"""The two Linux process settings that Python does not wrap."""
+"""The Linux process settings that Python does not wrap."""
 
 import ctypes
 
 from revl.host.processes import IS_LINUX
 
 _SET_PARENT_DEATH_SIGNAL = 1
+_SET_NAME = 15
 _SET_CHILD_SUBREAPER = 36
 
 
@@ -20,3 +21,9 @@ def adopt_orphans() -> None:
 
 def signal_when_parent_dies(number: int) -> None:
     _set(_SET_PARENT_DEATH_SIGNAL, number)
+
+
+def set_process_name(name: bytes) -> None:
+    """What `ps -e` and `top` show. A forked process keeps its parent's command line."""
+    if IS_LINUX:
+        ctypes.CDLL(None).prctl(_SET_NAME, name)

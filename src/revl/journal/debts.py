@@ -51,6 +51,6 @@ def debt_of(step: Step, phase: Phase | None, outputs: Variables) -> Debt:
 
 def why_in_doubt(step: Step, phase: Phase, outputs: Variables) -> str:
     if missing := missing_outputs(step, outputs):
-        return f"`up` did not give {', '.join(missing)}, and `down` never runs without its outputs"
+        return f"`up` did not give {', '.join(missing)}, so `down` cannot run; only --forget helps"
     command = "up" if phase in (Phase.UP_CUT, Phase.UP_RUNNING) else "down"
     return f"`{command}` was cut off, and the step is not idempotent"

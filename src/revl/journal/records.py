@@ -81,6 +81,7 @@ class Facts:
     emits: int = 0
     ports: dict[str, int] = field(default_factory=dict)
     declared: list[str] = field(default_factory=list)
+    lost: list[str] = field(default_factory=list)  # taken down by a change that then failed
 
 
 @dataclass

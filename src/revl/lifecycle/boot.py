@@ -61,7 +61,10 @@ def _check_resumable(stack: Stack, change: Change, names: Collection[str]) -> No
     left = [records.entries[name] for name in names if name in records.entries]
     is_stuck = any(leftover.kind == "still running" for leftover in change.report.left)
     if is_stuck or not all(can_resume(e, records, request.manifest, request.caller) for e in left):
-        raise RevlError("nothing was started, because something could not be undone")
+        raise RevlError(
+            "nothing was started, because something could not be undone. An edit does not change "
+            "a recorded `down`; once you have done its work by hand, boot with --forget"
+        )
     for leftover in change.report.left:
         if leftover.kind != "held back":
             notice = (

@@ -1,6 +1,7 @@
 """Carries out one request."""
 
 from revl.errors import RevlError, check_names
+from revl.journal.records import ACTIVATED
 from revl.lifecycle.boot import boot
 from revl.lifecycle.change import Change
 from revl.lifecycle.emit import emit
@@ -21,7 +22,34 @@ async def perform(stack: Stack, change: Change) -> None:
             "Run `revl teardown` to clear it up, or `revl boot` to do that and start again"
         )
     actions = {"boot": boot, "teardown": _teardown, "restart": restart, "emit": emit}
-    await actions[request.kind](stack, change)
+    were_up = [name for name, entry in stack.records.entries.items() if entry.state in ACTIVATED]
+    try:
+        await actions[request.kind](stack, change)
+    finally:
+        _note_losses(stack, change, were_up)
+
+
+def _note_losses(stack: Stack, change: Change, were_up: list[str]) -> None:
+    """A rollback does not bring back what a change replaced, so the stack is not whole."""
+    request, facts, entries = change.request, stack.records.facts, stack.records.entries
+    declared = set(
+        request.manifest.components
+        if request.kind == "boot" and request.manifest
+        else facts.declared
+    )
+    if request.kind != "teardown" and not stack.is_orphaned:
+        change.report.lost = [name for name in were_up if name in declared and name not in entries]
+    if change.report.is_success:  # then they were meant to go
+        change.report.lost = []
+    lost = dict.fromkeys([*facts.lost, *change.report.lost]) if entries else {}
+    given_up = request.names if request.kind == "teardown" else ()
+    stack.journal.set_facts(
+        lost=[
+            name
+            for name in lost
+            if name in declared and name not in given_up and name not in entries
+        ]
+    )
 
 
 async def _teardown(stack: Stack, change: Change) -> None:

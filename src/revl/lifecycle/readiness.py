@@ -73,10 +73,12 @@ class Check:
             return
         pid, holder = holder_of(self._address[1] if self._address else target) or (None, "")
         # A proxy, of this stack or on another machine, may be waiting for this very service.
-        is_proxy = not holder or (pid and self._unit.runtime.finder.owner_of(pid))
+        is_ours = bool(pid and self._unit.runtime.finder.owner_of(pid))
+        is_proxy = is_ours or not holder
         if self.probe.kind == "http" and is_proxy and await _within(1.0, "http", self._target):
             return
-        raise RevlError(f"{self} answers already, held by {holder or 'something else'}")
+        whose = ", which this stack started" if is_ours else ""
+        raise RevlError(f"{self} answers already, held by {holder or 'something else'}{whose}")
 
     async def attempt(self, limit: float) -> bool:
         kind = self.probe.kind

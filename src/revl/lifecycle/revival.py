@@ -49,6 +49,7 @@ class Revival:
             unit.set_state(State.RESTARTING)  # a recovery must not take it for ready yet
         try:
             await watcher.service.start(change.hurried)
+            await watcher.service.prove_alive()
         except (Failed, GaveUp) as error:
             failure = error if isinstance(error, Failed) else Failed(unit.name, "interrupted")
             await watcher.stop(change.hurried)

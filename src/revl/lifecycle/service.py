@@ -15,6 +15,9 @@ from revl.lifecycle.change import Failed
 from revl.lifecycle.readiness import Readiness
 from revl.lifecycle.unit import Unit
 
+# A service without a probe is ready once started. One that cannot start dies within about this.
+TIME_TO_DIE = 0.1
+
 
 class Service:
     def __init__(self, unit: Unit) -> None:
@@ -29,6 +32,21 @@ class Service:
     @property
     def is_running(self) -> bool:
         return self._is_ready and self._leader_lives()
+
+    @property
+    def ending(self) -> str:
+        assert self.child
+        is_early = not self._is_ready or now() - self.spawned < 1
+        when = "" if self._is_ready else " before it was ready"
+        hint = "; it must stay in the foreground" if is_early and not self.child.status else ""
+        return f"`run` {self.child.ending}{when}{hint}"
+
+    async def prove_alive(self) -> None:
+        """Raises Failed if it has no probe, and dies at once."""
+        if self.child and not self.unit.component.ready:
+            wait = self.spawned + TIME_TO_DIE - now()
+            if self.child.exited or (wait > 0 and await first(self.child.exited, timeout=wait)):
+                raise Failed(self.unit.name, self.ending, self.last_lines())
 
     def last_lines(self) -> list[str]:
         return self._capture.last_lines() if self._capture else []
@@ -59,9 +77,7 @@ class Service:
                 unit.tell("starting", f"waiting for {readiness.check}")
             is_ready = await readiness.wait(child.exited, give_up)
             if child.exited:
-                cause = f"`run` {child.ending} before it was ready"
-                hint = "" if child.status else "; it must stay in the foreground"
-                raise Failed(unit.name, cause + hint, self.last_lines())
+                raise Failed(unit.name, self.ending, self.last_lines())
             if give_up and not is_ready:
                 raise GaveUp
             if not is_ready:

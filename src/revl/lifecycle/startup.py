@@ -11,14 +11,12 @@ from revl.journal.records import ACTIVATED, State
 from revl.lifecycle.activation import activate, restart_in_place
 from revl.lifecycle.change import Change, Failed
 from revl.lifecycle.ordering import going_down
+from revl.lifecycle.service import TIME_TO_DIE
 from revl.lifecycle.stack import Stack
 from revl.lifecycle.teardown import take_down
 from revl.lifecycle.unit import Unit
 from revl.manifest.model import Component
 from revl.planner import Plan
-
-# A service without a probe is ready once started. One that cannot start dies within about this.
-_TIME_TO_DIE = 0.1
 
 
 def is_up(stack: Stack, name: str) -> bool:
@@ -31,14 +29,14 @@ async def check_services(stack: Stack, change: Change, names: Collection[str]) -
     """Fail the change unless each of these that is a service still lives."""
     watchers = [watcher for name, watcher in stack.watchers.items() if name in names]
     unprobed = [w.service.spawned for w in watchers if not w.unit.component.ready]
-    if unprobed and max(unprobed) + _TIME_TO_DIE > now():
-        await first(change.halted, timeout=max(unprobed) + _TIME_TO_DIE - now())
+    if unprobed and max(unprobed) + TIME_TO_DIE > now():
+        await first(change.halted, timeout=max(unprobed) + TIME_TO_DIE - now())
     for watcher in watchers if not change.halted else ():
         unit, service = watcher.unit, watcher.service
         if unit.entry.state is not State.UP and watcher.failure:
             change.fail(watcher.failure)
         elif service.child and not service.is_running:
-            change.fail(Failure(unit.name, f"`run` {service.child.ending}", service.last_lines()))
+            change.fail(Failure(unit.name, service.ending, service.last_lines()))
 
 
 class Startup:

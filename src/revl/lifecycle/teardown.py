@@ -86,7 +86,11 @@ class _Teardown:
         # What it needs stays recorded too: a retry may need those outputs and services.
         for need in unit.component.needs:
             self._held_by.setdefault(need, blame)
-        note = f"{left[0].kind}: {left[0].cause}" if left else f"stopped, and kept for {blame}"
+        note = (
+            f"{left[0].kind}: {left[0].cause}"
+            if left
+            else f"owes nothing; its record is kept for {blame}"
+        )
         unit.set_state(State.LEFT, note)
         unit.tell("left", note)
 

@@ -99,7 +99,7 @@ class Watcher:
             misses, passed = (misses + 1, passed) if fault else (0, now())
             if misses >= health.failures and not any(ends):
                 return f"failed {misses} health checks in a row: {fault}", passed - began
-        return f"`run` {child.ending}", now() - began
+        return self.service.ending if child.exited else "", now() - began
 
     async def _check_health(self, limit: float, ends: tuple[Flag, ...]) -> str | None:
         assert self.unit.component.health

@@ -14,6 +14,7 @@ from revl.control.location import Location
 from revl.control.messages import Message, Report, Request
 from revl.errors import RevlError
 from revl.host.lock import try_lock
+from revl.host.prctl import set_process_name
 from revl.host.sockets import socket_address
 from revl.supervisor.owner import Owner
 from revl.supervisor.peer import LONGEST_MESSAGE, Peer
@@ -23,6 +24,7 @@ _APPEND = os.O_WRONLY | os.O_CREAT | os.O_APPEND
 
 def serve(channel: socket.socket) -> None:
     """The first request, which comes over `channel`, says which stack this supervises."""
+    set_process_name(b"revl-supervisor")
     gc.freeze()
     gc.set_threshold(20_000, 20, 20)  # a large graph would be walked again and again
     gc.enable()

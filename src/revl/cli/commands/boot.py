@@ -45,7 +45,9 @@ def boot(
         from revl.cli.previews import actions_document, preview_boot, show_actions
         from revl.control.status import read_status
 
-        actions = preview_boot(read_status(target.location), manifest, names, forget)
+        actions = preview_boot(
+            read_status(target.location), manifest, caller_of(target), names, forget
+        )
         if as_json:
             print_json(actions_document(actions))
         else:

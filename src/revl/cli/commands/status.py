@@ -15,7 +15,7 @@ _EXIT_CODES = {"up": 0, "changing": 0, "degraded": 1, "orphaned": 1, "down": 3}
 
 
 def status(
-    every: Annotated[bool, options.flag("--all", "List every stack of this user.")] = False,
+    every: Annotated[bool, options.flag("--all", "List every stack in the state folder.")] = False,
     as_json: options.Json = False,
     file: options.File = None,
     name: options.Name = None,

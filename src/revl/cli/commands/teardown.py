@@ -20,7 +20,7 @@ def teardown(
     ] = False,
     forget: options.Forget = False,
     dry_run: options.DryRun = False,
-    every: Annotated[bool, flag("--all", "Take down every stack of this user.")] = False,
+    every: Annotated[bool, flag("--all", "Take down every stack in the state folder.")] = False,
     as_json: options.Json = False,
     quiet: options.Quiet = False,
     file: options.File = None,
