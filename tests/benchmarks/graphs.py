@@ -17,7 +17,7 @@ def layers():
     rng, graph, finish = random.Random(1), {}, {}
     for layer in range(6):
         for place in range(8):
-            seconds = 0.65 if place == layer else round(rng.uniform(0.05, 0.25), 2)
+            seconds = 0.47 if place == layer else round(rng.uniform(0.05, 0.25), 2)
             others = [n for n in range(8) if n != layer - 1 or place != layer]
             needs = [f"t{layer - 1}_{n}" for n in rng.sample(others, 2)] if layer else []
             graph[f"t{layer}_{place}"] = (f"sleep {seconds}", needs)

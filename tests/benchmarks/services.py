@@ -3,6 +3,7 @@
 import statistics
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 from measuring import FLOOR, interleaved, scratch, show, timed
@@ -84,18 +85,19 @@ def bench_readiness(rounds):
 
 
 def bench_probe_cost(_):
-    figures = {}
-    for kind in ("tcp", "unix", "http", "file"):
+    def percent(kind):
         with scratch() as box:
             client = box.write(SERVER, "server.py").write(served(kind, "s", 60)).start("boot")
-            supervisor = psutil.Process(until(lambda box=box: box.status().supervisor))
-            time.sleep(1)
+            supervisor = psutil.Process(until(lambda: box.status().supervisor))
             supervisor.cpu_percent()
-            time.sleep(10)
-            figures[kind] = supervisor.cpu_percent()
-            client.terminate()
-            box.finish(client, 143)
-    show("The supervisor while it waits for a slow service (% of a core)", **figures)
+            box.finish(client)
+            share = supervisor.cpu_percent()
+            box.revl("teardown")
+        return share
+
+    with ThreadPoolExecutor(len(PROBES)) as pool:
+        figures = dict(zip(PROBES, pool.map(percent, PROBES), strict=True))
+    show("The supervisor, over the minute that a service takes (% of a core)", **figures)
 
 
 def bench_commands(rounds):

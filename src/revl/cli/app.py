@@ -5,9 +5,10 @@ import signal
 import sys
 from contextlib import suppress
 from importlib import import_module
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperArgument, TyperCommand
 
 from revl import __version__
 from revl.cli.text import complain
@@ -16,6 +17,14 @@ from revl.errors import RevlError
 COMMANDS = ("plan", "boot", "run", "teardown", "restart", "emit", "status", "logs")
 # What follows the command of `revl run` is that command's own.
 _SETTINGS = {"run": {"allow_interspersed_args": False}}
+
+
+class _Command(TyperCommand):
+    def format_help(self, ctx: Any, formatter: Any) -> None:
+        for parameter in self.params:
+            if isinstance(parameter, TyperArgument):  # `<list[str]>` means nothing at a shell
+                parameter.display_type_rich = lambda ctx: ""  # type: ignore[method-assign]
+        super().format_help(ctx, formatter)
 
 
 def _show_version(is_asked: bool) -> None:
@@ -46,7 +55,10 @@ def build_app(only: str | None = None) -> typer.Typer:
         module = import_module(f"revl.cli.commands.{name}")
         examples = "".join(f"\n  {line}" for line in module.EXAMPLES)
         register = app.command(
-            name, epilog=f"\b\nExamples:{examples}", context_settings=_SETTINGS.get(name)
+            name,
+            cls=_Command,
+            epilog=f"\b\nExamples:{examples}",
+            context_settings=_SETTINGS.get(name),
         )
         register(getattr(module, name))
     return app

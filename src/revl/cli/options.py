@@ -20,8 +20,10 @@ def _time_limit(text: str) -> float:
         raise typer.BadParameter(str(error)) from None
 
 
-def names_argument(help: str, metavar: str = "[NAME]...") -> object:
-    return typer.Argument(metavar=metavar, help=help, autocompletion=_component_names)
+def names_argument(
+    help: str,
+) -> object:
+    return typer.Argument(metavar="NAME", help=help, autocompletion=_component_names)
 
 
 def names_option(flag: str, help: str) -> object:

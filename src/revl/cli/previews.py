@@ -46,9 +46,9 @@ def preview_boot(
         wanted = manifest.select(names or manifest.components)
     actions = preview_teardown(status, going_down, forget=forget)
     left = (entries[action.name] for action in actions if action.action == "left")
-    for entry in left:
-        if not can_resume(entry, status.records, manifest, caller):
-            return [*actions, Action("refuse", entry.component.name, "it cannot be undone")]
+    for stuck in left:
+        if not can_resume(stuck, status.records, manifest, caller):
+            return [*actions, Action("refuse", stuck.component.name, "it cannot be undone")]
     for component in (wanted[number] for number in manifest.plan(wanted).order):
         entry = entries.get(component.name)
         if entry is None or component.name in going_down or entry.state not in ACTIVATED:

@@ -37,6 +37,8 @@ class Children:
         self._watched: dict[int, Child] = {}
         adopt_orphans()
         asyncio.get_running_loop().add_signal_handler(signal.SIGCHLD, self.reap)
+        # Hundreds of exits in one turn of the loop fill its wake-up socket, and one byte is enough.
+        signal.set_wakeup_fd(signal.set_wakeup_fd(-1), warn_on_full_buffer=False)
 
     def watch(self, pid: int, mark: int) -> Child:
         self.marks[pid] = self.sessions[pid] = mark

@@ -16,8 +16,13 @@ from revl.manifest.model import EXPANDED_PROBES, Probe
 from revl.manifest.values import http_address, tcp_address
 
 _LONGEST_FIRST_ATTEMPT = 5.0
-_LONGEST_PAUSE = 0.02
-_LONGEST_COMMAND_PAUSE = 1.0
+
+
+def pause_after(waited: float, is_command: bool) -> float:
+    """Grows with the wait: a quick service is seen at once, and a slow one costs little."""
+    if is_command:  # each attempt is a process, perhaps a costly one
+        return min(0.005 + waited / 8, 1.0)
+    return min(0.001 + waited / 20, max(0.018, (waited - 10) / 200), 0.25)
 
 
 class Check:
@@ -103,10 +108,7 @@ class Check:
                 return True
             took, waited = now() - tried, now() - began
             limit *= 2 if took >= limit else 1
-            if self.probe.kind == "command":  # each attempt is a process, perhaps a costly one
-                await asyncio.sleep(min(0.005 + waited / 8, _LONGEST_COMMAND_PAUSE))
-            else:
-                await asyncio.sleep(min(0.001 + waited / 20, _LONGEST_PAUSE))
+            await asyncio.sleep(pause_after(waited, self.probe.kind == "command"))
 
     async def end_commands(self) -> None:
         """Kill what an attempt left, or was still running when the wait ended."""

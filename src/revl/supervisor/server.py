@@ -58,9 +58,10 @@ async def _serve(channel: socket.socket) -> None:
         _accept(owner, peer, await peer.receive())
         await _converse(owner, peer)
 
-    loop = asyncio.get_running_loop()
+    # Not the loop's own handlers: they miss a signal while exits have filled its wake-up socket.
+    soon, teardown = asyncio.get_running_loop().call_soon_threadsafe, Request("teardown", location)
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-        loop.add_signal_handler(number, lambda: owner.submit(Request("teardown", location), None))
+        signal.signal(number, lambda *_: soon(owner.submit, teardown, None))
     if listener:
         await asyncio.start_unix_server(on_connection, sock=listener, limit=LONGEST_MESSAGE)
     owner.peers.add(first)

@@ -10,7 +10,7 @@ EXAMPLES = ("revl restart api",)
 
 
 def restart(
-    component: Annotated[str, options.names_argument("A component that is up.", "NAME")],
+    component: Annotated[str, options.names_argument("A component that is up.")],
     as_json: options.Json = False,
     quiet: options.Quiet = False,
     file: options.File = None,

@@ -14,7 +14,7 @@ _OF_AN_OUTER_STACK = ("REVL_MARK", "REVL_OUTPUT")
 
 
 def run(
-    command: Annotated[list[str], typer.Argument(metavar="-- CMD...", help="What to run.")],
+    command: Annotated[list[str], typer.Argument(metavar="CMD", help="What to run, after --.")],
     only: Annotated[
         list[str] | None, options.names_option("--only", "Boot only this, and what it needs.")
     ] = None,

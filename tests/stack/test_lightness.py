@@ -1,0 +1,96 @@
+"""What keeps revl quick, as far as that can be told without a clock."""
+
+import resource
+import sys
+
+import pytest
+
+# Runs the command, and has each process report its modules when it first spawns or exits.
+SPY = """
+import os, sys
+def report(who):
+    with open(os.path.join(os.environ["SANDBOX"], who), "x") as file:
+        file.write(" ".join(sys.modules))
+def before(name, act):
+    original = getattr(os, name)
+    def spied(*arguments, **options):
+        try:
+            act()
+        except FileExistsError:
+            pass
+        return original(*arguments, **options)
+    setattr(os, name, spied)
+client = os.getpid()
+before("posix_spawn", lambda: report("supervisor"))
+before("_exit", lambda: os.getpid() == client and report("client"))
+import revl.__main__
+"""
+SLOW = {"rich", "networkx", "psutil", "dotenv", "revl.calls", "revl.verify"}
+LOOP = {"asyncio", "anyio"}
+PARSER = {"tomli", "revl.manifest.load"}
+
+
+def modules(box, *arguments, code=0):
+    box.revl(*arguments, program=[sys.executable, "-c", SPY], code=code)
+    files = [box.base / who for who in ("client", "supervisor")]
+    loaded = [set(file.read_text().split()) if file.exists() else None for file in files]
+    for file in files:
+        file.unlink(missing_ok=True)
+    return loaded
+
+
+def test_what_each_command_loads(box):
+    box.write("[component.a]\nrun = 'sleep 1000'\n[component.b]\nneeds = 'a'")
+    client, supervisor = modules(box, "boot")
+    assert client & (SLOW | LOOP) == set() and client >= PARSER
+    assert supervisor & (SLOW | PARSER | {"typer", "pydantic"}) == set()
+    for command in ("status", "logs", "teardown", "teardown"):
+        assert modules(box, command)[0] & (SLOW | LOOP | PARSER) == set(), command
+    assert modules(box, "plan", "--json")[0] & (SLOW | LOOP | {"sqlite3"}) == set()
+
+
+def test_plan_and_the_api_need_nothing_that_is_unix_only(box):
+    hide = (
+        "import sys; sys.modules.update(dict.fromkeys(['fcntl', 'resource', 'pwd', 'termios'])); "
+    )
+    box.write("[component.a]\nup = 'x'")
+    box.revl("plan", program=[sys.executable, "-c", hide + "import revl.__main__"])
+    api = "import revl; assert 'anyio' not in sys.modules; print(revl.plan([]).depth)"
+    assert box.revl(program=[sys.executable, "-c", hide + api]).stdout == "0\n"
+
+
+@pytest.mark.parametrize("hard_limit", [256, 4096])
+def test_a_graph_wider_than_the_limit_on_open_files(box, hard_limit):
+    task = "[component.t{}]\nup = 'test $(ulimit -n) = 256 && exec sleep 0.4'\n"
+    box.write("".join(map(task.format, range(400))))
+    box.revl(
+        "boot", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (256, hard_limit))
+    )
+    assert box.status().state == "up"
+
+
+def test_a_chain_deeper_than_the_interpreters_stack(box):
+    box.write(
+        "[component.t0]\n" + "".join(f"[component.t{n + 1}]\nneeds = 't{n}'\n" for n in range(3000))
+    )
+    assert "depth 3001" in box.revl("plan").stdout
+    box.revl("boot", "t3000")
+    assert len(box.json("teardown", "t0")["undone"]) == 3001
+
+
+def test_a_plain_list_of_words_behaves_as_it_would_in_a_shell(box):
+    box.write('note "no first line, $1"', "script")
+    (box.folder / "script").chmod(0o755)
+    box.write("""
+        [component.a]
+        up = "./script one"
+        [component.b]
+        up = "printenv PWD"
+        cwd = "/usr"
+        [component.c]
+        up = "echo -e x"
+        [component.d]
+        up = ["sh", "-c", "echo -e x"]
+    """).revl("boot")
+    logs = dict(line.split(" | ") for line in box.revl("logs").stdout.splitlines())
+    assert (box.events(), logs["b"], logs["c"]) == (["no first line, one"], "/usr", logs["d"])
