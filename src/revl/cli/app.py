@@ -14,7 +14,10 @@ from revl import __version__
 from revl.cli.text import complain
 from revl.errors import RevlError
 
-COMMANDS = ("plan", "boot", "run", "teardown", "restart", "emit", "status", "logs")
+COMMANDS = (
+    *("init", "plan", "boot", "run", "teardown", "restart", "emit"),
+    *("status", "logs", "env", "timeline", "schema"),
+)
 # What follows the command of `revl run` is that command's own.
 _SETTINGS = {"run": {"allow_interspersed_args": False}}
 

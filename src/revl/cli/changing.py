@@ -1,22 +1,37 @@
 """What the commands that change a stack have in common."""
 
+import os
+import sys
 from collections.abc import Callable, Iterable
 from functools import cache
 
 from revl.cli.conversation import Conversation, SupervisorDied
+from revl.cli.live import LiveProgress
 from revl.cli.outcome import exit_code, show_trouble, summary_of_teardown
 from revl.cli.progress import Progress
 from revl.cli.signals import Signals
 from revl.cli.target import Target
+from revl.cli.text import is_terminal
 from revl.control.messages import Report, Request
 from revl.manifest.model import Manifest
 
 
 def progress_for(target: Target, is_quiet: bool, manifest: Manifest | None = None) -> Progress:
-    progress = Progress(is_quiet)
+    is_live = not is_quiet and _has_the_terminal()
+    progress = LiveProgress(target.location.logs) if is_live else Progress(is_quiet)
     if manifest:
         progress.waits_for = _waits_in(manifest)
     return progress
+
+
+def _has_the_terminal() -> bool:
+    """A job in the background would redraw over the prompt."""
+    if not is_terminal(sys.stderr):
+        return False
+    try:
+        return os.tcgetpgrp(sys.stderr.fileno()) == os.getpgrp()
+    except OSError:  # it is no controlling terminal, so no shell shares it
+        return True
 
 
 def _waits_in(manifest: Manifest) -> Callable[[str], Iterable[str]]:

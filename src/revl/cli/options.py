@@ -1,5 +1,6 @@
 """The options that commands share."""
 
+import re
 from typing import Annotated
 
 import typer
@@ -10,7 +11,9 @@ from revl.manifest.values import time_limit
 def _component_names(ctx: typer.Context, incomplete: str) -> list[str]:
     from revl.cli.target import component_names
 
-    return [name for name in component_names(ctx.params) if name.startswith(incomplete)]
+    # typer's scripts put a name on the command line as it is, so only plain ones are offered.
+    names = (name for name in component_names(ctx.params) if re.fullmatch(r"\w[\w./@+-]*", name))
+    return [name for name in names if name.startswith(incomplete)]
 
 
 def _time_limit(text: str) -> float:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import islice
 from typing import Any, Literal, NamedTuple
 
-from revl.cli.text import Painter, counted, table
+from revl.cli.text import Painter, chain, counted, table
 from revl.manifest.model import Component
 from revl.planner import Plan, first_conflict, plan_list
 from revl.planner.lists import why_item_waits, why_not_taken_back
@@ -123,4 +123,4 @@ def _longest_chain(plan: Plan, components: Sequence[Component]) -> str:
     for node, earlier in enumerate(plan.waits):
         graph.add_edges_from(((other, node) for other in earlier), weight=int(node < plan.size))
     names = [components[n].name for n in networkx.dag_longest_path(graph) if n < plan.size]
-    return " -> ".join(names if len(names) <= 12 else [*names[:6], "...", *names[-5:]])
+    return chain(names)

@@ -67,6 +67,10 @@ def listed(names: Iterable[str], most: int = _MOST_NAMES) -> str:
     return ", ".join(names[:most]) + rest
 
 
+def chain(names: Sequence[str]) -> str:
+    return " -> ".join(names if len(names) <= _MOST_NAMES else [*names[:6], "...", *names[-5:]])
+
+
 def duration(seconds: float) -> str:
     if seconds < 59.95:
         return f"{seconds:.2f}s" if seconds < 9.995 else f"{seconds:.1f}s"

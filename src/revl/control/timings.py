@@ -19,7 +19,7 @@ class Span(NamedTuple):
 
 class Timing(NamedTuple):
     name: str
-    outcome: str  # up, failed, unchanged or skipped
+    outcome: str  # up, failed, cancelled, unchanged or skipped
     start: float
     end: float
     parts: Sequence[Span]  # its steps, and the wait until it was ready

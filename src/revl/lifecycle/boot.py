@@ -50,7 +50,8 @@ async def boot(stack: Stack, change: Change) -> None:
         timings = await Startup(stack, change, wanted, lambda _: context, kept).run(
             manifest.plan(wanted)
         )
-        timings.save(stack.runtime.location.timings)
+        if any(timing.end for timing in timings.components):
+            timings.save(stack.runtime.location.timings)
     if report.is_success:
         _record_success(stack, change, kept)
 

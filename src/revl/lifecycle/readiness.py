@@ -22,7 +22,7 @@ def pause_after(waited: float, is_command: bool) -> float:
     """Grows with the wait: a quick service is seen at once, and a slow one costs little."""
     if is_command:  # each attempt is a process, perhaps a costly one
         return min(0.005 + waited / 8, 1.0)
-    return min(0.001 + waited / 20, max(0.018, (waited - 10) / 200), 0.25)
+    return min(0.001 + waited / 20, max(0.012, (waited - 11) / 80), 0.25)
 
 
 class Check:

@@ -87,7 +87,7 @@ class Startup:
         stack, change, component = self._stack, self._change, self._components[number]
         if component.name not in self._due:
             return
-        unit, outcome = stack.units.get(component.name), "failed"
+        unit, outcome = stack.units.get(component.name), ""
         try:
             if unit and unit.entry.state in ACTIVATED:
                 await restart_in_place(stack.watchers[unit.name], change)
@@ -103,6 +103,8 @@ class Startup:
             raise GaveUp from None
         finally:
             if unit and unit.began is not None:
+                is_blamed = any(f.cause == unit.entry.note for f in change.report.failures)
+                outcome = outcome or ("failed" if is_blamed else "cancelled")
                 start = unit.began - change.began
                 timing = Timing(unit.name, outcome, start, change.elapsed(), unit.spans)
                 self._timings[unit.name] = timing

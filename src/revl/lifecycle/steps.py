@@ -50,7 +50,7 @@ async def run_up(unit: Unit, position: int, change: Change, sink: Sink) -> None:
     phase = Phase.UP_CUT if is_cut_off else Phase.UP_FAILED if child.status else Phase.UP_DONE
     journal.set_phase(entry, position, phase)
     outputs.discard()
-    unit.spans.append(Span(label, began, change.elapsed()))
+    unit.spans.append(Span(label.removeprefix(unit.name) or "up", began, change.elapsed()))
     if is_cut_off and is_cancelled:
         raise GaveUp
     if is_cut_off:

@@ -1,29 +1,40 @@
 import sys
-from typing import Annotated
+from typing import Annotated, Literal
+
+import typer
 
 from revl.cli.options import File, Json, Name, StateDir, names_argument
 from revl.cli.target import Target
 from revl.cli.text import Painter, print_json
-from revl.errors import check_names
+from revl.errors import UsageError, check_names
 
-EXAMPLES = ("revl plan", "revl plan api --json")
+EXAMPLES = ("revl plan", "revl plan api --json", "revl plan --format dot | dot -Tsvg > plan.svg")
 
 
 def plan(
     names: Annotated[list[str] | None, names_argument("Only these, and what they need.")] = None,
+    form: Annotated[
+        Literal["text", "dot", "mermaid"],
+        typer.Option("--format", help="A graph for Graphviz or Mermaid."),
+    ] = "text",
     as_json: Json = False,
     file: File = None,
     name: Name = None,
     state_dir: StateDir = None,
 ) -> None:
     """Check the manifest, and show what waits for what. Runs nothing."""
+    from revl.cli.graph_formats import as_dot, as_mermaid
     from revl.cli.plan_view import plan_document, plan_lines
 
+    if as_json and form != "text":
+        raise UsageError("--json and --format are two forms of output; use one of them")
     manifest = Target.find(file, name, state_dir).manifest()
     check_names(names or (), manifest.components)
     components = manifest.select(names or manifest.components)
     planned = manifest.plan(components)
     if as_json:
         print_json(plan_document(planned, components))
+    elif form != "text":
+        print((as_dot if form == "dot" else as_mermaid)(planned, components))
     else:
         print("\n".join(plan_lines(planned, components, Painter(sys.stdout))))

@@ -25,7 +25,10 @@ def run(
     name: options.Name = None,
     state_dir: options.StateDir = None,
 ) -> None:
-    """Boot, run a command with the stack's variables, tear down, and exit as it did."""
+    """Boot, run a command, and tear down.
+
+    The command gets the stack's variables, and revl exits as it did.
+    """
     from revl.cli.changing import conclude, end_lease, progress_for
     from revl.cli.conversation import Conversation, SupervisorDied, caller_of
     from revl.cli.outcome import exit_code, summary_of_start

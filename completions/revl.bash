@@ -1,0 +1,12 @@
+
+_revl_completion() {
+    local IFS=$'
+'
+    COMPREPLY=( $( env COMP_WORDS="${COMP_WORDS[*]}" \
+                   COMP_CWORD=$COMP_CWORD \
+                   _REVL_COMPLETE=complete_bash $1 ) )
+    return 0
+}
+
+complete -o default -F _revl_completion revl
+

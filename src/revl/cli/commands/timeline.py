@@ -1,0 +1,39 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from revl.cli import options
+from revl.cli.target import Target
+from revl.cli.text import print_json, say
+
+EXAMPLES = ("revl timeline", "revl timeline --svg boot.svg --trace boot.json")
+
+
+def timeline(
+    svg: Annotated[
+        str | None, typer.Option("--svg", metavar="FILE", help="Write the chart as a picture.")
+    ] = None,
+    trace: Annotated[
+        str | None, typer.Option("--trace", metavar="FILE", help="Write a trace for Perfetto.")
+    ] = None,
+    as_json: options.Json = False,
+    file: options.File = None,
+    name: options.Name = None,
+    state_dir: options.StateDir = None,
+) -> None:
+    """Show where the last boot's time went, and its critical path."""
+    from revl.cli.timeline.analysis import analyse
+    from revl.cli.timeline.chart import print_chart
+    from revl.cli.timeline.exports import as_svg, as_trace
+    from revl.control.timings import read_timings
+
+    found = analyse(read_timings(Target.find(file, name, state_dir).location.timings))
+    for path, render in ((svg, as_svg), (trace, as_trace)):
+        if path:
+            Path(path).write_text(render(found), encoding="utf-8")
+            say(f"Wrote {path}")
+    if as_json:
+        print_json(found.document())
+    elif not (svg or trace):
+        print_chart(found)

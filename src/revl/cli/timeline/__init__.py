@@ -1,0 +1,1 @@
+"""Where the last boot's time went: its analysis, and the forms in which it is shown."""
