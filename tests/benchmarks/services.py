@@ -1,5 +1,6 @@
 """Readiness, everyday commands, and what the supervisor costs."""
 
+import os
 import statistics
 import sys
 import time
@@ -56,7 +57,7 @@ def served(kind, name, delay):
         ready = {{ {kind} = {PROBES[kind].replace("NAME", name)}, timeout = 100 }}
         [component.after-{name}]
         needs = "{name}"
-        up = "date +%s.%N"
+        up = "/bin/date +%s.%N"
     """
 
 
@@ -73,6 +74,26 @@ def latencies(kind, delays):
         ]
 
 
+def bare_latency(delay):
+    """The least that it can take: this process reads the line, and starts the dependant itself."""
+    with scratch() as box:
+        box.write(SERVER, "server.py")
+        server = box.start(
+            "-S", "server.py", "log", "s", delay, program=[sys.executable], env={"Ps": "0"}
+        )
+        reader, writer = os.pipe()
+        server.stdout.readline()
+        actions = [(os.POSIX_SPAWN_DUP2, writer, 1)]
+        os.waitpid(
+            os.posix_spawn("/bin/date", ["date", "+%s.%N"], box.env, file_actions=actions), 0
+        )
+        started = float(os.read(reader, 100))
+        os.close(reader)
+        os.close(writer)
+        ready = box.folder / "s.ready"
+        return 1000 * (started - float(until(lambda: ready.exists() and ready.read_text())))
+
+
 def bench_readiness(rounds):
     """Delays are spread a little, so that none stays in step with the pauses of a probe."""
     figures = {}
@@ -81,6 +102,9 @@ def bench_readiness(rounds):
         longer = [[delay + n * 0.0537 for n in range(2 * rounds + 1)] for delay in (1, 10)]
         samples = [short, *(latencies(kind, delays) for delays in longer)]
         figures[kind] = "  ".join(f"{statistics.median(sample):5.1f}" for sample in samples)
+    figures["without_revl,_after_1_s"] = statistics.median(
+        map(bare_latency, [1] * (2 * rounds + 1))
+    )
     show("From ready to the dependant's own clock, after 0.05, 1 and 10 s (ms)", **figures)
 
 

@@ -21,19 +21,18 @@ def rotated(path: str) -> str:
 class Log:
     """Holds no descriptor and no buffer, so thousands cost nothing."""
 
-    __slots__ = ("_folder", "_name", "_open_line")
+    __slots__ = ("_name", "_open_line", "_path")
 
     def __init__(self, folder: str, name: str) -> None:
-        self._folder = folder
+        self._path = log_path(folder, name)
         self._name = name
         self._open_line = 0  # the length so far of a line without its end
 
     def write(self, data: bytes) -> None:
         stamp = b"%.6f " % time.time()
         text = data[:-1].replace(b"\n", b"\n" + stamp) + data[-1:]
-        path = log_path(self._folder, self._name)
         try:
-            with open(path, "ab") as stream:
+            with open(self._path, "ab", buffering=LONGEST_LINE) as stream:
                 if not stream.tell():
                     stream.write(f"#{self._name}\n".encode())
                     self._open_line = 0
@@ -45,7 +44,7 @@ class Log:
                     self._open_line = 0
                 is_full = stream.tell() >= ROTATE_BYTES and not self._open_line
             if is_full:
-                os.replace(path, rotated(path))
+                os.replace(self._path, rotated(self._path))
         except OSError:
             pass  # on a full disk the output is dropped, so that its writer never blocks
 

@@ -3,7 +3,6 @@
 import errno
 import os
 import resource
-import shutil
 import signal
 import subprocess
 from collections.abc import Sequence
@@ -30,6 +29,15 @@ class Launch(NamedTuple):
     account: Account | None
     umask: int
     open_files: int
+
+
+def _on_path(name: str, variables: Variables) -> str:
+    """posix_spawnp would search this process's PATH, and `shutil.which` is slower."""
+    for folder in variables.get("PATH", os.defpath).split(":"):
+        path = f"{folder or '.'}/{name}"
+        if os.access(path, os.X_OK) and not os.path.isdir(path):
+            return path
+    raise FileNotFoundError(errno.ENOENT, "it is not found on PATH")
 
 
 class Spawner:
@@ -85,11 +93,7 @@ class Spawner:
     def _start_words(
         self, words: Sequence[str], launch: Launch, mark: int, streams: Sequence[int]
     ) -> int:
-        # posix_spawnp would search this process's PATH, not the command's.
-        search = launch.variables.get("PATH", os.defpath)
-        program = words[0] if "/" in words[0] else shutil.which(words[0], path=search)
-        if program is None:
-            raise FileNotFoundError(errno.ENOENT, "it is not found on PATH")
+        program = words[0] if "/" in words[0] else _on_path(words[0], launch.variables)
         is_high = max(streams) >= launch.open_files
         if is_high:
             streams = [os.dup2(fd, low, False) for fd, low in zip(streams, self._low, strict=True)]
