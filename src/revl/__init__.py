@@ -6,11 +6,13 @@ The names below load on first use, so that the command line does not pay for the
 __version__ = "0.1.0"
 __all__ = [
     "Call",
+    "CheckError",
     "EmitError",
     "NotApproved",
     "Plan",
     "Report",
     "call",
+    "check",
     "emission",
     "emit",
     "on_undo",
@@ -22,11 +24,13 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from revl.calls import (
         Call,
+        CheckError,
         EmitError,
         NotApproved,
         Plan,
         Report,
         call,
+        check,
         emission,
         emit,
         on_undo,

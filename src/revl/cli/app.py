@@ -15,7 +15,7 @@ from revl.cli.text import complain
 from revl.errors import RevlError
 
 COMMANDS = (
-    *("init", "plan", "boot", "run", "teardown", "restart", "emit"),
+    *("init", "plan", "boot", "run", "teardown", "restart", "emit", "verify"),
     *("status", "logs", "env", "timeline", "schema"),
 )
 # What follows the command of `revl run` is that command's own.

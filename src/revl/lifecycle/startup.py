@@ -75,6 +75,7 @@ class Startup:
         report.skipped = [name for name in self._due if name not in self._timings]
         errors = list(outcome.failures.values())
         if (errors or change.halted) and change.request.rollback:
+            report.outputs = stack.records.outputs()  # which the rollback erases
             mine = [unit.name for unit in self._new if unit.name in stack.records.entries]
             if mine:
                 await take_down(stack, change, going_down(stack.records, mine))

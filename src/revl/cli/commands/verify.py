@@ -1,0 +1,83 @@
+import sys
+from typing import Annotated
+
+import typer
+
+from revl.cli import options
+from revl.cli.target import Target
+from revl.cli.text import Painter, complain, print_json
+from revl.errors import UsageError
+
+EXAMPLES = ("revl verify", "revl verify --yes --json --ignore '*.log'", "revl verify --seed 4711")
+
+_DEFAULT_ROUNDS = 6
+_WARNING = (
+    "verify boots and tears down this stack a dozen times or more. It really runs the commands, "
+    "in other orders too, and each idempotent one twice in a row"
+)
+
+
+def verify(
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
+    seed: Annotated[
+        int | None, typer.Option(metavar="N", help="Replay the schedules of an earlier run.")
+    ] = None,
+    rounds: Annotated[
+        int, typer.Option(min=1, metavar="N", help="Try at most N other schedules.")
+    ] = _DEFAULT_ROUNDS,
+    ignore: Annotated[
+        list[str] | None, typer.Option(metavar="GLOB", help="Pay no heed to these files.")
+    ] = None,
+    as_json: options.Json = False,
+    quiet: options.Quiet = False,
+    file: options.File = None,
+    name: options.Name = None,
+    state_dir: options.StateDir = None,
+) -> None:
+    """Boot and tear down many times, and report where the declarations are untrue."""
+    import random
+
+    from revl.cli.outcome import show_trouble
+    from revl.cli.signals import Signals
+    from revl.cli.verify_driver import Interrupted, StackDriver, refuse_a_live_stack
+    from revl.cli.verify_view import verdict_document, verdict_lines
+    from revl.control.messages import Report
+    from revl.verify import study
+    from revl.verify.findings import Verdict
+
+    target = Target.find(file, name, state_dir)
+    manifest = target.manifest()
+    refuse_a_live_stack(target)
+    if not yes:
+        _ask_first()
+    verdict = Verdict(random.randrange(100_000) if seed is None else seed)
+    settings = study.Options(rounds, ignore or (), target.location.state_root, target.variables())
+    signal = None
+    with Signals() as signals:
+        try:
+            study.verify(manifest, StackDriver(target, signals, quiet), settings, verdict)
+        except Interrupted as interruption:
+            signal, verdict.left = interruption.signal, interruption.report.left
+            verdict.error = interruption.report.error or "verify was stopped before its end"
+    if as_json:
+        print_json(verdict_document(verdict))
+    else:
+        flags = [] if rounds == _DEFAULT_ROUNDS else ["--rounds", str(rounds)]
+        flags += [word for glob in ignore or () for word in ("--ignore", glob)]
+        replay = target.command("verify", "--seed", str(verdict.seed), *flags)
+        for line in verdict_lines(verdict, manifest, replay, Painter(sys.stdout)):
+            print(line, flush=True)
+    if verdict.error:
+        complain(verdict.error)
+        failures = [verdict.failure] if verdict.failure else []
+        show_trouble(Report(failures=failures, left=verdict.left), target)
+    raise typer.Exit(128 + signal if signal else int(verdict.has_faults or bool(verdict.error)))
+
+
+def _ask_first() -> None:
+    if not (sys.stdin and sys.stdin.isatty()):
+        raise UsageError(f"{_WARNING}; if that is safe here, pass --yes")
+    sys.stderr.write(f"{_WARNING}.\nGo on? [y/N] ")
+    sys.stderr.flush()
+    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+        raise UsageError("nothing was run")

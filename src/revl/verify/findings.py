@@ -1,0 +1,52 @@
+"""What verify reports."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from revl.control.messages import Failure, Leftover
+
+Kind = Literal[
+    "missing-need",
+    "undeclared-conflict",
+    "order-dependent",
+    "not-idempotent",
+    "residue",
+    "unused-need",
+]
+
+
+class Edit(NamedTuple):
+    """A line of TOML, which replaces any that has the same key."""
+
+    component: str
+    step: int | None  # None for the component's own table
+    line: str
+    replaces: str | None = None  # a capability to take out of `commutes`
+
+
+class Finding(NamedTuple):
+    kind: Kind
+    involves: Sequence[str]
+    summary: str
+    evidence: Sequence[str]
+    fix: Sequence[Edit]
+
+    @property
+    def is_advice(self) -> bool:
+        return self.kind == "unused-need"
+
+
+@dataclass
+class Verdict:
+    seed: int
+    findings: list[Finding] = field(default_factory=list)
+    left_out: list[str] = field(default_factory=list)  # checks that were not made, and why
+    boots: int = 0
+    error: str = ""  # why it could not go on, or cannot call the manifest clean
+    failure: Failure | None = None  # of the boot that the error is about
+    left: list[Leftover] = field(default_factory=list)
+
+    @property
+    def has_faults(self) -> bool:
+        return any(not finding.is_advice for finding in self.findings)

@@ -1,0 +1,103 @@
+"""The lines of TOML that repair each kind of fault."""
+
+import json
+import re
+import shlex
+from collections.abc import Iterable, Sequence
+
+from revl.manifest.model import Component
+from revl.planner import Mode, Use
+from revl.verify.findings import Edit
+from revl.verify.schedules import Actor
+
+
+def _toml(value: str | list[str]) -> str:
+    if isinstance(value, str) and '"' in value and "'" not in value and value.isprintable():
+        return f"'{value}'"
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
+
+
+def _spelled(use: Use) -> str:
+    return "/".join(use.path) or "*"
+
+
+def capability_for(resource: str) -> str:
+    words = re.sub(r"[^\w./-]+", "-", resource.replace("$", "")).lower()
+    return "/".join(filter(None, (part.strip(".") for part in words.split("/")))) or "files"
+
+
+class Fixes:
+    """A later line for a key includes what earlier ones added, so they can be applied in turn."""
+
+    def __init__(self, components: Sequence[Component]) -> None:
+        self._components = components
+        self._lists: dict[tuple[str, int | None, str], list[str]] = {}
+
+    def uses(self, actor: Actor, beside: Actor) -> Sequence[Use]:
+        """What the planner weighs when it orders these two."""
+        component = self._components[actor.component]
+        if actor.component == beside.component and actor.step is not None:
+            return component.steps[actor.step].uses or ()
+        return component.uses
+
+    def commuting(self, one: Actor, other: Actor) -> str | None:
+        """A capability on which both declare `commutes`."""
+        ours = (use for use in self.uses(one, other) if use.mode == "commutes")
+        return next((_spelled(use) for use in ours if use in self.uses(other, one)), None)
+
+    def need(self, user: Actor, maker: Actor, resource: str) -> list[Edit]:
+        if user.component != maker.component:
+            name = self._components[maker.component].name
+            return [self._needs(user.component, add=name)]
+        if written := [use for use in self.uses(maker, user) if use.mode == "writes"]:
+            return [self._declare(user, maker, "reads", _spelled(written[0]))]
+        capability = capability_for(resource)
+        return [
+            self._declare(maker, user, "writes", capability),
+            self._declare(user, maker, "reads", capability),
+        ]
+
+    def drop_need(self, user: int, need: int) -> list[Edit]:
+        return [self._needs(user, drop=self._components[need].name)]
+
+    def conflict(self, one: Actor, other: Actor, resource: str) -> list[Edit]:
+        shared = self.commuting(one, other)
+        capability = shared or capability_for(resource)
+        return [
+            self._declare(actor, beside, "writes", capability)._replace(replaces=shared)
+            for actor, beside in ((one, other), (other, one))
+        ]
+
+    def not_idempotent(self, actor: Actor) -> list[Edit]:
+        return [self._on_step(actor, "idempotent = false")]
+
+    def removal(self, actor: Actor, paths: Iterable[str]) -> list[Edit]:
+        """The paths are words of a shell line."""
+        assert actor.step is not None
+        down = self._components[actor.component].steps[actor.step].down or ""
+        down = down.strip() if isinstance(down, str) else shlex.join(down)
+        if re.search(r"[#\n;&|]", down.replace("&&", "")):
+            down = f"({down}\n)" if re.search(r"[#\n]", down) else f"({down})"
+        command = f"{down} && rm -rf {' '.join(paths)}"
+        return [self._on_step(actor, f"down = {_toml(command)}")]
+
+    def _on_step(self, actor: Actor, line: str) -> Edit:
+        component = self._components[actor.component]
+        is_listed = actor.step is not None and component.step_label(actor.step) != component.name
+        return Edit(component.name, actor.step if is_listed else None, line)
+
+    def _needs(self, number: int, add: str = "", drop: str = "") -> Edit:
+        component = self._components[number]
+        keys = component.needed_keys
+        written = [keys.get(need, need) for need in component.needs]
+        needs = self._lists.setdefault((component.name, None, "needs"), written)
+        needs[:] = [need for need in (*needs, add) if need and need != keys.get(drop, drop)]
+        return Edit(component.name, None, f"needs = {_toml(needs)}")
+
+    def _declare(self, actor: Actor, beside: Actor, mode: Mode, capability: str) -> Edit:
+        name = self._components[actor.component].name
+        step = actor.step if actor.component == beside.component else None
+        declared = [_spelled(use) for use in self.uses(actor, beside) if use.mode == mode]
+        values = self._lists.setdefault((name, step, mode), declared)
+        values[:] = dict.fromkeys((*values, capability))
+        return Edit(name, step, f"{mode} = {_toml(values)}")

@@ -1,0 +1,201 @@
+"""Boots and tears down under a given set-up, and keeps what each run shows."""
+
+import math
+import os
+import time
+from collections import defaultdict
+from contextlib import suppress
+from typing import NamedTuple, Protocol
+
+from revl.control.messages import Failure, Leftover, Report
+from revl.control.timings import Timings
+from revl.errors import RevlError
+from revl.manifest.model import Manifest
+from revl.verify.accesses import Access
+from revl.verify.footprint import WRITES, Footprint, TraceFile
+from revl.verify.naming import Naming, is_file
+from revl.verify.rigging import PHASES, Phase, Rig
+from revl.verify.schedules import Actor, Schedule, Schedules
+from revl.verify.snapshot import (
+    SQLITE_SIDE_FILES,
+    Contents,
+    changed_since,
+    contents_of,
+    is_database,
+    walk,
+)
+
+_TIME_TO_SHOW_ITSELF = 0.5  # for a service without a probe
+_CLOCK_TICK = 0.02  # by which a file's times may lag
+
+
+class Driver(Protocol):
+    """The stack, as the command line reaches it."""
+
+    def boot(self, manifest: Manifest, purpose: str) -> tuple[Report, Timings | None]:
+        """One that fails has been rolled back."""
+
+    def tear_down(self) -> Report: ...
+
+
+class Setup(NamedTuple):
+    schedule: Schedule | None = None  # None overlaps as a boot does
+    repeated: frozenset[Actor] = frozenset()
+
+
+class Aspect(NamedTuple):
+    """One thing in which two runs can differ."""
+
+    name: str
+    moment: str
+
+
+class Trial(NamedTuple):
+    setup: Setup
+    began: float
+    failure: Failure | None
+    contents: dict[Aspect, Contents]
+    timings: Timings | None
+    traces: dict[tuple[Actor, Phase], Footprint]  # under the paths of this very run
+
+
+class Stuck(RevlError):
+    """A teardown left something, so no further boot would start from nothing."""
+
+    def __init__(self, trial: Trial, left: list[Leftover]) -> None:
+        super().__init__("a teardown could not finish, so verify stopped")
+        self.trial = trial
+        self.left = left
+
+
+class Lab:
+    def __init__(
+        self, manifest: Manifest, driver: Driver, naming: Naming, folder: str, strace: str | None
+    ) -> None:
+        self.schedules = Schedules(manifest)
+        self.naming = naming
+        self.strace = strace
+        self.boots = 0
+        self.safe: Schedule | None = None  # one that is known to boot
+        # Over all runs. A service's uses count in `ups` only until it is ready.
+        self.ups: dict[Actor, Footprint] = defaultdict(Footprint)
+        self.downs: dict[Actor, Footprint] = defaultdict(Footprint)
+        self.wholes: dict[int, Footprint] = defaultdict(Footprint)  # by component
+        self.filled: set[str] = set()  # files that were seen to hold something
+        self.durations: dict[int, list[float]] = defaultdict(list)
+        # By the name that a failure has. A lone step goes by its component's.
+        self.actors = {self.schedules.label(a): a for a in reversed([*self.schedules.actors()])}
+        self._manifest = manifest
+        self._driver = driver
+        self._folder = folder
+        self._appended: set[str] = set()
+
+    def rig(self, setup: Setup) -> Rig:
+        limits = {
+            actor: 10 + 4 * max(self.durations[actor.component])
+            for actor in self.schedules.actors()
+            if setup.schedule and self.durations[actor.component]
+        }
+        return Rig(self._folder, self.strace, *setup, limits)
+
+    def run(self, setup: Setup, purpose: str) -> Trial:
+        """Raises Stuck."""
+        rig = self.rig(setup)
+        for name in os.listdir(self._folder):
+            os.unlink(f"{self._folder}/{name}")
+        files = {
+            (actor, phase): TraceFile(rig.record(actor, phase))
+            for actor in self.schedules.actors()
+            for phase in (PHASES if self.strace else ())
+        }
+        sizes = {path: os.path.getsize(path) for path in self._appended if os.path.isfile(path)}
+        began = time.time()
+        if not self.strace:
+            time.sleep(_CLOCK_TICK)
+        report, timings = self._boot(rig, purpose)
+        traces = {key: file.footprint for key, file in files.items()}
+        trial = Trial(setup, began, None, {}, timings, traces)
+        if report.is_success:
+            try:
+                if any(one.run and not one.ready for one in self.schedules.components):
+                    time.sleep(_TIME_TO_SHOW_ITSELF)
+                for file in files.values():
+                    file.catch_up()
+                self._photograph(trial, sizes, "after the boot")
+            finally:
+                report = self._driver.tear_down()
+        for file in files.values():
+            file.finish()
+        if report.is_success:
+            self._photograph(trial, sizes, "after the teardown")
+        left = [Failure(one.name, one.cause, one.log) for one in report.left]
+        trial = trial._replace(failure=next(iter([*report.failures, *left]), None))
+        self._absorb(trial)
+        if report.left:
+            self._recover(rig, trial, report.left)
+        return trial
+
+    def _boot(self, rig: Rig, purpose: str) -> tuple[Report, Timings | None]:
+        self.boots += 1
+        report, timings = self._driver.boot(rig.apply(self._manifest), purpose)
+        self.naming.learn(report.outputs, report.fixed)
+        return report, timings
+
+    def _recover(self, rig: Rig, trial: Trial, left: list[Leftover]) -> None:
+        """A good boot replaces the debts of idempotent steps, and can then be torn down."""
+        components = self.schedules.components
+        failed = [self.actors.get(one.name) for one in left if one.kind != "held back"]
+        if all(actor and self.schedules.is_idempotent(actor) for actor in failed):
+            assert trial.failure
+            culprit = self.actors[trial.failure.name].component
+            order = self.safe or self.schedules.moving(culprit, self.schedules.nearest())[0]
+            # The journal knows a step by its position, so the lists stay as they were.
+            lists = [tuple(range(len(one.steps))) for one in components]
+            same = rig._replace(schedule=(order[0], *(rig.schedule or [(), *lists])[1:]))
+            report, _ = self._boot(same, "to settle what is owed")
+            left = (self._driver.tear_down() if report.is_success else report).left
+        if left:
+            raise Stuck(trial, left)
+
+    def _absorb(self, trial: Trial) -> None:
+        numbers = {one.name: number for number, one in enumerate(self.schedules.components)}
+        ready_at = {}
+        for timing in trial.timings.components if trial.timings else ():
+            if trial.timings and timing.outcome == "up":
+                self.durations[numbers[timing.name]].append(timing.end - timing.start)
+                if self.schedules.components[numbers[timing.name]].ready:
+                    ready_at[Actor(numbers[timing.name])] = trial.timings.began + timing.end
+        for (actor, phase), footprint in trial.traces.items():
+            kept = (self.ups if phase == "up" else self.downs)[actor]
+            kept.absorb(footprint, self.naming, ready_at.get(actor, math.inf))
+            self.wholes[actor.component].absorb(footprint, self.naming)
+            self._appended.update(footprint[Access.APPEND])
+
+    def _photograph(self, trial: Trial, sizes: dict[str, int], moment: str) -> None:
+        for path, start in self._written(trial, sizes).items():
+            name = self.naming.name(path)
+            if name and (contents := contents_of(path, self.naming, start)):
+                trial.contents[Aspect(name, moment)] = contents
+                with suppress(OSError):
+                    self.filled.update([name] if os.path.getsize(path) else ())
+
+    def _written(self, trial: Trial, sizes: dict[str, int]) -> dict[str, int]:
+        """The paths that this run wrote, each with the length that earlier runs left it."""
+        paths: set[str] = set()
+        rewritten: set[str] = set()
+        served: set[str] = set()  # a service's files change for as long as it runs
+        if not self.strace:
+            paths.update(
+                changed_since(trial.began, [self.naming.folder, *self.naming.output_folders])
+            )
+            paths = {path for path in paths if not os.path.isdir(path)}
+        for (actor, _), footprint in trial.traces.items():
+            written = served if actor.step is None else paths
+            written.update(footprint.of(*WRITES, Access.MKDIR))
+            written.update(walk(p for p in footprint[Access.PLACE] if not os.path.islink(p)))
+            rewritten.update(footprint[Access.WRITE])
+        return {
+            path: 0 if path in rewritten else sizes.get(path, 0)
+            for path in filter(is_file, paths)
+            if (path not in served or is_database(path)) and not path.endswith(SQLITE_SIDE_FILES)
+        }

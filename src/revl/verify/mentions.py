@@ -1,0 +1,64 @@
+"""Finds commands that use an output which they cannot see. This needs no boot."""
+
+import re
+from collections.abc import Iterator
+
+from revl.manifest.expand import names_in
+from revl.manifest.model import Component, Manifest, Variables
+from revl.manifest.scope import Scope
+from revl.verify.findings import Finding
+from revl.verify.fixes import Fixes
+from revl.verify.schedules import Actor
+
+# One with a default, as in ${NAME:-x}, can do without.
+_MENTION = re.compile(r"(?<!\\)\$(?:(\w+)|\{(\w+)(?!\w|:?[-=+]))", re.ASCII)
+
+
+def mentions_of(component: Component) -> set[str]:
+    """The variables that its shell lines expand and do not set themselves."""
+    commands = [component.run, component.stop]
+    commands += [command for step in component.steps for command in (step.up, step.down)]
+    commands += [p.target for p in (component.ready, component.health) if p and p.kind == "command"]
+    return {
+        name
+        for line in commands
+        if isinstance(line, str)
+        for found in _MENTION.finditer(line)
+        if not re.search(rf"\b{(name := found[1] or found[2])}=|\b(for|read) .*\b{name}\b", line)
+    }
+
+
+def unseen_outputs(manifest: Manifest, caller: Variables) -> Iterator[Finding]:
+    components, settings = list(manifest.components.values()), manifest.settings
+    givers = {name: number for number, one in enumerate(components) for name in one.outputs}
+    ports = dict.fromkeys((*settings.ports, "REVL_STACK"), "1")
+    scope, fixes = Scope(settings, caller, ports), Fixes(components)
+    for number, component in enumerate(components if givers else ()):
+        needed = manifest.select([component.name])
+        visible = {output: "x" for one in needed for output in one.outputs}
+        blamed = set()
+        for name in sorted(mentions_of(component) - scope.variables(component, visible).keys()):
+            for output in _sources(name, {**settings.env, **component.env}):
+                giver = givers.get(output)
+                if giver is None or output in visible or giver in blamed:
+                    continue
+                maker = components[giver]
+                if component in manifest.select([maker.name]):
+                    continue  # no need can cure it, and the boot will show what it does
+                blamed.add(giver)
+                through = "" if output == name else f", which is made from ${output}"
+                yield Finding(
+                    "missing-need",
+                    (component.name, maker.name),
+                    f"{component.name} uses an output of {maker.name}, and does not need it",
+                    [f"{component.name} expands ${name}{through}; for it, that is unset"],
+                    fixes.need(Actor(number), Actor(giver), name),
+                )
+
+
+def _sources(name: str, env: Variables) -> list[str]:
+    """The name, and all that its value is made from."""
+    names = [name]
+    for known in names:
+        names += [other for other in names_in(env.get(known, "")) if other not in names]
+    return names

@@ -1,0 +1,168 @@
+"""The course of a verification."""
+
+import os
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from random import Random
+from typing import NamedTuple
+
+from revl.control.messages import Failure
+from revl.manifest.model import Manifest, Variables
+from revl.verify.advice import unused_needs
+from revl.verify.comparing import Comparer
+from revl.verify.findings import Verdict
+from revl.verify.fixes import Fixes
+from revl.verify.lab import Driver, Lab, Setup, Stuck, Trial
+from revl.verify.mentions import unseen_outputs
+from revl.verify.naming import Naming
+from revl.verify.races import Races
+from revl.verify.reordering import Reordering
+from revl.verify.repeating import Repeating, not_idempotent
+from revl.verify.residue import Residue
+from revl.verify.rigging import find_strace
+
+_OVERLAPPED_BOOTS = 2
+_UNTRACED = (
+    "{}, so the commands were not observed. Left out: undeclared-conflict, residue, "
+    "unused-need, and each missing-need that no schedule brings out"
+)
+
+
+class Options(NamedTuple):
+    rounds: int
+    ignored: Sequence[str]
+    state_root: str
+    caller: Variables
+
+
+def verify(manifest: Manifest, driver: Driver, options: Options, verdict: Verdict) -> None:
+    """Fills in the verdict as it goes, so that an interruption loses nothing."""
+    verdict.findings += unseen_outputs(manifest, options.caller)
+    if verdict.findings:  # an empty variable can turn a path in a scratch folder into one in /
+        verdict.left_out.append("nothing was run with a variable missing; fix this, and try again")
+        return
+    with _folder_for_records(manifest) as folder:
+        strace, why_not = find_strace(folder)
+        own = (os.path.dirname(folder), options.state_root)
+        lab = Lab(
+            manifest, driver, Naming(manifest.settings.folder, own, options.ignored), folder, strace
+        )
+        verdict.left_out += [_UNTRACED.format(why_not)] if why_not else []
+        try:
+            _Study(lab, options.rounds, verdict).carry_out()
+        finally:
+            verdict.boots = lab.boots
+
+
+@contextmanager
+def _folder_for_records(manifest: Manifest) -> Iterator[str]:
+    """Another `user` can write in it, but only one that has been told its name."""
+    is_shared = any(component.user for component in manifest.components.values())
+    with tempfile.TemporaryDirectory(None, "revl-verify.", "/tmp" if is_shared else None) as outer:
+        inner = tempfile.mkdtemp(dir=os.path.realpath(outer))
+        if is_shared:
+            os.chmod(outer, 0o711)
+            os.chmod(inner, 0o1777)
+        yield inner
+
+
+class _Study:
+    def __init__(self, lab: Lab, rounds: int, verdict: Verdict) -> None:
+        self._lab = lab
+        self._rounds = rounds
+        self._verdict = verdict
+        self._fixes = Fixes(lab.schedules.components)
+        self._races = Races(lab, self._fixes)
+        self._residue: Residue | None = Residue(lab, self._fixes, time.time())
+        self._comparer = Comparer(self._run)
+        self._first_failure: Failure | None = None
+
+    def carry_out(self) -> None:
+        verdict = self._verdict
+        try:
+            self._perturb(self._run(Setup(), "as `revl boot` runs it"))
+        except Stuck as stuck:
+            verdict.findings += self._races.findings()
+            self._give_up(str(stuck), stuck.trial.failure)
+            verdict.left = stuck.left
+        if self._first_failure and not (verdict.has_faults or verdict.error):
+            self._give_up("a boot failed, and no order accounts for it", self._first_failure)
+        if self._lab.strace and not verdict.error:
+            verdict.findings += unused_needs(self._lab, self._fixes)
+
+    def _run(self, setup: Setup, purpose: str) -> Trial:
+        trial = self._lab.run(setup, purpose)
+        if not setup.repeated:  # what a step does only when repeated is no fault of another
+            self._verdict.findings += self._races.findings()
+        if trial.failure:
+            self._first_failure = self._first_failure or trial.failure
+            return trial
+        if setup.schedule:
+            self._lab.schedules.note_tried(setup.schedule)
+        if self._residue:
+            self._verdict.findings += self._residue.findings(trial)
+            self._residue = None
+        return trial
+
+    def _perturb(self, first: Trial) -> None:
+        lab, findings = self._lab, self._verdict.findings
+        reordering = Reordering(lab, self._comparer, self._fixes, first)
+        if reordering.reference():
+            for finding in reordering.findings(Random(self._verdict.seed), self._rounds):
+                findings.append(finding)
+            findings += self._races.findings(is_last=True)
+        reference = Setup(reordering.reference())
+        if reference.schedule:
+            self._overlap(reordering, reference, first)
+        elif not self._boots_without_a_schedule(first):
+            return
+        for finding in Repeating(lab, self._comparer, self._fixes, reference).findings():
+            findings.append(finding)
+
+    def _overlap(self, reordering: Reordering, reference: Setup, first: Trial) -> None:
+        schedules, comparer, verdict = self._lab.schedules, self._comparer, self._verdict
+        if untried := schedules.count_untried():
+            verdict.left_out.append(
+                f"pairs that were not run both ways round: {untried}; raise --rounds"
+            )
+        # A boot that overlaps has no repairs, and would only echo what has been found.
+        if not schedules.has_choice() or any(len(one.involves) > 1 for one in verdict.findings):
+            return
+        trials = [self._run(Setup(), "overlapped") for _ in range(_OVERLAPPED_BOOTS)]
+        if any(comparer.differences(comparer.latest[reference], trial) for trial in trials):
+            comparer.run_again(reference)
+            trials += [first] if first.failure else []
+            is_explained = any(len(one.involves) > 1 for one in verdict.findings)
+            finding = reordering.of_overlap(comparer.latest[reference], trials)
+            verdict.findings += [finding] if finding and not is_explained else []
+
+    def _boots_without_a_schedule(self, first: Trial) -> bool:
+        lab, verdict = self._lab, self._verdict
+        if first.failure and lab.strace and not verdict.findings:
+            lab.strace = None  # a setuid program, or one that traces, cannot run under it
+            if not (plain := self._run(Setup(), "without strace")).failure:
+                verdict.left_out.append(_UNTRACED.format("the stack does not boot under strace"))
+                self._comparer.latest.clear()
+                self._first_failure = None
+                self._perturb(plain)
+                return False
+        if first.failure:
+            self._give_up("the stack does not boot, in any order that was tried", first.failure)
+            return False
+        failure = self._comparer.run(Setup(), "overlapped").failure
+        if failure is None:
+            verdict.left_out.append("it boots only with overlap, so no orders were compared")
+            self._first_failure = None
+        elif lab.schedules.is_idempotent(actor := lab.actors[failure.name]):
+            log = [f"  | {line}" for line in failure.log[-3:]]
+            evidence = [f"it passed the first boot, and in the next {failure.cause}", *log]
+            verdict.findings.append(not_idempotent(lab, self._fixes, actor, evidence))
+            verdict.left_out.append("the stack boots only once, so nothing was compared")
+        else:
+            self._give_up("the stack does not boot again after a teardown", failure)
+        return failure is None
+
+    def _give_up(self, why: str, failure: Failure | None) -> None:
+        self._verdict.error, self._verdict.failure = why, failure
