@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from revl.cli.text import Painter, counted, safe
+from revl.cli.text import Painter, counted, visible
 from revl.manifest.faults import format_key
 from revl.manifest.model import Manifest
 from revl.verify.findings import Edit, Finding, Verdict
@@ -29,7 +29,7 @@ def verdict_lines(
     for finding in verdict.findings:
         yield from _finding_lines(finding, manifest, paint)
     for reason in verdict.left_out:
-        yield f"{paint('note:', 'yellow')} {safe(reason)}"
+        yield f"{paint('note:', 'yellow')} {visible(reason)}"
     faults = sum(not finding.is_advice for finding in verdict.findings)
     boots = f" in {counted(verdict.boots, 'boot')}" if verdict.boots else ""
     if faults:
@@ -40,17 +40,13 @@ def verdict_lines(
 
 def _finding_lines(finding: Finding, manifest: Manifest, paint: Painter) -> Iterator[str]:
     title = f"{finding.kind} (advice):" if finding.is_advice else f"{finding.kind}:"
-    yield f"{paint(title, 'yellow' if finding.is_advice else 'red')} {_one_line(finding.summary)}"
-    yield from (f"  {_one_line(line)}" for line in finding.evidence)
+    yield f"{paint(title, 'yellow' if finding.is_advice else 'red')} {visible(finding.summary)}"
+    yield from (f"  {visible(line)}" for line in finding.evidence)
     for edit in finding.fix:
         instead = f", in place of `commutes` on {edit.replaces}" if edit.replaces else ""
         yield f"  fix, in {_table_of(edit, manifest)}{instead}:"
-        yield f"    {paint(_one_line(edit.line), 'green')}"
+        yield f"    {paint(visible(edit.line), 'green')}"
     yield ""
-
-
-def _one_line(text: str) -> str:
-    return safe(text.replace("\n", "\\n"))
 
 
 def _table_of(edit: Edit, manifest: Manifest) -> str:

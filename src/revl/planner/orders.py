@@ -92,7 +92,8 @@ def swaps_between(start: Order, goal: Order) -> list[int]:
     Only pairs that the two have different ways round are swapped, so if a plan allows both
     orders, it allows each one on the way.
     """
-    order, places = list(start), []
+    order = list(start)
+    places: list[int] = []
     for target, node in enumerate(goal):
         place = order.index(node)
         places += range(place - 1, target - 1, -1)

@@ -116,9 +116,8 @@ class Races:
         for user, footprint in self._lab.ups.items():
             verbs = {os.path.dirname(name): "writes in" for name in footprint.of(*WRITES)}
             for folder, verb in (verbs | dict.fromkeys(footprint[A.ENTER], "enters")).items():
-                if not any(
-                    o == user or self._schedules.is_before(o, user) for o in sure_of[folder]
-                ):
+                sure = sure_of[folder]
+                if user not in sure and not any(self._schedules.is_before(o, user) for o in sure):
                     for maker in self._who(folder, A.MKDIR):
                         if self._is_free(user, maker):
                             yield self._need(user, maker, folder, verb, "makes")

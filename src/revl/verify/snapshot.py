@@ -8,6 +8,8 @@ import stat
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
+from itertools import takewhile
+from operator import eq
 from typing import NamedTuple
 
 from revl.verify.naming import Naming
@@ -92,7 +94,7 @@ def contrast(one: Contents | None, other: Contents | None) -> tuple[str, str]:
         return one.kind if one else "not written", other.kind if other else "not written"
     if one.text is None or other.text is None:
         return f"sha256 {one.digest[:12]}", f"sha256 {other.digest[:12]}"
-    same = len(os.path.commonprefix([one.text, other.text]))
+    same = sum(takewhile(bool, map(eq, one.text, other.text)))
     start = max(same - 30, 0) if max(len(one.text), len(other.text)) > 60 else 0
     return _excerpt(one.text, start), _excerpt(other.text, start)
 

@@ -64,7 +64,7 @@ class Reader:
         self._folders: dict[int, _Folder] = {}
         self._unfinished: dict[int, tuple[float, str]] = {}
         # A child's lines can come before the line that tells whose child it is.
-        self._held: dict[int, list[tuple[float, str]]] = {}
+        self._held: list[tuple[int, float, str]] = []
         self._has_root = False
 
     def feed(self, line: str) -> Iterator[Syscall]:
@@ -72,20 +72,26 @@ class Reader:
             pid = int(found[1])
             if not self._has_root:
                 self._has_root, self._folders[pid] = True, _Folder()
-            yield from self._take(pid, float(found[2]), found[3])
+            self._held.append((pid, float(found[2]), found[3]))
+            yield from self._release(_MOST_HELD_LINES)
 
     def finish(self) -> Iterator[Syscall]:
-        while self._held:
-            yield from self._adopt(next(iter(self._held)), _Folder())
+        yield from self._release(0)
         for pid in list(self._unfinished):
             yield from self._cut_off(pid)
 
+    def _release(self, most_held: int) -> Iterator[Syscall]:
+        while self._held:
+            known = (n for n, (pid, _, _) in enumerate(self._held) if pid in self._folders)
+            if (place := next(known, None)) is not None:
+                yield from self._take(*self._held.pop(place))
+            elif len(self._held) > most_held:  # its parent was killed in the fork
+                self._folders[self._held[0][0]] = _Folder()
+            else:
+                return
+
     def _take(self, pid: int, time: float, text: str) -> Iterator[Syscall]:
-        if pid not in self._folders:
-            self._held.setdefault(pid, []).append((time, text))
-            if len(self._held[pid]) > _MOST_HELD_LINES:  # its parent was killed in the fork
-                yield from self._adopt(pid, _Folder())
-        elif text.startswith("+++"):
+        if text.startswith("+++"):
             yield from self._cut_off(pid)
             if "superseded" not in text:  # by one of its threads, which takes over its pid
                 del self._folders[pid]
@@ -97,11 +103,6 @@ class Reader:
                 yield from self._complete(pid, time, start + resumed[1])
         else:
             yield from self._complete(pid, time, text)
-
-    def _adopt(self, pid: int, folder: _Folder) -> Iterator[Syscall]:
-        self._folders[pid] = folder
-        for time, text in self._held.pop(pid, ()):
-            yield from self._take(pid, time, text)
 
     def _cut_off(self, pid: int) -> Iterator[Syscall]:
         if pid in self._unfinished:
@@ -116,7 +117,7 @@ class Reader:
         if name in FORKS:
             if result.isdigit():
                 is_shared = "CLONE_FS" in arguments
-                yield from self._adopt(int(result), folder if is_shared else _Folder(folder.path))
+                self._folders[int(result)] = folder if is_shared else _Folder(folder.path)
             return
         if own := _OWN_FOLDER.search(arguments):  # exact, even after a link or a rename
             folder.path = unescape(own[1])

@@ -1,0 +1,82 @@
+import anyio
+import pytest
+
+import revl
+
+pytestmark = pytest.mark.anyio
+
+
+@revl.emission(writes="{key}")
+async def put(store, key, value, also=None):
+    store[key] = value
+    store.update({also: value} if also else {})
+
+
+@revl.emission(reads="{key}")
+def get(store, key):
+    return store.get(key)
+
+
+@revl.emission(commutes="count")
+async def count(store, pause):
+    seen = store.get("count", 0)
+    if pause:
+        await anyio.lowlevel.checkpoint()
+    store["count"] = seen + 1
+
+
+@revl.emission(reads="count")
+async def tell(store):
+    store["told"] = store.get("told", 0) + 1
+    revl.record(store["told"])
+
+
+def scenario(*calls):
+    def fresh():
+        store = {}
+        return [revl.call(function, store, *rest) for function, *rest in calls], store.copy
+
+    return fresh
+
+
+async def pair_of(*calls, **options):
+    with pytest.raises(revl.CheckError) as caught:
+        await revl.check(scenario(*calls), **{"on_error": "continue"} | options)
+    return caught.value.pair, str(caught.value)
+
+
+async def test_true_declarations_pass():
+    calls = [(put, "a", 1), (get, "a"), (put, "b", 2), (count, False), (count, False), (get, "b")]
+    await revl.check(scenario(*calls), on_error="continue")
+
+
+@pytest.mark.parametrize("seed", range(3))
+async def test_the_one_pair_among_many_is_named(seed):
+    calls = [(put, f"key{number}", number) for number in range(8)]
+    calls[2], calls[6] = (put, "a", 1, "b"), (get, "b")
+    pair, message = await pair_of(*calls, seed=seed)
+    assert pair == (2, 6) and "the result of call 6 is None, not 1" in message
+
+
+async def test_the_snapshot_and_the_audit_count():
+    assert "the snapshot" in (await pair_of((put, "a", 1, "c"), (put, "b", 2, "c")))[1]
+    assert "the audit is [2, 1], not [1, 2]" in (await pair_of((tell,), (tell,)))[1]
+
+
+async def test_a_commutes_that_is_not_atomic():
+    pair, message = await pair_of((put, "a", 1), (count, True), (get, "b"), (count, True))
+    assert pair == (1, 3) and "at once" in message
+
+
+async def test_only_what_the_plan_allows_is_tried():
+    await revl.check(scenario((put, "a", 1, "c"), (put, "b", 2, "c")))  # no undo, so no bet
+
+
+async def test_a_scenario_that_cannot_be_compared_is_an_error():
+    store = {}
+    with pytest.raises(ValueError, match="does not start afresh"):
+        await revl.check(lambda: ([revl.call(count, store, False)], lambda: store))
+    with pytest.raises(ValueError, match="fails even in sequence"):
+        await revl.check(scenario((get,)))
+    with pytest.raises(TypeError, match="snapshot"):
+        await revl.check(lambda: [revl.call(get, store, "a")])
