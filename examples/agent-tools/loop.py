@@ -5,7 +5,9 @@ import contextlib
 import os
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import revl
 
@@ -34,7 +36,9 @@ def replace_text(path: str, old: str, new: str) -> str:
     return "ok"
 
 
-TOOLS = {tool.__name__: tool for tool in (read_file, list_files, replace_text)}
+TOOLS: dict[str, Callable[..., Any]] = {
+    tool.__name__: tool for tool in (read_file, list_files, replace_text)
+}
 FILES = {"menu.txt": "tea and toast", "hours.txt": "9 to 5"}
 TURNS = [
     [

@@ -1,10 +1,12 @@
 import asyncio
 import contextvars
+import dataclasses
 import functools
 import os
 import subprocess
 import sys
 import threading
+import uuid
 
 import anyio
 import pytest
@@ -236,6 +238,26 @@ def test_a_default_fills_a_template():
     write = declared(writes="{other}")
     assert not overlaps(revl.call(write), revl.call(write, other="default"))
     assert overlaps(revl.call(write), revl.call(write, other="else"))
+
+
+def test_a_value_whose_text_does_not_name_one_thing_cuts_the_path():
+    order = dataclasses.make_dataclass("Order", ["id", "note"])
+    write = declared(writes="orders/{key}")
+    for one, other in ((order(1, "old"), order(1, "new")), (range(3), 1), ({"id": 1}, 2)):
+        assert not overlaps(revl.call(write, one), revl.call(write, other))
+    assert overlaps(revl.call(write, uuid.UUID(int=1)), revl.call(write, uuid.UUID(int=2)))
+
+
+async def test_only_true_approves():
+    risky = revl.emission(approval=True)(lambda: "done")
+    report = await revl.emit([revl.call(risky)], on_error="continue", approve=lambda call: "n")
+    assert isinstance(report.results[0], revl.NotApproved)
+
+
+def test_an_undo_that_cannot_take_the_arguments_fails_when_the_function_is_decorated():
+    with pytest.raises(TypeError, match="`undo` gets the arguments"):
+        revl.emission(undo=lambda: None)(lambda key: None)
+    revl.emission(undo=lambda **named: None)(lambda key: None)
 
 
 def test_file_paths(tmp_path):

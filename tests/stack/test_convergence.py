@@ -108,3 +108,37 @@ def test_a_failed_change_degrades_the_stack_until_a_boot_succeeds(live):
     assert "db: it was taken down by a change" in live.revl("status", code=1).stdout
     live.write(STACK).revl("boot")
     assert live.status().state == "up"
+
+
+def test_a_shell_that_has_the_stacks_variables_sees_no_change(box):
+    box.write("LEVEL=1", "vars").write("""
+        env_file = "vars"
+        env = { PATH = "${PATH}:bin" }
+        [component.a]
+        up = 'note "up $LEVEL"'
+        down = "note down"
+    """)
+    again = 'eval "$(revl env)" && revl boot && revl run -- revl boot'
+    box.revl("-c", f"revl boot && {again} && {again}", program=["sh"])
+    box.revl("boot")
+    assert box.take_events() == ["up 1"]
+    edit = 'eval "$(revl env)" && echo LEVEL=2 > vars && revl boot'
+    assert "in the top-level environment" in box.revl("-c", edit, program=["sh"]).stderr
+    assert box.events() == ["down", "up 2"]
+
+
+def test_what_was_left_unfinished_goes_down_after_what_came_later(box):
+    box.write("""
+        [component.a]
+        up = "false"
+        down = "note a"
+        idempotent = true
+        [component.b]
+        up = "true"
+        down = "note b"
+    """).revl("boot", "a", "--no-rollback", code=1)
+    steps = '{"step": [{"up": "note emitted"}]}'
+    assert "a is half done" in box.revl("emit", "-", input=steps, code=1).stderr
+    box.revl("boot", "b")
+    box.revl("teardown")
+    assert box.events() == ["b", "a"]

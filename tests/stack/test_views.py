@@ -145,6 +145,7 @@ def test_init_converts_a_procfile(box):
         "web: python3 -m http.server --bind 127.0.0.1 $PORT",
         "",
         """2nd-worker:note "it's é" \\$; sleep 100""",
+        "css.watch: sleep 100 # never binds $PORT",
         "release: note migrated",
     ]
     box.write("\r\n".join(lines), "Procfile").revl("init")

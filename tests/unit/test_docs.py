@@ -73,6 +73,12 @@ def test_links_lead_somewhere():
             assert not anchor or anchor in slugs, f"{page.name}: {link}"
 
 
-def test_the_apis_first_example_runs():
-    example = blocks(ROOT / "docs/python.md", "python")[0]
+@pytest.mark.parametrize("example", blocks(ROOT / "docs/python.md", "python"), ids=len)
+def test_the_apis_examples_run(example):
     assert subprocess.run([sys.executable, "-c", example]).returncode == 0
+
+
+def test_the_example_of_check_fails_as_it_should(tmp_path):
+    (tmp_path / "test_it.py").write_text(blocks(ROOT / "docs/verify.md", "python")[0])
+    result = subprocess.run([sys.executable, "-m", "pytest"], cwd=tmp_path, capture_output=True)
+    assert b"the snapshot is {'total': 5}, not {'total': 8}" in result.stdout

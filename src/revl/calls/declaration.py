@@ -3,6 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from types import MethodType
 from typing import Any, NamedTuple, ParamSpec, TypeVar, cast
@@ -65,6 +66,8 @@ def emission(
     """
     if not (undo is None or isinstance(undo, bool) or callable(undo)):
         raise TypeError(f"`undo` is a function, or True, not {undo!r}")
+    if not (isinstance(idempotent, bool) and isinstance(approval, bool)):
+        raise TypeError("`idempotent` and `approval` are True or False")
     given = dict(zip(MODES, (reads, writes, commutes), strict=True))
     templates = [
         Template(mode, text)
@@ -78,6 +81,8 @@ def emission(
             raise TypeError("a generator does its work after its call, so it cannot be an emission")
         signature = inspect.signature(function)
         _check_parameters(templates, signature, function)
+        if callable(undo):
+            _check_undo(undo, signature, function)
         decorated = _copy_of(function)
         setattr(decorated, _ATTRIBUTE, Declaration(declared, idempotent, undo, approval, signature))
         return decorated
@@ -95,6 +100,25 @@ def _check_parameters(
         if name not in parameters:
             hint = did_you_mean(name, parameters)
             raise ValueError(f"{{{name}}} names no parameter of {name_of(function)}(){hint}")
+
+
+def _check_undo(undo: Callable[..., Any], signature: inspect.Signature, function: Any) -> None:
+    """It must take the arguments that every call has, by position or by name."""
+    required = [
+        one
+        for one in signature.parameters.values()
+        if one.default is one.empty and one.kind not in (one.VAR_POSITIONAL, one.VAR_KEYWORD)
+    ]
+    by_name = {one.name: None for one in required if one.kind is one.KEYWORD_ONLY}
+    try:
+        takes = inspect.signature(undo)
+    except ValueError:  # a built-in may not tell
+        return
+    for count in range(len(required) - len(by_name), -1, -1):
+        with suppress(TypeError):
+            takes.bind_partial(*[None] * count, **{one.name: None for one in required[count:]})
+            return
+    raise TypeError(f"`undo` gets the arguments of {name_of(function)}(), but takes {takes}")
 
 
 def _copy_of(function: F) -> F:

@@ -175,7 +175,10 @@ class _Emitting:
     async def _ask(self, call: Call) -> None:
         if self._approve is None:
             raise NotApproved(f"{call!r} needs approval, and emit has no `approve` callback")
-        if not await invoke(partial(self._approve, call), self._threads):
+        answer = await invoke(partial(self._approve, call), self._threads)
+        if answer and answer is not True:  # such as the "n" from input()
+            raise NotApproved(f"{call!r} is approved only by True, and `approve` gave {answer!r}")
+        if not answer:
             raise NotApproved(f"{call!r} was not approved")
         if self._stopped():
             raise GaveUp

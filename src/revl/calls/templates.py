@@ -4,10 +4,12 @@ import os
 import re
 from collections.abc import Iterator, Mapping, Set
 from contextlib import suppress
+from datetime import date
 from enum import Enum
 from itertools import product
 from pathlib import PurePath
 from typing import Any, NamedTuple
+from uuid import UUID
 
 from revl.planner import Mode, Use, parse_path
 
@@ -95,7 +97,7 @@ def _items(value: Any) -> list[Any]:
 
 
 def _as_text(value: Any) -> str | None:
-    """None where equal values could read differently, and so seem not to conflict."""
+    """None where two values for one thing, such as a record and its update, read differently."""
     if type(value) is str:
         return value
     if isinstance(value, Enum):
@@ -104,11 +106,8 @@ def _as_text(value: Any) -> str | None:
         return os.fsdecode(value)
     if isinstance(value, float) and value.is_integer():
         return str(int(value))
-    kind: Any = type(value)
-    has_no_text = kind.__str__ is object.__str__ and kind.__repr__ is object.__repr__
-    if value is None or has_no_text or isinstance(value, Mapping | Iterator):
-        return None
-    return str(value)
+    is_plain = isinstance(value, str | int | float | UUID | PurePath) or type(value) is date
+    return str(value) if is_plain else None
 
 
 def _file_paths(value: Any, root: str) -> list[Segments | None]:

@@ -12,12 +12,19 @@ from typer.core import TyperArgument, TyperCommand
 
 from revl import __version__
 from revl.cli.text import complain
-from revl.errors import RevlError
+from revl.errors import RevlError, UsageError
 
 COMMANDS = (
     *("init", "plan", "boot", "run", "teardown", "restart", "emit", "verify"),
     *("status", "logs", "env", "timeline", "schema"),
 )
+_PEER_COMMANDS = {
+    "up": "boot",
+    "start": "boot",
+    "down": "teardown",
+    "stop": "teardown",
+    "ps": "status",
+}
 # What follows the command of `revl run` is that command's own.
 _SETTINGS = {"run": {"allow_interspersed_args": False}}
 
@@ -95,6 +102,8 @@ def run_app(arguments: list[str]) -> int:
 
 
 def _run(arguments: list[str]) -> int:
+    if arguments and (meant := _PEER_COMMANDS.get(arguments[0])):
+        raise UsageError(f"there is no command '{arguments[0]}'; did you mean '{meant}'?")
     try:
         build_app(arguments[0] if arguments else None)(arguments, prog_name="revl")
     except SystemExit as stop:

@@ -112,7 +112,8 @@ class LiveProgress(Progress):
         if len(self.rows) > len(shown):
             lines.append(Text(f"{'':>8}  and {len(self.rows) - len(shown)} more", "dim"))
         for line in lines:
-            line.truncate(width - 1, overflow=overflow)  # type: ignore[arg-type]
+            # With room for the echo of ^C, whose wrapping would strand a line.
+            line.truncate(width - 3, overflow=overflow)  # type: ignore[arg-type]
         return lines
 
     def _detail(self, name: str, row: Row) -> str:

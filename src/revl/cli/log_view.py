@@ -9,7 +9,7 @@ from revl.cli.text import Painter, is_terminal, safe, width_of
 from revl.host.log_reading import Line
 
 _COLOURS = ("cyan", "green", "yellow", "blue")
-_WIDEST_NAME = 24
+_WIDEST_NAME = 32
 
 
 class LogView:

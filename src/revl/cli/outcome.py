@@ -20,6 +20,8 @@ def exit_code(report: Report, signal: int | None) -> int:
 
 def summary_of_start(report: Report) -> str:
     unchanged = len(report.unchanged)
+    if not (report.started or unchanged or report.undone):
+        return "Nothing to start: the manifest has no [component.NAME] table."
     if not report.started:
         gone = f"; took down {listed(report.undone)}" if report.undone else ""
         return f"Nothing to start: {counted(unchanged, 'component')} already up{gone}."

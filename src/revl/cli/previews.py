@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from revl.cli.text import safe, table
+from revl.cli.text import table, visible
 from revl.control.status import Status
 from revl.journal.debts import Debt
 from revl.journal.records import ACTIVATED, Caller, Entry, State
@@ -29,7 +29,7 @@ def show_actions(actions: Sequence[Action]) -> None:
     for place, line in enumerate(lines):
         print(line)
         for command in actions[place].commands if actions else ():
-            print(f"        {safe(command)}")
+            print(f"        {visible(command)}")
 
 
 def one_line(command: Command) -> str:

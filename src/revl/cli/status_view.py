@@ -69,7 +69,7 @@ def status_lines(status: Status, target: Target, paint: Painter) -> list[str]:
         ]
         lines += ["", *table(rows), *([""] if notes else []), *notes]
     advice = _advice(status, target)
-    return [*lines, "", *advice] if advice else lines
+    return [*lines, "", *map(safe, advice)] if advice else lines
 
 
 def title_of(target: Target) -> str:
@@ -103,5 +103,7 @@ def _advice(status: Status, target: Target) -> list[str]:
     if status.state != "degraded":
         return []
     if State.LEFT in states:
-        return ways_to_settle(target)
+        entries = status.records.entries.values()
+        debts = {one.debt(n) for one in entries for n in one.phases if one.has_failed_to_undo(n)}
+        return ways_to_settle(target, can_retry=debts != {Debt.IN_DOUBT})
     return [f"`{target.command('logs')}` shows why; `{boot}` starts what failed again."]

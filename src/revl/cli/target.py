@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from revl.cli.exports import before_exports
 from revl.control.location import Location, locate, state_root
 from revl.errors import RevlError, UsageError
 from revl.manifest.model import Manifest
@@ -42,7 +43,8 @@ class Target(NamedTuple):
         return shlex.join(("revl", *words, *self.flags))
 
     def variables(self) -> dict[str, str]:
-        inherited = {k: v for k, v in os.environ.items() if k and k not in _NOT_INHERITED}
+        own = before_exports(os.environ, self.location.id)
+        inherited = {k: v for k, v in own.items() if k and k not in _NOT_INHERITED}
         return inherited | dict(self.overrides)
 
     def manifest(self) -> Manifest:

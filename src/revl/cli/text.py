@@ -11,7 +11,7 @@ from typing import Any, TextIO
 _ESCAPES = re.compile(
     r"(?:\x1b\[|\x9b)[0-?]*[ -/]*[@-~]|\x1b[\]PX^_].*?(?:\x07|\x1b\\|$)|\x1b[ -/]*[0-~]"
 )
-_COLOUR = re.compile(r"\x1b\[[0-9;:]*m")
+_COLOUR = re.compile(r"\x1b\[(?!0*8m)[0-9;:]*m")  # 8 hides the text
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 _STYLES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "blue": 34, "cyan": 36}
 _MOST_NAMES = 12
@@ -27,6 +27,11 @@ def safe(text: str, keep_colours: bool = False) -> str:
         return "".join(safe(piece) + colour for piece, colour in pieces)
     lines = (line.rstrip("\r").rpartition("\r")[2] for line in text.split("\n"))
     return "\n".join(_CONTROLS.sub("", _ESCAPES.sub("", line)) for line in lines)
+
+
+def visible(text: str) -> str:
+    """With its control codes spelled out, for text in which each character counts."""
+    return "".join(one if one.isprintable() else ascii(one)[1:-1] for one in text)
 
 
 def is_terminal(stream: TextIO | None) -> bool:

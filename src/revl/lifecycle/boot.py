@@ -6,7 +6,7 @@ from revl.control.messages import Event
 from revl.errors import RevlError
 from revl.journal.records import State
 from revl.lifecycle.change import Change
-from revl.lifecycle.convergence import can_resume, compare
+from revl.lifecycle.convergence import can_resume, compare, what_changed
 from revl.lifecycle.recovery import recover
 from revl.lifecycle.stack import Stack
 from revl.lifecycle.startup import Startup, is_up
@@ -28,7 +28,9 @@ async def boot(stack: Stack, change: Change) -> None:
         stack.begin(change)
         for name, reason in going_down.items():
             if reason in ("changed", "removed"):
-                stack.runtime.tell(Event("", "notice", f"{name} was {reason}"))
+                old, new = records.entries[name].component, manifest.components.get(name)
+                where = f", in {what_changed(old, new)}" if new else ""
+                stack.runtime.tell(Event("", "notice", f"{name} was {reason}{where}"))
         await take_down(stack, change, going_down)
     if change.halted:
         return

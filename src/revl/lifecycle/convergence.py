@@ -10,7 +10,7 @@ from revl.manifest.expand import expand
 from revl.manifest.model import Component, Manifest
 from revl.manifest.scope import Scope
 
-_TAKEN_ALONG = "taken along"
+_TAKEN_ALONG = "tied to one that goes down"
 
 
 class Difference(NamedTuple):
@@ -48,6 +48,16 @@ def _why_it_goes(entry: Entry, manifest: Manifest) -> str | None:
     if declared is None:
         return None if entry.is_emitted else "removed"
     return "changed" if declared.fingerprint != entry.component.fingerprint else None
+
+
+def what_changed(old: Component, new: Component) -> str:
+    words = {"steps": "its steps", "uses": "its capabilities", "env_file_values": "its env file"}
+    differing = [
+        words.get(key, f"`{key}`")
+        for key, before, after in zip(old._fields, old, new, strict=True)
+        if before != after and key not in ("fingerprint", "needed_keys")
+    ]
+    return " and ".join(differing) or "the top-level environment, or a value that it expands"
 
 
 def can_resume(entry: Entry, records: Records, manifest: Manifest, caller: Caller) -> bool:

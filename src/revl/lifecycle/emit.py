@@ -5,7 +5,7 @@ from contextlib import suppress
 from itertools import count
 
 from revl.engine import GaveUp
-from revl.errors import UsageError
+from revl.errors import RevlError, UsageError
 from revl.journal.records import ACTIVATED
 from revl.lifecycle.activation import activate
 from revl.lifecycle.change import Change
@@ -34,6 +34,11 @@ def _join(stack: Stack, change: Change) -> Unit:
     manifest, caller, records = change.request.manifest, change.request.caller, stack.records
     assert manifest and caller
     [steps] = manifest.components.values()
+    if unsettled := [name for name, one in records.entries.items() if one.state not in ACTIVATED]:
+        raise RevlError(
+            f"nothing was run, because {unsettled[-1]} is half done or half undone; "
+            "`revl status` tells how to settle it"
+        )
     latest = records.contexts.get(records.facts.context) if records.entries else None
     settings = latest.settings if latest else manifest.settings
     for name in steps.outputs:

@@ -38,8 +38,8 @@ class Service:
         assert self.child
         is_early = not self._is_ready or now() - self.spawned < 1
         when = "" if self._is_ready else " before it was ready"
-        hint = "; it must stay in the foreground" if is_early and not self.child.status else ""
-        return f"`run` {self.child.ending}{when}{hint}"
+        hint = "; it must stay in the foreground, and a command that ends is an `up`"
+        return f"`run` {self.child.ending}{when}{hint * (is_early and not self.child.status)}"
 
     async def prove_alive(self) -> None:
         """Raises Failed if it has no probe, and dies at once."""

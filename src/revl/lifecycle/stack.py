@@ -107,6 +107,11 @@ class Stack:
         self.journal.keep_reserve()
         if is_from_nothing:
             self._start_afresh()
+        # What an earlier change left unfinished must be undone after all that starts now.
+        unfinished = (entry for entry in self.records.entries.values() if entry.completed is None)
+        for entry in in_completion_order(unfinished):
+            entry.completed = next(self.completions)
+            self.journal.update(entry)
 
     def _start_afresh(self) -> None:
         token = self.records.facts.token if self.runtime.children.reap() else new_token()

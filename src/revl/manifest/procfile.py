@@ -3,7 +3,7 @@
 import json
 import re
 
-from revl.manifest.faults import Fault, ManifestError
+from revl.manifest.faults import Fault, ManifestError, format_key
 from revl.manifest.source import read_file
 
 _HEADER = """\
@@ -19,19 +19,19 @@ def convert_procfile(path: str) -> str:
     tables = [_HEADER.format(path=path)]
     ports: set[str] = set()
     for name, command in commands.items():
-        lines = [f"[component.{name}]"]
+        lines = [f"[{format_key(('component', name))}]"]
         if name == "release":  # by convention a task, which comes before the rest
             tables.append("\n".join([*lines, f"up = {_quoted(command)}", ""]))
             continue
         lines += ['needs = ["release"]'] * ("release" in commands)
         uses_port = re.search(r"\$\{?PORT\b", command)
         if uses_port or name == "web":
-            port = re.sub(r"^(?=\d)|-", "_", name).upper() + "_PORT"
+            port = re.sub(r"^(?=\d)|[.-]", "_", name).upper() + "_PORT"
             while port in ports:
                 port += "_"
             ports.add(port)
             lines += [f'ports = ["{port}"]', f'env = {{ PORT = "${{{port}}}" }}']
-            lines += [f'ready = {{ tcp = "${{{port}}}" }}'] if uses_port else []
+            lines += [f'ready = {{ tcp = "${{{port}}}" }}'] if uses_port and name == "web" else []
         tables.append("\n".join([*lines, f"run = {_quoted(command)}", ""]))
     return "\n".join(tables)
 
@@ -42,7 +42,7 @@ def _parse(path: str) -> dict[str, str]:
     for number, line in enumerate(map(str.strip, read_file(path).split("\n")), 1):
         if not line or line.startswith("#"):
             continue
-        match = re.fullmatch(r"([A-Za-z0-9_-]+)\s*:\s*(\S.*)", line)
+        match = re.fullmatch(r"([A-Za-z0-9_.-]+)\s*:\s*(\S.*)", line)
         if match and match[1] not in commands:
             commands[match[1]] = match[2]
         else:

@@ -5,6 +5,7 @@ That finds each undefined name, and gives each component its fingerprint.
 
 import hashlib
 import json
+import re
 from collections.abc import Sequence
 
 from revl.manifest import values
@@ -40,6 +41,7 @@ class Rehearsal:
     def run(self, order: Sequence[str] | None) -> Manifest:
         """Without an order, as after a cycle, every output counts as visible."""
         self._scope.variables(NO_COMPONENT, _stand_ins(self._outputs))
+        self._check_braces((), self._manifest.settings.env)
         components = dict(self._manifest.components)
         visible: dict[str, int] = {}
         for name in order or components:
@@ -56,6 +58,7 @@ class Rehearsal:
         self._key = ("component", component.name)
         variables = self._variables(component, visible)
         before = variables if inherited == visible else self._variables(component, inherited)
+        self._check_braces(self._key, component.env)
         for name, template in component.env.items():
             if name not in variables:
                 self._expand(("env", name), template, variables)
@@ -74,6 +77,12 @@ class Rehearsal:
         declaration = encode(component._replace(needs=tuple(sorted(component.needs))))
         text = json.dumps([declaration, expanded], sort_keys=True)
         return hashlib.blake2b(text.encode(), digest_size=12).hexdigest()
+
+    def _check_braces(self, key: Key, env: Variables) -> None:
+        """`PATH = "$PATH:bin"` is never meant as it stands."""
+        for name, template in env.items():
+            if re.search(rf"(^|:)\${re.escape(name)}(:|$)", template):
+                self._faults.add((*key, "env", name), f"${name} is not expanded; write ${{{name}}}")
 
     def _variables(self, component: Component, visible: int) -> Variables:
         outputs = [name for name in self._outputs if visible & self._bits[name]]

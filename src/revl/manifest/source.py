@@ -85,6 +85,8 @@ def _syntax_hint(source: str, error: tomli.TOMLDecodeError) -> str:
         return f"; there is an invisible character, U+{ord(culprit):04X}, to delete or retype"
     if error.msg == "Invalid value":
         return '; text needs quotes, as in key = "text"'
+    if error.msg.endswith("'\\n'") or error.msg.startswith(("Unterminated", "Expected \"'")):
+        return "; a closing quote is missing"
     if "\\" in error.msg:
         return "; a backslash stays as it is only in 'single quotes'"
     return ""

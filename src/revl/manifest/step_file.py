@@ -1,6 +1,7 @@
 """The list of steps that `revl emit` runs: TOML in a file, or JSON on standard input."""
 
 import json
+import re
 from typing import Any, BinaryIO
 
 from revl.manifest.build import Builder
@@ -18,7 +19,7 @@ def load_steps(path: str, stdin: BinaryIO) -> Component:
     """The steps, as a component that has no name yet."""
     file = _STANDARD_INPUT if path == "-" else shown_path(path)
     text = read_stream(stdin, file) if path == "-" else read_file(path)
-    is_json = text.lstrip().startswith("{")  # as no TOML does
+    is_json = bool(re.match(r"\s*(\{|\[\s*[]{])", text))  # as no TOML starts
     faults = Faults(file, "" if is_json else text)
     parsed = _parse_json(text, file) if is_json else parse_toml(text, file)
     document, faulty = validate(parsed, StepFileTable, faults)
@@ -33,7 +34,7 @@ def load_steps(path: str, stdin: BinaryIO) -> Component:
 
 def _parse_json(text: str, file: str) -> dict[str, Any]:
     try:
-        document: dict[str, Any] = json.loads(text)
+        document = json.loads(text)
     except json.JSONDecodeError as error:
         cause = f"not valid JSON: {error.msg} (column {error.colno})"
         raise ManifestError([Fault(file, error.lineno, "", cause)]) from None
@@ -41,4 +42,6 @@ def _parse_json(text: str, file: str) -> dict[str, Any]:
         raise ManifestError(
             [Fault(file, None, "", "is nested too deep, or has a huge number")]
         ) from None
+    if not isinstance(document, dict) or not isinstance(document.get("step", []), list):
+        raise ManifestError([Fault(file, None, "", 'expected {"step": [{"up": ...}, ...]}')])
     return document

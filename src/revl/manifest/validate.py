@@ -7,7 +7,7 @@ from typing import Any, cast
 from pydantic import TypeAdapter, ValidationError
 
 from revl.manifest import shape
-from revl.manifest.faults import Faults, Key
+from revl.manifest.faults import Faults, Key, format_key
 from revl.manifest.values import describe
 
 # How Compose, process-compose, supervisord and systemd spell revl's keys.
@@ -77,7 +77,7 @@ def validate(document: dict[str, Any], table: type, faults: Faults) -> tuple[Any
 def _cause(key: Key, error: Mapping[str, Any], top: type, faults: Faults) -> str:
     kind = error["type"]
     if kind == "extra_forbidden":
-        return _unknown_key(key, top, faults)
+        return _unknown_key(key, error["input"], top, faults)
     if kind == "value_error":
         return str(error["ctx"]["error"])
     if kind == "literal_error":
@@ -88,7 +88,7 @@ def _cause(key: Key, error: Mapping[str, Any], top: type, faults: Faults) -> str
     return str(error["msg"])
 
 
-def _unknown_key(key: Key, top: type, faults: Faults) -> str:
+def _unknown_key(key: Key, value: Any, top: type, faults: Faults) -> str:
     table: type
     if len(key) == 1:
         table = top
@@ -105,4 +105,8 @@ def _unknown_key(key: Key, top: type, faults: Faults) -> str:
             return f"unknown key; did you mean '{right}'{task}?"
     if table is shape.ComponentTable and word in ("teardown", "component"):
         return "unknown key here; top-level keys go before the first [table]"
-    return "unknown key" + (faults.suggest(word, known) or f"; the keys here: {', '.join(known)}")
+    hint = faults.suggest(word, known)
+    if table is shape.ComponentTable and isinstance(value, dict) and not hint:
+        quoted = format_key(("component", f"{key[1]}.{word}"))
+        return f"unknown key; a name with a dot needs quotes, as in [{quoted}]"
+    return "unknown key" + (hint or f"; the keys here: {', '.join(known)}")

@@ -80,7 +80,10 @@ def env_value(value: Any) -> str:
 
 
 def capabilities(value: Any) -> tuple[tuple[str, ...], ...]:
-    return tuple(parse_path(text(item)) for item in _items(value))
+    written = [text(item) for item in _items(value)]
+    for item in (item for item in written if re.search(r"\$[{A-Za-z_]", item)):
+        raise ValueError(f"the capability '{item}' holds a variable, and is never expanded")
+    return tuple(map(parse_path, written))
 
 
 def command(value: Any) -> Command:

@@ -18,7 +18,7 @@ def emit(
         str, typer.Argument(metavar="FILE", help="TOML with [[step]] tables, or - for JSON input.")
     ],
     keep_going: Annotated[
-        bool, options.flag("--keep-going", "Run every step whatever fails, and undo nothing.")
+        bool, options.flag("--keep-going", "Run every step whatever fails, and keep what was done.")
     ] = False,
     dry_run: options.DryRun = False,
     jobs: options.Jobs = None,

@@ -4,6 +4,7 @@ import shlex
 import sys
 
 from revl.cli import options
+from revl.cli.exports import with_note
 from revl.cli.target import Target
 from revl.cli.text import print_json, safe, say
 from revl.errors import RevlError
@@ -33,7 +34,7 @@ def env(
     if as_json:
         print_json(variables)
         return
-    for key, value in variables.items():
+    for key, value in with_note(variables, settings, target.variables()).items():
         if re.fullmatch(IDENTIFIER, key):
             sys.stdout.buffer.write(os.fsencode(f"export {key}={shlex.quote(value)}\n"))
         else:

@@ -4,6 +4,7 @@ from typing import Annotated
 import typer
 
 from revl.cli import options
+from revl.cli.exports import with_note
 from revl.cli.target import Target
 from revl.errors import check_names
 
@@ -55,7 +56,8 @@ def run(
 
         scope = Scope(manifest.settings, caller.variables, report.fixed)
         outer = {key: os.environ[key] for key in _OF_AN_OUTER_STACK if key in os.environ}
-        variables = {**scope.variables(NO_COMPONENT, report.outputs), **outer}
+        given = scope.variables(NO_COMPONENT, report.outputs)
+        variables = {**with_note(given, manifest.settings, caller.variables), **outer}
         interrupted = conversation.signal or next(iter(signals.take()), None)
         code = 128 + interrupted if interrupted else run_wrapped(command, variables)
         is_clean = end_lease(conversation, target, progress)
