@@ -235,3 +235,9 @@ def test_state_is_private_and_secrets_are_erased(box):
     assert [path for path in box.state.rglob("*") if path.stat().st_mode & 0o077] == []
     box.revl("teardown")
     assert b"secret-" not in stored()
+
+
+def test_accents_reach_a_command_in_any_locale(box):
+    box.write("env = { A = 'é' }\n[component.a]\nup = 'note \"$A ü\"'")
+    box.revl("boot", env={"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"})
+    assert box.events() == ["é ü"]

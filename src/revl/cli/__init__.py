@@ -10,6 +10,8 @@ _SHARED_OPTIONS = ("-f", "--file", "--name", "--state-dir")
 
 
 def main() -> None:
+    if sys.getfilesystemencoding() != "utf-8":  # a manifest's text must reach commands as it is
+        os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
     gc.disable()  # start-up makes much and frees little; commands that stay enable it again
     # The kernel drops a signal to PID 1 that has no handler.
     signal.signal(signal.SIGTERM, lambda number, _: os._exit(128 + number))
