@@ -220,3 +220,13 @@ def test_teardown_replaces_a_supervisor_that_cannot_be_reached(box):
     )
     assert box.events() == ["start db", "delete rows", "stop db"]
     box.assert_nothing_left()
+
+
+def test_a_run_clears_up_when_its_supervisor_dies_in_the_boot(box):
+    box.write("[component.a]\nup = 'note up; await never'\ndown = 'note down'\nidempotent = true")
+    client = box.start("run", "true")
+    box.await_event("up")
+    os.kill(box.status().supervisor, signal.SIGKILL)
+    assert "the supervisor died" in box.finish(client, 1).stderr
+    assert box.events() == ["up", "down"]
+    box.assert_nothing_left()

@@ -190,3 +190,34 @@ def test_odd_names_stay_text_in_a_fix(box):
     box.write(text.replace('down = "true # done"', shown.split("]:\n")[1].split("\n")[0]))
     box.revl("run", "true")
     assert [path.name for path in box.folder.iterdir()] == ["revl.toml"]
+
+
+def test_an_output_that_only_a_program_reads(box):
+    verdict = verdict_on(
+        box,
+        """
+        [component.token]
+        up = 'echo TOKEN=secret >> "$REVL_OUTPUT"'
+        outputs = "TOKEN"
+        [component.app]
+        up = "printenv TOKEN"
+        """,
+    )
+    assert found(verdict) == [("missing-need", ["app", "token"])]
+
+
+def test_a_stack_that_boots_only_by_luck_is_not_called_clean(box):
+    service = (
+        "run = 'await {}; exec python3 -m http.server -b 127.0.0.1 $P'\nready.tcp = '${{P}}'\n"
+    )
+    text = f"[component.a]\nports = 'P'\n{service.format('')}[component.b]\n{service.format('x')}"
+    assert "only by luck" in verdict_on(box, text)["error"]
+
+
+def test_the_fix_for_residue_with_a_random_name_or_after_a_cd(box):
+    text = "[component.a]\nup = 'mktemp -d; mkdir sub; touch sub/x'\ndown = 'cd sub && rm x'"
+    [finding] = verdict_on(box, text)["findings"]
+    assert [edit["line"] for edit in finding["fix"]] == [
+        """down = '(cd sub && rm x) && rm -rf sub "$TEMPORARY"'""",
+        'outputs = ["TEMPORARY"]',
+    ]

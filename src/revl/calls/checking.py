@@ -65,13 +65,13 @@ class _Checker:
     def __init__(self, scenario: Scenario, random: Random) -> None:
         self._scenario = scenario
         self._random = random
-        self._calls: list[Call] = []
+        self._calls: list[str] = []  # as they were before any had changed its arguments
         self._expected: _Ending = {}
 
     async def learn(self, keep_going: bool, root: str) -> Plan:
         """Make the calls in sequence, resolving their paths at the points where `emit` would."""
         firings, snapshot = await self._set_up()
-        self._calls = [firing.call for firing in firings]
+        self._calls = [repr(firing.call) for firing in firings]
         for part in parts_of(firings):
             for firing in part:
                 firing.resolve(root)
@@ -128,7 +128,7 @@ class _Checker:
         return CheckError(f"the calls disagree when overlapped, no two alone:\n{difference}", None)
 
     def _error(self, pair: tuple[int, int], when: str, difference: str) -> CheckError:
-        one, other = (f"call {number}, {self._calls[number]!r}" for number in pair)
+        one, other = (f"call {number}, {self._calls[number]}" for number in pair)
         return CheckError(
             f"{one}, and {other}, may overlap, but disagree with the sequential run when {when}:\n"
             f"{difference}\nDeclare what they share, with `writes` on at least one of them.",

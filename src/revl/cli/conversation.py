@@ -121,7 +121,8 @@ class Conversation:
         connection = self._connection
         assert connection
         poller = select.poll()
-        poller.register(connection, select.POLLIN)
+        if connection.is_open:
+            poller.register(connection, select.POLLIN)
         poller.register(self._signals, select.POLLIN)
         while not until():
             while connection.inbox:

@@ -35,7 +35,7 @@ def verdict_lines(
     if faults:
         yield f"{counted(faults, 'fault')} found{boots}." + f" To replay: {replay}" * bool(boots)
     elif not verdict.error:
-        yield f"No fault found{boots}."
+        yield f"No fault found{boots}, with seed {verdict.seed}."
 
 
 def _finding_lines(finding: Finding, manifest: Manifest, paint: Painter) -> Iterator[str]:

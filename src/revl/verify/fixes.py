@@ -71,15 +71,22 @@ class Fixes:
     def not_idempotent(self, actor: Actor) -> list[Edit]:
         return [self._on_step(actor, "idempotent = false")]
 
-    def removal(self, actor: Actor, paths: Iterable[str]) -> list[Edit]:
-        """The paths are words of a shell line."""
+    def removal(self, actor: Actor, paths: Iterable[str], outputs: Sequence[str]) -> list[Edit]:
+        """The paths are words of a shell line, which may use these new outputs."""
         assert actor.step is not None
-        down = self._components[actor.component].steps[actor.step].down or ""
-        down = down.strip() if isinstance(down, str) else shlex.join(down)
-        if re.search(r"[#\n;&|]", down.replace("&&", "")):
+        step = self._components[actor.component].steps[actor.step]
+        down = step.down.strip() if isinstance(step.down, str) else shlex.join(step.down or ())
+        if re.search(r"[#\n;&|]|\bexec\b", down):
             down = f"({down}\n)" if re.search(r"[#\n]", down) else f"({down})"
         command = f"{down} && rm -rf {' '.join(paths)}"
-        return [self._on_step(actor, f"down = {_toml(command)}")]
+        lines = [f"down = {_toml(command)}"]
+        lines += [f"outputs = {_toml([*step.outputs, *outputs])}"] if outputs else []
+        return [self._on_step(actor, line) for line in lines]
+
+    def own_port(self, actor: Actor) -> list[Edit]:
+        component = self._components[actor.component]
+        port = re.sub(r"^(?=\d)|\W", "_", component.name, flags=re.ASCII).upper() + "_OWN_PORT"
+        return [Edit(component.name, None, f"ports = {_toml([*component.ports, port])}")]
 
     def _on_step(self, actor: Actor, line: str) -> Edit:
         component = self._components[actor.component]

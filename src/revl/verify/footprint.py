@@ -78,7 +78,8 @@ class TraceFile:
             for access, resource in accesses_of(call):
                 real = self._through_links(resource)
                 self.footprint.add(access, real, call.time)
-                if real != resource and access in USES:  # the link may be another's work too
+                # The link may be another's work too.
+                if real != resource and access in (*USES, Access.MISS):
                     self.footprint.add(access, resource, call.time)
 
     def _through_links(self, resource: str) -> str:

@@ -26,6 +26,7 @@ from revl.verify.snapshot import (
 )
 
 _TIME_TO_SHOW_ITSELF = 0.5  # for a service without a probe
+_LEAST_LIMIT = 10.0
 _CLOCK_TICK = 0.02  # by which a file's times may lag
 
 
@@ -41,6 +42,7 @@ class Driver(Protocol):
 class Setup(NamedTuple):
     schedule: Schedule | None = None  # None overlaps as a boot does
     repeated: frozenset[Actor] = frozenset()
+    lent: tuple[int, str] | None = None  # a component, and a need that it lacks
 
 
 class Aspect(NamedTuple):
@@ -57,6 +59,11 @@ class Trial(NamedTuple):
     contents: dict[Aspect, Contents]
     timings: Timings | None
     traces: dict[tuple[Actor, Phase], Footprint]  # under the paths of this very run
+
+    @property
+    def has_timed_out(self) -> bool:
+        timings = self.timings.components if self.timings else ()
+        return any(t.outcome == "failed" and t.end - t.start >= _LEAST_LIMIT for t in timings)
 
 
 class Stuck(RevlError):
@@ -85,14 +92,14 @@ class Lab:
         self.durations: dict[int, list[float]] = defaultdict(list)
         # By the name that a failure has. A lone step goes by its component's.
         self.actors = {self.schedules.label(a): a for a in reversed([*self.schedules.actors()])}
-        self._manifest = manifest
+        self.manifest = manifest
         self._driver = driver
         self._folder = folder
         self._appended: set[str] = set()
 
     def rig(self, setup: Setup) -> Rig:
         limits = {
-            actor: 10 + 4 * max(self.durations[actor.component])
+            actor: _LEAST_LIMIT + 4 * max(self.durations[actor.component])
             for actor in self.schedules.actors()
             if setup.schedule and self.durations[actor.component]
         }
@@ -137,7 +144,7 @@ class Lab:
 
     def _boot(self, rig: Rig, purpose: str) -> tuple[Report, Timings | None]:
         self.boots += 1
-        report, timings = self._driver.boot(rig.apply(self._manifest), purpose)
+        report, timings = self._driver.boot(rig.apply(self.manifest), purpose)
         self.naming.learn(report.outputs, report.fixed)
         return report, timings
 
@@ -176,6 +183,9 @@ class Lab:
             name = self.naming.name(path)
             if name and (contents := contents_of(path, self.naming, start)):
                 trial.contents[Aspect(name, moment)] = contents
+                if contents.row_counts:  # which can tell, even where each row holds a time
+                    counts = Contents("a database", contents.row_counts, contents.row_counts)
+                    trial.contents[Aspect(name, f"{moment}, by its numbers of rows,")] = counts
                 with suppress(OSError):
                     self.filled.update([name] if os.path.getsize(path) else ())
 

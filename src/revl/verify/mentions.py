@@ -1,15 +1,18 @@
-"""Finds commands that use an output which they cannot see. This needs no boot."""
+"""Finds commands that use an output which they cannot see."""
 
 import re
 from collections.abc import Iterator
 
+from revl.control.messages import Failure
 from revl.manifest.expand import names_in
 from revl.manifest.model import Component, Manifest, Variables
 from revl.manifest.scope import Scope
 from revl.verify.findings import Finding
 from revl.verify.fixes import Fixes
+from revl.verify.lab import Lab, Setup
 from revl.verify.schedules import Actor
 
+_USES = "{} uses an output of {}, and does not need it"
 # One with a default, as in ${NAME:-x}, can do without.
 _MENTION = re.compile(r"(?<!\\)\$(?:(\w+)|\{(\w+)(?!\w|:?[-=+]))", re.ASCII)
 
@@ -29,6 +32,7 @@ def mentions_of(component: Component) -> set[str]:
 
 
 def unseen_outputs(manifest: Manifest, caller: Variables) -> Iterator[Finding]:
+    """Those that a shell line names. This needs no boot."""
     components, settings = list(manifest.components.values()), manifest.settings
     givers = {name: number for number, one in enumerate(components) for name in one.outputs}
     ports = dict.fromkeys((*settings.ports, "REVL_STACK"), "1")
@@ -50,10 +54,36 @@ def unseen_outputs(manifest: Manifest, caller: Variables) -> Iterator[Finding]:
                 yield Finding(
                     "missing-need",
                     (component.name, maker.name),
-                    f"{component.name} uses an output of {maker.name}, and does not need it",
+                    _USES.format(component.name, maker.name),
                     [f"{component.name} expands ${name}{through}; for it, that is unset"],
                     fixes.need(Actor(number), Actor(giver), name),
                 )
+
+
+def outputs_that_cure(lab: Lab, fixes: Fixes, failure: Failure) -> list[Finding]:
+    """A program that reads a variable itself shows that only by passing once it has it."""
+    user, components = Actor(lab.actors[failure.name].component), lab.schedules.components
+    last = lab.schedules.moving(user.component, lab.schedules.nearest())[0]
+    name = components[user.component].name
+    needed = lab.manifest.select([name])
+    for number in last[0][: last[0].index(user.component)]:
+        giver = components[number]
+        if giver.outputs and giver not in needed:
+            lent = Setup(last, lent=(user.component, giver.name))
+            now = lab.run(lent, f"with the outputs of {giver.name} lent to {name}").failure
+            if now is None or lab.actors[now.name].component != user.component:
+                evidence = [f"it fails in every order, and passes with {', '.join(giver.outputs)}"]
+                fix = fixes.need(user, Actor(number), "")
+                return [
+                    Finding(
+                        "missing-need",
+                        (name, giver.name),
+                        _USES.format(name, giver.name),
+                        evidence,
+                        fix,
+                    )
+                ]
+    return []
 
 
 def _sources(name: str, env: Variables) -> list[str]:

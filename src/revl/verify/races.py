@@ -161,7 +161,11 @@ class Races:
         shown = self._lab.naming.shown(resource)
         if is_conflict:
             summary = f"{other} and {one} may overlap, and share {shown}"
-            fix = self._fixes.conflict(earlier, later, shown)
+            if earlier.step is None and not is_file(resource):  # no order makes it let go
+                evidence.append(f"{other} keeps it, so {one} must use another")
+                fix = self._fixes.own_port(later)
+            else:
+                fix = self._fixes.conflict(earlier, later, shown)
             return Finding("undeclared-conflict", (other, one), summary, evidence, fix)
         summary = f"{one} uses what {other} makes, and nothing orders them"
         fix = self._fixes.need(later, earlier, shown)

@@ -16,6 +16,8 @@ from revl.verify.schedules import Actor
 from revl.verify.snapshot import walk
 
 _MOST_SHOWN = 5
+_RANDOM_NAME = re.compile(r"tmp(\.[A-Za-z0-9]{10}|[a-z0-9_]{8})")  # of mktemp, and of Python
+_OUTPUT = "TEMPORARY"
 
 
 def _birth_of(path: str) -> float:
@@ -40,15 +42,22 @@ class Residue:
         for (actor, phase), footprint in trial.traces.items():
             is_undone = phase == "up" and self._lab.schedules.has_down(actor)
             if is_undone and (left := self._left(actor, footprint)):
-                label = self._lab.schedules.label(actor)
-                shown = [self._lab.naming.shown(self._name(path)) for path in left]
-                evidence = [f"its `up` created {one}, which outlasts teardown" for one in shown]
-                if rest := evidence[_MOST_SHOWN:]:
-                    evidence[_MOST_SHOWN:] = [f"and {len(rest)} more"]
-                folder = next(iter(footprint[A.ENTER]), "/")
-                fix = self._fixes.removal(actor, (self._word(path, folder) for path in left))
-                summary = f"the `down` of {label} leaves {shown[0]} behind"
-                yield Finding("residue", (label,), summary, evidence, fix)
+                yield self._finding(actor, left, next(iter(footprint[A.ENTER]), "/"))
+
+    def _finding(self, actor: Actor, left: list[str], folder: str) -> Finding:
+        label = self._lab.schedules.label(actor)
+        shown = [self._lab.naming.shown(self._name(path)) for path in left]
+        evidence = [f"its `up` created {one}, which outlasts teardown" for one in shown]
+        if rest := evidence[_MOST_SHOWN:]:
+            evidence[_MOST_SHOWN:] = [f"and {len(rest)} more"]
+        words = dict.fromkeys(self._word(path, folder) for path in left)
+        outputs = [_OUTPUT] if f'"${_OUTPUT}"' in words else []
+        if outputs:
+            evidence.append(f'a name is random: have `up` append {_OUTPUT}=path to "$REVL_OUTPUT"')
+        evidence.append("delete what is left before you verify again, or it will pass for old")
+        summary = f"the `down` of {label} leaves {shown[0]} behind"
+        fix = self._fixes.removal(actor, words, outputs)
+        return Finding("residue", (label,), summary, evidence, fix)
 
     def _left(self, actor: Actor, footprint: Footprint) -> list[str]:
         """Only the topmost paths."""
@@ -64,15 +73,14 @@ class Residue:
         lab, name = self._lab, self._name(path)
         if not name or any(name in down[A.APPEND] for down in lab.downs.values()):
             return False  # a log, which is meant to stay
-        own, others = lab.ups[actor], [up for other, up in lab.ups.items() if other != actor]
+        own, ours = lab.ups[actor], (actor, Actor(actor.component))  # with its service
+        others = [footprint for other, footprint in lab.ups.items() if other not in ours]
         if name in own[A.LOCK] and name not in lab.filled:
             return False  # to delete a lock file is a race
         if os.path.islink(path) or not os.path.isdir(path):
             first = _first_write(own, name)
             return all(first <= _first_write(other, name) for other in others)
-        service = lab.ups[Actor(actor.component)]
-        strangers = (other for other in others if other is not service)
-        shared = (one for other in strangers for one in other.of(*WRITES, A.MKDIR, A.ENSURE))
+        shared = (one for other in others for one in other.of(*WRITES, A.MKDIR, A.ENSURE))
         if any(name in lineage(one) for one in shared):
             return False
         inside = [os.path.join(path, entry) for entry in os.listdir(path)]
@@ -94,6 +102,8 @@ class Residue:
 
     def _word(self, path: str, folder: str) -> str:
         variable, slash, rest = self._name(path).partition("/")
+        if variable != self._name(path) and _RANDOM_NAME.fullmatch(os.path.basename(path)):
+            return f'"${_OUTPUT}"'
         if variable.startswith("$"):
             return f'"{variable}"{slash}{shlex.quote(rest) if rest else ""}'
         relative = path.removeprefix(folder.rstrip("/") + "/")

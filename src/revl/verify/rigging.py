@@ -23,6 +23,8 @@ _ONE_AT_A_TIME = Use("writes", ("revl verify",))
 # Each script has the path of its record as $0, and the command as its arguments. A `down` can
 # outlive the records' folder in the journal, and is then run plainly.
 _PLAINLY = '[ -d "${0%/*}" ] || exec "$@"\n'
+# The first line tells the trace where it starts. Without the second, `git status` is a writer.
+_TRACED = 'cd "$PWD" || exit\nexport GIT_OPTIONAL_LOCKS=0\n'
 _ONCE = 'exec "$@"'
 # The first outputs stay in force. What a second `up` made under new ones, the second `down` undoes.
 _TWICE: dict[Phase, str] = {
@@ -64,6 +66,7 @@ class Rig(NamedTuple):
     strace: str | None
     schedule: Schedule | None  # None overlaps as a boot does
     repeated: Collection[Actor]
+    lent: tuple[int, str] | None  # a component, and a need that it lacks
     limits: Mapping[Actor, float]  # so that one which waits for a later one does not hang
 
     def record(self, actor: Actor, phase: Phase) -> str:
@@ -84,7 +87,9 @@ class Rig(NamedTuple):
             ready = ready._replace(timeout=min(ready.timeout, self.limits[whole]))
         if self.schedule:
             steps = [steps[place]._replace(uses=None) for place in self.schedule[1 + number]]
+        lent = [self.lent[1]] if self.lent and self.lent[0] == number else []
         return component._replace(
+            needs=(*component.needs, *lent),
             steps=tuple(steps),
             run=component.run and self._wrap(component.run, whole, "up"),
             ready=ready,
@@ -107,7 +112,6 @@ class Rig(NamedTuple):
         words = ("/bin/sh", "-c", command) if isinstance(command, str) else command
         script = _TWICE[phase] if actor in self.repeated else _ONCE
         if self.strace:
-            inner = f'cd "$PWD" || exit\n{script}'  # which tells the trace where it starts
-            tracer = shlex.join((self.strace, *_OPTIONS))
+            tracer, inner = shlex.join((self.strace, *_OPTIONS)), _TRACED + script
             script = f'exec {tracer} -o "$0" /bin/sh -c {shlex.quote(inner)} "$0" "$@"'
         return ("/bin/sh", "-c", _PLAINLY + script, self.record(actor, phase), *words)

@@ -2,10 +2,12 @@
 
 import hashlib
 import os
+import re
 import shutil
 import sqlite3
 import stat
 import tempfile
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
 from itertools import takewhile
@@ -23,6 +25,7 @@ class Contents(NamedTuple):
     kind: str  # with the permissions, for a file
     digest: str = ""
     text: str | None = None
+    row_counts: str = ""
 
 
 def is_database(path: str) -> bool:
@@ -70,8 +73,10 @@ def _of_database(path: str, naming: Naming) -> Contents:
         with suppress(FileNotFoundError):
             shutil.copyfile(f"{path}-wal", f"{folder}/copy-wal")
         with closing(sqlite3.connect(f"{folder}/copy")) as database:
-            rows = "\n".join(sorted(database.iterdump()))
-    return _of_bytes("a database", rows.encode(), naming)
+            rows = sorted(database.iterdump())
+    tables = Counter(found[1] for row in rows if (found := re.match('INSERT INTO "(.*?)" ', row)))
+    counts = ", ".join(f"{count} in {table}" for table, count in tables.items()) or "none"
+    return _of_bytes("a database", "\n".join(rows).encode(), naming)._replace(row_counts=counts)
 
 
 def walk(folders: Iterable[str]) -> Iterator[str]:
@@ -91,12 +96,19 @@ def changed_since(time: float, folders: Iterable[str]) -> Iterator[str]:
 def contrast(one: Contents | None, other: Contents | None) -> tuple[str, str]:
     """Short words for each of two that differ."""
     if one is None or other is None or one.kind != other.kind:
-        return one.kind if one else "not written", other.kind if other else "not written"
+        return one.kind if one else "absent", other.kind if other else "absent"
     if one.text is None or other.text is None:
         return f"sha256 {one.digest[:12]}", f"sha256 {other.digest[:12]}"
+    if one.row_counts and other.row_counts:
+        ours, theirs = Counter(one.text.split("\n")), Counter(other.text.split("\n"))
+        return _with_row(ours - theirs), _with_row(theirs - ours)
     same = sum(takewhile(bool, map(eq, one.text, other.text)))
     start = max(same - 30, 0) if max(len(one.text), len(other.text)) > 60 else 0
     return _excerpt(one.text, start), _excerpt(other.text, start)
+
+
+def _with_row(rows: Counter[str]) -> str:
+    return f"a database with {next(iter(rows))[:200]}" if rows else "a database without that row"
 
 
 def _excerpt(text: str, start: int) -> str:

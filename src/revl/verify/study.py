@@ -1,21 +1,26 @@
 """The course of a verification."""
 
 import os
+import shutil
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from random import Random
 from typing import NamedTuple
 
+from revl.control.location import Location
 from revl.control.messages import Failure
+from revl.errors import UsageError
+from revl.host.lock import try_lock
 from revl.manifest.model import Manifest, Variables
 from revl.verify.advice import unused_needs
 from revl.verify.comparing import Comparer
 from revl.verify.findings import Verdict
 from revl.verify.fixes import Fixes
 from revl.verify.lab import Driver, Lab, Setup, Stuck, Trial
-from revl.verify.mentions import unseen_outputs
+from revl.verify.mentions import outputs_that_cure, unseen_outputs
 from revl.verify.naming import Naming
 from revl.verify.races import Races
 from revl.verify.reordering import Reordering
@@ -33,7 +38,7 @@ _UNTRACED = (
 class Options(NamedTuple):
     rounds: int
     ignored: Sequence[str]
-    state_root: str
+    location: Location
     caller: Variables
 
 
@@ -43,9 +48,9 @@ def verify(manifest: Manifest, driver: Driver, options: Options, verdict: Verdic
     if verdict.findings:  # an empty variable can turn a path in a scratch folder into one in /
         verdict.left_out.append("nothing was run with a variable missing; fix this, and try again")
         return
-    with _folder_for_records(manifest) as folder:
+    with _folder_for_records(manifest, options.location) as folder:
         strace, why_not = find_strace(folder)
-        own = (os.path.dirname(folder), options.state_root)
+        own = (os.path.dirname(folder), options.location.state_root)
         lab = Lab(
             manifest, driver, Naming(manifest.settings.folder, own, options.ignored), folder, strace
         )
@@ -57,10 +62,16 @@ def verify(manifest: Manifest, driver: Driver, options: Options, verdict: Verdic
 
 
 @contextmanager
-def _folder_for_records(manifest: Manifest) -> Iterator[str]:
-    """Another `user` can write in it, but only one that has been told its name."""
+def _folder_for_records(manifest: Manifest, location: Location) -> Iterator[str]:
+    """Another `user` cannot enter the state folder, and gets one in /tmp with a secret name."""
+    location.record()
+    if not try_lock(f"{location.folder}/verify.lock"):
+        raise UsageError("this stack is being verified already")
+    for stale in Path(location.scratch).glob("revl-verify.*"):  # of one that was killed
+        shutil.rmtree(stale, ignore_errors=True)
     is_shared = any(component.user for component in manifest.components.values())
-    with tempfile.TemporaryDirectory(None, "revl-verify.", "/tmp" if is_shared else None) as outer:
+    parent = "/tmp" if is_shared else location.scratch
+    with tempfile.TemporaryDirectory(prefix="revl-verify.", dir=parent) as outer:
         inner = tempfile.mkdtemp(dir=os.path.realpath(outer))
         if is_shared:
             os.chmod(outer, 0o711)
@@ -149,12 +160,18 @@ class _Study:
                 self._perturb(plain)
                 return False
         if first.failure:
+            verdict.findings += outputs_that_cure(lab, self._fixes, first.failure)
             self._give_up("the stack does not boot, in any order that was tried", first.failure)
             return False
+        waited = all(one.has_timed_out for one in self._comparer.latest.values() if one.failure)
         failure = self._comparer.run(Setup(), "overlapped").failure
-        if failure is None:
-            verdict.left_out.append("it boots only with overlap, so no orders were compared")
+        if failure is None and waited:
+            verdict.left_out.append("components wait for each other, so no orders were compared")
             self._first_failure = None
+        elif failure is None:
+            self._give_up(
+                "the stack boots only by luck: one at a time, it fails", self._first_failure
+            )
         elif lab.schedules.is_idempotent(actor := lab.actors[failure.name]):
             log = [f"  | {line}" for line in failure.log[-3:]]
             evidence = [f"it passed the first boot, and in the next {failure.cause}", *log]

@@ -5,14 +5,14 @@ import typer
 
 from revl.cli import options
 from revl.cli.target import Target
-from revl.cli.text import Painter, complain, print_json
+from revl.cli.text import Painter, complain, print_json, say
 from revl.errors import UsageError
 
 EXAMPLES = ("revl verify", "revl verify --yes --json --ignore '*.log'", "revl verify --seed 4711")
 
 _DEFAULT_ROUNDS = 6
 _WARNING = (
-    "verify boots and tears down this stack a dozen times or more. It really runs the commands, "
+    "verify boots and tears down this stack several times. It really runs the commands, "
     "in other orders too, and each idempotent one twice in a row"
 )
 
@@ -51,7 +51,7 @@ def verify(
     if not yes:
         _ask_first()
     verdict = Verdict(random.randrange(100_000) if seed is None else seed)
-    settings = study.Options(rounds, ignore or (), target.location.state_root, target.variables())
+    settings = study.Options(rounds, ignore or (), target.location, target.variables())
     signal = None
     with Signals() as signals:
         try:
@@ -79,5 +79,8 @@ def _ask_first() -> None:
         raise UsageError(f"{_WARNING}; if that is safe here, pass --yes")
     sys.stderr.write(f"{_WARNING}.\nGo on? [y/N] ")
     sys.stderr.flush()
-    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+    answer = sys.stdin.readline()
+    if not answer.endswith("\n"):
+        say("")
+    if answer.strip().lower() not in ("y", "yes"):
         raise UsageError("nothing was run")
