@@ -155,7 +155,14 @@ def recover(box, rng, is_web):
 
 
 def _one(job):
+    """A run can end before its point of death comes. That is no trial, so another is made."""
     seed, is_web = job
+    while (outcome := _attempt(seed, is_web))[0] == "nothing":
+        seed += 1_000_000
+    return outcome
+
+
+def _attempt(seed, is_web):
     base = Path(tempfile.mkdtemp(prefix="revl-trial.", dir="/tmp"))
     base.chmod(0o755)
     box = Sandbox(base)

@@ -9,20 +9,12 @@ import pytest
 SPY = """
 import os, sys
 def report(who):
-    with open(os.path.join(os.environ["SANDBOX"], who), "x") as file:
-        file.write(" ".join(sys.modules))
-def before(name, act):
-    original = getattr(os, name)
-    def spied(*arguments, **options):
-        try:
-            act()
-        except FileExistsError:
-            pass
-        return original(*arguments, **options)
-    setattr(os, name, spied)
-client = os.getpid()
-before("posix_spawn", lambda: report("supervisor"))
-before("_exit", lambda: os.getpid() == client and report("client"))
+    if not os.path.exists(path := os.path.join(os.environ["SANDBOX"], who)):
+        with open(path, "w") as file:
+            file.write(" ".join(sys.modules))
+client, leave, spawns = os.getpid(), os._exit, ("os.posix_spawn", "subprocess.Popen")
+sys.addaudithook(lambda event, _: event in spawns and report("supervisor"))
+os._exit = lambda code: (os.getpid() == client and report("client"), leave(code))
 import revl.__main__
 """
 SLOW = {"rich", "networkx", "psutil", "dotenv", "revl.calls", "revl.verify"}
@@ -94,3 +86,12 @@ def test_a_plain_list_of_words_behaves_as_it_would_in_a_shell(box):
     """).revl("boot")
     logs = dict(line.split(" | ") for line in box.revl("logs").stdout.splitlines())
     assert (box.events(), logs["b"], logs["c"]) == (["no first line, one"], "/usr", logs["d"])
+
+
+def test_a_python_whose_posix_spawn_cannot_start_a_session(box):
+    program = (
+        "import os\ndef refuse(*_, **__): raise NotImplementedError\nos.posix_spawn = refuse\n"
+    )
+    box.write("[component.a]\nrun = 'serve a'\nready = { log = 'serving' }")
+    box.revl("run", "true", program=[sys.executable, "-c", program + "import revl.__main__"])
+    assert box.events() == ["start a", "stop a"]

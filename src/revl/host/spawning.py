@@ -40,11 +40,23 @@ def _on_path(name: str, variables: Variables) -> str:
     raise FileNotFoundError(errno.ENOENT, "it is not found on PATH")
 
 
+def _can_spawn_a_session() -> bool:
+    """Not in a Python that was built for an old C library, as conda's is."""
+    try:
+        os.posix_spawn("/", ["/"], {}, setsid=True, setsigmask=[0])
+    except NotImplementedError:
+        return False
+    except ValueError:  # the signal number, which is checked next, so that nothing is started
+        pass
+    return True
+
+
 class Spawner:
     """A child inherits its folder and limits, so they are set here for the instant of a spawn."""
 
     def __init__(self, children: Children) -> None:
         self._children = children
+        self._can_spawn = _can_spawn_a_session()
         self._null = os.open(os.devnull, os.O_RDWR)
         # posix_spawn refuses a descriptor above the child's limit, so two low ones are kept.
         self._low = (os.dup(self._null), os.dup(self._null))
@@ -80,9 +92,9 @@ class Spawner:
         return self._children.watch(pid, mark)
 
     def _start(self, command: Command, launch: Launch, mark: int, streams: Sequence[int]) -> int:
-        if launch.account:
+        if launch.account or not self._can_spawn:
             words = ("/bin/sh", "-c", command) if isinstance(command, str) else command
-            return self._start_as(launch.account, words, launch, mark, streams)
+            return self._start_by_fork(words, launch, mark, streams)
         if not isinstance(command, str):
             return self._start_words(command, launch, mark, streams)
         if "PATH" in launch.variables and (plain := plain_words(command)):
@@ -118,25 +130,21 @@ class Spawner:
             for low in self._low if is_high else ():
                 os.dup2(self._null, low, False)
 
-    def _start_as(
-        self,
-        account: Account,
-        words: Sequence[str],
-        launch: Launch,
-        mark: int,
-        streams: Sequence[int],
+    def _start_by_fork(
+        self, words: Sequence[str], launch: Launch, mark: int, streams: Sequence[int]
     ) -> int:
-        for fd in set(streams) - {self._null}:
-            os.fchown(fd, account.uid, account.gid)  # or it could not open /dev/stderr
+        if account := launch.account:
+            for fd in set(streams) - {self._null}:
+                os.fchown(fd, account.uid, account.gid)  # or it could not open /dev/stderr
         process = subprocess.Popen(
             words,
             env=launch.variables,
             stdin=streams[0],
             stdout=streams[1],
             stderr=streams[1],
-            user=account.uid,
-            group=account.gid,
-            extra_groups=account.groups,
+            user=account.uid if account else None,
+            group=account.gid if account else None,
+            extra_groups=account.groups if account else None,
             umask=launch.umask,
             start_new_session=True,
             preexec_fn=lambda: self._set_limits(launch, mark),
