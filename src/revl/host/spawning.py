@@ -92,7 +92,7 @@ class Spawner:
         return self._children.watch(pid, mark)
 
     def _start(self, command: Command, launch: Launch, mark: int, streams: Sequence[int]) -> int:
-        if launch.account or not self._can_spawn:
+        if launch.account:
             words = ("/bin/sh", "-c", command) if isinstance(command, str) else command
             return self._start_by_fork(words, launch, mark, streams)
         if not isinstance(command, str):
@@ -106,6 +106,8 @@ class Spawner:
         self, words: Sequence[str], launch: Launch, mark: int, streams: Sequence[int]
     ) -> int:
         program = words[0] if "/" in words[0] else _on_path(words[0], launch.variables)
+        if not self._can_spawn:
+            return self._start_by_fork(words, launch, mark, streams)
         is_high = max(streams) >= launch.open_files
         if is_high:
             streams = [os.dup2(fd, low, False) for fd, low in zip(streams, self._low, strict=True)]
