@@ -149,7 +149,7 @@ class Sandbox:
         """Those started here, told by their folder or environment: none of revl's own marks."""
         found = []
         for process in psutil.process_iter():
-            with suppress(psutil.Error):
+            with suppress(psutil.Error, OSError):
                 is_here = Path(process.cwd().removesuffix(" (deleted)")).is_relative_to(self.base)
                 if is_here or process.environ().get("SANDBOX") == str(self.base):
                     found.append(process)
