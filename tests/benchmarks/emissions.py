@@ -92,7 +92,7 @@ def bench_planning(rounds):
     for name, shape in shapes.items():
         lists = {size: [shape(n, size) for n in range(size)] for size in (10_000, 100_000)}
         small, large = interleaved(
-            min(rounds, 3),
+            rounds,
             lambda lists=lists: {
                 size: seconds_of(lambda calls: revl.plan(calls).groups, calls)
                 for size, calls in lists.items()

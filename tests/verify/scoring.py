@@ -66,6 +66,8 @@ def _afresh(text):
         box = Sandbox(base)
         try:
             return verdict_on(box, text)
+        except AssertionError as error:
+            return {"findings": [], "error": f"it did not end as it should {error}"}
         finally:
             box.close()
 
