@@ -22,4 +22,5 @@ if __name__ == "__main__":
     if unknown := set(options.names) - set(BENCHMARKS):
         parser.error(f"no such benchmark: {', '.join(unknown)}")
     for name in options.names or BENCHMARKS:
+        print(f"\n== {name}, rounds: {options.rounds}")
         BENCHMARKS[name](options.rounds)

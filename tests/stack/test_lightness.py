@@ -88,6 +88,16 @@ def test_a_plain_list_of_words_behaves_as_it_would_in_a_shell(box):
     assert (box.events(), logs["b"], logs["c"]) == (["no first line, one"], "/usr", logs["d"])
 
 
+def test_a_variable_with_an_odd_name_fares_alike_with_and_without_shell_syntax(box):
+    codes = {
+        box.write(f"env = {{ 'a.b' = 1 }}\n[component.a]\nup = 'printenv a.b{ending}'")
+        .revl("run", "true", code=None)
+        .returncode
+        for ending in ("", " ;")
+    }
+    assert len(codes) == 1
+
+
 def test_a_python_whose_posix_spawn_cannot_start_a_session(box):
     program = (
         "import os\ndef refuse(*_, **__): raise NotImplementedError\nos.posix_spawn = refuse\n"

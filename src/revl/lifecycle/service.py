@@ -1,5 +1,6 @@
 """Starts and stops a component's `run` command."""
 
+import errno
 import os
 import signal
 from contextlib import suppress
@@ -71,7 +72,8 @@ class Service:
         except RevlError as error:
             raise Failed(unit.name, f"`run` did not start: {error}") from None
         except OSError as error:
-            raise Failed(unit.name, f"`run` did not start: {error.strerror}") from None
+            hint = "; raise the hard limit, `ulimit -Hn`" * (error.errno == errno.EMFILE)
+            raise Failed(unit.name, f"`run` did not start: {error.strerror}{hint}") from None
         if readiness:
             if unit.entry.state is State.STARTING:
                 unit.tell("starting", f"waiting for {readiness.check}")
