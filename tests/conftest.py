@@ -1,13 +1,10 @@
-import shutil
 import subprocess
-import tempfile
-from pathlib import Path
 
 import pytest
 
 pytest.register_assert_rewrite("sandbox")
 
-from sandbox import REVL, Sandbox  # noqa: E402
+from sandbox import REVL, Sandbox, scratch  # noqa: E402
 
 
 @pytest.fixture
@@ -20,14 +17,8 @@ def box(tmp_path):
 @pytest.fixture
 def open_box():
     """One that other users can enter, as pytest's own folders are private."""
-    base = Path(tempfile.mkdtemp(prefix="revl-test.", dir="/tmp"))
-    base.chmod(0o755)
-    sandbox = Sandbox(base)
-    yield sandbox
-    try:
-        sandbox.close()
-    finally:
-        shutil.rmtree(base)
+    with scratch() as sandbox:
+        yield sandbox
 
 
 @pytest.fixture

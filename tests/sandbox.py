@@ -7,8 +7,9 @@ import signal
 import socket
 import subprocess
 import sys
+import tempfile
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
@@ -170,3 +171,15 @@ class Sandbox:
                 process.kill()
         logs = list(self.state.glob("*/supervisor.log"))
         assert "".join(log.read_text() for log in logs) == ""
+
+
+@contextmanager
+def scratch():
+    """A sandbox that other users can enter, and that is deleted afterwards."""
+    with tempfile.TemporaryDirectory(prefix="revl-test.", dir="/tmp") as base:
+        Path(base).chmod(0o755)
+        box = Sandbox(base)
+        try:
+            yield box
+        finally:
+            box.close()

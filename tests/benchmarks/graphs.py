@@ -8,8 +8,8 @@ import subprocess
 import time
 
 import psutil
-from measuring import FLOOR, interleaved, scratch, show, timed
-from sandbox import REVL
+from measuring import FLOOR, interleaved, show, timed
+from sandbox import REVL, scratch
 
 
 def layers():

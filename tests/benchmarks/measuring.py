@@ -1,29 +1,11 @@
-"""What the benchmarks share: scratch stacks, whole-process timing, and tables."""
+"""What the benchmarks share: whole-process timing, and tables."""
 
-import contextlib
-import shutil
 import statistics
 import subprocess
 import sys
-import tempfile
 import time
-from pathlib import Path
-
-from sandbox import Sandbox
 
 FLOOR = [sys.executable, "-c", "import typer\napp = typer.Typer()\napp.command()(lambda: 0)\napp()"]
-
-
-@contextlib.contextmanager
-def scratch():
-    base = Path(tempfile.mkdtemp(prefix="revl-bench.", dir="/tmp"))
-    base.chmod(0o755)
-    box = Sandbox(base)
-    try:
-        yield box
-    finally:
-        box.close()
-        shutil.rmtree(base)
 
 
 def timed(box, command, **options):

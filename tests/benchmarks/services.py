@@ -7,8 +7,8 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
-from measuring import FLOOR, interleaved, scratch, show, timed
-from sandbox import REVL, until
+from measuring import FLOOR, interleaved, show, timed
+from sandbox import REVL, scratch, until
 
 # It notes the time just before it becomes ready, and its dependant prints the time of its start.
 SERVER = """

@@ -11,8 +11,8 @@ import time
 from pathlib import Path
 
 import psutil
-from measuring import FLOOR, interleaved, scratch, show, timed
-from sandbox import REVL
+from measuring import FLOOR, interleaved, show, timed
+from sandbox import REVL, scratch
 
 from revl.host.accounts import find_account
 from revl.host.ports import Ports

@@ -7,30 +7,25 @@ import json
 import re
 import socket
 import sys
-import tempfile
 import time
 import tomllib
 from pathlib import Path
 
-from scoring import Sandbox
+sys.path.insert(0, str(Path(__file__).parent.parent))
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
+from sandbox import EXAMPLES, scratch
 
 
 def verify(example, text):
     """Its exit code, and what it said."""
-    with tempfile.TemporaryDirectory(prefix="revl-examples.", dir="/tmp") as base:
-        Path(base).chmod(0o755)
-        box, began = Sandbox(base), time.monotonic()
+    with scratch() as box:
+        began = time.monotonic()
         box.copy_example(example)
         with socket.create_server(("127.0.0.1", 0)) as free:
             port = str(free.getsockname()[1])
-        try:
-            client = box.write(text).start("verify", "--yes", "-q", "--json", env={"PORT": port})
-            stdout, stderr = client.communicate()
-            box.assert_nothing_left()
-        finally:
-            box.close()
+        client = box.write(text).start("verify", "--yes", "-q", "--json", env={"PORT": port})
+        stdout, stderr = client.communicate()
+        box.assert_nothing_left()
     verdict = json.loads(stdout) if stdout else {"findings": [], "error": stderr.split("\n")[0]}
     said = [f"{one['kind']} {' '.join(one['involves'])}" for one in verdict["findings"]]
     said += filter(None, [verdict["error"]])

@@ -9,13 +9,12 @@ and one that starts with `#fix` is only in its repaired twin.
 import json
 import re
 import sys
-import tempfile
 import tomllib
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
 
-from sandbox import Sandbox
+from sandbox import scratch
 
 HERE = Path(__file__).parent
 CORPUS = sorted(HERE.glob("*/*.toml"))
@@ -62,14 +61,11 @@ def _inline(value):
 
 
 def _afresh(text):
-    with tempfile.TemporaryDirectory(prefix="revl-corpus.") as base:
-        box = Sandbox(base)
+    with scratch() as box:
         try:
             return verdict_on(box, text)
         except AssertionError as error:
             return {"findings": [], "error": f"it did not end as it should {error}"}
-        finally:
-            box.close()
 
 
 def main(paths):

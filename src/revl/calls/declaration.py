@@ -109,12 +109,12 @@ def _check_undo(undo: Callable[..., Any], signature: inspect.Signature, function
         for one in signature.parameters.values()
         if one.default is one.empty and one.kind not in (one.VAR_POSITIONAL, one.VAR_KEYWORD)
     ]
-    by_name = {one.name: None for one in required if one.kind is one.KEYWORD_ONLY}
+    positional = sum(one.kind is not one.KEYWORD_ONLY for one in required)
     try:
         takes = inspect.signature(undo)
     except ValueError:  # a built-in may not tell
         return
-    for count in range(len(required) - len(by_name), -1, -1):
+    for count in range(positional, -1, -1):
         with suppress(TypeError):
             takes.bind_partial(*[None] * count, **{one.name: None for one in required[count:]})
             return

@@ -69,8 +69,7 @@ def end_lease(conversation: Conversation, target: Target, progress: Progress) ->
     try:
         report = conversation.release()
     except SupervisorDied:
-        report = conversation.ask(Request("teardown", target.location))
-        report.error = report.error or "the supervisor died, so the stack was taken down"
+        report = conversation.clear_up()
     if report.undone or not report.is_success:
         conclude(report, target, progress, summary_of_teardown)
     return report.is_success

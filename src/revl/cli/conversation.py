@@ -98,6 +98,12 @@ class Conversation:
             self._progress.notice("the stack was taken down from outside")
         return report
 
+    def clear_up(self) -> Report:
+        """After SupervisorDied: have a new one take down what it left."""
+        report = self.ask(Request("teardown", self._target.location))
+        report.error = report.error or "the supervisor died, so the stack was taken down"
+        return report
+
     def _await_report(self, keeps_lease: bool) -> Report:
         assert self._connection
         while (message := self._next_message()) and "report" not in message:

@@ -87,6 +87,5 @@ class StackDriver:
             raise Interrupted(self._conversation.signal, report)
 
     def _clear_up(self) -> NoReturn:
-        report = self._conversation.ask(Request("teardown", self._target.location))
-        report.error = report.error or "the supervisor died, so the stack was taken down"
+        report = self._conversation.clear_up()
         raise Interrupted(self._conversation.signal, report)

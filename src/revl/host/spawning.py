@@ -97,9 +97,9 @@ class Spawner:
             return self._start_by_fork(words, launch, mark, streams)
         if not isinstance(command, str):
             return self._start_words(command, launch, mark, streams)
+        plain = plain_words(command)
         # A shell would supply a missing PATH, and may drop a variable with an odd name.
-        is_ordinary = "PATH" in launch.variables and all(map(str.isidentifier, launch.variables))
-        if is_ordinary and (plain := plain_words(command)):
+        if plain and "PATH" in launch.variables and all(map(str.isidentifier, launch.variables)):
             with suppress(OSError):  # the shell words the error, or runs a script without #!
                 return self._start_words(plain, launch, mark, streams)
         return self._start_words(("/bin/sh", "-c", command), launch, mark, streams)

@@ -1,7 +1,7 @@
 """Capabilities, who waits for whom, depth and groups. Pure: no I/O, no clock."""
 
 from revl.planner.capability import Mode, Use, conflict, first_conflict, parse_path
-from revl.planner.graph import CycleError, Node, canonical_order, plan_graph
+from revl.planner.graph import CycleError, Node, canonical_order, earliest_ends, plan_graph
 from revl.planner.lists import Item, plan_list
 from revl.planner.plan import Plan, plan_reversal, plan_sequence
 
@@ -14,6 +14,7 @@ __all__ = [
     "Use",
     "canonical_order",
     "conflict",
+    "earliest_ends",
     "first_conflict",
     "parse_path",
     "plan_graph",

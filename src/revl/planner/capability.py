@@ -13,8 +13,12 @@ class Use(NamedTuple):
     mode: Mode
     path: tuple[str, ...]
 
+    @property
+    def capability(self) -> str:
+        return "/".join(self.path) or "*"
+
     def __str__(self) -> str:
-        return f"{self.mode} {'/'.join(self.path) or '*'}"
+        return f"{self.mode} {self.capability}"
 
 
 def parse_path(text: str) -> tuple[str, ...]:

@@ -40,6 +40,15 @@ def canonical_order(needs: Sequence[Sequence[int]]) -> list[int]:
     return order
 
 
+def earliest_ends(waits: Sequence[Sequence[int]], lengths: Sequence[float]) -> list[float]:
+    """When each node ends if it starts as soon as it can. Joins have no length."""
+    ends = [0.0] * len(waits)
+    for node in canonical_order(waits):
+        start = max((ends[other] for other in waits[node]), default=0.0)
+        ends[node] = start + (lengths[node] if node < len(lengths) else 0.0)
+    return ends
+
+
 def _cycles(needs: Sequence[Sequence[int]], pending: list[int]) -> list[list[int]]:
     # Every node that was not taken needs another such node, so each walk ends in a loop.
     cycles = []

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from revl.manifest.model import graph_of
-from revl.planner import Node, Plan, canonical_order, plan_graph
+from revl.planner import Node, earliest_ends, plan_graph
 from revl.planner.orders import Orders
 from revl.verify.accesses import Access as A
 from revl.verify.findings import Finding
@@ -19,14 +19,14 @@ def unused_needs(lab: Lab, fixes: Fixes) -> Iterator[Finding]:
     nodes = graph_of(components)
     lengths = [min(lab.durations[number], default=0.0) for number in range(len(nodes))]
     plan = plan_graph(nodes)
-    ends = _ends(plan, lengths)
+    ends = earliest_ends(plan.waits, lengths)
     for user, (needs, uses) in enumerate(nodes):
         if not (needs and (components[user].steps or components[user].run)):
             continue
         need = max(needs, key=ends.__getitem__)  # no other can be on the critical path
         without = list(nodes)
         without[user] = Node([other for other in needs if other != need], uses)
-        cost = max(ends) - max(_ends(plan_graph(without, plan.order), lengths))
+        cost = max(ends) - max(earliest_ends(plan_graph(without, plan.order).waits, lengths))
         if cost < _LEAST_COST or any(_may_use(lab, *p) for p in _freed(nodes, without, plan.order)):
             continue
         one, other = components[user].name, components[need].name
@@ -37,14 +37,6 @@ def unused_needs(lab: Lab, fixes: Fixes) -> Iterator[Finding]:
             [f"neither {one} nor what follows it touched a file or port of {other}"],
             fixes.drop_need(user, need),
         )
-
-
-def _ends(plan: Plan, lengths: Sequence[float]) -> list[float]:
-    ends = [0.0] * len(plan.waits)
-    for node in canonical_order(plan.waits):
-        start = max((ends[other] for other in plan.waits[node]), default=0.0)
-        ends[node] = start + (lengths[node] if node < plan.size else 0.0)
-    return ends
 
 
 def _freed(

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 
+from revl.verify.findings import last_words
 from revl.verify.lab import Aspect, Setup, Trial
 from revl.verify.snapshot import contrast
 
@@ -60,7 +61,7 @@ def describe(aspect: Aspect, shown: str, *ways: tuple[str, Trial]) -> list[str]:
             failure = trial.failure
             ending = f"{failure.name} fails: {failure.cause}" if failure else "all goes well"
             lines.append(f"{way}, {ending}")
-            lines += [f"  | {line}" for line in (failure.log[-3:] if failure else ())]
+            lines += last_words(failure.log) if failure else []
         return lines
     texts = contrast(*(trial.contents.get(aspect) for _, trial in ways))
     for (way, _), text in zip(ways, texts, strict=True):

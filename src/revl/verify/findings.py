@@ -37,6 +37,11 @@ class Finding(NamedTuple):
         return self.kind == "unused-need"
 
 
+def last_words(log: Sequence[str]) -> list[str]:
+    """The end of a command's output, as lines of evidence."""
+    return [f"  | {line}" for line in log[-3:]]
+
+
 @dataclass
 class Verdict:
     seed: int
@@ -50,3 +55,7 @@ class Verdict:
     @property
     def has_faults(self) -> bool:
         return any(not finding.is_advice for finding in self.findings)
+
+    @property
+    def has_blamed_a_pair(self) -> bool:
+        return any(len(finding.involves) > 1 for finding in self.findings)

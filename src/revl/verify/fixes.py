@@ -17,10 +17,6 @@ def _toml(value: str | list[str]) -> str:
     return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
 
 
-def _spelled(use: Use) -> str:
-    return "/".join(use.path) or "*"
-
-
 def capability_for(resource: str) -> str:
     words = re.sub(r"[^\w./-]+", "-", resource.replace("$", "")).lower()
     return "/".join(filter(None, (part.strip(".") for part in words.split("/")))) or "files"
@@ -43,14 +39,14 @@ class Fixes:
     def commuting(self, one: Actor, other: Actor) -> str | None:
         """A capability on which both declare `commutes`."""
         ours = (use for use in self.uses(one, other) if use.mode == "commutes")
-        return next((_spelled(use) for use in ours if use in self.uses(other, one)), None)
+        return next((use.capability for use in ours if use in self.uses(other, one)), None)
 
     def need(self, user: Actor, maker: Actor, resource: str) -> list[Edit]:
         if user.component != maker.component:
             name = self._components[maker.component].name
             return [self._needs(user.component, add=name)]
         if written := [use for use in self.uses(maker, user) if use.mode == "writes"]:
-            return [self._declare(user, maker, "reads", _spelled(written[0]))]
+            return [self._declare(user, maker, "reads", written[0].capability)]
         capability = capability_for(resource)
         return [
             self._declare(maker, user, "writes", capability),
@@ -104,7 +100,7 @@ class Fixes:
     def _declare(self, actor: Actor, beside: Actor, mode: Mode, capability: str) -> Edit:
         name = self._components[actor.component].name
         step = actor.step if actor.component == beside.component else None
-        declared = [_spelled(use) for use in self.uses(actor, beside) if use.mode == mode]
+        declared = [use.capability for use in self.uses(actor, beside) if use.mode == mode]
         values = self._lists.setdefault((name, step, mode), declared)
         values[:] = dict.fromkeys((*values, capability))
         return Edit(name, step, f"{mode} = {_toml(values)}")

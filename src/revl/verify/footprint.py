@@ -2,12 +2,12 @@
 
 import math
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cache
 
 from revl.verify.accesses import Access, accesses_of
-from revl.verify.naming import Naming, lineage
+from revl.verify.naming import lineage
 from revl.verify.syscalls import Reader, Syscall
 
 USES = (Access.READ, Access.LOOK, Access.ENTER, Access.CONNECT)
@@ -35,9 +35,10 @@ class Footprint:
         if access is not Access.READ or not self.has(resource, *WRITES):
             self._times[access].setdefault(resource, time)
 
-    def absorb(self, other: "Footprint", naming: Naming, uses_until: float = math.inf) -> None:
+    def absorb(
+        self, other: "Footprint", name_of: Callable[[str], str | None], uses_until: float = math.inf
+    ) -> None:
         """Add the footprint of one run, under lasting names."""
-        name_of = cache(naming.name)
         for access, times in other._times.items():
             for resource, time in times.items():
                 if (time <= uses_until or access not in USES) and (name := name_of(resource)):

@@ -5,6 +5,7 @@ import os
 import time
 from collections import defaultdict
 from contextlib import suppress
+from functools import cache
 from typing import NamedTuple, Protocol
 
 from revl.control.messages import Failure, Leftover, Report
@@ -53,7 +54,6 @@ class Aspect(NamedTuple):
 
 
 class Trial(NamedTuple):
-    setup: Setup
     began: float
     failure: Failure | None
     contents: dict[Aspect, Contents]
@@ -121,7 +121,7 @@ class Lab:
             time.sleep(_CLOCK_TICK)
         report, timings = self._boot(rig, purpose)
         traces = {key: file.footprint for key, file in files.items()}
-        trial = Trial(setup, began, None, {}, timings, traces)
+        trial = Trial(began, None, {}, timings, traces)
         if report.is_success:
             try:
                 if any(one.run and not one.ready for one in self.schedules.components):
@@ -172,10 +172,11 @@ class Lab:
                 self.durations[numbers[timing.name]].append(timing.end - timing.start)
                 if self.schedules.components[numbers[timing.name]].ready:
                     ready_at[Actor(numbers[timing.name])] = trial.timings.began + timing.end
+        name_of = cache(self.naming.name)
         for (actor, phase), footprint in trial.traces.items():
             kept = (self.ups if phase == "up" else self.downs)[actor]
-            kept.absorb(footprint, self.naming, ready_at.get(actor, math.inf))
-            self.wholes[actor.component].absorb(footprint, self.naming)
+            kept.absorb(footprint, name_of, ready_at.get(actor, math.inf))
+            self.wholes[actor.component].absorb(footprint, name_of)
             self._appended.update(footprint[Access.APPEND])
 
     def _photograph(self, trial: Trial, sizes: dict[str, int], moment: str) -> None:

@@ -7,12 +7,11 @@ from revl.control.messages import Failure
 from revl.manifest.expand import names_in
 from revl.manifest.model import Component, Manifest, Variables
 from revl.manifest.scope import Scope
-from revl.verify.findings import Finding
+from revl.verify.findings import Edit, Finding
 from revl.verify.fixes import Fixes
 from revl.verify.lab import Lab, Setup
 from revl.verify.schedules import Actor
 
-_USES = "{} uses an output of {}, and does not need it"
 # One with a default, as in ${NAME:-x}, can do without.
 _MENTION = re.compile(r"(?<!\\)\$(?:(\w+)|\{(\w+)(?!\w|:?[-=+]))", re.ASCII)
 
@@ -51,13 +50,9 @@ def unseen_outputs(manifest: Manifest, caller: Variables) -> Iterator[Finding]:
                     continue  # no need can cure it, and the boot will show what it does
                 blamed.add(giver)
                 through = "" if output == name else f", which is made from ${output}"
-                yield Finding(
-                    "missing-need",
-                    (component.name, maker.name),
-                    _USES.format(component.name, maker.name),
-                    [f"{component.name} expands ${name}{through}; for it, that is unset"],
-                    fixes.need(Actor(number), Actor(giver), name),
-                )
+                evidence = f"{component.name} expands ${name}{through}; for it, that is unset"
+                fix = fixes.need(Actor(number), Actor(giver), name)
+                yield _lacks_output(component.name, maker.name, evidence, fix)
 
 
 def outputs_that_cure(lab: Lab, fixes: Fixes, failure: Failure) -> list[Finding]:
@@ -72,18 +67,15 @@ def outputs_that_cure(lab: Lab, fixes: Fixes, failure: Failure) -> list[Finding]
             lent = Setup(last, lent=(user.component, giver.name))
             now = lab.run(lent, f"with the outputs of {giver.name} lent to {name}").failure
             if now is None or lab.actors[now.name].component != user.component:
-                evidence = [f"it fails in every order, and passes with {', '.join(giver.outputs)}"]
+                evidence = f"it fails in every order, and passes with {', '.join(giver.outputs)}"
                 fix = fixes.need(user, Actor(number), "")
-                return [
-                    Finding(
-                        "missing-need",
-                        (name, giver.name),
-                        _USES.format(name, giver.name),
-                        evidence,
-                        fix,
-                    )
-                ]
+                return [_lacks_output(name, giver.name, evidence, fix)]
     return []
+
+
+def _lacks_output(user: str, giver: str, evidence: str, fix: list[Edit]) -> Finding:
+    summary = f"{user} uses an output of {giver}, and does not need it"
+    return Finding("missing-need", (user, giver), summary, [evidence], fix)
 
 
 def _sources(name: str, env: Variables) -> list[str]:

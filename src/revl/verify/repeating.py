@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from revl.verify.comparing import Comparer, describe
-from revl.verify.findings import Finding
+from revl.verify.findings import Finding, last_words
 from revl.verify.fixes import Fixes
 from revl.verify.footprint import WRITES
 from revl.verify.lab import Lab, Setup
@@ -57,7 +57,7 @@ class Repeating:
         for phase in PHASES:
             record = rig.record(actor, phase)
             if (status := _lines_of(f"{record}.status")) not in ([], ["0"]):
-                log = [f"  | {line}" for line in _lines_of(f"{record}.log")[-3:]]
+                log = last_words(_lines_of(f"{record}.log"))
                 return [f"run a second time, its `{phase}` exits with status {status[0]}", *log]
         # Without a `down`, an output that differs is only a value, such as a token.
         if self._lab.schedules.has_down(actor) and _lines_of(f"{up}.status"):

@@ -17,7 +17,7 @@ from revl.host.lock import try_lock
 from revl.manifest.model import Manifest, Variables
 from revl.verify.advice import unused_needs
 from revl.verify.comparing import Comparer
-from revl.verify.findings import Verdict
+from revl.verify.findings import Verdict, last_words
 from revl.verify.fixes import Fixes
 from revl.verify.lab import Driver, Lab, Setup, Stuck, Trial
 from revl.verify.mentions import outputs_that_cure, unseen_outputs
@@ -139,15 +139,14 @@ class _Study:
                 f"pairs that were not run both ways round: {untried}; raise --rounds"
             )
         # A boot that overlaps has no repairs, and would only echo what has been found.
-        if not schedules.has_choice() or any(len(one.involves) > 1 for one in verdict.findings):
+        if not schedules.has_choice() or verdict.has_blamed_a_pair:
             return
         trials = [self._run(Setup(), "overlapped") for _ in range(_OVERLAPPED_BOOTS)]
         if any(comparer.differences(comparer.latest[reference], trial) for trial in trials):
             comparer.run_again(reference)
             trials += [first] if first.failure else []
-            is_explained = any(len(one.involves) > 1 for one in verdict.findings)
             finding = reordering.of_overlap(comparer.latest[reference], trials)
-            verdict.findings += [finding] if finding and not is_explained else []
+            verdict.findings += [finding] if finding and not verdict.has_blamed_a_pair else []
 
     def _boots_without_a_schedule(self, first: Trial) -> bool:
         lab, verdict = self._lab, self._verdict
@@ -173,7 +172,7 @@ class _Study:
                 "the stack boots only by luck: one at a time, it fails", self._first_failure
             )
         elif lab.schedules.is_idempotent(actor := lab.actors[failure.name]):
-            log = [f"  | {line}" for line in failure.log[-3:]]
+            log = last_words(failure.log)
             evidence = [f"it passed the first boot, and in the next {failure.cause}", *log]
             verdict.findings.append(not_idempotent(lab, self._fixes, actor, evidence))
             verdict.left_out.append("the stack boots only once, so nothing was compared")

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import networkx
 
 from revl.control.timings import Span, Timings
+from revl.planner import earliest_ends
 
 
 class Bar(NamedTuple):
@@ -68,9 +69,7 @@ def slack_and_path(
     graph.add_edges_from((other, node) for node, earlier in enumerate(waits) for other in earlier)
     order = list(networkx.topological_sort(graph))
     length = [*lengths, *[0.0] * (len(waits) - len(lengths))]
-    earliest, latest = [0.0] * len(waits), [0.0] * len(waits)
-    for node in order:
-        earliest[node] = length[node] + max((earliest[n] for n in waits[node]), default=0.0)
+    earliest, latest = earliest_ends(waits, lengths), [0.0] * len(waits)
     total = max(earliest, default=0.0)
     for node in reversed(order):
         latest[node] = min((latest[n] - length[n] for n in graph.successors(node)), default=total)
