@@ -15,8 +15,8 @@ from pathlib import Path
 import psutil
 import pytest
 
-from revl.control.location import Location
-from revl.control.status import read_status
+from revl.client.status import read_status
+from revl.state.location import Location
 
 ROOT = Path(__file__).resolve().parent.parent
 EXAMPLES = ROOT / "examples"
@@ -139,8 +139,11 @@ class Sandbox:
     def status(self):
         return read_status(self.location)
 
-    def entry(self, name):
-        return self.status().records.entries[name]
+    def record(self, name):
+        return self.status().records.components[name]
+
+    def pid(self, name):
+        return self.record(name).service.pid
 
     def kill_supervisor(self):
         os.kill(until(lambda: self.status().supervisor, "a supervisor"), signal.SIGKILL)

@@ -8,5 +8,5 @@ WORKDIR /app
 USER nobody
 ENV ADDRESS=0.0.0.0 REVL_STATE_DIR=/tmp/revl
 EXPOSE 8000
-HEALTHCHECK CMD ["revl", "status"]
+HEALTHCHECK CMD ["revl", "status", "--ready"]
 ENTRYPOINT ["revl", "boot", "--foreground"]

@@ -3,7 +3,7 @@
 The names below load on first use, so that the command line does not pay for them.
 """
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Call",
     "CheckError",

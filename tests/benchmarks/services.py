@@ -185,13 +185,13 @@ def bench_restarts(_):
 
         def has_restarted(times):
             status = box.status()
-            counts = {entry.restarts for entry in status.records.entries.values()}
+            counts = {one.service.restarts for one in status.records.components.values()}
             return counts == {times} and status.state == "up"
 
         before = usage()
         for times in range(1, 6):
-            for entry in box.status().records.entries.values():
-                psutil.Process(entry.pid).kill()
+            for record in box.status().records.components.values():
+                psutil.Process(record.service.pid).kill()
             until(lambda times=times: has_restarted(times))
         show("1,000 restarts: 200 services, killed five times", before=before, after=usage())
         box.revl("teardown")

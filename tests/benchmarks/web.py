@@ -16,9 +16,9 @@ from sandbox import REVL, scratch
 
 from revl.host.accounts import find_account
 from revl.host.ports import Ports
-from revl.manifest.expand import expand
-from revl.manifest.load import load_manifest
+from revl.manifest.loader import load_manifest
 from revl.manifest.scope import Scope
+from revl.manifest.templates import expand
 
 
 def answers(url):

@@ -9,8 +9,8 @@ import signal
 from pathlib import Path
 
 from revl.cli import main
-from revl.host.spawning import Spawner
-from revl.journal.writer import Journal
+from revl.host.spawner import Spawner
+from revl.state.journal_file import JournalFile
 
 SANDBOX = Path(os.environ["SANDBOX"])
 
@@ -35,6 +35,6 @@ def _surround(owner, name):
 
 
 if __name__ == "__main__":
-    _surround(Journal, "_write")
+    _surround(JournalFile, "_execute")
     _surround(Spawner, "spawn")
     main()

@@ -22,7 +22,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
 from sandbox import Sandbox, until
 
-from revl.journal.debts import Phase
+from revl.state.records import Phase
 
 DOOMED = [sys.executable, str(Path(__file__).with_name("doomed.py"))]
 
@@ -73,9 +73,9 @@ NOT_IDEMPOTENT = ("once", "list[0]")
 def recorded_as_undone(records):
     """The labels whose `down` must not run from here on."""
     labels = {"world", "rows", "once", "list[0]", "list[1]"}
-    for entry in records.entries.values():
-        standing = (n for n, phase in entry.phases.items() if phase is not Phase.UNDONE)
-        labels -= set(map(entry.component.step_label, standing))
+    for entry in records.components.values():
+        standing = (n for n, step in entry.steps.items() if step.phase is not Phase.UNDONE)
+        labels -= set(map(entry.declaration.step_label, standing))
     return labels
 
 

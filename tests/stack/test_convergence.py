@@ -34,7 +34,7 @@ def actions(document):
 
 
 def test_a_change_takes_along_what_needs_it_and_a_dry_run_shows_that_first(live):
-    live.edit("note down db", "note new down")
+    live.edit("'note up db'", "'note up db;'")
     assert actions(live.json("boot", "--dry-run")) == ["down api", "down db", "up db", "up api"]
     assert live.events() == []
     live.revl("boot", "db")
@@ -47,7 +47,8 @@ def test_expanded_values_and_env_files_count_and_other_variables_do_not(live):
     live.write("A=2", "vars").revl("boot")
     assert live.take_events() == ["stop other", "start other"]
     live.revl("boot", env={"LEVEL": "2"})
-    assert live.events() == CYCLE
+    assert live.events() == []
+    assert live.json("status")["components"]["db"]["stale"]
 
 
 def test_a_removed_component_goes_and_a_new_one_comes(live):
@@ -123,7 +124,7 @@ def test_a_shell_that_has_the_stacks_variables_sees_no_change(box):
     box.revl("boot")
     assert box.take_events() == ["up 1"]
     edit = 'eval "$(revl env)" && echo LEVEL=2 > vars && revl boot'
-    assert "in the top-level environment" in box.revl("-c", edit, program=["sh"]).stderr
+    assert "a: LEVEL changed" in box.revl("-c", edit, program=["sh"]).stderr
     assert box.events() == ["down", "up 2"]
 
 

@@ -49,7 +49,7 @@ def test_it_shows_logs_and_speaks_to_a_service_manager(box):
 def test_the_ways_in_which_a_foreground_stack_ends(box, victim, code):
     client = box.write(STACK).start("boot", "--foreground")
     await_up(client)
-    pids = {"service": box.entry("service").pid, "supervisor": box.status().supervisor}
+    pids = {"service": box.pid("service"), "supervisor": box.status().supervisor}
     if victim == "teardown":
         box.revl("teardown")
     else:
@@ -103,7 +103,7 @@ def test_run_passes_input_and_options_through(box):
 def test_run_fails_if_a_service_died_meanwhile(box):
     client = box.write(STACK).start("run", "sh", "-c", "note command; await go")
     box.await_event("command")
-    os.kill(box.entry("service").pid, signal.SIGKILL)
+    os.kill(box.pid("service"), signal.SIGKILL)
     until(lambda: box.status().state == "degraded")
     box.touch("go")
     assert "service failed" in box.finish(client, 1).stderr

@@ -19,7 +19,7 @@ import revl.__main__
 """
 SLOW = {"rich", "networkx", "psutil", "dotenv", "revl.calls", "revl.verify"}
 LOOP = {"asyncio", "anyio"}
-PARSER = {"tomli", "revl.manifest.load"}
+PARSER = {"tomli", "revl.manifest.loader"}
 
 
 def modules(box, *arguments, code=0):

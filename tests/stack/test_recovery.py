@@ -50,7 +50,6 @@ def test_no_process_gets_away(box, is_killed):
         box.kill_supervisor()
         assert "supervisor died. `revl teardown`" in box.revl("status", code=1).stdout
         assert box.json("status", code=1)["state"] == "orphaned"
-        assert "is orphaned" in box.revl("restart", "escapes", code=1).stderr
     box.revl("teardown")
     box.assert_nothing_left()
 
@@ -75,18 +74,18 @@ def test_a_service_outlives_its_supervisor_and_is_drained_for_a_clean_stop(box):
     assert box.events() == ["writing", "clean"]
 
 
-def test_boot_first_finishes_the_teardown_using_services_that_still_run(box):
+def test_boot_adopts_the_services_that_still_run(box):
     box.write(NEEDS_A_SERVICE).revl("boot")
     box.kill_supervisor()
     box.revl("boot")
-    assert box.events() == ["start db", "delete rows", "stop db", "start db"]
+    assert box.events() == ["start db"]
     assert box.status().state == "up"
 
 
 @pytest.mark.parametrize("is_orphaned", [False, True])
 def test_a_dead_service_is_started_again_for_a_down(box, is_orphaned):
     box.write(NEEDS_A_SERVICE).revl("boot")
-    pid = box.entry("db").pid
+    pid = box.pid("db")
     if is_orphaned:
         box.kill_supervisor()
     os.killpg(pid, signal.SIGKILL)
@@ -100,7 +99,10 @@ def test_a_recycled_pid_is_not_signalled(box):
     box.write(NEEDS_A_SERVICE).revl("boot")
     box.kill_supervisor()
     with subprocess.Popen(["sleep", "100"], start_new_session=True) as bystander:
-        change_journal(box, f"UPDATE component SET pid = {bystander.pid} WHERE pid")
+        change_journal(
+            box,
+            f"UPDATE component SET value = json_replace(value, '$.service.pid', {bystander.pid})",
+        )
         box.revl("teardown")
         bystander.send_signal(signal.SIGUSR1)
     assert bystander.returncode == -signal.SIGUSR1
@@ -140,7 +142,7 @@ def test_a_journal_that_cannot_be_trusted_is_left_untouched(box, harm):
     elif harm == "pages":
         journal.write_bytes(journal.read_bytes()[:2048].ljust(journal.stat().st_size, b"\xff"))
     elif harm == "rows":
-        change_journal(box, "UPDATE component SET declaration = '[]'")
+        change_journal(box, "UPDATE declaration SET value = '[]'")
     else:
         change_journal(box, "PRAGMA user_version = 99")
     before = journal.read_bytes()
@@ -199,7 +201,7 @@ def test_a_down_fails_if_the_service_that_it_needs_dies_again_at_once(box):
         NEEDS_A_SERVICE.replace("ready =", "#").replace("echo $$", "mkdir once || exit; echo $$")
     )
     box.revl("boot")
-    os.killpg(box.entry("db").pid, signal.SIGKILL)
+    os.killpg(box.pid("db"), signal.SIGKILL)
     assert "needs db, which could not be started again" in box.revl("teardown", code=1).stderr
     assert "delete rows" not in box.events()
 
@@ -212,7 +214,9 @@ def test_teardown_continues_a_stopped_supervisor(box):
 
 
 def test_teardown_replaces_a_supervisor_that_cannot_be_reached(box):
-    impatient = "import revl.cli.conversation as c; c.SECONDS_TO_ANSWER = 3; import revl.__main__"
+    impatient = (
+        "import revl.client.conversation as c; c.SECONDS_TO_ANSWER = 3; import revl.__main__"
+    )
     box.write(NEEDS_A_SERVICE).revl("boot")
     os.unlink(box.location.socket)
     assert (

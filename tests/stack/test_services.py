@@ -157,7 +157,7 @@ def test_the_ways_to_stop(box):
 def test_a_crash_degrades_the_stack_and_boot_starts_the_service_in_place(box):
     box.write(service("a", extra="up = 'note up a'") + service("b", ["a"]))
     box.revl("boot")
-    os.kill(box.entry("a").pid, signal.SIGKILL)
+    os.kill(box.pid("a"), signal.SIGKILL)
     until(lambda: box.status().state == "degraded")
     shown = box.revl("status", code=1).stdout
     assert "a: `run` was killed by SIGKILL" in shown and "`revl boot` starts" in shown
@@ -200,8 +200,10 @@ def test_restarts_leak_nothing(box):
 
     before = usage()
     for restarts in range(1, 4):
-        os.kill(box.entry("a").pid, signal.SIGKILL)
-        until(lambda n=restarts: box.entry("a").restarts == n and box.status().state == "up")
+        os.kill(box.pid("a"), signal.SIGKILL)
+        until(
+            lambda n=restarts: box.record("a").service.restarts == n and box.status().state == "up"
+        )
     assert all(now <= then for now, then in zip(usage(), before, strict=True))
 
 

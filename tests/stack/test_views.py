@@ -10,10 +10,10 @@ from xml.etree import ElementTree
 import pytest
 from sandbox import require
 
-from revl.cli.progress import Progress
-from revl.cli.text import safe
-from revl.cli.timeline.analysis import slack_and_path
-from revl.control.messages import Event
+from revl.cli.views.progress import Progress
+from revl.cli.views.text import safe
+from revl.client.timeline import slack_and_path
+from revl.protocol import Event
 
 ODD = ['say "hi"', "back\\slash \\N", "[bold]x[/] &amp; <b>", "é 日本; $(x)"]
 ODD_STACK = "".join(
@@ -126,7 +126,7 @@ def test_a_silent_ci_log_is_told_what_is_awaited(capsys, monkeypatch):
     progress.show([Event("db", "starting", "waiting for tcp 5432"), Event("api", "waiting")])
     progress.tick()
     assert "more to come" not in capsys.readouterr().err
-    monkeypatch.setattr("revl.cli.progress._SILENCE", 0)
+    monkeypatch.setattr("revl.cli.views.progress._SILENCE", 0)
     progress.tick()
     assert re.search(r"for db \(.*tcp 5432\); 1 more to come", capsys.readouterr().err)
 

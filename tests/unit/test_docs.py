@@ -12,7 +12,7 @@ import typer
 from sandbox import EXAMPLES, REVL, ROOT
 
 from revl.cli.app import COMMANDS, build_app
-from revl.manifest.load import load_manifest
+from revl.manifest.loader import load_manifest
 
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *EXAMPLES.glob("*/*.md")]
 

@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from revl.host import logs, processes
-from revl.host.log_reading import LogReader
+from revl.host.log_reader import LogReader
 from revl.host.shell import plain_words
 
 

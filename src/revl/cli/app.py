@@ -11,20 +11,14 @@ import typer
 from typer.core import TyperArgument, TyperCommand
 
 from revl import __version__
-from revl.cli.text import complain
+from revl.cli.views.text import complain
 from revl.errors import RevlError, UsageError
 
 COMMANDS = (
-    *("init", "plan", "boot", "run", "teardown", "restart", "emit", "verify"),
-    *("status", "logs", "env", "timeline", "schema"),
+    *("init", "plan", "boot", "run", "teardown", "stop", "start", "restart", "exec", "emit"),
+    *("verify", "status", "logs", "env", "timeline", "schema"),
 )
-_PEER_COMMANDS = {
-    "up": "boot",
-    "start": "boot",
-    "down": "teardown",
-    "stop": "teardown",
-    "ps": "status",
-}
+_PEER_COMMANDS = {"up": "boot", "down": "teardown", "ps": "status"}
 # What follows the command of `revl run` is that command's own.
 _SETTINGS = {"run": {"allow_interspersed_args": False}}
 

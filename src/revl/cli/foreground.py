@@ -1,42 +1,39 @@
-"""`boot --foreground`: shows the logs for as long as the stack is up, then tears it down."""
+"""`boot --foreground`: shows the logs for as long as the stack is up, then takes down its own."""
 
 import signal
 import time
 
-from revl.cli.changing import conclude, end_lease
-from revl.cli.conversation import Conversation, SupervisorDied
-from revl.cli.log_view import LogView
-from revl.cli.outcome import exit_code, summary_of_start
-from revl.cli.progress import Progress
+from revl.cli.requests import conclude, end_lease
 from revl.cli.signals import Signals
-from revl.cli.target import Target
-from revl.control.messages import Request
-from revl.host.log_reading import LogReader
+from revl.cli.views.logs import LogView
+from revl.cli.views.progress import Progress
+from revl.cli.views.result import exit_code
+from revl.client.conversation import Conversation
+from revl.client.lease import Lease
+from revl.client.target import Target
+from revl.host.log_reader import LogReader
 from revl.host.sockets import notify_manager
+from revl.protocol import Boot
 
 _SECONDS_BETWEEN_READS = 0.05
 
 
-def stay_in_foreground(target: Target, request: Request, is_quiet: bool) -> int:
-    assert request.manifest
+def stay_in_foreground(target: Target, request: Boot, is_quiet: bool) -> int:
     progress = Progress(is_quiet)  # a live view would fight the logs for the terminal
     logs = _Logs(target, list(request.manifest.components))
     with Signals() as signals:
         conversation = Conversation(target, progress, signals)
         conversation.on_tick = logs.show_new
-        try:
-            report = conversation.ask(request)
-        except SupervisorDied:
-            end_lease(conversation, target, progress)
-            return 1
+        lease = Lease(conversation)
+        result = lease.take(request)
         logs.show_new(is_last=True)
-        conclude(report, target, progress, summary_of_start, request.rollback)
-        if not report.is_success:
-            return exit_code(report, conversation.signal)
+        conclude(request, result, target, progress)
+        if not result.is_success:
+            return exit_code(result, conversation.signal)
         notify_manager("READY=1")
         conversation.await_end()
         notify_manager("STOPPING=1")
-        is_clean = end_lease(conversation, target, progress)
+        is_clean = end_lease(lease, target, progress)
         logs.show_new(is_last=True)
     return 0 if is_clean else 1
 

@@ -9,7 +9,7 @@ from revl.manifest.values import time_limit
 
 
 def _component_names(ctx: typer.Context, incomplete: str) -> list[str]:
-    from revl.cli.target import component_names
+    from revl.client.target import component_names
 
     # typer's scripts put a name on the command line as it is, so only plain ones are offered.
     names = (name for name in component_names(ctx.params) if re.fullmatch(r"\w[\w./@+-]*", name))

@@ -2,7 +2,7 @@
 
 import os
 import pwd
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from revl.errors import RevlError
 
@@ -17,6 +17,10 @@ class Account(NamedTuple):
     @property
     def variables(self) -> dict[str, str]:
         return {"HOME": self.home, "USER": self.name, "LOGNAME": self.name}
+
+    @property
+    def popen_options(self) -> dict[str, Any]:
+        return {"user": self.uid, "group": self.gid, "extra_groups": self.groups}
 
 
 def find_account(user: str) -> Account | None:
@@ -33,3 +37,8 @@ def find_account(user: str) -> Account | None:
         raise RevlError(f"only root can run a command as the user '{user}'")
     groups = os.getgrouplist(entry.pw_name, entry.pw_gid)
     return Account(entry.pw_name, entry.pw_uid, entry.pw_gid, groups, entry.pw_dir)
+
+
+def account_variables(user: str) -> dict[str, str]:
+    account = find_account(user)
+    return account.variables if account else {}

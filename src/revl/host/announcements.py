@@ -6,9 +6,9 @@ import re
 import socket
 from contextlib import suppress
 
+from revl.engine.flags import Flag
 from revl.host.logs import LONGEST_LINE
 from revl.host.processes import IS_LINUX
-from revl.host.waiting import Flag
 
 _COLOURS = re.compile(r"\x1b\[[0-9;]*m")
 

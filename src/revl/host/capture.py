@@ -3,11 +3,11 @@
 import asyncio
 import os
 from collections.abc import Callable
-from contextlib import suppress
+
+from revl.host.pipes import CHUNK
 
 Sink = Callable[[bytes], None]
 
-_CHUNK = 65536
 _TAIL_BYTES = 8192
 _TAIL_LINES = 10
 _FLOOD_SHARE = 0.2  # of the supervisor's time, for one pipe; past that its writer waits
@@ -16,11 +16,12 @@ _FLOOD_SHARE = 0.2  # of the supervisor's time, for one pipe; past that its writ
 class Capture:
     """Passes a pipe's bytes to sinks, until the last process that holds it has closed it."""
 
-    __slots__ = ("_busy_until", "_fd", "_loop", "_tail", "sinks")
+    __slots__ = ("_busy_until", "_fd", "_loop", "_tail", "on_end", "sinks")
 
     def __init__(self, fd: int, *sinks: Sink) -> None:
         os.set_blocking(fd, False)
         self.sinks = list(sinks)
+        self.on_end: Callable[[], None] | None = None  # for when no process has it open
         self._fd = fd
         self._tail = b""
         self._busy_until = 0.0
@@ -57,26 +58,18 @@ class Capture:
                 self._loop.call_at(min(self._busy_until, ended + 0.1), self._listen)
 
     def _read(self) -> bool:
+        if self._fd < 0:
+            return False
         try:
-            data = os.read(self._fd, _CHUNK) if self._fd >= 0 else b""
+            data = os.read(self._fd, CHUNK)
         except BlockingIOError:
             return False
         if not data:
             self.close()
+            if self.on_end:
+                self.on_end()
             return False
         self._tail = (self._tail + data[-_TAIL_BYTES:])[-_TAIL_BYTES:]
         for sink in self.sinks:
             sink(data)
         return True
-
-
-def open_fifo(path: str) -> int:
-    """A new pipe for a service, which holds both ends and so outlives a killed supervisor."""
-    with suppress(FileNotFoundError):
-        os.unlink(path)
-    os.mkfifo(path, 0o600)
-    return os.open(path, os.O_RDWR)
-
-
-def capture_fifo(path: str, *sinks: Sink) -> Capture:
-    return Capture(os.open(path, os.O_RDONLY | os.O_NONBLOCK), *sinks)

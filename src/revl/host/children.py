@@ -3,65 +3,108 @@
 import asyncio
 import os
 import signal
+from collections.abc import Callable
 
+from revl.engine.flags import Flag
+from revl.host.capture import Capture
+from revl.host.ledger import Ledger
 from revl.host.prctl import adopt_orphans
-from revl.host.waiting import Flag
 
 
 class Child:
-    __slots__ = ("exited", "pid", "status")
+    """The process that a command started as, and its output."""
 
-    def __init__(self, pid: int) -> None:
+    __slots__ = ("attempt", "capture", "exited", "pid", "started", "status")
+
+    def __init__(self, pid: int, attempt: str = "") -> None:
         self.pid = pid
+        self.started: int | None = None  # known for a service
+        self.attempt = attempt
         self.exited = Flag()
-        self.status: int | None = None  # negative for a signal
+        self.status: int | None = None  # negative for a signal; None also if nobody saw the exit
+        self.capture: Capture | None = None
 
     @property
     def ending(self) -> str:
         """How it ended, to follow a subject such as "`up`"."""
-        status = self.status or 0
+        status = self.status
+        if status is None:
+            return "ended with an unknown status"
         if status < 0:
             known = -status in set(signal.Signals)
             return f"was killed by {signal.Signals(-status).name if known else -status}"
         hint = {126: " (not executable)", 127: " (command not found)"}.get(status, "")
         return f"exited with status {status}{hint}"
 
+    def end(self, status: int | None) -> None:
+        self.status = status
+        self.exited.set()
+
+    def drain(self) -> None:
+        if self.capture:
+            self.capture.drain()
+
+    def last_lines(self) -> list[str]:
+        return self.capture.last_lines() if self.capture else []
+
+
+def next_ended_child(note: Callable[[int, int], None]) -> int | None:
+    """Reap a child that has ended, and return its pid. Raises ChildProcessError if none is left.
+
+    `note` gets the pid and status first, so that no kill can lose them.
+    """
+    if not hasattr(os, "waitid"):  # macOS before Python 3.13
+        pid, status = os.waitpid(-1, os.WNOHANG)
+        if pid:
+            note(pid, os.waitstatus_to_exitcode(status))
+        return pid or None
+    ended = os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    if ended is None:
+        return None
+    note(ended.si_pid, ended.si_status if ended.si_code == os.CLD_EXITED else -ended.si_status)
+    os.waitpid(ended.si_pid, 0)
+    return ended.si_pid
+
 
 class Children:
-    def __init__(self) -> None:
+    def __init__(self, ledger: Ledger) -> None:
         # Children that are not yet reaped, so these pids cannot be recycled.
         self.marks: dict[int, int | None] = {}
         # Each command leads a session, which tells whose an orphan without marks is.
         self.sessions: dict[int, int] = {}
         self.next_exit = Flag()
+        self._ledger = ledger
         self._watched: dict[int, Child] = {}
         adopt_orphans()
         asyncio.get_running_loop().add_signal_handler(signal.SIGCHLD, self.reap)
         # Hundreds of exits in one turn of the loop fill its wake-up socket, and one byte is enough.
         signal.set_wakeup_fd(signal.set_wakeup_fd(-1), warn_on_full_buffer=False)
 
-    def watch(self, pid: int, mark: int) -> Child:
+    def watch(self, pid: int, mark: int, attempt: str) -> Child:
+        if attempt:
+            self._ledger.note("started", attempt, pid)
         self.marks[pid] = self.sessions[pid] = mark
-        child = self._watched[pid] = Child(pid)
+        child = self._watched[pid] = Child(pid, attempt)
         return child
 
     def reap(self) -> bool:
         """Collect those that have ended, and tell whether any is left."""
-        while True:
-            try:
-                pid, status = os.waitpid(-1, os.WNOHANG)
-            except ChildProcessError:
-                return False
-            if not pid:
-                return True
-            self.marks.pop(pid, None)
-            if child := self._watched.pop(pid, None):
-                child.status = os.waitstatus_to_exitcode(status)
-                child.exited.set()
-            self.wake()
+        try:
+            while next_ended_child(self._note_ending):
+                self.wake()
+        except ChildProcessError:
+            return False
+        return True
 
     def wake(self) -> None:
         """Have all that wait for an exit look again."""
         if self.next_exit.waiters:
             self.next_exit.set()
             self.next_exit = Flag()
+
+    def _note_ending(self, pid: int, status: int) -> None:
+        self.marks.pop(pid, None)
+        if child := self._watched.pop(pid, None):
+            if child.attempt:
+                self._ledger.note("ended", child.attempt, status)
+            child.end(status)

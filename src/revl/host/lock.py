@@ -7,7 +7,7 @@ import fcntl
 import os
 import struct
 
-from revl.host.processes import IS_LINUX
+from revl.host.processes import IS_LINUX, describe, send
 
 # struct flock
 _LAYOUT = struct.Struct("hhqqi4x" if IS_LINUX else "qqihh8x")
@@ -34,3 +34,10 @@ def lock_holder(path: str) -> int | None:
         return None
     kind, pid = (answer[0], answer[4]) if IS_LINUX else (answer[3], answer[2])
     return None if kind == fcntl.F_UNLCK else int(pid)
+
+
+def signal_holder(path: str, number: int) -> None:
+    pid = lock_holder(path)
+    # The second look shows that the pid had not changed hands when it was described.
+    if pid and (process := describe(pid)) and lock_holder(path) == pid:
+        send(process, number)

@@ -24,6 +24,11 @@ def marks_for(token: int) -> range:
     return range(token << _SERIAL_BITS, (token + 1) << _SERIAL_BITS)
 
 
+def marks_beside(mark: int) -> range:
+    """All those of the stack that has this one."""
+    return marks_for(mark >> _SERIAL_BITS)
+
+
 def mark_of(pid: int, among: range) -> int | None:
     """The mark of a process, if it carries one of these."""
     limit = re.search(rb"Max file locks +(\d+)", read_proc(f"{pid}/limits"))

@@ -1,18 +1,20 @@
 """Finds free ports, and names the process that holds a taken address."""
 
 import errno
+import os
 import random
 import socket
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from revl.errors import RevlError
-from revl.host.processes import IS_LINUX
+from revl.host.processes import IS_LINUX, all_pids, read_proc
 
 # Below the range that the kernel gives to outgoing connections, which could take a port
 # between its allocation here and the service's bind.
 _CANDIDATES = range(20000, 32768)
 _MOST_CLAIMS = 128
+_LISTEN = "0A"  # as /proc/net/tcp writes it
 
 
 class Ports:
@@ -67,6 +69,47 @@ def _is_free(port: int) -> bool:
 
 def holder_of(address: int | str) -> tuple[int | None, str] | None:
     """The pid and a description of what listens on a local port or socket path."""
+    if not IS_LINUX:
+        return _holder_by_psutil(address)
+    if not (sockets := set(_listening_on(address))):
+        return None
+    for pid in all_pids():
+        if sockets & _sockets_of(pid):
+            return pid, f"{os.fsdecode(read_proc(f'{pid}/comm')).strip()} (pid {pid})"
+    return None, "another user's process"
+
+
+def clients_of(pid: int, path: str) -> int:
+    """How many connections a process has accepted on a Unix socket, where the system tells."""
+    names = (path, os.path.basename(path))  # a long path is bound from within its folder
+    bound = {inode for inode, name in _unix_sockets() if name in names}
+    return max(len(bound & _sockets_of(pid)) - 1, 0)
+
+
+def _sockets_of(pid: int) -> set[str]:
+    inodes = set()
+    with suppress(OSError):
+        for fd in os.listdir(f"/proc/{pid}/fd"):
+            with suppress(OSError):
+                inodes.add(os.readlink(f"/proc/{pid}/fd/{fd}").removeprefix("socket:[")[:-1])
+    return inodes
+
+
+def _unix_sockets() -> list[tuple[str, str]]:
+    """The inode and path of each that is bound, or was accepted by one that is."""
+    rows = (line.split(None, 7) for line in os.fsdecode(read_proc("net/unix")).split("\n")[1:])
+    return [(row[6], row[7]) for row in rows if len(row) == 8]
+
+
+def _listening_on(address: int | str) -> list[str]:
+    if isinstance(address, str):
+        return [inode for inode, path in _unix_sockets() if path == address]
+    tables = (read_proc(f"net/{name}").decode().splitlines()[1:] for name in ("tcp", "tcp6"))
+    rows = (line.split() for table in tables for line in table)
+    return [row[9] for row in rows if row[3] == _LISTEN and row[1].endswith(f":{address:04X}")]
+
+
+def _holder_by_psutil(address: int | str) -> tuple[int | None, str] | None:
     import psutil
 
     with suppress(psutil.Error):

@@ -9,14 +9,13 @@ _SET_NAME = 15
 _SET_CHILD_SUBREAPER = 36
 
 
-def _set(option: int, value: int) -> None:
-    if IS_LINUX:
-        ctypes.CDLL(None).prctl(option, *map(ctypes.c_ulong, (value, 0, 0, 0)))
+def _set(option: int, value: int) -> bool:
+    return IS_LINUX and not ctypes.CDLL(None).prctl(option, *map(ctypes.c_ulong, (value, 0, 0, 0)))
 
 
-def adopt_orphans() -> None:
-    """Descendants whose parent has ended become children of this process, not of init."""
-    _set(_SET_CHILD_SUBREAPER, 1)
+def adopt_orphans() -> bool:
+    """Have descendants whose parent ends become children of this process, if the system can."""
+    return _set(_SET_CHILD_SUBREAPER, 1)
 
 
 def signal_when_parent_dies(number: int) -> None:

@@ -11,8 +11,10 @@ from functools import cache, lru_cache
 from typing import Any
 from urllib.parse import quote, unquote
 
+from anyio import move_on_after
+
+from revl.engine.flags import Flag, first
 from revl.host.sockets import socket_address
-from revl.host.waiting import Flag, first
 from revl.manifest.values import http_address, tcp_address
 
 _LOOPBACK = [(socket.AF_INET, "127.0.0.1"), (socket.AF_INET6, "::1")]
@@ -128,10 +130,9 @@ async def _get(target: str) -> str | None:
             while (await reader.readline()).strip():  # the headers of an interim answer
                 pass
         # Hanging up before the body has come would fill the server's log with broken pipes.
-        with suppress(OSError):
-            async with asyncio.timeout(0.01):
-                while await reader.read(65536):
-                    pass
+        with suppress(OSError), move_on_after(0.01):
+            while await reader.read(65536):
+                pass
     finally:
         writer.transport.abort()
     if not status:

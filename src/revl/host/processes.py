@@ -3,10 +3,12 @@
 import os
 import signal
 import sys
+import time
 from contextlib import suppress
 from typing import NamedTuple
 
 IS_LINUX = sys.platform == "linux"
+START_TIMES_A_SECOND = os.sysconf("SC_CLK_TCK") if IS_LINUX else 1000
 _HAS_CHILD_LISTS = os.path.exists("/proc/thread-self/children")
 
 Identity = tuple[int, int]  # a pid and its start time: a recycled pid has a later one
@@ -50,7 +52,7 @@ def describe_portably(pid: int) -> Process | None:
     try:
         process = psutil.Process(pid)
         is_zombie = process.status() == psutil.STATUS_ZOMBIE
-        started = int(process.create_time() * 1000)
+        started = int(process.create_time() * START_TIMES_A_SECOND)
         return Process(pid, started, process.ppid(), os.getpgid(pid), os.getsid(pid), is_zombie)
     except (psutil.Error, OSError):
         return None
@@ -64,14 +66,31 @@ def is_alive(identity: Identity) -> bool:
     return bool(process and process.identity == identity and not process.is_zombie)
 
 
-def every_process() -> list[Process]:
+def own_identity() -> Identity:
+    process = describe(os.getpid())
+    assert process
+    return process.identity
+
+
+def start_time_now() -> int:
+    """The start time that a process would have if it started now."""
+    if IS_LINUX:
+        return time.clock_gettime_ns(time.CLOCK_BOOTTIME) * START_TIMES_A_SECOND // 10**9
+    return int(time.time() * START_TIMES_A_SECOND)
+
+
+def all_pids() -> list[int]:
+    if IS_LINUX:
+        return [int(name) for name in os.listdir("/proc") if name.isdigit()]
     import psutil
 
-    return [process for pid in psutil.pids() if (process := describe(pid))]
+    return psutil.pids()
 
 
 def children_of(pid: int) -> list[int]:
-    if not _HAS_CHILD_LISTS:
+    if IS_LINUX and not _HAS_CHILD_LISTS:
+        return [one.pid for one in map(describe, all_pids()) if one and one.parent == pid]
+    if not IS_LINUX:
         import psutil
 
         with suppress(psutil.Error):

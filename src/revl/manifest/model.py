@@ -57,7 +57,6 @@ class Component(NamedTuple):
     cwd: str = ""
     user: str = ""
     ports: tuple[str, ...] = ()
-    fingerprint: str = ""  # differs when the component has changed
 
     @property
     def outputs(self) -> list[str]:
@@ -68,6 +67,13 @@ class Component(NamedTuple):
         """What its `down`s touch. An undeclared step is taken to use what the component does."""
         undoable = (step for step in self.steps if step.down)
         return [use for step in undoable for use in (self.uses if step.uses is None else step.uses)]
+
+    @property
+    def templates(self) -> list[str]:
+        """The values outside `env` in which `${NAME}` is expanded."""
+        probes = (probe for probe in (self.ready, self.health) if probe)
+        targets = (str(probe.target) for probe in probes if probe.kind in EXPANDED_PROBES)
+        return [self.cwd, self.user, *targets]
 
     def step_label(self, position: int) -> str:
         if len(self.steps) == 1 and not self.steps[0].name:
@@ -89,6 +95,7 @@ class Settings(NamedTuple):
 class Manifest(NamedTuple):
     settings: Settings
     components: Mapping[str, Component]  # in file order
+    sources: Variables = NO_VARIABLES  # a digest of each file that it was read from
 
     def select(self, names: Iterable[str]) -> list[Component]:
         """These components and all that they need, in file order."""
@@ -136,6 +143,11 @@ def encode(value: Step | Probe | Component | Settings) -> dict[str, Any]:
     return data
 
 
+def converted(fields: Mapping[str, Any], converters: Mapping[str, Any]) -> dict[str, Any]:
+    """Each field through the function that has its name, if there is one."""
+    return {k: converters[k](value) if k in converters else value for k, value in fields.items()}
+
+
 def _fields(data: Mapping[str, Any]) -> dict[str, Any]:
     fields: dict[str, Any] = {
         key: tuple(item) if isinstance(item, list) else item for key, item in data.items()
@@ -157,9 +169,13 @@ def decode_component(data: Mapping[str, Any]) -> Component:
 
 def encode_manifest(manifest: Manifest) -> dict[str, Any]:
     components = [encode(component) for component in manifest.components.values()]
-    return {"settings": encode(manifest.settings), "components": components}
+    return {
+        "settings": encode(manifest.settings),
+        "components": components,
+        "sources": dict(manifest.sources),
+    }
 
 
 def decode_manifest(data: Mapping[str, Any]) -> Manifest:
     components = {item["name"]: decode_component(item) for item in data["components"]}
-    return Manifest(Settings(**data["settings"]), components)
+    return Manifest(Settings(**data["settings"]), components, data["sources"])

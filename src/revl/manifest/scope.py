@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterator
 from graphlib import CycleError, TopologicalSorter
 
-from revl.manifest.expand import Undefined, expand, names_in
 from revl.manifest.model import NO_VARIABLES, Component, Settings, Variables
+from revl.manifest.templates import Undefined, expand, names_in
 
 # Told whether the table is the top-level one, the variable's name, and what is wrong.
-OnFault = Callable[[bool, str, ValueError], None]
+OnError = Callable[[bool, str, ValueError], None]
 NO_COMPONENT = Component("")
 
 
@@ -19,13 +19,13 @@ class Scope:
     """Resolves environments for one manifest, as one caller booted it."""
 
     def __init__(
-        self, settings: Settings, caller: Variables, fixed: Variables, on_fault: OnFault = _raise
+        self, settings: Settings, caller: Variables, fixed: Variables, on_error: OnError = _raise
     ) -> None:
         self._settings = settings
         self._caller = caller
         self._fixed = fixed  # ports and REVL_STACK
         self._output_names = frozenset(settings.outputs)
-        self._on_fault = on_fault
+        self._on_error = on_error
         self._plain: Variables | None = None
 
     def variables(
@@ -81,7 +81,7 @@ class Scope:
                     waiting.add(name)
                     variables.pop(name, None)
                 else:
-                    self._on_fault(is_top, name, error)
+                    self._on_error(is_top, name, error)
                     variables[name] = ""
 
     def _in_order(self, table: Variables, is_top: bool) -> Iterator[str]:
@@ -96,5 +96,5 @@ class Scope:
             return iter(list(TopologicalSorter(mentions).static_order()))
         except CycleError as error:
             loop = error.args[1][::-1]
-            self._on_fault(is_top, loop[0], ValueError(f"refers to itself: {' -> '.join(loop)}"))
+            self._on_error(is_top, loop[0], ValueError(f"refers to itself: {' -> '.join(loop)}"))
             return iter(table)

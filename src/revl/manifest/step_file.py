@@ -4,13 +4,13 @@ import json
 import re
 from typing import Any, BinaryIO
 
-from revl.manifest.build import Builder
-from revl.manifest.faults import Fault, Faults, ManifestError
-from revl.manifest.links import check_declared_once
+from revl.manifest.builder import Builder
+from revl.manifest.errors import ErrorList, FileError, ManifestError
+from revl.manifest.files import parse_toml, read_file, read_stream, shown_path
 from revl.manifest.model import Component
-from revl.manifest.shape import StepFileTable
-from revl.manifest.source import parse_toml, read_file, read_stream, shown_path
-from revl.manifest.validate import validate
+from revl.manifest.needs import check_declared_once
+from revl.manifest.schema import StepFileTable
+from revl.manifest.validator import validate
 
 _STANDARD_INPUT = "standard input"
 
@@ -20,14 +20,14 @@ def load_steps(path: str, stdin: BinaryIO) -> Component:
     file = _STANDARD_INPUT if path == "-" else shown_path(path)
     text = read_stream(stdin, file) if path == "-" else read_file(path)
     is_json = bool(re.match(r"\s*(\{|\[\s*[]{])", text))  # as no TOML starts
-    faults = Faults(file, "" if is_json else text)
+    errors = ErrorList(file, "" if is_json else text)
     parsed = _parse_json(text, file) if is_json else parse_toml(text, file)
-    document, faulty = validate(parsed, StepFileTable, faults)
-    if "step" not in document and not faulty:
-        faults.add((), 'there are no steps; write [[step]] tables, or JSON like {"step": [...]}')
-    steps = Builder("", faults, faulty).steps(("step",), document.get("step", ()))
-    check_declared_once({(): document}, faults)
-    faults.raise_any()
+    document, invalid = validate(parsed, StepFileTable, errors)
+    if "step" not in document and not invalid:
+        errors.add((), 'there are no steps; write [[step]] tables, or JSON like {"step": [...]}')
+    steps = Builder("", errors, invalid).steps(("step",), document.get("step", ()))
+    check_declared_once({(): document}, errors)
+    errors.raise_any()
     uses = dict.fromkeys(use for step in steps for use in step.uses or ())
     return Component("", steps=steps, uses=tuple(uses))
 
@@ -37,11 +37,11 @@ def _parse_json(text: str, file: str) -> dict[str, Any]:
         document = json.loads(text)
     except json.JSONDecodeError as error:
         cause = f"not valid JSON: {error.msg} (column {error.colno})"
-        raise ManifestError([Fault(file, error.lineno, "", cause)]) from None
+        raise ManifestError([FileError(file, error.lineno, "", cause)]) from None
     except (RecursionError, ValueError):
         raise ManifestError(
-            [Fault(file, None, "", "is nested too deep, or has a huge number")]
+            [FileError(file, None, "", "is nested too deep, or has a huge number")]
         ) from None
     if not isinstance(document, dict) or not isinstance(document.get("step", []), list):
-        raise ManifestError([Fault(file, None, "", 'expected {"step": [{"up": ...}, ...]}')])
+        raise ManifestError([FileError(file, None, "", 'expected {"step": [{"up": ...}, ...]}')])
     return document

@@ -42,7 +42,7 @@ def _fork() -> tuple[socket.socket, int]:
 
         serve(channel)
     finally:
-        os._exit(0)
+        os._exit(1)
 
 
 def _detach(channel: socket.socket) -> socket.socket:

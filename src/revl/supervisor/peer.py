@@ -1,59 +1,93 @@
 """The supervisor's end of one client's connection."""
 
-import asyncio
 import json
+import socket
 from contextlib import suppress
 
-from revl.control.messages import Event, Failure, Message, Report, Request, to_line
-from revl.lifecycle.change import Change
+from anyio import ClosedResourceError, notify_closing, sleep, wait_readable, wait_writable
+from anyio.abc import TaskGroup
 
-LONGEST_MESSAGE = 1 << 30
+from revl.engine.flags import Flag
+from revl.protocol import Event, Failure, Message, to_line
+from revl.runtime.change import Change
+from revl.state.records import Owner
+
 _BATCH_SECONDS = 0.02
 _MOST_UNREAD = 8 * 1024 * 1024
+_CHUNK = 1 << 20
 
 
 class Peer:
-    def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        self.request: Request | None = None
+    def __init__(self, channel: socket.socket, tasks: TaskGroup, unread: bytes = b"") -> None:
+        self.pid = 0
         self.change: Change | None = None  # queued or under way
-        self.has_lease = False
-        self.is_served = False  # it has had its last report
+        self.lease: Owner | None = None
+        self.is_served = False  # it has had its last result
         self.is_gone = False
-        self.crashes: list[Failure] = []  # services that failed while it held its lease
-        self._reader = reader
-        self._writer = writer
+        self.failures: list[Failure] = []  # of the stack, while it held its lease
+        self.sent = Flag(is_set=True)  # nothing is waiting to be written
+        self._channel = channel
+        self._tasks = tasks
+        self._unread = bytearray(unread)
+        self._unsent = bytearray()
         self._events: list[Event] = []
-        writer.transport.set_write_buffer_limits(0)
+        channel.setblocking(False)
 
     async def receive(self) -> Message | None:
-        with suppress(OSError, ValueError):
-            message = json.loads(await self._reader.readline())
+        """None once the connection has closed, or after what is no message."""
+        searched = 0
+        with suppress(OSError, ValueError, ClosedResourceError):
+            while (end := self._unread.find(b"\n", searched)) < 0:
+                searched = len(self._unread)
+                await wait_readable(self._channel)
+                if not (data := self._channel.recv(_CHUNK)):
+                    return None
+                self._unread += data
+            message = json.loads(self._unread[:end])
+            del self._unread[: end + 1]
             return message if isinstance(message, dict) else None
         return None
 
     def tell(self, event: Event) -> None:
         """In batches, so that a client that prints them never slows a chain of steps."""
         if not self._events:
-            asyncio.get_running_loop().call_later(_BATCH_SECONDS, self._flush)
+            self._tasks.start_soon(self._flush_soon)
         self._events.append(event)
 
     def send(self, message: Message) -> None:
         self._flush()
-        if not self._writer.is_closing():
-            self._writer.write(to_line(message))
-
-    def send_report(self, report: Report) -> None:
-        self.send({"report": vars(report)})
-
-    async def drain(self) -> None:
-        with suppress(OSError):
-            await self._writer.drain()
+        self._unsent += to_line(message)
+        if self.sent and not self._write():
+            self.sent = Flag()
+            self._tasks.start_soon(self._write_the_rest)
 
     def close(self) -> None:
-        self._writer.close()
+        if self._channel.fileno() >= 0:
+            notify_closing(self._channel)
+            self._channel.close()
+
+    async def _flush_soon(self) -> None:
+        await sleep(_BATCH_SECONDS)
+        self._flush()
 
     def _flush(self) -> None:
         events, self._events = self._events, []
         # A client that was stopped with Ctrl-Z misses progress; it does not grow this process.
-        if events and self._writer.transport.get_write_buffer_size() < _MOST_UNREAD:
+        if events and len(self._unsent) < _MOST_UNREAD:
             self.send({"events": events})
+
+    def _write(self) -> bool:
+        """Tell whether nothing is left to write."""
+        try:
+            del self._unsent[: self._channel.send(self._unsent)]
+        except BlockingIOError:
+            pass
+        except OSError:
+            self._unsent.clear()
+        return not self._unsent
+
+    async def _write_the_rest(self) -> None:
+        with suppress(OSError, ValueError, ClosedResourceError):
+            while not self._write():
+                await wait_writable(self._channel)
+        self.sent.set()

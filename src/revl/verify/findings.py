@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from revl.control.messages import Failure, Leftover
+from revl.protocol import Failure, Leftover
 
 Kind = Literal[
     "missing-need",

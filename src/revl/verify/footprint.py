@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import cache
 
 from revl.verify.accesses import Access, accesses_of
-from revl.verify.naming import lineage
+from revl.verify.stable_names import lineage
 from revl.verify.syscalls import Reader, Syscall
 
 USES = (Access.READ, Access.LOOK, Access.ENTER, Access.CONNECT)

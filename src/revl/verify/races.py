@@ -10,10 +10,10 @@ from revl.verify.accesses import Access as A
 from revl.verify.findings import Finding
 from revl.verify.fixes import Fixes
 from revl.verify.footprint import USES, WRITES
-from revl.verify.lab import Lab
-from revl.verify.naming import is_file, lineage
 from revl.verify.schedules import Actor
 from revl.verify.snapshot import SQLITE_SIDE_FILES
+from revl.verify.stable_names import is_file, lineage
+from revl.verify.trials import TrialRunner
 
 _MOST_EVIDENCE = 3
 _VERBS = {A.READ: "reads", A.CONNECT: "connects to", A.LOOK: "looks for", A.ENTER: "enters"}
@@ -30,12 +30,12 @@ class _Race(NamedTuple):
 
 
 class Races:
-    """Each finding is repaired in the lab's schedules, which silences those that follow from it."""
+    """Each finding is repaired in later schedules, which silences those that follow from it."""
 
-    def __init__(self, lab: Lab, fixes: Fixes) -> None:
-        self._lab = lab
+    def __init__(self, runner: TrialRunner, fixes: Fixes) -> None:
+        self._runner = runner
         self._fixes = fixes
-        self._schedules = lab.schedules
+        self._schedules = runner.schedules
         self._actors: dict[A, dict[str, list[Actor]]] = {}
         self._databases: set[str] = set()
 
@@ -60,7 +60,7 @@ class Races:
 
     def _index(self) -> None:
         self._actors = {access: defaultdict(list) for access in A}
-        for actor, footprint in self._lab.ups.items():
+        for actor, footprint in self._runner.ups.items():
             for access in A:
                 for resource in footprint[access]:
                     self._actors[access][resource].append(actor)
@@ -80,19 +80,19 @@ class Races:
         return self._schedules.may_overlap(one, other) and not self._fixes.commuting(one, other)
 
     def _is_judged(self, resource: str) -> bool:
-        is_lock = resource in self._actors[A.LOCK] and resource not in self._lab.filled
+        is_lock = resource in self._actors[A.LOCK] and resource not in self._runner.filled
         is_folder = self._who(resource, A.MKDIR, A.ENSURE) or os.path.isdir(resource)
         return not (is_lock or is_folder or resource in self._databases)
 
     def _uses(self) -> Iterator[_Race]:
-        for footprints, verbs in ((self._lab.ups, _VERBS), (self._lab.downs, _DOWN_VERBS)):
+        for footprints, verbs in ((self._runner.ups, _VERBS), (self._runner.downs, _DOWN_VERBS)):
             for user, footprint in footprints.items():
                 for resource in footprint.of(*verbs):
                     verb = next(verbs[access] for access in verbs if resource in footprint[access])
                     yield from self._use(user, verb, resource)
 
     def _use(self, user: Actor, verb: str, resource: str) -> Iterator[_Race]:
-        ups = self._lab.ups
+        ups = self._runner.ups
         is_written_too = ups[user].has(resource, *WRITES, A.BIND)
         if is_written_too and not ups[user].has(resource, A.READ):
             return
@@ -109,11 +109,11 @@ class Races:
     def _folder_uses(self) -> Iterator[_Race]:
         """`mkdir -p` relies on nobody, and nor does one that comes after it."""
         sure_of: dict[str, set[Actor]] = defaultdict(set)
-        for actor, footprint in self._lab.ups.items():
+        for actor, footprint in self._runner.ups.items():
             made = (path for name in footprint.of(A.MKDIR, A.ENSURE) for path in lineage(name))
             for folder in (*made, *footprint[A.LOOK]):
                 sure_of[folder].add(actor)
-        for user, footprint in self._lab.ups.items():
+        for user, footprint in self._runner.ups.items():
             verbs = {os.path.dirname(name): "writes in" for name in footprint.of(*WRITES)}
             for folder, verb in (verbs | dict.fromkeys(footprint[A.ENTER], "enters")).items():
                 sure = sure_of[folder]
@@ -140,12 +140,12 @@ class Races:
                     continue
                 if self._is_free(earlier, later) and self._is_judged(resource):
                     verb = "write" if is_file(resource) else "bind"
-                    evidence = f"both {verb} {self._lab.naming.shown(resource)}"
+                    evidence = f"both {verb} {self._runner.stable_names.shown(resource)}"
                     yield _Race(True, later, earlier, resource, evidence)
 
     def _need(self, user: Actor, maker: Actor, resource: str, verb: str, does: str) -> _Race:
-        label, shown = self._schedules.label, self._lab.naming.shown(resource)
-        missed = "; once it was not there" if self._lab.ups[user].has(resource, A.MISS) else ""
+        label, shown = self._schedules.label, self._runner.stable_names.shown(resource)
+        missed = "; once it was not there" if self._runner.ups[user].has(resource, A.MISS) else ""
         evidence = f"{label(user)} {verb} {shown}, which {label(maker)} {does}{missed}"
         rank = self._schedules.rank
         if user.component == maker.component and rank(user) < rank(maker):
@@ -157,8 +157,8 @@ class Races:
         lines = {race.resource: race.evidence for race in reversed(races)}
         evidence = list(lines.values())[:_MOST_EVIDENCE]
         evidence += [f"and {len(lines) - len(evidence)} more"] * (len(lines) > len(evidence))
-        one, other = names_of(self._lab, later, earlier)
-        shown = self._lab.naming.shown(resource)
+        one, other = names_of(self._runner, later, earlier)
+        shown = self._runner.stable_names.shown(resource)
         if is_conflict:
             summary = f"{other} and {one} may overlap, and share {shown}"
             if earlier.step is None and not is_file(resource):  # no order makes it let go
@@ -172,8 +172,8 @@ class Races:
         return Finding("missing-need", (one, other), summary, evidence, fix)
 
 
-def names_of(lab: Lab, one: Actor, other: Actor) -> tuple[str, str]:
+def names_of(runner: TrialRunner, one: Actor, other: Actor) -> tuple[str, str]:
     """Those of their components, unless they are steps of one list."""
     if one.component != other.component:
         one, other = Actor(one.component), Actor(other.component)
-    return lab.schedules.label(one), lab.schedules.label(other)
+    return runner.schedules.label(one), runner.schedules.label(other)

@@ -10,10 +10,10 @@ from revl.verify.accesses import Access as A
 from revl.verify.findings import Finding
 from revl.verify.fixes import Fixes
 from revl.verify.footprint import WRITES, Footprint
-from revl.verify.lab import Lab, Trial
-from revl.verify.naming import lineage
 from revl.verify.schedules import Actor
 from revl.verify.snapshot import walk
+from revl.verify.stable_names import lineage
+from revl.verify.trials import Trial, TrialRunner
 
 _MOST_SHOWN = 5
 _RANDOM_NAME = re.compile(r"tmp(\.[A-Za-z0-9]{10}|[a-z0-9_]{8})")  # of mktemp, and of Python
@@ -30,23 +30,25 @@ def _birth_of(path: str) -> float:
 class Residue:
     """Make it before the first boot: it notes what the manifest's folder then holds."""
 
-    def __init__(self, lab: Lab, fixes: Fixes, began: float) -> None:
-        self._lab = lab
+    def __init__(self, runner: TrialRunner, fixes: Fixes, began: float) -> None:
+        self._runner = runner
         self._fixes = fixes
         self._began = began
-        has_down = any(map(lab.schedules.has_down, lab.schedules.actors()))
-        self._existing = set(walk([lab.naming.folder])) if has_down and lab.strace else set()
+        has_down = any(map(runner.schedules.has_down, runner.schedules.actors()))
+        self._existing = (
+            set(walk([runner.stable_names.folder])) if has_down and runner.strace else set()
+        )
 
     def findings(self, trial: Trial) -> Iterator[Finding]:
         """After a run that booted and was torn down."""
         for (actor, phase), footprint in trial.traces.items():
-            is_undone = phase == "up" and self._lab.schedules.has_down(actor)
+            is_undone = phase == "up" and self._runner.schedules.has_down(actor)
             if is_undone and (left := self._left(actor, footprint)):
                 yield self._finding(actor, left, next(iter(footprint[A.ENTER]), "/"))
 
     def _finding(self, actor: Actor, left: list[str], folder: str) -> Finding:
-        label = self._lab.schedules.label(actor)
-        shown = [self._lab.naming.shown(self._name(path)) for path in left]
+        label = self._runner.schedules.label(actor)
+        shown = [self._runner.stable_names.shown(self._name(path)) for path in left]
         evidence = [f"its `up` created {one}, which outlasts teardown" for one in shown]
         if rest := evidence[_MOST_SHOWN:]:
             evidence[_MOST_SHOWN:] = [f"and {len(rest)} more"]
@@ -70,12 +72,12 @@ class Residue:
         return list(left)
 
     def _is_its_own(self, actor: Actor, path: str) -> bool:
-        lab, name = self._lab, self._name(path)
-        if not name or any(name in down[A.APPEND] for down in lab.downs.values()):
+        runner, name = self._runner, self._name(path)
+        if not name or any(name in down[A.APPEND] for down in runner.downs.values()):
             return False  # a log, which is meant to stay
-        own, ours = lab.ups[actor], (actor, Actor(actor.component))  # with its service
-        others = [footprint for other, footprint in lab.ups.items() if other not in ours]
-        if name in own[A.LOCK] and name not in lab.filled:
+        own, ours = runner.ups[actor], (actor, Actor(actor.component))  # with its service
+        others = [footprint for other, footprint in runner.ups.items() if other not in ours]
+        if name in own[A.LOCK] and name not in runner.filled:
             return False  # to delete a lock file is a race
         if os.path.islink(path) or not os.path.isdir(path):
             first = _first_write(own, name)
@@ -87,7 +89,7 @@ class Residue:
         return not inside or any(self._is_its_own(actor, entry) for entry in inside)
 
     def _is_new(self, path: str, footprint: Footprint) -> bool:
-        if self._lab.naming.folder in lineage(path):
+        if self._runner.stable_names.folder in lineage(path):
             return path not in self._existing
         if path in footprint[A.MKDIR]:
             return True
@@ -98,7 +100,7 @@ class Residue:
         return not was_there and _birth_of(path) >= self._began
 
     def _name(self, path: str) -> str:
-        return self._lab.naming.name(path) or ""
+        return self._runner.stable_names.name(path) or ""
 
     def _word(self, path: str, folder: str) -> str:
         variable, slash, rest = self._name(path).partition("/")

@@ -14,7 +14,7 @@ from itertools import takewhile
 from operator import eq
 from typing import NamedTuple
 
-from revl.verify.naming import Naming
+from revl.verify.stable_names import StableNames
 
 SQLITE_SIDE_FILES = ("-journal", "-wal", "-shm")
 _SQLITE_HEADER = b"SQLite format 3\0"
@@ -36,22 +36,22 @@ def is_database(path: str) -> bool:
     return False
 
 
-def contents_of(path: str, naming: Naming, start: int = 0) -> Contents | None:
+def contents_of(path: str, stable_names: StableNames, start: int = 0) -> Contents | None:
     """None if it is not there. `start` skips what earlier runs appended."""
     try:
         mode = os.lstat(path).st_mode
         if stat.S_ISLNK(mode):
-            return _of_bytes("a link", os.fsencode(os.readlink(path)), naming)
+            return _of_bytes("a link", os.fsencode(os.readlink(path)), stable_names)
         if not stat.S_ISREG(mode):
             return Contents("a folder" if stat.S_ISDIR(mode) else "a socket or a pipe")
         if is_database(path):
-            return _of_database(path, naming)
+            return _of_database(path, stable_names)
         kind = f"a file of mode {stat.S_IMODE(mode):o}"
         with open(path, "rb") as stream:
             stream.seek(start)
             head = stream.read(_MOST_KEPT + 1)
             if len(head) <= _MOST_KEPT:
-                return _of_bytes(kind, head, naming)
+                return _of_bytes(kind, head, stable_names)
             stream.seek(start)
             return Contents(kind, hashlib.file_digest(stream, "sha256").hexdigest())
     except (FileNotFoundError, NotADirectoryError):
@@ -60,13 +60,13 @@ def contents_of(path: str, naming: Naming, start: int = 0) -> Contents | None:
         return Contents("unreadable")
 
 
-def _of_bytes(kind: str, data: bytes, naming: Naming) -> Contents:
-    data = naming.without_values(data)
+def _of_bytes(kind: str, data: bytes, stable_names: StableNames) -> Contents:
+    data = stable_names.without_values(data)
     text = data.decode(errors="replace") if len(data) <= _MOST_KEPT else None
     return Contents(kind, hashlib.sha256(data).hexdigest(), text)
 
 
-def _of_database(path: str, naming: Naming) -> Contents:
+def _of_database(path: str, stable_names: StableNames) -> Contents:
     """Its rows, as its bytes depend on their order. A copy is read, so as to touch nothing."""
     with tempfile.TemporaryDirectory(prefix="revl-verify.") as folder:
         shutil.copyfile(path, f"{folder}/copy")
@@ -76,7 +76,9 @@ def _of_database(path: str, naming: Naming) -> Contents:
             rows = sorted(database.iterdump())
     tables = Counter(found[1] for row in rows if (found := re.match('INSERT INTO "(.*?)" ', row)))
     counts = ", ".join(f"{count} in {table}" for table, count in tables.items()) or "none"
-    return _of_bytes("a database", "\n".join(rows).encode(), naming)._replace(row_counts=counts)
+    return _of_bytes("a database", "\n".join(rows).encode(), stable_names)._replace(
+        row_counts=counts
+    )
 
 
 def walk(folders: Iterable[str]) -> Iterator[str]:

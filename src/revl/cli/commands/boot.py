@@ -4,8 +4,8 @@ import typer
 
 from revl.cli import options
 from revl.cli.options import flag, names_argument
-from revl.cli.target import Target
-from revl.cli.text import print_json
+from revl.cli.views.text import print_json
+from revl.client.target import Target
 from revl.errors import UsageError, check_names
 
 EXAMPLES = ("revl boot", "revl boot api --timeout 2m", "revl boot --foreground")
@@ -30,39 +30,32 @@ def boot(
     state_dir: options.StateDir = None,
 ) -> None:
     """Bring the stack up, or change a live one to match the manifest."""
-    from revl.cli.changing import carry_out, progress_for
-    from revl.cli.conversation import caller_of
-    from revl.cli.outcome import report_document, summary_of_start
-    from revl.control.messages import Request
+    from revl.protocol import Boot
+    from revl.state.records import Owner
 
     if foreground and as_json and not dry_run:
         raise UsageError("--foreground prints the logs, so it cannot be used with --json")
     target = Target.find(file, name, state_dir)
     manifest = target.manifest()
-    names = names or []
-    check_names(names, manifest.components)
+    check_names(names or (), manifest.components)
+    owner = Owner.FOREGROUND if foreground else Owner.BOOT
+    request = Boot(
+        manifest, target.caller(), names or (), owner, jobs, timeout, not no_rollback, forget
+    )
     if dry_run:
-        from revl.cli.previews import actions_document, preview_boot, show_actions
-        from revl.control.status import read_status
+        from revl.cli.views.dry_run import actions_document, show_actions
+        from revl.client.previews import Preview
 
-        actions = preview_boot(
-            read_status(target.location), manifest, caller_of(target), names, forget
-        )
+        actions = Preview(target.location).of_boot(request)
         if as_json:
             print_json(actions_document(actions))
         else:
             show_actions(actions)
-        return
-    request = Request("boot", target.location, names, manifest, caller_of(target))
-    request.jobs, request.timeout = jobs, timeout
-    request.rollback, request.forget = not no_rollback, forget
-    if foreground:
+    elif foreground:
         from revl.cli.foreground import stay_in_foreground
 
-        request.lease = "foreground"
         raise typer.Exit(stay_in_foreground(target, request, quiet))
-    progress = progress_for(target, quiet, manifest)
-    report, code = carry_out(target, request, progress, summary_of_start)
-    if as_json:
-        print_json(report_document(report))
-    raise typer.Exit(code)
+    else:
+        from revl.cli.requests import carry_out
+
+        raise typer.Exit(carry_out(target, request, quiet, as_json)[1])

@@ -2,35 +2,35 @@ import os
 import re
 import shlex
 import sys
+from typing import Annotated
 
 from revl.cli import options
-from revl.cli.exports import with_note
-from revl.cli.target import Target
-from revl.cli.text import print_json, safe, say
-from revl.errors import RevlError
+from revl.cli.views.text import print_json, safe, say
+from revl.client.exports import with_note
+from revl.client.target import Target
 from revl.manifest.values import IDENTIFIER
 
-EXAMPLES = ('eval "$(revl env)"', "revl env --json | jq -r .API_PORT")
+EXAMPLES = ('eval "$(revl env)"', "revl env api", "revl env --json | jq -r .API_PORT")
 
 
 def env(
+    component: Annotated[str | None, options.names_argument("Print this one's variables.")] = None,
     as_json: options.Json = False,
     file: options.File = None,
     name: options.Name = None,
     state_dir: options.StateDir = None,
 ) -> None:
-    """Print the stack's top-level environment, ports and outputs."""
-    from revl.control.status import read_status
-    from revl.manifest.scope import Scope
+    """Print the stack's top-level environment, ports and outputs, or one component's."""
+    from revl.client.status import read_status
+    from revl.client.variables import component_variables, context_of, record_of, stack_variables
 
     target = Target.find(file, name, state_dir)
     records = read_status(target.location).records
-    if not records.entries or records.facts.context not in records.contexts:
-        raise RevlError(
-            f"the stack is down, so it has no variables; run `{target.command('boot')}`"
-        )
-    settings, caller, fixed = records.contexts[records.facts.context]
-    variables = Scope(settings, caller.variables, fixed).stack_variables(records.outputs())
+    if component is None:
+        variables, settings = stack_variables(target, records), context_of(target, records).settings
+    else:
+        record = record_of(target, records, component)
+        variables, settings = component_variables(target, records, record), record.context.settings
     if as_json:
         print_json(variables)
         return

@@ -1,7 +1,7 @@
 import os
 
-from revl.control.location import MANIFEST
 from revl.errors import RevlError
+from revl.state.location import MANIFEST
 
 EXAMPLES = ("revl init && revl boot",)
 
@@ -26,7 +26,7 @@ ready = { http = "http://127.0.0.1:${WEB_PORT}/" }
 
 def init() -> None:
     """Write a first revl.toml here, from the Procfile if there is one."""
-    from revl.manifest.procfile import convert_procfile
+    from revl.importers.procfile import convert_procfile
 
     exists = RevlError(f"{MANIFEST} already exists, and was left as it is; `revl plan` shows it")
     if os.path.lexists(MANIFEST):

@@ -8,8 +8,8 @@ import typer
 
 from revl.cli import options
 from revl.cli.options import flag, names_argument
-from revl.cli.target import Target, component_names
-from revl.cli.text import say
+from revl.cli.views.text import say
+from revl.client.target import Target, component_names
 from revl.errors import UsageError, check_names
 
 EXAMPLES = ("revl logs", "revl logs api --follow --tail 20")
@@ -32,8 +32,8 @@ def logs(
     state_dir: options.StateDir = None,
 ) -> None:
     """Show the components' output, merged in time order."""
-    from revl.cli.log_view import LogView
-    from revl.host.log_reading import LogReader, logged_names
+    from revl.cli.views.logs import LogView
+    from revl.host.log_reader import LogReader, logged_names
 
     try:
         target = Target.find(file, name, state_dir)
@@ -45,11 +45,11 @@ def logs(
     names = list(dict.fromkeys(names or ()))
     logged = logged_names(target.location.logs)
     if not set(names) <= set(logged):
-        from revl.control.status import read_status
+        from revl.client.status import read_status
 
         records = read_status(target.location).records
         declared = component_names({"file": target.location.manifest})
-        check_names(names, [*logged, *records.entries, *records.facts.declared, *declared])
+        check_names(names, [*logged, *records.components, *records.facts.declared, *declared])
     if not follow and not (set(names) & set(logged) if names else logged):
         say("There is no output yet.")
     view = LogView(None if len(names) == 1 else names or logged, timestamps)

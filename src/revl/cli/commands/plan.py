@@ -4,8 +4,8 @@ from typing import Annotated, Literal
 import typer
 
 from revl.cli.options import File, Json, Name, StateDir, names_argument
-from revl.cli.target import Target
-from revl.cli.text import Painter, print_json
+from revl.cli.views.text import Painter, print_json
+from revl.client.target import Target
 from revl.errors import UsageError, check_names
 
 EXAMPLES = ("revl plan", "revl plan api --json", "revl plan --format dot | dot -Tsvg > plan.svg")
@@ -23,8 +23,8 @@ def plan(
     state_dir: StateDir = None,
 ) -> None:
     """Check the manifest, and show what waits for what. Runs nothing."""
-    from revl.cli.graph_formats import as_dot, as_mermaid
-    from revl.cli.plan_view import plan_document, plan_lines
+    from revl.cli.views.graph import as_dot, as_mermaid
+    from revl.cli.views.plan import plan_document, plan_lines
 
     if as_json and form != "text":
         raise UsageError("--json and --format are two forms of output; use one of them")

@@ -3,32 +3,21 @@ from typing import Annotated
 import typer
 
 from revl.cli import options
-from revl.cli.target import Target
-from revl.cli.text import print_json
+from revl.client.target import Target
 
-EXAMPLES = ("revl restart api",)
+EXAMPLES = ("revl restart api", "revl restart api worker")
 
 
 def restart(
-    component: Annotated[str, options.names_argument("A component that is up.")],
+    names: Annotated[list[str], options.names_argument("Components that are up.")],
     as_json: options.Json = False,
     quiet: options.Quiet = False,
     file: options.File = None,
     name: options.Name = None,
     state_dir: options.StateDir = None,
 ) -> None:
-    """Restart a service in place, or a task with what needs it."""
-    from revl.cli.changing import carry_out, progress_for
-    from revl.cli.outcome import report_document, summary_of_start
-    from revl.control.messages import Request
-    from revl.control.status import read_status
-    from revl.errors import RevlError
+    """Restart services in place, or tasks with what needs them."""
+    from revl.cli.requests import control
+    from revl.protocol import Restart
 
-    target = Target.find(file, name, state_dir)
-    if read_status(target.location).state == "down":
-        raise RevlError(f"the stack is down; `{target.command('boot')}` starts it")
-    request = Request("restart", target.location, [component])
-    report, code = carry_out(target, request, progress_for(target, quiet), summary_of_start)
-    if as_json:
-        print_json(report_document(report))
-    raise typer.Exit(code)
+    raise typer.Exit(control(Target.find(file, name, state_dir), Restart(names), quiet, as_json))

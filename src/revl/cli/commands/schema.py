@@ -7,7 +7,7 @@ def schema() -> None:
     """Print the manifest's JSON Schema, for editors."""
     from pydantic import TypeAdapter
 
-    from revl.manifest.shape import ManifestTable
+    from revl.manifest.schema import ManifestTable
 
     draft = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
     print(

@@ -4,10 +4,10 @@ from typing import Annotated
 import typer
 
 from revl.cli import options
-from revl.cli.target import Target, component_names
-from revl.cli.text import Painter, complain, print_json, safe, table
-from revl.control.location import recorded_stacks, state_root
+from revl.cli.views.text import Painter, complain, print_json, safe, table
+from revl.client.target import Target, component_names
 from revl.errors import RevlError, UsageError
+from revl.state.location import recorded_stacks, state_root
 
 EXAMPLES = ("revl status", "revl status --json | jq -r .state", "revl status --all")
 
@@ -16,33 +16,38 @@ _EXIT_CODES = {"up": 0, "changing": 0, "degraded": 1, "orphaned": 1, "down": 3}
 
 def status(
     every: Annotated[bool, options.flag("--all", "List every stack in the state folder.")] = False,
+    ready: Annotated[
+        bool, options.flag("--ready", "Exit 0 only if the stack is up, with no change under way.")
+    ] = False,
     as_json: options.Json = False,
     file: options.File = None,
     name: options.Name = None,
     state_dir: options.StateDir = None,
 ) -> None:
     """Show what is up. Exits 1 if something failed, and 3 if the stack is down."""
-    from revl.cli.status_view import status_document, status_lines
-    from revl.control.status import read_status
+    from revl.cli.views.status import status_document, status_lines
+    from revl.client.status import find_stale, read_status
 
     if every:
-        if file:
-            raise UsageError("--all lists every stack, so it cannot be used with -f")
+        if file or ready:
+            raise UsageError("--all lists every stack, so it cannot be used with -f or --ready")
         raise typer.Exit(_list_all(state_dir, as_json))
     target = Target.find(file, name, state_dir)
     found = read_status(target.location)
     if as_json:
-        facts = found.records.facts
-        facts.declared = facts.declared or component_names({"file": target.location.manifest})
-        print_json(status_document(found, target))
+        is_known = found.records.facts.declared
+        declared = () if is_known else component_names({"file": target.location.manifest})
+        print_json(
+            status_document(found, target, find_stale(target.location, found.records)[0], declared)
+        )
     else:
         print("\n".join(status_lines(found, target, Painter(sys.stdout))))
-    raise typer.Exit(_EXIT_CODES[found.state])
+    raise typer.Exit(int(found.state != "up") if ready else _EXIT_CODES[found.state])
 
 
 def _list_all(state_dir: str | None, as_json: bool) -> int:
-    from revl.cli.status_view import STYLES, status_document, title_of
-    from revl.control.status import read_status
+    from revl.cli.views.status import STYLES, status_document, title_of
+    from revl.client.status import find_stale, read_status
 
     paint, code = Painter(sys.stdout), 0
     documents = []
@@ -50,7 +55,9 @@ def _list_all(state_dir: str | None, as_json: bool) -> int:
     for location in recorded_stacks(state_root(state_dir)):
         target = Target.of(location, state_dir)
         try:
-            document = status_document(read_status(location), target)
+            found = read_status(location)
+            stale = find_stale(location, found.records)[0] if as_json else ()
+            document = status_document(found, target, stale)
         except RevlError as error:
             complain(str(error))
             code = 1

@@ -4,10 +4,10 @@ import typer
 
 from revl.cli import options
 from revl.cli.options import flag, names_argument
-from revl.cli.target import Target
-from revl.cli.text import print_json
-from revl.control.location import NoManifest
+from revl.cli.views.text import print_json
+from revl.client.target import Target
 from revl.errors import UsageError
+from revl.state.location import NoManifest
 
 EXAMPLES = ("revl teardown", "revl teardown db --dry-run", "revl teardown --all --parallel")
 
@@ -28,13 +28,17 @@ def teardown(
     state_dir: options.StateDir = None,
 ) -> None:
     """Undo what is up, in reverse order, from the journal alone."""
-    from revl.cli.tearing import Teardown
+    from revl.cli.teardown_request import TeardownCommand
+    from revl.decisions.debts import Policy
+    from revl.protocol import Teardown
 
     if force and forget:
         raise UsageError("--force runs what --forget would drop; use one of them")
     if every and (names or file):
         raise UsageError("--all takes every stack whole, so it cannot be used with a NAME or -f")
-    job = Teardown(names or [], parallel, force, forget, dry_run, as_json, quiet)
+    job = TeardownCommand(
+        Teardown(names or (), Policy(parallel, force, forget)), dry_run, as_json, quiet
+    )
     if every:
         code, document = job.take_all(state_dir)
     else:

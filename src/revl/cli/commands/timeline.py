@@ -4,8 +4,8 @@ from typing import Annotated
 import typer
 
 from revl.cli import options
-from revl.cli.target import Target
-from revl.cli.text import print_json, say
+from revl.cli.views.text import print_json, say
+from revl.client.target import Target
 
 EXAMPLES = ("revl timeline", "revl timeline --svg boot.svg --trace boot.json")
 
@@ -23,10 +23,10 @@ def timeline(
     state_dir: options.StateDir = None,
 ) -> None:
     """Show where the last boot's time went, and its critical path."""
-    from revl.cli.timeline.analysis import analyse
-    from revl.cli.timeline.chart import print_chart
-    from revl.cli.timeline.exports import as_svg, as_trace
-    from revl.control.timings import read_timings
+    from revl.cli.views.timeline_chart import print_chart
+    from revl.cli.views.timeline_files import as_svg, as_trace
+    from revl.client.timeline import analyse
+    from revl.state.timings import read_timings
 
     found = analyse(read_timings(Target.find(file, name, state_dir).location.timings))
     for path, render in ((svg, as_svg), (trace, as_trace)):

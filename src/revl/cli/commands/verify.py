@@ -4,8 +4,8 @@ from typing import Annotated
 import typer
 
 from revl.cli import options
-from revl.cli.target import Target
-from revl.cli.text import Painter, complain, print_json, say
+from revl.cli.views.text import Painter, complain, print_json, say
+from revl.client.target import Target
 from revl.errors import UsageError
 
 EXAMPLES = ("revl verify", "revl verify --yes --json --ignore '*.log'", "revl verify --seed 4711")
@@ -37,13 +37,14 @@ def verify(
     """Boot and tear down many times, and report where the declarations are untrue."""
     import random
 
-    from revl.cli.outcome import show_trouble
     from revl.cli.signals import Signals
-    from revl.cli.verify_driver import Interrupted, StackDriver, refuse_a_live_stack
-    from revl.cli.verify_view import verdict_document, verdict_lines
-    from revl.control.messages import Report
-    from revl.verify import study
+    from revl.cli.views.findings import verdict_document, verdict_lines
+    from revl.cli.views.progress import NoticesOnly
+    from revl.cli.views.result import show_trouble
+    from revl.protocol import Result
+    from revl.verify import verification
     from revl.verify.findings import Verdict
+    from revl.verify.stack_driver import Interrupted, StackDriver, refuse_a_live_stack
 
     target = Target.find(file, name, state_dir)
     manifest = target.manifest()
@@ -51,14 +52,19 @@ def verify(
     if not yes:
         _ask_first()
     verdict = Verdict(random.randrange(100_000) if seed is None else seed)
-    settings = study.Options(rounds, ignore or (), target.location, target.variables())
-    signal = None
+    settings = verification.Options(rounds, ignore or (), target.location, target.variables())
+    signal, progress = None, NoticesOnly(quiet)
     with Signals() as signals:
         try:
-            study.verify(manifest, StackDriver(target, signals, quiet), settings, verdict)
+            verification.verify(
+                manifest,
+                StackDriver(target, progress, signals, progress.summary),
+                settings,
+                verdict,
+            )
         except Interrupted as interruption:
-            signal, verdict.left = interruption.signal, interruption.report.left
-            verdict.error = interruption.report.error or "verify was stopped before its end"
+            signal, verdict.left = interruption.signal, interruption.result.left
+            verdict.error = interruption.result.error or "verify was stopped before its end"
     if as_json:
         print_json(verdict_document(verdict))
     else:
@@ -70,7 +76,7 @@ def verify(
     if verdict.error:
         complain(verdict.error)
         failures = [verdict.failure] if verdict.failure else []
-        show_trouble(Report(failures=failures, left=verdict.left), target)
+        show_trouble(Result(failures=failures, left=verdict.left), target)
     raise typer.Exit(128 + signal if signal else int(verdict.has_faults or bool(verdict.error)))
 
 

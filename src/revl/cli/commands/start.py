@@ -1,0 +1,26 @@
+from typing import Annotated
+
+import typer
+
+from revl.cli import options
+from revl.client.target import Target
+from revl.errors import UsageError
+
+EXAMPLES = ("revl start api",)
+
+
+def start(
+    names: Annotated[list[str] | None, options.names_argument("The components.")] = None,
+    as_json: options.Json = False,
+    quiet: options.Quiet = False,
+    file: options.File = None,
+    name: options.Name = None,
+    state_dir: options.StateDir = None,
+) -> None:
+    """Start components that are stopped or have failed."""
+    from revl.cli.requests import control
+    from revl.protocol import Start
+
+    if not names:
+        raise UsageError("name the components to start; `revl boot` starts the whole stack")
+    raise typer.Exit(control(Target.find(file, name, state_dir), Start(names), quiet, as_json))

@@ -1,0 +1,26 @@
+from typing import Annotated
+
+import typer
+
+from revl.cli import options
+from revl.client.target import Target
+from revl.errors import UsageError
+
+EXAMPLES = ("revl stop api", "revl stop api worker")
+
+
+def stop(
+    names: Annotated[list[str] | None, options.names_argument("The services.")] = None,
+    as_json: options.Json = False,
+    quiet: options.Quiet = False,
+    file: options.File = None,
+    name: options.Name = None,
+    state_dir: options.StateDir = None,
+) -> None:
+    """Stop services. Their steps, and what needs them, stay up."""
+    from revl.cli.requests import control
+    from revl.protocol import Stop
+
+    if not names:
+        raise UsageError("name the services to stop; `revl teardown` takes the whole stack down")
+    raise typer.Exit(control(Target.find(file, name, state_dir), Stop(names), quiet, as_json))

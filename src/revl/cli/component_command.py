@@ -1,0 +1,45 @@
+"""`revl exec`: runs a command in this terminal, as one of the stack's components would."""
+
+import os
+from collections.abc import Sequence
+
+from revl.cli.requests import carry_out
+from revl.cli.user_command import run_user_command
+from revl.client.exports import with_note
+from revl.client.status import read_status
+from revl.client.target import Target
+from revl.client.variables import environment_of, record_of
+from revl.errors import RevlError, UsageError
+from revl.host.accounts import find_account
+from revl.protocol import Start, Stop
+
+# The stack may have been booted from another terminal, or from none.
+_OF_THIS_TERMINAL = ("TERM", "COLORTERM", "COLUMNS", "LINES", "NO_COLOR", "TMUX", "TMUX_PANE")
+
+
+def run_as_component(target: Target, name: str, command: Sequence[str], is_quiet: bool) -> int:
+    """Without a command, its service is stopped for as long as its `run` runs here."""
+    records = read_status(target.location).records
+    record = record_of(target, records, name)
+    environment, run = environment_of(target, records, record), record.declaration.run
+    if not (command or run):
+        raise UsageError(f"{name} has no `run`; give a command, as in `revl exec {name} -- sh`")
+    folder, account = os.path.realpath(environment.cwd), find_account(environment.user)
+    if not os.path.isdir(folder):
+        raise RevlError(f"the folder of {name}, {folder}, is gone")
+    variables = {**environment.variables, "PWD": folder}
+    for variable in set(_OF_THIS_TERMINAL) - environment.counted.keys():
+        variables.pop(variable, None)
+        variables |= {variable: os.environ[variable]} if variable in os.environ else {}
+    noted = with_note(variables, record.context.settings, record.context.caller.variables)
+    if command:
+        return run_user_command(command, noted, folder, account)
+    assert run
+    if code := carry_out(target, Stop([name]), is_quiet)[1]:
+        return code
+    words = ("/bin/sh", "-c", run) if isinstance(run, str) else run
+    code = run_user_command(words, noted, folder, account)
+    now = read_status(target.location).records.components.get(name)
+    if now and now.is_stopped and not record.is_stopped:
+        code = carry_out(target, Start([name]), is_quiet)[1] or code
+    return code

@@ -1,1 +1,0 @@
-"""Where the last boot's time went: its analysis, and the forms in which it is shown."""

@@ -1,0 +1,58 @@
+"""Shows verify's findings."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from revl.cli.views.text import Painter, counted, visible
+from revl.manifest.errors import format_key
+from revl.manifest.model import Manifest
+from revl.verify.findings import Edit, Finding, Verdict
+
+
+def verdict_document(verdict: Verdict) -> dict[str, Any]:
+    findings = [
+        {**one._asdict(), "advice": one.is_advice, "fix": [edit._asdict() for edit in one.fix]}
+        for one in verdict.findings
+    ]
+    return {
+        "findings": findings,
+        "seed": verdict.seed,
+        "boots": verdict.boots,
+        "left_out": verdict.left_out,
+        "error": verdict.error or None,
+    }
+
+
+def verdict_lines(
+    verdict: Verdict, manifest: Manifest, replay: str, paint: Painter
+) -> Iterator[str]:
+    for finding in verdict.findings:
+        yield from _finding_lines(finding, manifest, paint)
+    for reason in verdict.left_out:
+        yield f"{paint('note:', 'yellow')} {visible(reason)}"
+    faults = sum(not finding.is_advice for finding in verdict.findings)
+    boots = f" in {counted(verdict.boots, 'boot')}" if verdict.boots else ""
+    if faults:
+        yield f"{counted(faults, 'fault')} found{boots}." + f" To replay: {replay}" * bool(boots)
+    elif not verdict.error:
+        yield f"No fault found{boots}, with seed {verdict.seed}."
+
+
+def _finding_lines(finding: Finding, manifest: Manifest, paint: Painter) -> Iterator[str]:
+    title = f"{finding.kind} (advice):" if finding.is_advice else f"{finding.kind}:"
+    yield f"{paint(title, 'yellow' if finding.is_advice else 'red')} {visible(finding.summary)}"
+    yield from (f"  {visible(line)}" for line in finding.evidence)
+    for edit in finding.fix:
+        instead = f", in place of `commutes` on {edit.replaces}" if edit.replaces else ""
+        yield f"  fix, in {_table_of(edit, manifest)}{instead}:"
+        yield f"    {paint(visible(edit.line), 'green')}"
+    yield ""
+
+
+def _table_of(edit: Edit, manifest: Manifest) -> str:
+    table = format_key(("component", edit.component))
+    if edit.step is None:
+        return f"[{table}]"
+    name = manifest.components[edit.component].steps[edit.step].name
+    which = f"named {name}" if name else f"at position {edit.step}, counting from 0"
+    return f"the [[{table}.step]] {which}"

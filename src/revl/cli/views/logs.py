@@ -1,0 +1,45 @@
+"""Prints log lines, each after its component's name."""
+
+import sys
+import time
+from collections.abc import Iterable
+from zlib import crc32
+
+from revl.cli.views.text import Painter, is_terminal, safe, width_of
+from revl.host.log_reader import Line
+
+_COLOURS = ("cyan", "green", "yellow", "blue")
+_WIDEST_NAME = 32
+
+
+class LogView:
+    """A pipe gets the bytes as they were written. A terminal gets no control code but colour."""
+
+    def __init__(self, names: Iterable[str] | None, timestamps: bool = False) -> None:
+        self._has_names = names is not None
+        self._width = min(max(map(width_of, names or ()), default=0), _WIDEST_NAME)
+        self._timestamps = timestamps
+        self._paint = Painter(sys.stdout)
+        self._is_terminal = is_terminal(sys.stdout)
+        self._prefixes: dict[str, bytes] = {}
+
+    def render(self, line: Line) -> bytes:
+        text = line.text
+        if self._is_terminal:
+            text = safe(text.decode(errors="replace"), self._paint.is_on).encode()
+        stamp = b""
+        if self._timestamps:
+            seconds = time.strftime("%Y-%m-%dT%H:%M:%S", time.localtime(line.time))
+            stamp = self._paint(f"{seconds}.{int(line.time % 1 * 1000):03} ", "dim").encode()
+        return b"%b%b%b\n" % (stamp, self._prefix(line.name), text)
+
+    def show(self, lines: Iterable[Line]) -> None:
+        sys.stdout.buffer.writelines(map(self.render, lines))
+        sys.stdout.buffer.flush()
+
+    def _prefix(self, name: str) -> bytes:
+        if self._has_names and name not in self._prefixes:
+            padded = name + " " * (self._width - width_of(name))
+            colour = _COLOURS[crc32(name.encode()) % len(_COLOURS)]
+            self._prefixes[name] = self._paint(f"{padded} | ", colour).encode()
+        return self._prefixes.get(name, b"")

@@ -1,0 +1,126 @@
+"""Explains a plan: its groups, and why each component and step waits."""
+
+from collections.abc import Sequence
+from itertools import islice
+from typing import Any, Literal, NamedTuple
+
+from revl.cli.views.text import Painter, chain, counted, table
+from revl.manifest.model import Component
+from revl.planner import Plan, first_conflict, plan_list
+from revl.planner.lists import why_item_waits, why_not_taken_back
+
+# Thousands of readers before thousands of writers would be millions of lines.
+_MOST_CONFLICTS = 50
+
+
+class Wait(NamedTuple):
+    name: str
+    cause: Literal["need", "key", "conflict"]
+    detail: str = ""
+
+
+def waits_of(plan: Plan, components: Sequence[Component], number: int) -> tuple[list[Wait], bool]:
+    """Also whether there are more than these."""
+    component = components[number]
+    keys, needs = component.needed_keys, set(component.needs)
+    waits = [
+        Wait(need, "key", keys[need]) if need in keys else Wait(need, "need")
+        for need in component.needs
+    ]
+    others = (n for n in plan.waits_for(number) if components[n].name not in needs)
+    found = list(islice(others, _MOST_CONFLICTS + 1)) if component.uses else []
+    for other in (components[n] for n in sorted(found[:_MOST_CONFLICTS])):
+        if pair := first_conflict(component.uses, other.uses):
+            waits.append(Wait(other.name, "conflict", f"{pair[0]} conflicts with {pair[1]}"))
+    return waits, len(found) > _MOST_CONFLICTS
+
+
+class StepPlan:
+    def __init__(self, component: Component, keep_going: bool = False) -> None:
+        self._steps = component.steps
+        self._items = [step.item for step in component.steps]
+        self._cannot_bet = why_not_taken_back(self._items)
+        self.plan = plan_list(self._items, keep_going)
+
+    def label(self, position: int) -> str:
+        return f"[{self._steps[position].name or position}]"
+
+    def waits(self, position: int) -> list[tuple[int, str]]:
+        item, cannot_bet = self._items[position], self._cannot_bet[position]
+        earlier = sorted(islice(self.plan.waits_for(position), _MOST_CONFLICTS))
+        return [(n, why_item_waits(item, self._items[n], cannot_bet)) for n in earlier]
+
+    def rows(self, indent: str = "") -> list[tuple[str, str]]:
+        rows = []
+        for depth, group in enumerate(self.plan.groups, 1):
+            for position in group:
+                by_reason: dict[str, list[str]] = {}
+                for other, reason in self.waits(position):
+                    by_reason.setdefault(reason, []).append(self.label(other))
+                reasons = [f"after {', '.join(who)}: {why}" for why, who in by_reason.items()]
+                rows += _rows(f"{indent}{depth}. {self.label(position)}", reasons)
+        return rows
+
+    def document(self) -> dict[str, Any]:
+        waits = [
+            [{"for": other, "detail": reason} for other, reason in self.waits(position)]
+            for position in range(self.plan.size)
+        ]
+        return {"step_groups": self.plan.groups, "step_waits": waits}
+
+
+def plan_document(plan: Plan, components: Sequence[Component]) -> dict[str, Any]:
+    described = {}
+    for number, component in enumerate(components):
+        waits, has_more = waits_of(plan, components, number)
+        described[component.name] = {
+            "waits": [{"for": w.name, "cause": w.cause, "detail": w.detail} for w in waits],
+            "has_more_waits": has_more,
+            **StepPlan(component).document(),
+        }
+    groups = [[components[number].name for number in group] for group in plan.groups]
+    return {"depth": plan.depth, "groups": groups, "components": described}
+
+
+def plan_lines(plan: Plan, components: Sequence[Component], paint: Painter) -> list[str]:
+    rows: list[tuple[str, str, str]] = []
+    for depth, group in enumerate(plan.groups, 1):
+        heading = paint(f"group {depth}", "cyan")
+        for number in group:
+            component = components[number]
+            block = _rows(
+                paint(component.name, "bold"), _reasons(*waits_of(plan, components, number))
+            )
+            block += StepPlan(component).rows("  ") if len(component.steps) > 1 else []
+            for name, reason in block:
+                rows.append((heading, name, reason))
+                heading = ""
+    lines = [f"{counted(plan.size, 'component')}, depth {plan.depth}"]
+    if plan.depth > 1:
+        lines.append(f"Longest chain: {_longest_chain(plan, components)}")
+    return [*lines, "", *table(rows)] if rows else lines
+
+
+def _rows(name: str, reasons: Sequence[str]) -> list[tuple[str, str]]:
+    return [("" if place else name, reason) for place, reason in enumerate(reasons or [""])]
+
+
+def _reasons(waits: Sequence[Wait], has_more: bool) -> list[str]:
+    needs = [
+        f"{w.detail} (from {w.name})" if w.detail else w.name
+        for w in waits
+        if w.cause != "conflict"
+    ]
+    reasons = [f"needs {', '.join(needs)}"] if needs else []
+    reasons += [f"after {w.name}: {w.detail}" for w in waits if w.cause == "conflict"]
+    return [*reasons, "after more that conflict with it"] if has_more else reasons
+
+
+def _longest_chain(plan: Plan, components: Sequence[Component]) -> str:
+    import networkx
+
+    graph: networkx.DiGraph[int] = networkx.DiGraph()
+    for node, earlier in enumerate(plan.waits):
+        graph.add_edges_from(((other, node) for other in earlier), weight=int(node < plan.size))
+    names = [components[n].name for n in networkx.dag_longest_path(graph) if n < plan.size]
+    return chain(names)

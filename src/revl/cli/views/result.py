@@ -1,0 +1,152 @@
+"""Tells how a change ended: what failed and why, what is left, and what to do next."""
+
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+from revl.cli.views.text import Painter, complain, counted, duration, listed, safe, say
+from revl.client.target import Target
+from revl.decisions.staleness import Stale
+from revl.protocol import Emit, Leftover, Release, Request, Result, Stop, Teardown
+
+_MOST_SHOWN = 8
+_LONGEST_LINE = 400
+
+
+def exit_code(result: Result, signal: int | None) -> int:
+    if result.cancelled and signal:
+        return 128 + signal
+    return 2 if result.is_bad_usage else 0 if result.is_success else 1
+
+
+def summary_of(request: Request, result: Result, target: Target) -> str:
+    """For a change that went well."""
+    took = f"in {duration(result.seconds)}"
+    if isinstance(request, Emit):
+        return f"{counted(len(request.steps.steps), 'step')} done {took}."
+    if isinstance(request, Stop):
+        again = target.command("start", *result.stopped)
+        return safe(f"Stopped {listed(result.stopped)}; `{again}` starts it again.")
+    if isinstance(request, Teardown | Release):
+        count = counted(len(result.undone), "component")
+        return f"{count} down {took}." if result.undone else "Nothing was left to take down."
+    notes = [*stopped_lines(result.stopped, target), *stale_lines(result.stale, target)]
+    return "\n".join([_summary_of_start(result, took), *map(safe, notes)])
+
+
+def _summary_of_start(result: Result, took: str) -> str:
+    unchanged = len(result.unchanged) + len(result.recorded)
+    if not (result.started or unchanged or result.undone or result.stopped):
+        return "Nothing to start: the manifest has no [component.NAME] table."
+    recorded = f" Recorded the new settings of {listed(result.recorded)}." * bool(result.recorded)
+    if not result.started:
+        gone = f"; took down {listed(result.undone)}" if result.undone else ""
+        return f"Nothing to start: {counted(unchanged, 'component')} already up{gone}.{recorded}"
+    text = f"{counted(len(result.started), 'component')} up {took}"
+    text += f", {len(result.unchanged)} unchanged." if result.unchanged else "."
+    ports = [f"{name}={port}" for name, port in result.ports.items()]
+    return text + recorded + (f" Ports: {listed(ports)}" if ports else "")
+
+
+def stopped_lines(names: Sequence[str], target: Target) -> list[str]:
+    return [f"{name} stays stopped; `{target.command('start', name)}` starts it." for name in names]
+
+
+def stale_lines(stale: Sequence[Stale], target: Target) -> list[str]:
+    """Those with one cause and one remedy share a line."""
+    groups: dict[tuple[str, str], list[str]] = {}
+    for one in stale:
+        groups.setdefault((one.cause, one.remedy), []).append(one.name)
+    lines = []
+    for (cause, remedy), names in groups.items():
+        command = target.command(remedy, *names if remedy != "boot" else ())
+        command += f" && {target.command('boot')}" if remedy == "teardown" else ""
+        how = (
+            "applies the change" if remedy == "boot" else "applies it, by undoing and running again"
+        )
+        lines.append(f"Stale: {listed(names)} ({cause}). `{command}` {how}.")
+    return lines
+
+
+def show_trouble(result: Result, target: Target, is_rolled_back: bool = True) -> None:
+    """Says nothing of a change that went well."""
+    if result.forgotten:
+        say(f"Forgotten, without running `down`: {listed(result.forgotten)}")
+    for place, failure in enumerate(result.failures[:_MOST_SHOWN]):
+        complain(f"{failure.name} failed: {failure.cause}")
+        _show_log(failure.log if place < 2 else failure.log[-2:])
+    if len(result.failures) > _MOST_SHOWN:
+        complain(f"these failed too: {listed(f.name for f in result.failures[_MOST_SHOWN:])}")
+    if result.cancelled:
+        complain(f"cancelled by {result.cancelled}")
+    if result.failures or result.cancelled:
+        _show_aftermath(result, target, is_rolled_back)
+    if result.left:
+        _show_left(result.left, target)
+    if result.error:
+        complain(result.error)
+
+
+def _show_log(lines: Sequence[str], indent: str = "  ") -> None:
+    bar = Painter(sys.stderr)("|", "dim")
+    for line in lines:
+        say(f"{indent}{bar} {safe(line)[-_LONGEST_LINE:]}".rstrip())
+
+
+def _show_aftermath(result: Result, target: Target, is_rolled_back: bool) -> None:
+    if result.skipped:
+        say(f"  skipped: {listed(result.skipped)}")
+    if result.undone:
+        say(f"  undone:  {listed(dict.fromkeys(result.undone))}")
+    if result.lost:
+        say(f"  Up before, and now down until a boot succeeds: {listed(result.lost)}")
+    if not is_rolled_back:
+        say(f"  What started was left as it is; `{target.command('teardown')}` undoes it.")
+    if any(failure.log for failure in result.failures):
+        say(f"  `{target.command('logs')}` shows all the output.")
+
+
+def _show_left(left: Sequence[Leftover], target: Target) -> None:
+    complain("not everything could be undone")
+    ranked = sorted(left, key=lambda leftover: leftover.kind == "held back")
+    for leftover in ranked[: 2 * _MOST_SHOWN]:
+        say(f"  {leftover.kind:<9}  {leftover.name}: {safe(leftover.cause)}")
+        _show_log(leftover.log[-5:], " " * 13)
+    if rest := ranked[2 * _MOST_SHOWN :]:
+        say(f"  and {len(rest)} more, which `{target.command('status')}` lists")
+    can_retry = any(leftover.kind in ("failed", "still running") for leftover in left)
+    say("\n".join(ways_to_settle(target, can_retry)))
+
+
+def ways_to_settle(target: Target, can_retry: bool = True) -> list[str]:
+    ways = (
+        {target.command("teardown"): "retries what is owed, as it was recorded"}
+        if can_retry
+        else {}
+    )
+    ways |= {
+        target.command("teardown", "--force"): "runs what is in doubt or held back too",
+        target.command("teardown", "--forget"): "drops what failed or is in doubt, and goes on",
+    }
+    width = max(map(len, ways))
+    return ["To go on:", *(f"  {command:<{width}}  {does}" for command, does in ways.items())]
+
+
+def result_document(result: Result) -> dict[str, Any]:
+    return {
+        "ok": result.is_success,
+        "seconds": round(result.seconds, 4),
+        "started": result.started,
+        "unchanged": result.unchanged,
+        "recorded": result.recorded,
+        "stopped": result.stopped,
+        "stale": [one.name for one in result.stale],
+        "skipped": result.skipped,
+        "undone": result.undone,
+        "forgotten": result.forgotten,
+        "failures": [failure._asdict() for failure in result.failures],
+        "left": [leftover._asdict() for leftover in result.left],
+        "cancelled": result.cancelled or None,
+        "error": result.error or None,
+        "ports": result.ports,
+    }

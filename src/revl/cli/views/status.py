@@ -1,0 +1,125 @@
+"""A stack's state, for people and as JSON."""
+
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from revl.cli.views.result import stale_lines, stopped_lines, ways_to_settle
+from revl.cli.views.text import Painter, duration, safe, table
+from revl.client.status import Status, find_stale
+from revl.client.target import Target
+from revl.decisions.debts import Debt, debts_of, is_stuck
+from revl.decisions.staleness import Stale
+from revl.state.records import ComponentRecord, State
+
+STYLES = {"up": "green", "down": "dim", "failed": "red", "left": "red", "orphaned": "red"}
+_HEADINGS = ("NAME", "STATE", "PID", "UPTIME", "RESTARTS", "PORTS")
+
+
+def status_document(
+    status: Status, target: Target, stale: Sequence[Stale] = (), declared: Sequence[str] = ()
+) -> dict[str, Any]:
+    """`declared` names the components of a stack that has never been booted."""
+    records, stale_names = status.records, {one.name for one in stale}
+    names = dict.fromkeys([*(records.facts.declared or declared), *records.components])
+    return {
+        "state": status.state,
+        "stale": bool(stale),
+        "supervisor": status.supervisor,
+        "manifest": target.location.manifest,
+        "name": target.location.name,
+        "id": target.location.id,
+        "components": {
+            name: _component(status, records.components.get(name)) | {"stale": name in stale_names}
+            for name in names
+        },
+    }
+
+
+def _component(status: Status, record: ComponentRecord | None) -> dict[str, Any]:
+    if record is None:
+        idle: dict[str, Any] = {"pid": None, "uptime": None, "restarts": 0, "ports": {}, "note": ""}
+        return {"state": "down", **idle, "owed": [], "in_doubt": []}
+    state, component, service = status.state_of(record), record.declaration, record.service
+    is_settled = status.supervisor is None or record.state not in (State.STARTING, State.STOPPING)
+    debts = debts_of(record) if is_settled else {}
+    ports, label = status.records.facts.ports, component.step_label
+    since, note = service.since if component.run else record.since, record.note or service.note
+    if record.state is State.PENDING and status.state != "changing":
+        note = "it was taken down by a change that then failed"
+    return {
+        "state": state,
+        "pid": status.pid_of(record),
+        "uptime": round(max(time.time() - since, 0), 3) if state == "up" else None,
+        "restarts": service.restarts,
+        "ports": {name: ports[name] for name in component.ports if name in ports},
+        "note": note,
+        "owed": [label(position) for position, debt in debts.items() if debt is Debt.OWED],
+        "in_doubt": [label(position) for position, debt in debts.items() if debt is Debt.IN_DOUBT],
+    }
+
+
+def status_lines(status: Status, target: Target, paint: Painter) -> list[str]:
+    stale, problem = find_stale(target.location, status.records)
+    components = status_document(status, target)["components"]
+    supervisor = f", supervisor {status.supervisor}" if status.supervisor else ""
+    state = paint(status.state, STYLES.get(status.state, "yellow"))
+    lines = [f"{safe(title_of(target))}: {state}{supervisor}"]
+    if status.state != "down":
+        rows = [tuple(paint(word, "dim") for word in _HEADINGS)]
+        rows += [_row(name, item, paint) for name, item in components.items()]
+        notes = [
+            f"{name}: {safe(item['note'])}" for name, item in components.items() if item["note"]
+        ]
+        lines += ["", *table(rows), *([""] if notes else []), *notes]
+    stopped = [name for name, item in components.items() if item["state"] == "stopped"]
+    advice = [
+        *stopped_lines(stopped, target),
+        *stale_lines(stale, target),
+        *_advice(status, target),
+    ]
+    advice += [f"Note: {problem}; `{target.command('plan')}` lists them."] if problem else []
+    return [*lines, "", *map(safe, advice)] if advice else lines
+
+
+def title_of(target: Target) -> str:
+    location = target.location
+    return location.manifest + (f" (--name {location.name})" if location.name else "")
+
+
+def _row(name: str, item: dict[str, Any], paint: Painter) -> tuple[str, ...]:
+    return (
+        name,
+        paint(item["state"], STYLES.get(item["state"], "yellow")),
+        str(item["pid"] or "-"),
+        "-" if item["uptime"] is None else duration(item["uptime"]),
+        str(item["restarts"]) if item["pid"] or item["restarts"] else "-",
+        " ".join(f"{variable}={port}" for variable, port in item["ports"].items()),
+    )
+
+
+def _advice(status: Status, target: Target) -> list[str]:
+    boot, teardown = target.command("boot"), target.command("teardown")
+    if status.state == "down":
+        return [f"`{boot}` starts it."]
+    if status.state == "orphaned" and status.has_host_restarted:
+        return [f"The host or container restarted. `{boot}` resumes it; `{teardown}` clears it up."]
+    if status.state == "orphaned":
+        return [f"Its supervisor died. `{teardown}` takes it down; `{boot}` adopts it as it is."]
+    if status.state != "degraded":
+        return []
+    records = status.records.components.values()
+    stuck = {
+        debt
+        for record in records
+        for position, debt in debts_of(record).items()
+        if is_stuck(record.declaration.steps[position], record.steps[position])
+    }
+    if any(record.state is State.LEFT for record in records):
+        return ways_to_settle(target, can_retry=stuck != {Debt.IN_DOUBT})
+    if Debt.IN_DOUBT in stuck:
+        forget = target.command("boot", "--forget")
+        return [
+            f"A step was cut off. Undo it by hand and run `{forget}`, or run `{teardown} --force`."
+        ]
+    return [f"`{target.command('logs')}` shows why; `{boot}` starts what failed again."]

@@ -1,0 +1,1 @@
+"""A stack seen from outside. Nothing here prints or exits."""

@@ -1,0 +1,173 @@
+"""`--dry-run`: a boot or a teardown, decided by the same code on a copy of the records."""
+
+import shlex
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple
+
+from revl.client.status import read_status
+from revl.decisions.bookkeeping import (
+    record_host_restart,
+    record_interruptions,
+    record_moves,
+    record_taken_down,
+)
+from revl.decisions.boot_plan import correct_downs, first_obstacle, plan_boot
+from revl.decisions.debts import Fate, Policy, fate_of, phase_after
+from revl.decisions.moves import Goal, moves_for
+from revl.decisions.teardown_order import (
+    Undo,
+    abandoned,
+    among_all_in_order,
+    dependants_of,
+    going_down,
+)
+from revl.host.accounts import account_variables
+from revl.host.ledger import Contents, ledgers_in
+from revl.manifest.environment import Context, Resolver
+from revl.manifest.model import Command
+from revl.operations.checks import check_request
+from revl.protocol import Boot, Teardown
+from revl.state.journal import Journal
+from revl.state.location import Location
+from revl.state.records import ComponentRecord, Phase, State
+
+
+class Action(NamedTuple):
+    # up, down, left, record, refresh, redo, restart or stale; or refuse, for the whole boot
+    action: str
+    name: str
+    reason: str = ""
+    commands: Sequence[str] = ()
+
+
+def one_line(command: Command) -> str:
+    return " ".join(command.split()) if isinstance(command, str) else shlex.join(command)
+
+
+class Preview:
+    """As it would go if every command succeeded, and gave the outputs that it gave before."""
+
+    def __init__(self, location: Location) -> None:
+        self._location = location
+        self._status = read_status(location)
+        self._records = self._status.records
+        self._journal = Journal(self._records)  # without a file
+        self._actions: list[Action] = []
+
+    def of_teardown(self, request: Teardown) -> list[Action]:
+        check_request(request, self._records)
+        self._adopt(request.policy, takes_abandoned=bool(request.names))
+        names = going_down(self._records, request.names)
+        along = dict.fromkeys(names - set(request.names or names), "taken along")
+        self._undo(dict.fromkeys(names), along, request.policy)
+        return self._actions
+
+    def of_boot(self, request: Boot) -> list[Action]:
+        records, manifest, policy = self._records, request.manifest, Policy(forget=request.forget)
+        check_request(request, records)
+        self._adopt(policy, takes_abandoned=True)
+        ports = dict.fromkeys(manifest.settings.ports, 0) | dict(records.facts.ports)
+        resolver = Resolver(self._location.id, ports, account_variables)
+        context = Context(manifest.settings, request.caller)
+        plan = plan_boot(records, manifest, context, resolver, request.names, request.owner)
+        correct_downs(self._journal, plan)
+        self._undo(plan.undo, plan.reasons, policy, plan.goals)
+        is_left = any(action.action == "left" for action in self._actions)
+        if is_left and (name := first_obstacle(records, plan, resolver)):
+            return [*self._actions, Action("refuse", name, "it cannot be undone")]
+        dependants, goals = dependants_of(records), list(plan.goals.values())
+        for number in manifest.plan([goal.declaration for goal in goals]).order:
+            is_named = goals[number].declaration.name in request.names
+            self._bring_up(goals[number], is_named, resolver, dependants)
+        return self._actions
+
+    def _adopt(self, policy: Policy, takes_abandoned: bool) -> None:
+        status, journal = self._status, self._journal
+        if status.state != "orphaned":
+            return
+        ledgers = () if status.has_host_restarted else ledgers_in(self._location.scratch).values()
+        attempts = {k: one for path in ledgers for k, one in Contents(path).attempts.items()}
+        if status.has_host_restarted:
+            record_host_restart(journal, "")
+        for name, record in self._records.components.items():
+            for position, step in list(record.steps.items()):
+                if step.phase in (Phase.UP_RUNNING, Phase.DOWN_RUNNING):
+                    attempt = attempts.get(step.attempt)
+                    ending = attempt and (0 if attempt.running_process() else attempt.status)
+                    phase = phase_after(step.phase, ending if isinstance(ending, int) else None)
+                    if attempt and attempt.has_not_started:
+                        phase = step.phase_before or Phase.UNDONE
+                    journal.update_step(name, position, phase=phase)
+        loose = abandoned(self._records) if takes_abandoned else set()
+        record_interruptions(journal)
+        self._undo(dict.fromkeys(loose), dict.fromkeys(loose, "its client is gone"), policy)
+
+    def _undo(
+        self,
+        undo: Undo,
+        reasons: Mapping[str, str],
+        policy: Policy,
+        coming_back: Collection[str] = (),
+    ) -> None:
+        held: set[str] = set()
+        for record in reversed(among_all_in_order(self._records, undo)):
+            name, positions = record.name, undo[record.name]
+            pid = self._status.pid_of(record)
+            commands, stays = [f"stop: pid {pid}"] if pid else [], name in held
+            for position in sorted(record.steps if positions is None else positions, reverse=True):
+                step = record.declaration.steps[position]
+                fate = fate_of(step, record.steps[position], stays, policy)
+                stays |= fate is Fate.IN_DOUBT
+                commands += [f"{fate}: {one_line(step.down or '')}"] * (fate is not Fate.NOTHING)
+                if fate in (Fate.DOWN, Fate.FORGET) or (fate is Fate.NOTHING and not stays):
+                    self._journal.update_step(name, position, phase=Phase.UNDONE, is_due=False)
+            self._actions.append(
+                Action("left" if stays else "down", name, reasons.get(name, ""), commands)
+            )
+            if stays:
+                held.update(record.declaration.needs)
+            if stays or positions is not None:
+                self._journal.update(name, state=State.LEFT if positions is None else State.FAILED)
+                self._journal.update_service(name, is_due=True)
+            elif name in coming_back and record.state is not State.LEFT:
+                record_taken_down(self._journal, name)
+            else:
+                self._journal.remove(name)
+
+    def _bring_up(
+        self,
+        goal: Goal,
+        is_named: bool,
+        resolver: Resolver,
+        dependants: Mapping[str, Sequence[str]],
+    ) -> None:
+        component, records = goal.declaration, self._records
+        ups = [f"up: {one_line(step.up)}" for step in component.steps]
+        run = [f"run: {one_line(component.run)}"] if component.run else []
+        before = records.components.get(component.name)
+        if before is None:
+            self._actions.append(Action("up", component.name, "", [*ups, *run]))
+            return
+        moves = moves_for(before, goal, records, resolver)
+        if not moves.is_recorded:
+            record_moves(self._journal, goal, moves, dependants)
+        is_started = self._is_started(records.components[component.name], is_named)
+        commands = [*(ups[position] for position in moves.to_run), *run * is_started]
+        action, reason = "restart", moves.reason or "it is not running"
+        if before.state is not State.UP or set(moves.to_run) == moves.inserted != set():
+            action, reason = "up", "again" if before.state is not State.UP else moves.reason
+        elif moves.to_run:
+            action = "redo" if moves.is_redo else "refresh"
+        elif not commands:
+            action, reason = "record" if before.declaration != component else "", "nothing runs"
+        if action:
+            self._actions.append(Action(action, component.name, reason, commands))
+        if moves.stale:
+            self._actions.append(
+                Action("stale", component.name, f"{moves.stale} changed; it is kept")
+            )
+
+    def _is_started(self, record: ComponentRecord, is_named: bool) -> bool:
+        if record.is_stopped:
+            return is_named
+        return record.service.is_due or not self._status.is_running(record)

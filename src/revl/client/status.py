@@ -1,0 +1,80 @@
+"""A stack's state, from its journal and its lock alone: a busy supervisor cannot delay it."""
+
+import os
+from typing import Literal, NamedTuple
+
+from revl.decisions.staleness import Stale, stale_components
+from revl.errors import RevlError
+from revl.host.lock import lock_holder
+from revl.host.processes import host_identity, is_alive
+from revl.manifest.digests import are_unedited
+from revl.state.journal_file import JournalFile
+from revl.state.location import Location
+from revl.state.records import Actual, ComponentRecord, Records, State
+
+StackState = Literal["up", "down", "changing", "degraded", "orphaned"]
+
+_SERVICE_STATES = {Actual.RUNNING: "up", Actual.IDLE: "failed", Actual.DEAD: "failed"}
+
+
+class Status(NamedTuple):
+    state: StackState
+    supervisor: int | None
+    records: Records
+    has_host_restarted: bool
+
+    def pid_of(self, record: ComponentRecord) -> int | None:
+        pid, started = record.service.pid, record.service.pid_started or 0
+        if self.supervisor is not None or pid is None:
+            return pid
+        return pid if not self.has_host_restarted and is_alive((pid, started)) else None
+
+    def is_running(self, record: ComponentRecord) -> bool:
+        return record.service.actual is Actual.RUNNING and self.pid_of(record) is not None
+
+    def state_of(self, record: ComponentRecord) -> str:
+        """One word for a component and its service."""
+        if record.state is State.PENDING:
+            return "down"
+        if self.state == "orphaned" and record.state is not State.LEFT:
+            return "orphaned"
+        if record.state is not State.UP or not record.declaration.run:
+            return record.state.value
+        if record.is_stopped:
+            return "stopped"
+        return _SERVICE_STATES.get(record.service.actual, "restarting")
+
+
+def read_status(location: Location) -> Status:
+    location.check_owner()
+    supervisor = lock_holder(location.lock)
+    while True:
+        records = JournalFile(location.journal).read()
+        # One that exits cleanly during the read must not be taken for one that died.
+        before, supervisor = supervisor, lock_holder(location.lock)
+        if before == supervisor:
+            break
+    host = host_identity()
+    state: StackState
+    if supervisor is None and records.is_orphaned(host):
+        state = "orphaned"
+    elif supervisor is not None and records.facts.is_changing:
+        state = "changing"
+    elif not records.components:
+        state = "down"
+    else:
+        state = "up" if all(one.is_up for one in records.components.values()) else "degraded"
+    return Status(state, supervisor, records, records.facts.host != host)
+
+
+def find_stale(location: Location, records: Records) -> tuple[list[Stale], str]:
+    """Also why the manifest could not be compared, if so. It is parsed only after an edit."""
+    context, manifest, problem = records.facts.context, None, ""
+    if context and os.path.exists(location.manifest) and not are_unedited(records.facts.sources):
+        from revl.manifest.loader import load_manifest
+
+        try:
+            manifest = load_manifest(location.manifest, {**os.environ, **context.caller.variables})
+        except RevlError:
+            problem = "the manifest was edited, and has errors"
+    return stale_components(records, manifest), problem

@@ -1,0 +1,80 @@
+"""The stack that a command line means, and what its commands inherit from the caller."""
+
+import os
+import shlex
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from revl.client.exports import before_exports
+from revl.errors import RevlError, UsageError
+from revl.manifest.environment import Caller
+from revl.manifest.model import Manifest
+from revl.state.location import Location, locate, state_root
+
+# These speak to revl itself, or to whatever started it.
+_NOT_INHERITED = ("NOTIFY_SOCKET", "REVL_OUTPUT", "REVL_MARK")
+
+
+class Target(NamedTuple):
+    location: Location
+    flags: tuple[str, ...] = ()  # that select it again
+    overrides: Mapping[str, str] = {}  # that let its own commands find it
+
+    @classmethod
+    def find(cls, file: str | None, name: str | None, state_dir: str | None) -> "Target":
+        location = locate(file, name or "", state_root(state_dir))
+        flags = ["-f", file] if file else []
+        overrides = {}
+        if name is not None and name != os.environ.get("REVL_NAME"):
+            flags += ["--name", name]
+            overrides["REVL_NAME"] = name
+        if state_dir:
+            overrides["REVL_STATE_DIR"] = location.state_root
+        return cls(location, (*flags, *_state_flags(state_dir)), overrides)
+
+    @classmethod
+    def of(cls, location: Location, state_dir: str | None) -> "Target":
+        is_named = location.name != os.environ.get("REVL_NAME", "")
+        name = ("--name", location.name) if is_named else ()
+        return cls(location, ("-f", location.manifest, *name, *_state_flags(state_dir)))
+
+    def command(self, *words: str) -> str:
+        """A command for this stack, to be pasted into a shell."""
+        return shlex.join(("revl", *words, *self.flags))
+
+    def variables(self) -> dict[str, str]:
+        own = before_exports(os.environ, self.location.id)
+        inherited = {k: v for k, v in own.items() if k and k not in _NOT_INHERITED}
+        return inherited | dict(self.overrides)
+
+    def caller(self) -> Caller:
+        import resource
+
+        umask = os.umask(0o077)
+        os.umask(umask)
+        return Caller(self.variables(), umask, resource.getrlimit(resource.RLIMIT_NOFILE)[0])
+
+    def manifest(self) -> Manifest:
+        from revl.manifest.loader import load_manifest
+
+        if not os.path.exists(self.location.manifest):
+            raise UsageError(
+                f"{self.location.manifest} is gone; `{self.command('teardown')}` works without it"
+            )
+        return load_manifest(self.location.manifest, self.variables())
+
+
+def _state_flags(state_dir: str | None) -> tuple[str, ...]:
+    is_given = state_dir and state_dir != os.environ.get("REVL_STATE_DIR")
+    return ("--state-dir", str(state_dir)) if is_given else ()
+
+
+def component_names(parameters: Mapping[str, Any]) -> list[str]:
+    """For completion, which must stay silent whatever is wrong."""
+    from revl.manifest.files import parse_toml, read_file
+
+    with suppress(RevlError, OSError, TypeError):
+        target = Target.find(*(parameters.get(key) for key in ("file", "name", "state_dir")))
+        return list(parse_toml(read_file(target.location.manifest), "").get("component", ()))
+    return []

@@ -1,1 +1,0 @@
-"""Finding a stack, and the messages and client for its supervisor."""

@@ -1,0 +1,83 @@
+"""What each decision does to the records. A real change and a dry run both go through these."""
+
+from collections.abc import Collection, Mapping, Sequence
+
+from revl.decisions.debts import Debt, debt_of
+from revl.decisions.moves import Goal, Moves
+from revl.manifest.model import NO_VARIABLES
+from revl.state.journal import Journal
+from revl.state.records import Actual, Phase, ServiceRecord, State, Wanted
+
+RESTARTED_HOST = "the host restarted"
+
+
+def record_moves(
+    journal: Journal, goal: Goal, moves: Moves, dependants: Mapping[str, Sequence[str]]
+) -> None:
+    """All that is due goes into the journal with the declaration, so that a kill loses none."""
+    name, components = goal.declaration.name, journal.records.components
+    record = components[name]
+    service = record.service if goal.declaration.run else ServiceRecord()
+    record = record._replace(
+        declaration=goal.declaration,
+        context=goal.context,
+        stale=moves.stale,
+        is_refresh_due=False,
+        service=service._replace(is_due=service.is_due or moves.restarts_service),
+    )
+    journal.declare(record, moves.steps)
+    for other in dependants.get(name, ()) if moves.refreshes_dependants else ():
+        if other in components and components[other].state is not State.PENDING:
+            journal.update(other, is_refresh_due=not components[other].is_emitted)
+
+
+def record_taken_down(journal: Journal, name: str) -> None:
+    """For a component that the change will bring up again, so its declaration stays."""
+    record = journal.records.components[name]
+    service = ServiceRecord(Wanted.STOPPED if record.is_stopped else Wanted.DOWN, Actual.IDLE)
+    blank = record._replace(state=State.PENDING, note="", stale="", is_refresh_due=False)
+    journal.declare(blank._replace(completed=None, service=service), {})
+
+
+def accept_new_outputs(journal: Journal, names: Collection[str]) -> None:
+    """Once nothing that had the old ones is up."""
+    for name in names:
+        for position, step in list(journal.records.components[name].steps.items()):
+            if step.replaced_outputs and step.phase is Phase.UP_DONE and not step.is_due:
+                journal.update_step(name, position, replaced_outputs=NO_VARIABLES)
+
+
+def record_host_restart(journal: Journal, host: str) -> None:
+    """A volatile step owes nothing now, and it and each idempotent one must run again."""
+    for name, record in list(journal.records.components.items()):
+        component = record.declaration
+        for position in list(record.steps):
+            step = component.steps[position]
+            if step.volatile:
+                journal.update_step(name, position, phase=Phase.UNDONE, is_due=False)
+            elif step.idempotent and not record.is_emitted:
+                journal.update_step(name, position, is_due=True)
+        # Those numbers mean other processes now.
+        journal.update_service(name, pid=None, pid_started=None, attempt="")
+        if record.state is State.UP and not record.is_emitted:
+            journal.update(name, state=State.FAILED, note=RESTARTED_HOST)
+    journal.set_facts(host=host)
+
+
+def record_interruptions(journal: Journal) -> None:
+    """For the components that a killed supervisor was bringing up or taking down."""
+    for name, record in list(journal.records.components.items()):
+        if record.state is State.STOPPING:
+            journal.update(name, state=State.LEFT, note="its supervisor died")
+        elif record.state is State.STARTING:
+            journal.update(name, state=State.FAILED, note="its supervisor died before it was up")
+
+
+def holds_nothing(journal: Journal, name: str) -> bool:
+    """Whether none of its steps is done or owes anything."""
+    record = journal.records.components[name]
+    return not any(
+        step.phase is Phase.UP_DONE
+        or debt_of(record.declaration.steps[position], step) is not Debt.NONE
+        for position, step in record.steps.items()
+    )

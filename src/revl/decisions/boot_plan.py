@@ -1,0 +1,176 @@
+"""What a boot must undo, and then bring up: the manifest, compared with the journal."""
+
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+from revl.decisions.debts import Fate, Policy, debts_of, fate_of
+from revl.decisions.edits import match_steps
+from revl.decisions.moves import Goal, has_new_outputs, moves_for
+from revl.decisions.teardown_order import Ties, dependants_of
+from revl.errors import RevlError, UsageError
+from revl.manifest.environment import Context, Resolver, named_in
+from revl.manifest.model import Manifest
+from revl.state.journal import Journal
+from revl.state.records import ComponentRecord, Owner, Phase, Records, State
+
+TAKEN_ALONG = "tied to one that goes down"
+
+
+class BootPlan(NamedTuple):
+    undo: dict[str, Collection[int] | None]  # the positions of the steps, or None for all
+    reasons: dict[str, str]  # for each of those
+    goals: dict[str, Goal]  # of all that this boot concerns, in the manifest's order
+    untouched: set[str]  # those of them that stay as they were recorded
+
+
+def check_not_emptied(records: Records, manifest: Manifest, owner: Owner) -> None:
+    is_up = any(not record.is_emitted for record in records.components.values())
+    if is_up and not manifest.components and owner is not Owner.RUN:
+        raise UsageError(
+            "the manifest has no components, but the stack is up, so nothing was changed. "
+            "If the file was not cut short, run `revl teardown`"
+        )
+
+
+def plan_boot(
+    records: Records,
+    manifest: Manifest,
+    context: Context,
+    resolver: Resolver,
+    names: Sequence[str],
+    owner: Owner,
+) -> BootPlan:
+    """Raises RevlError if a `run` would have to change what a boot brought up."""
+    live = records.components
+    goals = {name: Goal(one, context) for name, one in manifest.components.items()}
+    untouched = {
+        name
+        for name, record in live.items()
+        if owner is Owner.RUN and record.owner is not Owner.RUN and record.state is not State.LEFT
+    }
+    asked = set(names or manifest.components)
+    planner = _Planner(records, goals, resolver, untouched)
+    while live:
+        wanted = {component.name for component in manifest.select(asked)}
+        # What goes down comes up again, and what needs a step that runs again is refreshed.
+        if not (more := planner.consider(wanted if names else list(live)) - wanted):
+            break
+        asked |= more
+    chosen = {component.name: goals[component.name] for component in manifest.select(asked)}
+    for name in untouched & chosen.keys():
+        _check_usable(live[name])
+        chosen[name] = Goal(live[name].declaration, live[name].context, is_fixed=True)
+    return BootPlan(planner.undo, planner.reasons, chosen, untouched)
+
+
+def _check_usable(record: ComponentRecord) -> None:
+    is_whole = all(one.phase in (Phase.UP_DONE, Phase.UNDONE) for one in record.steps.values())
+    if record.state is State.PENDING or not is_whole:
+        raise RevlError(
+            f"an earlier boot left {record.name} unfinished, and `revl run` changes nothing that a "
+            "boot brought up; run `revl boot` first"
+        )
+
+
+class _Planner:
+    def __init__(
+        self, records: Records, goals: dict[str, Goal], resolver: Resolver, untouched: set[str]
+    ) -> None:
+        self.undo: dict[str, Collection[int] | None] = {}
+        self.reasons: dict[str, str] = {}
+        self._records = records
+        self._goals = goals
+        self._resolver = resolver
+        self._untouched = untouched
+        self._seen = set(untouched)
+        self._disturbing: set[str] = set()  # what needs one of these is refreshed
+        self._toppling: set[str] = set()  # what is tied to one of these goes down
+
+    def consider(self, names: Collection[str]) -> set[str]:
+        """Returns the components that must be part of the boot because of these."""
+        live = self._records.components
+        for name in names:
+            if name in live and name not in self._seen:
+                self._seen.add(name)
+                self._consider(live[name])
+        if self._toppling:
+            for name in Ties(self._records, self._needs_that_tie()).above(self._toppling):
+                if name in self._untouched and not live[name].is_emitted:
+                    raise RevlError(
+                        f"{name} would have to go down, and `revl run` changes nothing that a boot "
+                        "brought up; run `revl boot` first"
+                    )
+                self.undo[name] = None
+                self.reasons.setdefault(name, TAKEN_ALONG)
+        dependants = dependants_of(self._records) if self._disturbing else {}
+        affected = list(self._disturbing)
+        for name in affected:
+            affected += dependants.pop(name, ())
+        affected += [name for name in self.undo if live[name].state is not State.LEFT]
+        return {name for name in affected if name in self._goals and name not in self._untouched}
+
+    def _consider(self, record: ComponentRecord) -> None:
+        name = record.name
+        if record.state is State.LEFT:
+            self._plan_undo(name, None, "unfinished", is_toppling=True)
+        elif record.is_emitted:
+            return
+        elif name not in self._goals:
+            self._plan_undo(name, None, "removed", is_toppling=bool(debts_of(record)))
+        else:
+            moves = moves_for(record, self._goals[name], self._records, self._resolver)
+            if moves.undo:
+                self._plan_undo(name, moves.undo, moves.reason, runs_a_down(record, moves.undo))
+            if has_new_outputs(record):
+                self._toppling.add(name)
+            if moves.refreshes_dependants or moves.to_run or record.state is State.PENDING:
+                self._disturbing.add(name)
+
+    def _plan_undo(
+        self, name: str, positions: Collection[int] | None, reason: str, is_toppling: bool
+    ) -> None:
+        self.undo[name] = None if name in self.undo else positions
+        self.reasons[name] = reason
+        if is_toppling:
+            self._toppling.add(name)
+
+    def _needs_that_tie(self) -> dict[str, tuple[str, ...]]:
+        """A deleted need ties no more. One that was replaced may only have been renamed."""
+        live = self._records.components
+        return {
+            name: goal.declaration.needs
+            for name, goal in self._goals.items()
+            if name in live and name not in self._untouched and live[name].state is not State.LEFT
+            if set(goal.declaration.needs) < set(live[name].declaration.needs)
+        }
+
+
+def runs_a_down(record: ComponentRecord, positions: Collection[int]) -> bool:
+    steps = record.declaration.steps
+    return any(fate_of(steps[n], record.steps[n], False, Policy()) is Fate.DOWN for n in positions)
+
+
+def correct_downs(journal: Journal, plan: BootPlan) -> None:
+    """A `down` that failed is tried again with the text that the manifest now has for it."""
+    for name in plan.undo.keys() & plan.goals.keys():
+        record, new = journal.records.components[name], plan.goals[name].declaration.steps
+        steps = list(record.declaration.steps)
+        for position, before in match_steps(steps, new).items():
+            done, old, edited = record.steps.get(before), steps[before], new[position]
+            if done and done.phase is Phase.DOWN_FAILED and edited.down and edited.up == old.up:
+                known = named_in(old.down).union(done.environment.variables)
+                if named_in(edited.down) <= known:
+                    steps[before] = old._replace(down=edited.down)
+        declaration = record.declaration._replace(steps=tuple(steps))
+        if declaration != record.declaration:
+            journal.declare(record._replace(declaration=declaration), record.steps)
+
+
+def first_obstacle(records: Records, plan: BootPlan, resolver: Resolver) -> str | None:
+    """Once the undoing is over: a component that it left, and that cannot come up as it is."""
+    for name in plan.undo:
+        if record := records.components.get(name):
+            goal = plan.goals.get(name)
+            if not (goal and moves_for(record, goal, records, resolver).can_skip_undo):
+                return name
+    return None

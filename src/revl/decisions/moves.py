@@ -1,0 +1,210 @@
+"""The least that makes one live component match its declaration.
+
+record    store the new declaration; nothing runs
+refresh   run its idempotent steps that have no `down` again, then restart its service
+redo      undo a step and the later ones of its list, then run them again
+"""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from revl.decisions.debts import Debt, debt_of, is_stuck, missing_outputs
+from revl.decisions.edits import edited_variables, is_edited, match_steps
+from revl.manifest.environment import Context, Environment, Resolver, named_in
+from revl.manifest.model import NO_VARIABLES, Component, Step
+from revl.state.records import ComponentRecord, Phase, Records, State, StepRecord
+
+
+class Goal(NamedTuple):
+    """What a component should be."""
+
+    declaration: Component
+    context: Context
+    is_fixed: bool = False  # as it was recorded, even if a port or an output has changed since
+
+
+class Moves(NamedTuple):
+    # What must be undone first, by position in the recorded declaration.
+    undo: tuple[int, ...]
+    can_skip_undo: bool  # only idempotent steps that failed to undo, which can simply run again
+    # The rest holds once that is done, and positions are those of the new declaration.
+    steps: Mapping[int, StepRecord]  # the records that carry over
+    dropped: tuple[StepRecord, ...]  # of steps that were edited or removed, and owe nothing
+    to_run: tuple[int, ...]
+    inserted: frozenset[int]  # those of them that have never been up
+    is_redo: bool
+    restarts_service: bool
+    refreshes_dependants: bool
+    is_recorded: bool  # the journal has the declaration already, and nothing differs
+    reason: str
+    stale: str  # what differs for the steps that are kept
+
+
+def is_refreshable(step: Step) -> bool:
+    return step.idempotent and not step.down
+
+
+def is_done(step: Step, record: StepRecord | None) -> bool:
+    if record is None or record.is_due:
+        return False
+    return record.phase is Phase.UP_DONE and not missing_outputs(step, record)
+
+
+def has_new_outputs(record: ComponentRecord) -> bool:
+    """Whether an edited step has given other outputs than those that its dependants got."""
+    return any(
+        step.outputs.get(name, value) != value
+        for step in record.steps.values()
+        if step.phase is Phase.UP_DONE and not step.is_due
+        for name, value in step.replaced_outputs.items()
+    )
+
+
+def moves_for(record: ComponentRecord, goal: Goal, records: Records, resolver: Resolver) -> Moves:
+    return _Comparison(record, goal, records, resolver).moves()
+
+
+class _Comparison:
+    def __init__(
+        self, record: ComponentRecord, goal: Goal, records: Records, resolver: Resolver
+    ) -> None:
+        self._record = record
+        self._old, self._new = record.declaration, goal.declaration
+        versions = (self._old, record.context.settings, self._new, goal.context.settings)
+        self._is_edited = is_edited(*versions)
+        self._edited = edited_variables(*versions) if self._is_edited else set()
+        self._matches = match_steps(self._old.steps, self._new.steps)
+        self._standing = {
+            n: one for n, one in record.steps.items() if one.is_due or one.phase is not Phase.UNDONE
+        }
+        # Each environment is what a command would get now, with the outputs as they are.
+        self._environments: dict[int, Environment] = {}
+        own: dict[str, str] = {}
+        for position, step in enumerate(self._new.steps):
+            if earlier := self._standing.get(self._matches.get(position, -1)):
+                own = own | {k: v for k, v in earlier.outputs.items() if k in step.outputs}
+                inherited = records.inherited_by(self._new, own)
+                environment = resolver.for_step(self._new, step, goal.context, inherited)
+                self._environments[position] = environment
+        self._service_differences: list[str] = []
+        if self._new.run and record.service.environment:
+            now = resolver.for_service(
+                self._new, goal.context, records.inherited_by(self._new, own)
+            )
+            self._service_differences = record.service.environment.differences(now)
+        self._differences = {
+            position: self._standing[self._matches[position]].environment.differences(environment)
+            for position, environment in self._environments.items()
+        }
+
+    def moves(self) -> Moves:
+        record, old, new, standing = self._record, self._old, self._new, self._standing
+        causes = self._causes_of_redo()
+        redone = {n for n in standing if n >= min(causes)} if causes else set()
+        owing = {n for n in redone if debt_of(old.steps[n], standing[n]) is not Debt.NONE}
+        stuck = {n for n, step in standing.items() if is_stuck(old.steps[n], step)}
+        has_other_needs = set(old.needs) != set(new.needs)
+        is_refreshed = has_other_needs or record.is_refresh_due or record.state is State.LEFT
+
+        steps = {
+            position: record.steps[before]._replace(outputs=NO_VARIABLES)
+            for position, before in self._matches.items()
+            if before in record.steps
+        }
+        again, stale = set(), []
+        for position, differences in self._differences.items():
+            before, step = self._matches[position], new.steps[position]
+            kept = standing[before]
+            if before in redone:
+                replaced = kept.replaced_outputs or kept.outputs  # which stay until it succeeds
+                kept = kept._replace(phase=Phase.UNDONE, is_due=True, replaced_outputs=replaced)
+            elif is_refreshable(step) and (is_refreshed or differences):
+                kept = kept._replace(is_due=True)
+            elif is_done(step, kept):
+                stale += differences
+            steps[position] = self._with_variables_of_new_down(kept, position)
+            if kept.is_due and not standing[before].is_due:
+                again.add(position)
+        to_run = tuple(n for n, step in enumerate(new.steps) if not is_done(step, steps.get(n)))
+        is_other_service = (old.run, set(old.ports)) != (new.run, set(new.ports))
+        # A step that is only inserted disturbs nothing.
+        is_disturbed = bool(again or is_refreshed or self._service_differences)
+        dropped = (step for n, step in standing.items() if n in redone or self._is_removed(n))
+        reason = self._reason(causes, stuck, has_other_needs)
+        return Moves(
+            undo=tuple(sorted(stuck | redone if owing else stuck)),
+            can_skip_undo=not owing and all(map(self._can_run_again, stuck)),
+            steps=steps,
+            dropped=tuple(dropped),
+            to_run=to_run,
+            inserted=frozenset(n for n in to_run if self._matches.get(n) not in record.steps),
+            is_redo=bool(causes),
+            restarts_service=bool(new.run and (is_disturbed or is_other_service)),
+            refreshes_dependants=bool(again) or (record.is_refresh_due and not new.run),
+            is_recorded=not (reason or self._is_edited or record.stale or old.needs != new.needs),
+            reason=reason,
+            stale=_listed(stale),
+        )
+
+    def _is_removed(self, before: int) -> bool:
+        return self._is_edited and before not in self._matches.values()
+
+    def _causes_of_redo(self) -> dict[int, str]:
+        """Only an edit is one, never a difference in the caller, a port or an output alone."""
+        causes = {}
+        positions = {before: position for position, before in self._matches.items()}
+        for before, record in self._standing.items() if self._is_edited else ():
+            old = self._old.steps[before]
+            if before not in positions:
+                if debt_of(old, record) is not Debt.NONE:
+                    causes[before] = "a step was removed"
+                continue
+            new = self._new.steps[positions[before]]
+            named = named_in(old.up, old.down) | {"`cwd`", "`user`"}
+            named |= named_in(new.down) & record.environment.variables.keys()
+            changed = [x for x in self._differences[positions[before]] if x in named & self._edited]
+            if old.up != new.up:
+                causes[before] = "`up` changed"
+            elif not set(new.outputs) <= set(old.outputs):
+                causes[before] = "`outputs` changed"
+            elif changed:
+                causes[before] = f"{_listed(changed)} changed"
+        return causes
+
+    def _can_run_again(self, before: int) -> bool:
+        """Running `up` replaces a debt only if it is idempotent, and does the very same."""
+        position = next((n for n, other in self._matches.items() if other == before), None)
+        is_same = position is not None and not self._differences[position]
+        return is_same and self._old.steps[before].idempotent
+
+    def _with_variables_of_new_down(self, record: StepRecord, position: int) -> StepRecord:
+        """An edited `down` may name a variable that did not exist when `up` ran."""
+        step, then = self._new.steps[position], record.environment
+        if step.down == self._old.steps[self._matches[position]].down:
+            return record
+        now = self._environments[position].variables
+        added = {name: now[name] for name in named_in(step.down) if name in now}
+        return record._replace(environment=then._replace(variables=added | dict(then.variables)))
+
+    def _reason(self, causes: dict[int, str], stuck: set[int], has_other_needs: bool) -> str:
+        old, new = self._old, self._new
+        variables = [name for names in self._differences.values() for name in names]
+        variables += self._service_differences
+        if causes:
+            return causes[min(causes)]
+        if stuck or self._record.state is not State.UP:
+            return "unfinished"
+        if old.run != new.run or set(old.ports) != set(new.ports):
+            return "`run` changed" if old.run != new.run else "`ports` changed"
+        if has_other_needs:
+            return "`needs` changed"
+        if self._record.is_refresh_due:
+            return "a step that it needs ran again"
+        if len(self._matches) < len(new.steps):
+            return "a step was added"
+        return f"{_listed(variables)} changed" if variables else ""
+
+
+def _listed(names: list[str], most: int = 4) -> str:
+    names = list(dict.fromkeys(names))
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if names[most:] else "")

@@ -1,0 +1,47 @@
+"""Which components do not yet have a change, and the command that applies it."""
+
+from typing import Literal, NamedTuple
+
+from revl.decisions.edits import is_edited
+from revl.manifest.model import Manifest
+from revl.state.records import ComponentRecord, Records, State
+
+
+class Stale(NamedTuple):
+    name: str
+    cause: str
+    remedy: Literal["boot", "restart", "teardown"]
+
+
+def stale_components(records: Records, manifest: Manifest | None) -> list[Stale]:
+    """Without a manifest, only those with a step that was kept although a variable changed."""
+    found = []
+    for name, record in records.components.items():
+        if record.state in (State.PENDING, State.LEFT):
+            continue
+        if manifest and name not in manifest.components and not record.is_emitted:
+            found.append(Stale(name, "removed from the manifest", "boot"))
+        elif manifest and _differs(record, manifest):
+            found.append(Stale(name, "edited since the boot", "boot"))
+        elif record.is_refresh_due:
+            found.append(Stale(name, "a step that it needs ran again", "boot"))
+        elif record.stale:
+            # The restart of a service gives it a new process, and leaves its steps as they are.
+            remedy: Literal["restart", "teardown"] = (
+                "teardown" if record.declaration.run else "restart"
+            )
+            found.append(Stale(name, f"{record.stale} changed since `up` ran", remedy))
+    return found
+
+
+def matches_manifest(records: Records, manifest: Manifest) -> bool:
+    return not any(_differs(record, manifest) for record in records.components.values())
+
+
+def _differs(record: ComponentRecord, manifest: Manifest) -> bool:
+    if record.is_emitted:
+        return False
+    new = manifest.components.get(record.name)
+    if new is record.declaration:
+        return False
+    return not new or is_edited(record.declaration, record.context.settings, new, manifest.settings)

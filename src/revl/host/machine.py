@@ -1,0 +1,243 @@
+"""All that a supervisor asks of the machine's processes. Tests put a fake in its place."""
+
+import asyncio
+import errno
+import os
+import signal
+from collections.abc import Callable, Container, Mapping
+from contextlib import suppress
+
+from revl.engine.flags import Flag
+from revl.errors import RevlError
+from revl.host.capture import Capture, Sink
+from revl.host.children import Child, Children
+from revl.host.finder import Finder
+from revl.host.inheritance import Inheritance
+from revl.host.ledger import Ledger, ledger_path
+from revl.host.logs import Log
+from revl.host.marks import marks_for
+from revl.host.pipes import PipePool, make_pipe, pipes_of
+from revl.host.ports import Ports
+from revl.host.processes import Identity, Process, describe, host_identity
+from revl.host.spawner import Launch, Spawner
+from revl.host.stopper import Stopper
+from revl.manifest.model import Command
+
+_SCRATCH_FILES = ("output", "pipe.", "ledger.")
+
+
+class Machine:
+    def __init__(self, scratch: str, keeper: Identity, rescued: dict[str, int]) -> None:
+        """`rescued` are the unnamed pipes of a supervisor that was replaced, open to read."""
+        self._rescued = rescued
+        self.identity = host_identity()
+        self.ports = Ports()
+        self._scratch = scratch
+        self._ledger = Ledger(ledger_path(scratch, keeper))
+        self._children = Children(self._ledger)
+        self._spawner = Spawner()
+        self._finder = Finder(self._children, marks_for(0), keeper[0])
+        self._stopper = Stopper(self._children, self._finder)
+        self._inheritance = Inheritance(scratch, self._ledger.path, self._children.wake)
+        self._pipes = PipePool(scratch)
+        self._inherited_output: dict[str, Capture] = {}
+
+    @property
+    def marks(self) -> range:
+        """All that the stack's commands may carry."""
+        return self._finder.stack_marks
+
+    def use_token(self, token: int) -> None:
+        self._finder.stack_marks = marks_for(token)
+
+    @property
+    def open_files(self) -> int:
+        return self._spawner.open_files
+
+    @property
+    def next_exit(self) -> Flag:
+        return self._children.next_exit
+
+    def soon(self, callback: Callable[[], None]) -> None:
+        """At the end of this turn of the event loop."""
+        asyncio.get_running_loop().call_soon(callback)
+
+    def has_processes(self) -> bool:
+        return self._children.reap() or self._finder.has_inherited()
+
+    def has_ended(self, child: Child) -> bool:
+        """As of this instant, even if the event loop has not heard of it yet."""
+        self._children.reap()
+        return bool(child.exited) or self._inheritance.has_ended(child)
+
+    def owner_of(self, pid: int) -> int | None:
+        """The mark of the command that a process descends from."""
+        return self._finder.owner_of(pid)
+
+    def new_attempt(self, mark: int) -> str:
+        """Call this, record the result in the journal, and spawn, with no wait in between."""
+        return self._ledger.new_attempt(mark)
+
+    def spawn_step(
+        self, command: Command, launch: Launch, mark: int, attempt: str, name: str, sink: Sink
+    ) -> Child:
+        """It outlives a killed supervisor, and its output then goes to the log of `name`."""
+        try:
+            pipe, output = self._pipes.take()
+        except OSError:  # a teardown goes on even where the disk has no room for a named pipe
+            return self.spawn_helper(command, launch, mark, sink, attempt=attempt)
+        child = self._spawn(command, launch, mark, attempt, name, pipe, output, sink)
+        assert child.capture
+        child.capture.on_end = lambda: self._pipes.give_back(pipe)
+        return child
+
+    def spawn_service(
+        self, command: Command, launch: Launch, mark: int, attempt: str, name: str, *sinks: Sink
+    ) -> Child:
+        pipe = self._service_pipe(mark)
+        try:
+            # File watchers quit at the end of their input. This pipe has none, even if revl dies.
+            stdin = make_pipe(f"{self._scratch}/{pipe}")
+            try:
+                output = make_pipe(f"{self._scratch}/{pipe}")
+                child = self._spawn(
+                    command, launch, mark, attempt, name, pipe, output, *sinks, stdin=stdin
+                )
+            finally:
+                os.close(stdin)
+        except OSError as error:
+            raise _no_pipe(error) from None
+        process = describe(child.pid)
+        child.started = process.started if process else None
+        return child
+
+    def spawn_helper(
+        self, command: Command, launch: Launch, mark: int, *sinks: Sink, attempt: str = ""
+    ) -> Child:
+        """For a probe or a `stop`, which nobody waits for once the supervisor is dead."""
+        try:
+            reader, writer = os.pipe()
+        except OSError as error:
+            raise _no_pipe(error) from None
+        return self._start(command, launch, mark, attempt, (reader, writer), sinks, None)
+
+    def release_service(self, child: Child, mark: int) -> None:
+        """Once its processes have ended."""
+        if child.capture:
+            child.capture.drain()
+            child.capture.close()
+        with suppress(OSError):
+            os.unlink(f"{self._scratch}/{self._service_pipe(mark)}")
+
+    async def stop(
+        self,
+        marks: Container[int],
+        patience: float,
+        hurry: Flag,
+        group: int | None = None,
+        group_signal: int = signal.SIGTERM,
+    ) -> list[Process]:
+        """End the processes with these marks, and return those that even SIGKILL did not end."""
+        return await self._stopper.stop(marks, patience, hurry, group, group_signal)
+
+    async def inherit(
+        self,
+        services: Mapping[int, tuple[str, Identity | None]],
+        owners: Mapping[int, str],
+        log_of: Callable[[str], Log],
+    ) -> None:
+        """Take over from earlier supervisors, given the journal's name for each mark."""
+        inheritance = self._inheritance
+        pipes = {self._service_pipe(mark): name for mark, (name, _) in services.items()}
+        await inheritance.take_over(pipes)
+        known = {identity: mark for mark, (_, identity) in services.items() if identity}
+        self._finder.inherit(inheritance.commands() | known, inheritance.keepers)
+        for path, (fd, name) in inheritance.pipes.items():
+            self._read_inherited(path, fd, name, log_of(name))
+        for process, mark in self._finder.inherited() if self._rescued else ():
+            for path, inode in pipes_of(process.pid, ("1", "2")).items():
+                if mark in owners and inode in self._rescued:
+                    fd = self._rescued.pop(inode)
+                    self._read_inherited(path, fd, owners[mark], log_of(owners[mark]))
+        while self._rescued:
+            os.close(self._rescued.popitem()[1])
+
+    def inherited_child(self, attempt: str, mark: int, identity: Identity | None) -> Child | None:
+        """None if it is known never to have started."""
+        child = self._inheritance.child(attempt, identity)
+        if child:
+            child.capture = self._inherited_output.pop(self._service_pipe(mark), None)
+        return child
+
+    def drop_spent_ledgers(self) -> None:
+        self._inheritance.drop_spent_ledgers()
+
+    async def clear_up(self) -> None:
+        """Once no process of the stack is left."""
+        await self._inheritance.await_keepers()
+        self._finder.forget_inherited()
+
+    def remove_scratch_files(self) -> None:
+        """As the supervisor exits, with no process left."""
+        with suppress(OSError):
+            for name in os.listdir(self._scratch):
+                if name.startswith(_SCRATCH_FILES):
+                    os.unlink(f"{self._scratch}/{name}")
+
+    def _read_inherited(self, path: str, fd: int, name: str, log: Log) -> None:
+        self._ledger.note_pipe(path, name)
+        capture = self._inherited_output[path] = Capture(fd, log.write)
+        capture.drain()  # a pipe that has had no writer since it was opened is never reported
+
+    def _service_pipe(self, mark: int) -> str:
+        return f"output.{mark - self.marks.start}"
+
+    def _spawn(
+        self,
+        command: Command,
+        launch: Launch,
+        mark: int,
+        attempt: str,
+        name: str,
+        pipe: str,
+        output: int,
+        *sinks: Sink,
+        stdin: int | None = None,
+    ) -> Child:
+        try:
+            reader = os.open(f"{self._scratch}/{pipe}", os.O_RDONLY | os.O_NONBLOCK)
+        except OSError as error:
+            os.close(output)
+            raise _no_pipe(error) from None
+        self._ledger.note_pipe(pipe, name)
+        return self._start(command, launch, mark, attempt, (reader, output), sinks, stdin)
+
+    def _start(
+        self,
+        command: Command,
+        launch: Launch,
+        mark: int,
+        attempt: str,
+        pipe: tuple[int, int],
+        sinks: tuple[Sink, ...],
+        stdin: int | None,
+    ) -> Child:
+        """Raises RevlError if nothing was started."""
+        reader, writer = pipe
+        try:
+            pid = self._spawner.spawn(command, launch, mark, writer, stdin)
+        except RevlError:
+            os.close(reader)
+            if attempt:
+                self._ledger.note("unstarted", attempt)
+            raise
+        finally:
+            os.close(writer)
+        child = self._children.watch(pid, mark, attempt)
+        child.capture = Capture(reader, *sinks)
+        return child
+
+
+def _no_pipe(error: OSError) -> RevlError:
+    hint = "; raise the hard limit, `ulimit -Hn`" * (error.errno == errno.EMFILE)
+    return RevlError(f"no pipe can be made for its output: {error.strerror}{hint}")

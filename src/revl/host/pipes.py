@@ -1,0 +1,67 @@
+"""The named pipes that commands print to.
+
+A command holds both ends of its pipe, so the death of its reader does not end it with SIGPIPE, and
+the next reader can open the pipe by name.
+"""
+
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+
+CHUNK = 65536
+
+
+def make_pipe(path: str) -> int:
+    """A command's end of a new pipe."""
+    with suppress(FileNotFoundError):
+        os.unlink(path)
+    os.mkfifo(path, 0o600)
+    return os.open(path, os.O_RDWR)
+
+
+def open_to_read(path: str) -> int | None:
+    """Also takes a path from `pipes_of`, which opens nothing once its pid has changed hands."""
+    path, is_unnamed, inode = (
+        path.partition("=pipe:") if path.startswith("/proc/") else (path, "", "")
+    )
+    try:
+        if is_unnamed and os.readlink(path) != f"pipe:{inode}":
+            return None
+        return os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+    except OSError:
+        return None
+
+
+def pipes_of(pid: int, fds: Iterable[str] | None = None) -> dict[str, str]:
+    """A process's unnamed pipes: a path that opens each, and the kernel's name for it."""
+    found = {}
+    with suppress(OSError):
+        for fd in fds or os.listdir(f"/proc/{pid}/fd"):
+            with suppress(OSError):
+                if (inode := os.readlink(path := f"/proc/{pid}/fd/{fd}")).startswith("pipe:"):
+                    found[f"{path}={inode}"] = inode
+    return found
+
+
+class PipePool:
+    """Pipes for steps. Opening one again costs a third of making one, and nothing to sync."""
+
+    def __init__(self, folder: str) -> None:
+        self._folder = folder
+        self._prefix = f"pipe.{os.getpid()}."
+        self._made = 0
+        self._free: list[str] = []
+
+    def take(self) -> tuple[str, int]:
+        """Its name in the folder, and a command's end of it."""
+        while self._free:
+            name = self._free.pop()
+            with suppress(FileNotFoundError):
+                return name, os.open(f"{self._folder}/{name}", os.O_RDWR)
+        self._made += 1
+        name = f"{self._prefix}{self._made}"
+        return name, make_pipe(f"{self._folder}/{name}")
+
+    def give_back(self, name: str) -> None:
+        """Once no process has it open."""
+        self._free.append(name)

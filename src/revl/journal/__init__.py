@@ -1,1 +1,0 @@
-"""What has been done, and what is owed."""

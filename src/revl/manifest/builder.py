@@ -1,0 +1,135 @@
+"""Turns one validated table into the model, and refuses keys that could have no effect."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any, get_args
+
+from revl.manifest.digests import digest_of
+from revl.manifest.errors import ErrorList, Key, ManifestError
+from revl.manifest.files import parse_env_file, read_file, shown_path
+from revl.manifest.model import Component, Probe, ProbeKind, Step
+from revl.manifest.schema import STEP_KEYS
+from revl.planner.capability import MODES, Use
+
+Table = Mapping[str, Any]
+
+# A key has an effect only beside one of these.
+_STEP_COMPANIONS = {
+    "down": ("up",),
+    "idempotent": ("up",),
+    "outputs": ("up",),
+    "timeout": ("up",),
+    "volatile": ("down",),
+    "down_timeout": ("down",),
+}
+_COMPANIONS = {
+    **_STEP_COMPANIONS,
+    "health": ("run",),
+    "restart": ("run",),
+    "stop": ("run",),
+    "stop_signal": ("run",),
+    "stop_timeout": ("run", "up", "step"),
+    "user": ("run", "up", "step", "ready"),
+    "cwd": ("run", "up", "step", "ready"),
+    "env": ("run", "up", "step", "ready"),
+    "env_file": ("run", "up", "step", "ready"),
+}
+_ADVICE = {
+    "timeout": "; the wait for a service is `ready.timeout`",
+    "down": "; a service is stopped by `stop` or `stop_signal`",
+}
+_COPIED = ("run", "restart", "stop_signal", "stop", "stop_timeout", "env", "cwd", "user", "ports")
+
+
+class Builder:
+    def __init__(self, folder: str, errors: ErrorList, invalid: set[Key]) -> None:
+        self.sources: dict[str, str] = {}  # the digest of each env file
+        self._folder = folder
+        self._errors = errors
+        # A table that lost a invalid key would otherwise be blamed for lacking it.
+        self._incomplete = {key[:-1] for key in invalid} | invalid
+        self._env_files: dict[str, dict[str, str]] = {}
+
+    def component(self, name: str, table: Table) -> Component:
+        key = ("component", name)
+        if "step" in table:
+            steps = self.steps((*key, "step"), table["step"])
+            for word in table:
+                if word in STEP_KEYS and word not in MODES:
+                    self._errors.add(
+                        (*key, word), "belongs on one of the steps, as there is a list"
+                    )
+            table = {word: table[word] for word in table if word not in _STEP_COMPANIONS}
+        else:
+            steps = (_step(table),) if "up" in table else ()
+        self._check_companions(key, table, _COMPANIONS)
+        uses = (*(_uses(table) or ()), *(use for step in steps for use in step.uses or ()))
+        fields = {word: table[word] for word in _COPIED if word in table}
+        if "env_file" in table:
+            fields["env_file_values"] = self.env_files((*key, "env_file"), table["env_file"])
+        for word in ("ready", "health"):
+            if word in table:
+                fields[word] = self._probe((*key, word), table[word], "run" in table)
+        return Component(name, steps=steps, uses=tuple(dict.fromkeys(uses)), **fields)
+
+    def steps(self, key: Key, tables: Sequence[Table]) -> tuple[Step, ...]:
+        labels = set()
+        for position, table in enumerate(tables):
+            if "up" in table:
+                self._check_companions((*key, position), table, _STEP_COMPANIONS)
+            elif (*key, position) not in self._incomplete:
+                self._errors.add((*key, position), "a step needs an `up` command")
+            if "name" in table and table["name"] in labels:
+                self._errors.add((*key, position, "name"), "an earlier step has this name")
+            labels.add(table.get("name"))
+        return tuple(_step({"up": "", **table}) for table in tables)
+
+    def env_files(self, key: Key, files: Sequence[tuple[str, bool]]) -> dict[str, str]:
+        variables: dict[str, str] = {}
+        for written, optional in files:
+            path = os.path.join(self._folder, written)
+            if path not in self.sources:
+                self.sources[path] = digest_of(path)
+            if not os.path.exists(path):
+                if not optional:
+                    advice = f'create it, or write {{ path = "{written}", optional = true }}'
+                    self._errors.add(key, f"{shown_path(path)} does not exist; {advice}")
+                continue
+            try:
+                if path not in self._env_files:
+                    self._env_files[path] = parse_env_file(read_file(path), shown_path(path))
+                variables.update(self._env_files[path])
+            except ManifestError as refusal:
+                for error in refusal.errors:
+                    self._errors.add(key, str(error))
+        return variables
+
+    def _check_companions(self, key: Key, table: Table, rules: Mapping[str, Sequence[str]]) -> None:
+        for word in table if key not in self._incomplete else ():
+            if word in rules and not any(other in table for other in rules[word]):
+                wanted = " or ".join(f"`{other}`" for other in rules[word])
+                advice = _ADVICE.get(word, "") if "run" in table else ""
+                self._errors.add((*key, word), f"has no effect without {wanted}{advice}")
+
+    def _probe(self, key: Key, table: Table, has_run: bool) -> Probe | None:
+        kinds = [kind for kind in get_args(ProbeKind) if kind in table]
+        if len(kinds) > 1:
+            self._errors.add(key, f"takes one probe, but has {' and '.join(kinds)}")
+        elif not kinds and key not in self._incomplete:
+            choices = get_args(ProbeKind)[: None if key[-1] == "ready" else 4]
+            self._errors.add(key, f"needs one of {', '.join(choices)}")
+        if len(kinds) != 1:
+            return None
+        if kinds[0] in ("log", "notify") and not has_run and key[:-1] not in self._incomplete:
+            self._errors.add((*key, kinds[0]), "has no effect without `run`")
+        options = {word: value for word, value in table.items() if word != kinds[0]}
+        return Probe(kinds[0], table[kinds[0]], **options)
+
+
+def _uses(table: Table) -> tuple[Use, ...] | None:
+    modes = [mode for mode in MODES if mode in table]
+    return tuple(Use(mode, path) for mode in modes for path in table[mode]) if modes else None
+
+
+def _step(table: Table) -> Step:
+    return Step(uses=_uses(table), **{word: table[word] for word in Step._fields if word in table})

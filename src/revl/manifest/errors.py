@@ -1,0 +1,108 @@
+"""Collects every error in a file, and words them with file, line and key."""
+
+import json
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import tomli
+
+from revl.errors import UsageError, did_you_mean
+
+Key = tuple[str | int, ...]
+
+# A suggestion compares a word with every name, so a flood of errors gets only some.
+_MOST_SUGGESTIONS = 20
+
+
+class FileError(NamedTuple):
+    file: str
+    line: int | None
+    key: str
+    cause: str
+    source: str = ""  # the text of the line
+
+    def __str__(self) -> str:
+        place = f"{self.file}:{self.line}" if self.line else self.file
+        heading = ": ".join(filter(None, (place, self.key, self.cause)))
+        source = self.source if len(self.source) <= 160 else self.source[:157] + "..."
+        return f"{heading}\n{self.line:>5} | {source}" if source else heading
+
+
+class ManifestError(UsageError):
+    def __init__(self, errors: list[FileError]) -> None:
+        summary = [f"{len(errors)} errors; nothing was run"] if len(errors) > 1 else []
+        super().__init__("\n".join([*summary, *map(str, errors)]))
+        self.errors = errors
+
+
+def format_key(key: Key) -> str:
+    text = ""
+    for part in key:
+        if isinstance(part, int):
+            text += f"[{part}]"
+        else:
+            bare = re.fullmatch(r"[A-Za-z0-9_-]+", part)
+            text += "." + (part if bare else json.dumps(part, ensure_ascii=False))
+    return text.removeprefix(".")
+
+
+class ErrorList:
+    def __init__(self, file: str, text: str) -> None:
+        self._file = file
+        self._text = text
+        self._found: dict[tuple[Key, str], None] = {}
+
+    def add(self, key: Key, cause: str) -> None:
+        self._found[key, cause] = None
+
+    def suggest(self, word: str, choices: Iterable[str]) -> str:
+        return did_you_mean(word, choices) if len(self._found) < _MOST_SUGGESTIONS else ""
+
+    def raise_any(self) -> None:
+        if not self._found:
+            return
+        lines = self._text.split("\n")
+        places = locate_keys(lines)
+        errors = []
+        for key, cause in self._found:
+            known = (key[:size] for size in range(len(key), 0, -1) if key[:size] in places)
+            line = places.get(next(known, ()))
+            source = lines[line - 1].strip() if line else ""
+            errors.append(FileError(self._file, line, format_key(key), cause, source))
+        raise ManifestError(sorted(errors, key=lambda error: error.line or 0))
+
+
+def locate_keys(lines: list[str]) -> dict[Key, int]:
+    """The line on which each table and key starts.
+
+    tomli keeps no positions, so this has it parse one statement at a time.
+    """
+    places: dict[Key, int] = {}
+    last_item: dict[Key, int] = {}
+    table: Key = ()
+    start = 0
+    for end, line in enumerate(lines):
+        if end > start and not re.search(r"[\]}]|'''|\"\"\"", line):
+            continue  # a statement of several lines cannot end here
+        try:
+            value = tomli.loads("\n".join(lines[start : end + 1]))
+        except tomli.TOMLDecodeError:
+            if end - start > 500:
+                break  # each try parses it all again
+            continue
+        is_header = lines[start].lstrip().startswith("[")
+        key = () if is_header else table
+        while isinstance(value, dict) and len(value) == 1:
+            [(part, value)] = value.items()
+            key += (part,)
+            places.setdefault(key, start + 1)
+            if is_header and isinstance(value, list):
+                last_item[key] = last_item.get(key, -1) + 1
+            if key in last_item:
+                key += (last_item[key],)
+                places.setdefault(key, start + 1)
+        if is_header:
+            table = key
+        start = end + 1
+    return places

@@ -1,0 +1,37 @@
+"""From a file to a checked manifest, or to every error that the file has."""
+
+import os
+
+from revl.manifest.builder import Builder
+from revl.manifest.digests import digest_of
+from revl.manifest.errors import ErrorList
+from revl.manifest.files import parse_toml, read_file, shown_path
+from revl.manifest.model import Manifest, Settings, Variables
+from revl.manifest.needs import check_declared_once, link, order_of
+from revl.manifest.schema import ManifestTable
+from revl.manifest.template_checks import TemplateCheck
+from revl.manifest.validator import validate
+
+
+def load_manifest(path: str, caller: Variables) -> Manifest:
+    sources = {path: digest_of(path)}
+    text = read_file(path)
+    errors = ErrorList(shown_path(path), text)
+    document, invalid = validate(parse_toml(text, shown_path(path)), ManifestTable, errors)
+    tables = document.get("component", {})
+    builder = Builder(os.path.dirname(path), errors, invalid)
+    components = {name: builder.component(name, table) for name, table in tables.items()}
+    components = link(components, tables, errors)
+    check_declared_once({("component", name): table for name, table in tables.items()}, errors)
+    settings = Settings(
+        folder=os.path.dirname(path),
+        env=document.get("env", {}),
+        env_file_values=builder.env_files(("env_file",), document.get("env_file", ())),
+        ports=[port for component in components.values() for port in component.ports],
+        outputs=[output for component in components.values() for output in component.outputs],
+        parallel_teardown=document.get("teardown") == "parallel",
+    )
+    manifest = Manifest(settings, components, sources | builder.sources)
+    TemplateCheck(manifest, caller, errors).run(order_of(components, errors))
+    errors.raise_any()
+    return manifest

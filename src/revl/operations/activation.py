@@ -1,0 +1,193 @@
+"""One component's turn: record what changed, then run its steps, its `run` and its probe."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+
+from anyio import current_time
+
+from revl.decisions.bookkeeping import accept_new_outputs, record_moves
+from revl.decisions.moves import Goal, Moves, has_new_outputs, moves_for
+from revl.decisions.service_states import Event
+from revl.engine import GaveUp
+from revl.errors import RevlError
+from revl.host.capture import Sink
+from revl.runtime.change import Change, Failed
+from revl.runtime.probe import Readiness
+from revl.runtime.stack import Stack
+from revl.runtime.step_list import run_steps
+from revl.state.records import Actual, ComponentRecord, Owner, State, Wanted
+from revl.state.timings import Span
+
+
+class MustUndoFirst(GaveUp):
+    """Something has to go down before this component can go on."""
+
+
+class Activation:
+    def __init__(
+        self, stack: Stack, change: Change, goal: Goal, dependants: Mapping[str, Sequence[str]]
+    ) -> None:
+        self.inserted: frozenset[int] = frozenset()  # steps that a live component has gained
+        self.is_edited = False
+        self.component = stack.component(goal.declaration.name)
+        self.component.began, self.component.spans = None, []
+        self._name = goal.declaration.name
+        self._stack = stack
+        self._change = change
+        self._goal = goal
+        self._dependants = dependants  # of the components that were up before
+
+    def create(self, owner: Owner, is_emitted: bool = False) -> None:
+        serial = self._stack.journal.new_serial()
+        self.component.unrecorded = ComponentRecord(serial, *self._goal[:2], owner, is_emitted)
+
+    async def run(self, event: Event | None = None, echo: Sink | None = None) -> None:
+        """Raises GaveUp unless it is up. A failure is first given to the change.
+
+        `event` is what the user asked of its service by name.
+        """
+        component = self.component
+        state = None if component.unrecorded else component.record.state
+        try:
+            await self._stages(state, event, echo)
+        except Failed as error:
+            self._change.fail(error.failure)
+            self._leave_unfinished(error.failure.cause)
+            component.tell("failed", error.failure.cause)
+            raise GaveUp from None
+        except GaveUp:
+            self._leave_unfinished("the change ended before it was up")
+            raise
+        if component.record.state is not State.UP:
+            is_anew = state is not State.UP or self.inserted
+            completed = (
+                self._stack.journal.next_completion() if is_anew else component.record.completed
+            )
+            component.set_state(State.UP, completed=completed)
+        if component.began is not None:
+            component.tell("up", "", current_time() - component.began)
+
+    def _leave_unfinished(self, note: str) -> None:
+        component = self.component
+        if component.unrecorded:
+            component.unrecorded = None
+        elif component.record.state is State.STARTING or self._has_steps_due():
+            component.set_state(State.FAILED, note)
+
+    def _has_steps_due(self) -> bool:
+        record = self.component.record
+        is_short = len(record.steps) < len(record.declaration.steps)
+        return record.state is State.UP and (
+            is_short or any(s.is_due for s in record.steps.values())
+        )
+
+    async def _stages(self, state: State | None, event: Event | None, echo: Sink | None) -> None:
+        component, declaration = self.component, self._goal.declaration
+        if self._goal.is_fixed and state is State.UP:
+            if declaration.run and not self._stack.service(self._name).is_running:
+                await self._start_service(event, "")
+            return
+        moves = None if state is None else await self._record()
+        reason = moves.reason if moves and state is State.UP else ""
+        readiness = self._probe_from_before_steps() if state in (None, State.PENDING) else None
+        if declaration.steps and (moves is None or moves.to_run):
+            outputs = component.record.outputs()
+            await run_steps(component, self._change, reason, echo)
+            if moves:
+                await self._follow_outputs(component.record.outputs() != outputs)
+        is_probed = declaration.ready and not declaration.run
+        if is_probed and (state is not State.UP or component.began is not None):
+            await self._await_outside(readiness)
+        elif declaration.run:
+            await self._start_service(event, reason)
+        if state is not State.UP:
+            component.begin()
+
+    async def _record(self) -> Moves:
+        stack, component = self._stack, self.component
+        moves = moves_for(component.record, self._goal, stack.records, stack.resolver)
+        if moves.undo and not moves.can_skip_undo:
+            raise MustUndoFirst
+        self.inserted |= moves.inserted
+        if moves.is_recorded:
+            return moves
+        if moves.dropped:  # what they left running
+            await component.end(component.marks_of(moves.dropped), self._change.hurried)
+        had_service = component.declaration.run
+        if had_service and not self._goal.declaration.run:
+            await stack.service(self._name).ask(Event.TAKE_DOWN, self._change.hurried)
+        self.is_edited |= component.declaration != self._goal.declaration
+        record_moves(stack.journal, self._goal, moves, self._dependants)
+        if had_service and self._goal.declaration.run and self.is_edited:
+            stack.service(self._name).post(Event.RESUME)
+        return moves
+
+    async def _follow_outputs(self, have_changed: bool) -> None:
+        """What used the old outputs of an edited step goes down. Its own later steps run again."""
+        live = self._stack.records.components
+        users = (live.get(name) for name in self._dependants.get(self._name, ()))
+        if has_new_outputs(self.component.record) and any(
+            user and user.state is not State.PENDING for user in users
+        ):
+            raise MustUndoFirst
+        accept_new_outputs(self._stack.journal, [self._name])
+        if have_changed and (await self._record()).to_run:
+            await run_steps(self.component, self._change)
+
+    async def _start_service(self, asked: Event | None, reason: str) -> None:
+        component, change = self.component, self._change
+        record, service = component.record.service, self._stack.service(self._name)
+        if record.wanted is Wanted.STOPPED and not asked:
+            return
+        if service.is_running and not record.is_due and asked is not Event.RESTART:
+            if record.wanted is not Wanted.UP:
+                await service.ask(Event.START, change.hurried)
+            return
+        if change.halted and component.began is None:
+            raise GaveUp
+        was_up = record.wanted in (Wanted.UP, Wanted.STOPPED)
+        if change.halted and not was_up:
+            raise GaveUp
+        is_live = record.actual in (Actual.STARTING, Actual.RUNNING)
+        component.begin(reason or ("restarting its process" if was_up and is_live else ""), was_up)
+        began = change.elapsed()
+        event = Event.RESTART if record.is_due else asked or Event.START
+        # A rollback never stops what was up before, so its restart is seen through.
+        reply = await service.ask(
+            event, change.hurried, change.cancelled if was_up else change.waits_ended
+        )
+        component.spans.append(Span("until ready", began, change.elapsed()))
+        if reply.failure:
+            raise Failed(*reply.failure)
+        if not reply.has_come:
+            raise GaveUp
+
+    def _probe_from_before_steps(self) -> Readiness | None:
+        """So that a file from before the steps does not count."""
+        declaration = self._goal.declaration
+        if declaration.ready and declaration.steps and not (declaration.run or declaration.outputs):
+            with suppress(RevlError):  # it is reported once the probe is due
+                readiness = Readiness(self.component, declaration.ready)
+                readiness.check.ignore_old_file()
+                return readiness
+        return None
+
+    async def _await_outside(self, readiness: Readiness | None) -> None:
+        component, change = self.component, self._change
+        assert component.declaration.ready
+        if change.halted:
+            raise GaveUp
+        component.begin()
+        began = change.elapsed()
+        try:
+            self._stack.journal.commit()  # a probe's command is a process of the stack too
+            readiness = readiness or Readiness(component, component.declaration.ready)
+        except RevlError as error:
+            raise Failed(self._name, str(error)) from None
+        component.tell_awaited(str(readiness.check))
+        is_ready = await readiness.wait(change.waits_ended)
+        component.spans.append(Span("until ready", began, change.elapsed()))
+        if not is_ready and change.waits_ended:
+            raise GaveUp
+        if not is_ready:
+            raise Failed(self._name, readiness.timed_out(), readiness.check.last_output)

@@ -1,0 +1,94 @@
+"""A boot: does the least that makes the stack match the manifest."""
+
+from revl.decisions.bookkeeping import accept_new_outputs
+from revl.decisions.boot_plan import TAKEN_ALONG, BootPlan, correct_downs, first_obstacle, plan_boot
+from revl.decisions.service_states import Event
+from revl.decisions.staleness import matches_manifest, stale_components
+from revl.errors import RevlError
+from revl.manifest.environment import Context
+from revl.operations.bring_up import BringUp
+from revl.operations.teardown import take_down
+from revl.protocol import Boot
+from revl.runtime.change import Change
+from revl.runtime.stack import Stack
+from revl.state.records import Owner, State
+
+
+async def boot(stack: Stack, change: Change, request: Boot) -> None:
+    manifest, journal, records = request.manifest, stack.journal, stack.records
+    context = Context(manifest.settings, request.caller)
+    if context == records.facts.context:
+        context = records.facts.context
+    is_resumed = stack.has_host_restarted and bool(records.components)
+    stack.prepare_to_start()
+    stack.begin(change)
+    stack.allocate_ports(manifest.settings)
+    named = request.names if request.owner is not Owner.RUN else ()
+    bring_up = BringUp(stack, change, request.owner, dict.fromkeys(named, Event.START))
+    names, graph, is_complete = request.names, None, False
+    while not is_complete:
+        plan = plan_boot(records, manifest, context, stack.resolver, names, request.owner)
+        names = list(plan.goals) if names else names
+        await _undo(stack, change, plan)
+        if change.halted:
+            break
+        stack.prepare_to_start()
+        _take_ownership(stack, plan, request.owner)
+        if not plan.untouched or not records.facts.context:
+            journal.set_facts(context=context, declared=list(manifest.components), sources={})
+        graph = manifest.plan([manifest.components[name] for name in plan.goals])
+        is_complete = await bring_up.run(plan.goals, graph)
+    result = change.result
+    result.ports = {name: records.facts.ports[name] for name in manifest.settings.ports}
+    await bring_up.conclude()
+    if graph and (timings := bring_up.timings(graph)):
+        timings.save(stack.location.timings)
+    if matches_manifest(records, manifest):
+        journal.set_facts(sources=manifest.sources)
+    if result.is_success:
+        result.stale = stale_components(records, manifest)
+        journal.commit()  # a boot that is not on record has not happened
+    elif is_resumed and result.failures:
+        result.error = (
+            "the stack could not be resumed after the restart; `revl teardown` clears it up"
+        )
+
+
+async def _undo(stack: Stack, change: Change, plan: BootPlan) -> None:
+    """Raises RevlError if the boot cannot go on past what is left."""
+    result, live = change.result, stack.records.components
+    if plan.undo:
+        for name, reason in plan.reasons.items():
+            if reason not in (TAKEN_ALONG, "unfinished"):
+                stack.notice(f"{name} was removed" if reason == "removed" else f"{name}: {reason}")
+        correct_downs(stack.journal, plan)
+        coming_back = {
+            name for name in plan.goals if name in live and live[name].state is not State.LEFT
+        }
+        await take_down(stack, change, plan.undo, coming_back)
+    if change.halted:
+        return
+    is_stuck = any(leftover.kind == "still running" for leftover in result.left)
+    if is_stuck or (result.left and first_obstacle(stack.records, plan, stack.resolver)):
+        raise RevlError(
+            "nothing was started, because something could not be undone. Correct its `down`, or "
+            "do that work by hand and boot with --forget"
+        )
+    for leftover in result.left:
+        if leftover.kind != "held back":
+            name = leftover.name
+            stack.notice(f"cleanup of {name} failed; {name} is idempotent, so its `up` runs again")
+    result.left.clear()
+    accept_new_outputs(stack.journal, [name for name in plan.goals if name in live])
+
+
+def _take_ownership(stack: Stack, plan: BootPlan, owner: Owner) -> None:
+    """A boot keeps up what a `run` brought up. A live foreground boot keeps what is its own."""
+    is_held = Owner.FOREGROUND in stack.leases
+    for name in plan.goals.keys() & stack.records.components.keys():
+        record = stack.records.components[name]
+        is_loose = record.owner is Owner.RUN or (record.owner is Owner.FOREGROUND and not is_held)
+        if record.owner is not owner and (
+            record.state is State.LEFT or (is_loose and owner is not Owner.RUN)
+        ):
+            stack.journal.update(name, owner=owner)

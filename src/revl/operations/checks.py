@@ -1,0 +1,46 @@
+"""Why a request is refused, decided from the records before anything is cancelled or changed."""
+
+from collections.abc import Iterable, Sequence
+
+from revl.decisions.boot_plan import check_not_emptied
+from revl.errors import RevlError, UsageError, check_names
+from revl.protocol import Boot, Request, Restart, Start, Stop, Teardown
+from revl.state.records import Records, State
+
+
+def check_request(request: Request, records: Records) -> None:
+    """Raises RevlError."""
+    if isinstance(request, Boot):
+        check_not_emptied(records, request.manifest, request.owner)
+    _check_names(request, records, ())
+    if isinstance(request, Start | Stop | Restart):
+        for name in request.names:
+            _check_target(request, records, name)
+
+
+def check_before_queueing(request: Request, records: Records, ahead: Sequence[Request]) -> None:
+    """Only what the requests ahead of it cannot change. It is checked whole when its turn comes."""
+    boots = (other for other in ahead if isinstance(other, Boot))
+    _check_names(request, records, (name for boot in boots for name in boot.manifest.components))
+
+
+def _check_names(request: Request, records: Records, coming: Iterable[str]) -> None:
+    if isinstance(request, Teardown | Start | Stop | Restart) and request.names:
+        check_names(request.names, [*records.components, *records.facts.declared, *coming])
+
+
+def _check_target(request: Start | Stop | Restart, records: Records, name: str) -> None:
+    record = records.components.get(name)
+    if record is None:
+        raise RevlError(f"{name} is not up; `revl boot {name}` starts it")
+    if record.is_emitted:
+        raise RevlError(
+            f"{name} was emitted, and is never repeated; `revl teardown {name}` undoes it"
+        )
+    if isinstance(request, Stop) and not record.declaration.run:
+        raise UsageError(
+            f"{name} is a task, with no process to stop; `revl teardown {name}` undoes it"
+        )
+    is_cycled = isinstance(request, Restart) and not record.declaration.run
+    if record.state is State.LEFT and not is_cycled:
+        raise RevlError(f"{name} is half undone; `revl status` tells how to settle it")

@@ -1,0 +1,60 @@
+"""`revl stop`, `start` and `restart`. They use the journal: only a boot reads the manifest."""
+
+from collections.abc import Sequence
+
+from revl.decisions.moves import Goal
+from revl.decisions.service_states import Event
+from revl.decisions.teardown_order import among_all_in_order, dependants_of, going_down
+from revl.errors import RevlError
+from revl.manifest.model import Manifest
+from revl.operations.bring_up import BringUp
+from revl.operations.teardown import still_running, take_down
+from revl.runtime.change import Change
+from revl.runtime.stack import Stack
+from revl.state.records import Owner, State
+
+
+async def stop(stack: Stack, change: Change, names: Sequence[str]) -> None:
+    """What needs another goes first."""
+    stack.journal.prepare_to_undo()
+    stack.begin(change)
+    for record in reversed(among_all_in_order(stack.records, names)):
+        if change.halted:
+            return
+        component, began = stack.component(record.name), change.elapsed()
+        component.tell("stopping")
+        reply = await stack.service(record.name).ask(Event.STOP, change.hurried)
+        if reply.survivors:
+            change.result.left.append(still_running(record.name, reply.survivors))
+        change.result.stopped.append(record.name)
+        component.tell("stopped", "", change.elapsed() - began)
+
+
+async def start(stack: Stack, change: Change, names: Sequence[str], event: Event) -> None:
+    """A restart gives a service a new process, and takes a task down and up with what needs it."""
+    live = stack.records.components
+    stack.prepare_to_start()
+    stack.begin(change)
+    bring_up = BringUp(stack, change, Owner.BOOT, dict.fromkeys(names, event))
+    tasks = [name for name in names if event is Event.RESTART and not live[name].declaration.run]
+    cycled = going_down(stack.records, tasks) if tasks else set()
+    if cycled:
+        await take_down(stack, change, dict.fromkeys(cycled), coming_back=cycled)
+        if change.result.left:
+            raise RevlError("nothing was started, because something could not be undone")
+        stack.prepare_to_start()
+    # Those that an earlier failure left down come up again with the one that they need.
+    dependants, chosen = dependants_of(stack.records), [*names, *(cycled & live.keys())]
+    for name in chosen:
+        chosen += [n for n in dependants.pop(name, ()) if live[n].state is State.PENDING]
+    recorded = Manifest(
+        live[names[0]].context.settings,
+        {one.name: one.declaration for one in among_all_in_order(stack.records, live)},
+    )
+    needed = recorded.select(chosen)
+    wanted = set(chosen) | {one.name for one in needed if live[one.name].state is not State.UP}
+    goals = {one.name: Goal(one, live[one.name].context) for one in needed}
+    is_complete = await bring_up.run(goals, recorded.plan(needed), only=wanted)
+    await bring_up.conclude()
+    if not is_complete:
+        raise RevlError("something must be undone before it can start; run `revl boot`")

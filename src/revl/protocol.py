@@ -1,0 +1,194 @@
+"""What a client and a supervisor say to each other, as one line of JSON at a time.
+
+The client sends an envelope with a request, and later perhaps "cancel", "hurry" or "release". The
+supervisor sends "accepted", batches of "events", and a "result". It tells the holder of a lease
+when the stack has "ended", and its last clients that it is "exiting".
+
+Only the envelope's "version" and `refusal` are the same in every release. A supervisor refuses
+any request that it cannot serve exactly, and a newer client then has it replaced.
+"""
+
+import json
+import re
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple
+
+from revl import __version__
+from revl.decisions.debts import Policy
+from revl.decisions.staleness import Stale
+from revl.manifest.environment import Caller
+from revl.manifest.model import (
+    Component,
+    Manifest,
+    Settings,
+    converted,
+    decode_component,
+    decode_manifest,
+    encode,
+    encode_manifest,
+)
+from revl.state.location import Location
+from revl.state.records import Owner
+
+_PROTOCOL = 1  # raise it with any change to these messages
+VERSION = [_PROTOCOL, *map(int, re.findall(r"\d+", __version__)[:3])]
+
+Message = dict[str, Any]
+Stage = Literal[
+    "notice",  # about the whole change, so without a name
+    "waiting",
+    "starting",
+    "up",
+    "failed",
+    "restarting",
+    "leaving",  # it will go down, once its turn comes
+    "stopping",
+    "stopped",
+    "down",
+    "left",
+]
+
+
+class Boot(NamedTuple):
+    manifest: Manifest
+    caller: Caller
+    names: Sequence[str] = ()
+    # Any other owner holds a lease: it stays connected, and its going takes down what it owns.
+    owner: Owner = Owner.BOOT
+    jobs: int | None = None
+    timeout: float | None = None
+    rollback: bool = True
+    forget: bool = False
+
+
+class Teardown(NamedTuple):
+    names: Sequence[str] = ()
+    policy: Policy = Policy()
+
+
+class Release(NamedTuple):
+    """Take down what no lease holds any more."""
+
+
+class Start(NamedTuple):
+    names: Sequence[str]
+
+
+class Stop(NamedTuple):
+    names: Sequence[str]
+
+
+class Restart(NamedTuple):
+    names: Sequence[str]
+
+
+class Emit(NamedTuple):
+    steps: Component
+    settings: Settings  # used if the stack is down
+    caller: Caller
+    output: str  # a file of the client's, for what the steps print
+    jobs: int | None = None
+    keep_going: bool = False
+
+
+Request = Boot | Teardown | Release | Start | Stop | Restart | Emit
+
+_KINDS: dict[str, Any] = {
+    kind.__name__.lower(): kind for kind in (Boot, Teardown, Release, Start, Stop, Restart, Emit)
+}
+_ENCODERS: dict[str, Any] = {"manifest": encode_manifest, "steps": encode, "settings": encode}
+_DECODERS: dict[str, Any] = {
+    "manifest": decode_manifest,
+    "steps": decode_component,
+    "settings": lambda fields: Settings(**fields),
+    "caller": lambda fields: Caller(*fields),
+    "policy": lambda fields: Policy(*fields),
+    "owner": Owner,
+}
+
+
+def kind_of(request: Request) -> str:
+    return type(request).__name__.lower()
+
+
+def envelope(request: Request, location: Location, pid: int) -> Message:
+    fields = converted(request._asdict(), _ENCODERS)
+    return {"version": VERSION, "location": location, "pid": pid, kind_of(request): fields}
+
+
+def request_in(message: Message) -> Request | None:
+    """None if it comes from a newer release, or one that speaks otherwise."""
+    try:
+        if message["version"][0] != _PROTOCOL or message["version"] > VERSION:
+            return None
+        [kind] = message.keys() & _KINDS
+        request: Request = _KINDS[kind](**converted(message[kind], _DECODERS))
+    except (TypeError, LookupError, ValueError):
+        return None
+    return request
+
+
+def refusal() -> Message:
+    """Every release shows the error that is under "report", 0.1.0 too."""
+    error = f"this stack is supervised by revl {__version__}; change it with that or a later one"
+    return {"version": VERSION, "report": {"error": error, "failures": [], "left": []}}
+
+
+def to_line(message: Message) -> bytes:
+    return json.dumps(message).encode() + b"\n"
+
+
+class Event(NamedTuple):
+    name: str
+    stage: Stage
+    detail: str = ""
+    seconds: float = 0.0  # how long it took, once it is up or down
+
+
+class Failure(NamedTuple):
+    name: str
+    cause: str
+    log: list[str]
+
+
+class Leftover(NamedTuple):
+    name: str
+    kind: Literal["failed", "in doubt", "held back", "still running"]
+    cause: str
+    log: list[str]
+
+
+class Result:
+    """How a change ended."""
+
+    def __init__(self, **fields: Any) -> None:
+        self.error = ""  # why it was refused
+        self.is_bad_usage = False
+        self.cancelled = ""
+        self.failures: list[Failure] = []
+        self.started: list[str] = []  # a step or a service of each was run
+        self.recorded: list[str] = []  # each was edited, and nothing had to run
+        self.unchanged: list[str] = []
+        self.stopped: list[str] = []  # by the user
+        self.stale: list[Stale] = []
+        self.skipped: list[str] = []
+        self.undone: list[str] = []
+        self.lost: list[str] = []  # up before a change that failed, and now down
+        self.forgotten: list[str] = []
+        self.left: list[Leftover] = []
+        self.ports: dict[str, int] = {}
+        self.outputs: dict[str, str] = {}
+        self.seconds = 0.0
+        vars(self).update(fields)
+
+    @property
+    def is_success(self) -> bool:
+        return not (self.error or self.cancelled or self.failures or self.left)
+
+    @classmethod
+    def decode(cls, data: Message) -> "Result":
+        result = cls(**data)
+        result.failures = [Failure(*item) for item in data["failures"]]
+        result.left = [Leftover(*item) for item in data["left"]]
+        result.stale = [Stale(*item) for item in data["stale"]]
+        return result

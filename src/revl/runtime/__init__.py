@@ -1,0 +1,1 @@
+"""A live component, service, step and probe."""

@@ -1,0 +1,114 @@
+"""A component of a live stack: its record, its environment, its marks and its log."""
+
+import os
+import time
+from collections.abc import Container, Iterable
+from typing import TYPE_CHECKING, Any
+
+from anyio import current_time
+
+from revl.engine.flags import Flag
+from revl.errors import RevlError
+from revl.host.accounts import find_account
+from revl.host.logs import Log
+from revl.host.processes import Process
+from revl.host.spawner import Launch
+from revl.manifest.environment import Environment
+from revl.manifest.model import Component
+from revl.protocol import Event, Stage
+from revl.state.records import ComponentRecord, State, StepRecord
+from revl.state.timings import Span
+
+if TYPE_CHECKING:
+    from revl.runtime.stack import Stack
+
+
+class LiveComponent:
+    def __init__(self, stack: "Stack", name: str) -> None:
+        self.name = name
+        self.stack = stack
+        self.journal = stack.journal
+        self.machine = stack.machine
+        self.log = Log(stack.location.logs, name)
+        self.began: float | None = None  # when this change ran its first command
+        self.spans: list[Span] = []
+        self.unrecorded: ComponentRecord | None = None  # until it begins
+
+    @property
+    def record(self) -> ComponentRecord:
+        return self.unrecorded or self.journal.records.components[self.name]
+
+    @property
+    def declaration(self) -> Component:
+        return self.record.declaration
+
+    def mark(self, serial: int) -> int:
+        return self.machine.marks.start + serial
+
+    @property
+    def run_mark(self) -> int:
+        return self.mark(self.record.serial)
+
+    @property
+    def helper_mark(self) -> int:
+        """That of its probes and its `stop`."""
+        return self.run_mark + 1
+
+    def marks_of(self, steps: Iterable[StepRecord]) -> set[int]:
+        return {self.mark(step.serial + is_down) for step in steps for is_down in (0, 1)}
+
+    @property
+    def marks(self) -> set[int]:
+        return {self.run_mark, self.helper_mark, *self.marks_of(self.record.steps.values())}
+
+    def begin(self, detail: str = "", stays_up: bool = False) -> None:
+        """Enter the journal. That waits for its first command, so one that never ran is absent.
+
+        A component `stays_up` while only its service restarts.
+        """
+        if self.began is None:
+            self.began = current_time()
+            if record := self.unrecorded:
+                self.unrecorded = None
+                self.journal.declare(record._replace(since=time.time()), {})
+            elif not (stays_up and self.record.state is State.UP):
+                self.set_state(State.STARTING)
+            self.tell("starting", detail)
+
+    def set_state(self, state: State, note: str = "", **changes: Any) -> None:
+        self.journal.update(self.name, state=state, note=note, since=time.time(), **changes)
+
+    def tell(self, stage: Stage, detail: str = "", seconds: float = 0.0) -> None:
+        self.stack.tell(Event(self.name, stage, detail, seconds))
+
+    def tell_awaited(self, probe: str) -> None:
+        if self.record.state is State.STARTING:
+            self.tell("starting", f"waiting for {probe}")
+
+    def environment(self) -> Environment:
+        """What its service and probes get if they start now."""
+        record = self.record
+        inherited = self.journal.records.inherited_by(record.declaration, record.outputs())
+        return self.stack.resolver.for_service(record.declaration, record.context, inherited)
+
+    async def end(
+        self, marks: Container[int], hurry: Flag, group: int | None = None
+    ) -> list[Process]:
+        """End the processes with these marks, and return any that cannot be ended."""
+        return await self.machine.stop(marks, self.declaration.stop_timeout, hurry, group)
+
+
+def launch_of(environment: Environment, folder: str = "", **extra: str) -> Launch:
+    """Raises RevlError if its user or a value could not be resolved."""
+    if environment.error:
+        raise RevlError(environment.error)
+    folder, caller = folder or real_folder(environment), environment.context.caller
+    variables = {**environment.variables, "PWD": folder, **extra}
+    return Launch(
+        variables, folder, find_account(environment.user), caller.umask, caller.open_files
+    )
+
+
+def real_folder(environment: Environment) -> str:
+    is_real = environment.cwd == environment.context.settings.folder
+    return environment.cwd if is_real else os.path.realpath(environment.cwd)

@@ -1,0 +1,206 @@
+"""The process of a component's `run`: spawning it, waiting for it, and ending it.
+
+Only the service's owning task calls these.
+"""
+
+import signal
+
+from anyio import current_time as now
+
+from revl.engine.flags import Flag, first, until
+from revl.errors import RevlError
+from revl.host.children import Child
+from revl.host.log_reader import LogReader
+from revl.host.processes import Process
+from revl.runtime.change import Failed
+from revl.runtime.component import LiveComponent, launch_of
+from revl.runtime.probe import Check, Readiness
+from revl.state.records import Actual
+
+_SHORTEST_HEALTH_ATTEMPT = 1.0
+_UNHEARD = "its supervisor died before it was ready"
+
+
+class ServiceProcess:
+    def __init__(self, component: LiveComponent) -> None:
+        self.child: Child | None = None
+        self.spawned = float("-inf")
+        self._component = component
+        self._readiness: Readiness | None = None
+        self._problem = ""  # why an adopted process can never count as ready
+        self._ready_since: float | None = None
+        self._healthy_until = 0.0
+
+    @property
+    def healthy_for(self) -> float:
+        return 0.0 if self._ready_since is None else self._healthy_until - self._ready_since
+
+    @property
+    def has_ended(self) -> bool:
+        return self.child is None or self._component.machine.has_ended(self.child)
+
+    def failure(self, cause: str = "") -> Failed:
+        """By default, for its exit."""
+        child, is_ready = self.child, self._ready_since is not None
+        if child and not cause:
+            cause = f"`run` {child.ending}{'' if is_ready else ' before it was ready'}"
+            if child.status == 0 and (not is_ready or now() - self.spawned < 1):
+                cause += "; it must stay in the foreground, and a command that ends is an `up`"
+        return Failed(self._component.name, cause or _UNHEARD, child.last_lines() if child else [])
+
+    def adopt(self) -> None:
+        """Take over the process that the journal names."""
+        component, service = self._component, self._component.record.service
+        identity = (service.pid, service.pid_started or 0) if service.pid else None
+        self.child = component.machine.inherited_child(
+            service.attempt, component.run_mark, identity
+        )
+        if self.child and self.child.pid and not identity:
+            self._record_pid(self.child)
+        if service.actual is Actual.RUNNING:
+            self._ready_since = self._healthy_until = now()
+        elif service.actual is Actual.STARTING and (probe := component.declaration.ready):
+            try:
+                self._problem = _UNHEARD if probe.kind == "notify" else ""
+                self._readiness = Readiness(component, probe)
+            except RevlError as error:
+                self._problem = str(error)
+            else:
+                self._hear_again(self._readiness, service.since)
+
+    async def spawn(self) -> None:
+        """Raises Failed."""
+        component, declaration = self._component, self._component.declaration
+        command, probe = declaration.run, declaration.ready
+        assert command
+        journal, machine, mark = component.journal, component.machine, component.run_mark
+        self.child, self._ready_since, self._problem = None, None, ""
+        try:
+            readiness = self._readiness = Readiness(component, probe) if probe else None
+            if readiness:
+                readiness.check.ignore_old_file()
+                await readiness.check.refuse_taken_address()
+            environment = component.environment()
+            launch = launch_of(environment, "", **(readiness.variables if readiness else {}))
+            attempt = machine.new_attempt(mark)
+            journal.update_service(
+                component.name, attempt=attempt, environment=environment, is_due=False
+            )
+            journal.commit()  # so that no kill falls between its start and its record
+            sinks = (component.log.write, *(readiness.sinks if readiness else ()))
+            self.child = machine.spawn_service(
+                command, launch, mark, attempt, component.name, *sinks
+            )
+        except (RevlError, OSError) as error:
+            cause = error.strerror if isinstance(error, OSError) else error
+            raise Failed(component.name, f"`run` did not start: {cause}") from None
+        self.spawned = now()
+        self._record_pid(self.child)
+        if readiness:
+            component.tell_awaited(str(readiness.check))
+
+    async def await_ready(self, interrupted: Flag) -> bool:
+        """False means that it was interrupted. Raises Failed."""
+        child, readiness = self.child, self._readiness
+        if child is None or self._problem:
+            raise self.failure(self._problem)
+        is_ready = not readiness or await readiness.wait(child.exited, interrupted)
+        if readiness and self.has_ended:
+            await first(child.exited)
+            raise self.failure()
+        if is_ready:
+            self._ready_since = self._healthy_until = now()
+        elif readiness and not interrupted:
+            log = [*child.last_lines(), *readiness.check.last_output[-3:]]
+            raise Failed(self._component.name, readiness.timed_out(), log)
+        return is_ready
+
+    async def watch(self, interrupted: Flag) -> None:
+        """Returns once it is interrupted. Raises Failed for an exit, or failed health checks."""
+        child, health = self.child, self._component.declaration.health
+        if child is None:
+            raise self.failure()
+        misses = 0
+        while not await first(child.exited, interrupted, timeout=health.every if health else None):
+            assert health
+            problem = await self._check_health(child.exited, interrupted)
+            misses = misses + 1 if problem else 0
+            if not misses:
+                self._healthy_until = now()
+            elif misses >= health.failures and not (child.exited or interrupted):
+                raise self.failure(f"failed {misses} health checks in a row: {problem}")
+        if self.has_ended:
+            await first(child.exited)
+            self._healthy_until = self._healthy_until if misses else now()
+            raise self.failure()
+
+    async def end(self, hurry: Flag) -> list[Process]:
+        """End all of its processes, and return any that cannot be ended."""
+        component, declaration, child = self._component, self._component.declaration, self.child
+        deadline = now() + declaration.stop_timeout
+        if child and not self.has_ended and await self._ask_to_stop(deadline, hurry):
+            await first(child.exited, hurry, timeout=deadline - now())
+        survivors = await component.machine.stop(
+            (component.run_mark, component.helper_mark),
+            deadline - now(),
+            hurry,
+            child.pid if child else None,
+            signal.Signals[f"SIG{declaration.stop_signal}"],
+        )
+        if now() > deadline > now() - 1 and declaration.stop_timeout:
+            component.log.note(f"killed, as it did not stop within {declaration.stop_timeout:g}s")
+        if child:
+            component.machine.release_service(child, component.run_mark)
+            component.log.end_line()
+        if self._readiness:
+            self._readiness.close()
+        if not survivors:
+            self.child = None
+            component.journal.update_service(component.name, pid=None, pid_started=None, attempt="")
+        return survivors
+
+    def _record_pid(self, child: Child) -> None:
+        component = self._component
+        component.journal.update_service(component.name, pid=child.pid, pid_started=child.started)
+
+    def _hear_again(self, readiness: Readiness, since: float) -> None:
+        """The line that a `log` probe waits for may have come while nobody listened."""
+        component = self._component
+        for sink in readiness.sinks:
+            for line in LogReader(component.stack.location.logs, [component.name]).read(
+                is_last=True
+            ):
+                if line.time >= since:
+                    sink(line.text + b"\n")
+            if self.child and self.child.capture:
+                self.child.capture.sinks.append(sink)
+
+    async def _check_health(self, *ends: Flag) -> str | None:
+        health = self._component.declaration.health
+        if health is None:  # an edit has just removed it
+            return None
+        try:
+            check = Check(self._component, health)
+        except RevlError as error:
+            return str(error)
+        limit = max(health.every, _SHORTEST_HEALTH_ATTEMPT)
+        has_passed = await until(lambda: check.attempt(limit), *ends)
+        await check.end_commands()
+        return None if has_passed is not False else f"{check} ({check.last_problem})"
+
+    async def _ask_to_stop(self, deadline: float, hurry: Flag) -> bool:
+        component, command = self._component, self._component.declaration.stop
+        if not command:
+            return False
+        try:
+            launch = launch_of(component.record.service.environment or component.environment())
+            mark, sink = component.helper_mark, component.log.write
+            child = component.machine.spawn_helper(command, launch, mark, sink)
+        except RevlError as error:
+            component.log.note(f"`stop` did not start, so a signal is sent: {error}")
+            return False
+        await first(child.exited, hurry, timeout=deadline - now())
+        child.drain()
+        if child.status:
+            component.log.note(f"`stop` {child.ending}, so a signal is sent")
+        return child.status == 0

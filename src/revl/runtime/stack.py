@@ -1,0 +1,128 @@
+"""A stack as its supervisor holds it: the journal, the machine, and its live components."""
+
+import os
+import shutil
+from collections.abc import Callable
+
+from anyio import Semaphore
+from anyio.abc import TaskGroup
+
+from revl.host.accounts import account_variables
+from revl.host.machine import Machine
+from revl.host.marks import new_token
+from revl.manifest.environment import Resolver
+from revl.manifest.model import Settings
+from revl.protocol import Boot, Event, Failure
+from revl.runtime.change import Change
+from revl.runtime.component import LiveComponent
+from revl.runtime.service import Service
+from revl.state.journal import Journal
+from revl.state.location import Location
+from revl.state.records import Owner, State
+
+# Sockets, the journal, claims on ports, and a spawn in progress.
+_OTHER_OPEN_FILES = 192
+
+
+class Stack:
+    def __init__(
+        self, location: Location, journal: Journal, machine: Machine, tasks: TaskGroup
+    ) -> None:
+        self.location = location
+        self.journal = journal
+        self.records = journal.records
+        self.machine = machine
+        self.tasks = tasks
+        self.tell: Callable[[Event], None] = lambda _: None
+        self.on_service_failed: list[Callable[[Failure], None]] = []
+        self.on_service_idle: Callable[[], None] = lambda: None
+        self.leases: list[Owner] = []  # one for each `run` or foreground boot that is live
+        self.why_orphaned = "the supervisor died; a new one adopts the stack"
+        self.is_orphaned = self.records.is_orphaned(machine.identity)
+        self.has_host_restarted = self.records.facts.host != machine.identity
+        self.resolver = Resolver(location.id, self.records.facts.ports, account_variables)
+        self._components: dict[str, LiveComponent] = {}
+        self._services: dict[str, Service] = {}
+        machine.use_token(self.records.facts.token)
+
+    def component(self, name: str) -> LiveComponent:
+        if name not in self._components:
+            self._components[name] = LiveComponent(self, name)
+        return self._components[name]
+
+    def service(self, name: str) -> Service:
+        if name not in self._services:
+            self._services[name] = Service(self.component(name))
+        return self._services[name]
+
+    def remove(self, name: str) -> None:
+        """Once nothing of it runs or is owed."""
+        self._components.pop(name, None)
+        self._services.pop(name, None)
+        self.journal.remove(name)
+
+    def notice(self, text: str) -> None:
+        self.tell(Event("", "notice", text))
+
+    def tell_waiting(self, name: str) -> None:
+        self.tell(Event(name, "waiting"))
+
+    def allocate_ports(self, settings: Settings) -> None:
+        earlier = self.records.facts.ports
+        states = {record.state for record in self.records.components.values()}
+        in_use = bool(states - {State.LEFT, State.PENDING})
+        ports = self.machine.ports.allocate(
+            settings.ports, earlier, in_use and not self.has_host_restarted
+        )
+        self.has_host_restarted = False
+        self._set_ports({**earlier, **ports} if states else ports)
+
+    def begin(self, change: Change) -> None:
+        """From here on, a supervisor that dies leaves the stack orphaned."""
+        self.journal.set_facts(is_changing=True, is_supervised=True, is_leased=bool(self.leases))
+        request = change.request
+        coming = request.manifest.components.values() if isinstance(request, Boot) else ()
+        held = 2 * (len(self._services) + sum(1 for component in coming if component.run))
+        room = max(self.machine.open_files - _OTHER_OPEN_FILES - held, 8)
+        change.slots = Semaphore(min(change.jobs or room, room), fast_acquire=True)
+
+    def prepare_to_start(self) -> None:
+        """Raises JournalError if there is no room to record a teardown."""
+        self.journal.prepare_to_start()
+        if not self.records.components:
+            self._start_afresh()
+        # What an earlier change left unfinished must be undone after all that starts now.
+        for name, record in list(self.records.components.items()):
+            if record.completed is None and record.state is not State.PENDING:
+                self.journal.update(name, completed=self.journal.next_completion())
+
+    @property
+    def has_processes(self) -> bool:
+        """True while a process is alive or a restart is pending."""
+        is_active = any(service.is_active for service in self._services.values())
+        return is_active or self.machine.has_processes()
+
+    def settle(self) -> None:
+        """Record that a change is over, and whether the stack still depends on this process."""
+        is_leased = bool(self.leases and self.records.components)
+        is_supervised = self.is_orphaned or is_leased or self.has_processes
+        self.journal.set_facts(is_changing=False, is_supervised=is_supervised, is_leased=is_leased)
+        if context := self.records.facts.context:
+            declared = (
+                port for one in self.records.components.values() for port in one.declaration.ports
+            )
+            named = {*context.settings.ports, *declared}
+            self._set_ports({k: port for k, port in self.records.facts.ports.items() if k in named})
+        self.journal.settle()
+
+    def _set_ports(self, ports: dict[str, int]) -> None:
+        self.journal.set_facts(ports=ports)
+        self.resolver = Resolver(self.location.id, ports, account_variables)
+
+    def _start_afresh(self) -> None:
+        token = self.records.facts.token if self.machine.has_processes() else new_token()
+        salt, host = os.urandom(16).hex(), self.machine.identity
+        self.journal.set_facts(token=token, salt=salt, host=host, emits=0)
+        self.machine.use_token(token)
+        shutil.rmtree(self.location.logs, ignore_errors=True)
+        os.makedirs(self.location.logs, exist_ok=True)

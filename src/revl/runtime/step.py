@@ -1,0 +1,258 @@
+"""Runs one `up` or one `down`, recorded before it starts and after it ends."""
+
+import os
+import tempfile
+from collections.abc import Callable
+from contextlib import ExitStack
+
+from anyio import current_time
+
+from revl.decisions.debts import Debt, debt_of, phase_after
+from revl.engine import GaveUp
+from revl.engine.flags import Flag, first
+from revl.errors import RevlError
+from revl.host.capture import Sink
+from revl.host.children import Child
+from revl.host.processes import Process
+from revl.host.spawner import Launch
+from revl.manifest.environment import Context, Environment, named_in
+from revl.manifest.model import NO_VARIABLES, Variables
+from revl.runtime.change import Change, Failed
+from revl.runtime.component import LiveComponent, launch_of, real_folder
+from revl.runtime.output_file import OutputFile
+from revl.state.records import Phase, StepRecord
+from revl.state.timings import Span
+
+
+class LiveStep:
+    def __init__(self, component: LiveComponent, position: int, change: Change) -> None:
+        self.declaration = component.declaration.steps[position]
+        self._component = component
+        self._position = position
+        self._change = change
+
+    @property
+    def record(self) -> StepRecord:
+        return self._component.record.steps[self._position]
+
+    @property
+    def label(self) -> str:
+        return self._component.declaration.step_label(self._position)
+
+    def set_phase(self, phase: Phase) -> None:
+        ended = {"phase": phase, "attempt": "", "phase_before": None, "is_due": False}
+        self._component.journal.update_step(self._component.name, self._position, **ended)
+
+    async def up(self, sink: Sink) -> None:
+        """Raises Failed, or GaveUp if the change was cancelled."""
+        component, step, began = self._component, self.declaration, self._change.elapsed()
+        earlier = component.record.steps.get(self._position)
+        if earlier and await self.end_cut_off_attempt():
+            raise Failed(self.label, "an earlier attempt is still running, and cannot be ended")
+        record = self._record_for_up(earlier)
+        outputs = OutputFile(component, step, record.serial)
+
+        def spawn(attempt: str, mark: int) -> Child:
+            launch = launch_of(record.environment, record.folder, REVL_OUTPUT=outputs.path)
+            outputs.prepare(launch.account)
+            return component.machine.spawn_step(
+                step.up, launch, mark, attempt, component.name, sink
+            )
+
+        try:
+            child = self._start(record, record.serial, spawn)
+        except RevlError as error:
+            outputs.remove()
+            raise Failed(self.label, f"`up` did not start: {error}") from None
+        try:
+            await self._finish_up(child, outputs, self._change.cancelled)
+        finally:
+            label = self.label.removeprefix(component.name) or "up"
+            component.spans.append(Span(label, began, self._change.elapsed()))
+
+    async def down(self) -> None:
+        """Raises Failed. The journal then tells whether it is still owed, or in doubt."""
+        component, command, record = self._component, self.declaration.down, self.record
+        assert command
+        with ExitStack() as cleanup:
+            try:
+                launch, sink = self._launch_for_down(cleanup), component.log.write
+                child = self._start(
+                    record._replace(phase=Phase.DOWN_RUNNING),
+                    record.serial + 1,
+                    lambda attempt, mark: component.machine.spawn_step(
+                        command, launch, mark, attempt, component.name, sink
+                    ),
+                )
+            except RevlError as error:
+                self.fail_to_undo()
+                raise Failed(self.label, f"`down` did not start: {error}") from None
+            await self._finish_down(child)
+
+    async def adopt(self) -> None:
+        """See to its end the command that a killed supervisor started. Raises Failed or GaveUp."""
+        component, record, change = self._component, self.record, self._change
+        is_up = record.phase is Phase.UP_RUNNING
+        mark = component.mark(record.serial + (not is_up))
+        child = component.machine.inherited_child(record.attempt, mark, None)
+        if child is None:
+            self._take_back(record)
+            return
+        if child.pid and not child.exited:
+            component.tell("starting" if is_up else "stopping", "its command is still running")
+        if is_up:
+            outputs = OutputFile(component, self.declaration, record.serial)
+            is_unwanted = Flag(is_set=True) if change.is_teardown else change.cancelled
+            await self._finish_up(child, outputs, is_unwanted)
+        else:
+            await self._finish_down(child)
+
+    def fail_to_undo(self) -> None:
+        """For a `down` that could not start. A doubt is not settled by that."""
+        if debt_of(self.declaration, self.record) is Debt.OWED:
+            self.set_phase(Phase.DOWN_FAILED)
+
+    async def end_cut_off_attempt(self) -> list[Process]:
+        """Returns the processes that cannot be ended."""
+        record, component = self.record, self._component
+        if record.phase not in (Phase.UP_CUT, Phase.DOWN_CUT):
+            return []
+        mark = component.mark(record.serial + (record.phase is Phase.DOWN_CUT))
+        return await component.end((mark,), self._change.hurried)
+
+    def _record_for_up(self, earlier: StepRecord | None) -> StepRecord:
+        context = self._component.record.context
+        environment = self._environment(context, NO_VARIABLES)
+        if earlier is None:
+            serial = self._component.journal.new_serial()
+            return StepRecord(serial, Phase.UP_RUNNING, environment, real_folder(environment))
+        if earlier.phase is Phase.UP_DONE and self.declaration.down:
+            # One `down` will undo both runs, so another caller's variables must not come between.
+            as_before = self._environment(earlier.environment.context, NO_VARIABLES)
+            environment = environment if as_before.error else as_before
+        if self.declaration.down and debt_of(self.declaration, earlier) is Debt.NONE:
+            earlier = earlier._replace(outputs=NO_VARIABLES)  # its `down` must not get old ones
+        # What needs it keeps the earlier outputs until this run has given its own.
+        return earlier._replace(
+            phase=Phase.UP_RUNNING,
+            environment=environment,
+            folder=real_folder(environment),
+            is_due=False,
+        )
+
+    def _environment(self, context: Context, own: Variables) -> Environment:
+        record, stack = self._component.record, self._component.stack
+        outputs = record.outputs(self._position) if self._position else {}
+        inherited = stack.records.inherited_by(record.declaration, outputs | dict(own))
+        return stack.resolver.for_step(record.declaration, self.declaration, context, inherited)
+
+    def _start(self, record: StepRecord, serial: int, spawn: Callable[[str, int], Child]) -> Child:
+        """Write ahead, and take the record back if the command then does not start."""
+        component, journal = self._component, self._component.journal
+        mark, before = component.mark(serial), component.record.steps.get(self._position)
+        attempt = component.machine.new_attempt(mark)
+        started = record._replace(attempt=attempt, phase_before=before and before.phase)
+        journal.set_step(component.name, self._position, started)
+        try:
+            journal.commit(sync=self.declaration.down is not None)
+            return spawn(attempt, mark)
+        except RevlError:
+            journal.set_step(component.name, self._position, before)
+            raise
+
+    def _take_back(self, record: StepRecord) -> None:
+        """The supervisor died after the record, and before the spawn."""
+        phase, is_up = record.phase_before, record.phase is Phase.UP_RUNNING
+        before = phase and record._replace(phase=phase, is_due=is_up or record.is_due)
+        self._component.journal.set_step(self._component.name, self._position, before or None)
+
+    async def _finish_up(self, child: Child, outputs: OutputFile, is_unwanted: Flag) -> None:
+        step, component = self.declaration, self._component
+        deadline = None if step.timeout is None else current_time() + step.timeout
+        await first(child.exited, is_unwanted, timeout=step.timeout)
+        if not child.exited and is_unwanted and step.down:
+            await self._let_finish(child, outputs, deadline)
+        status, is_cancelled = await self._status_or_cut_off(child), bool(is_unwanted)
+        given, problem = outputs.read(is_cut_off=status is None)
+        record = self.record._replace(phase=phase_after(Phase.UP_RUNNING, status))
+        if given and (status == 0 or step.down):
+            record = record._replace(outputs={**record.outputs, **given})
+        if record.outputs:
+            environment = self._environment(record.environment.context, record.outputs)
+            record = record._replace(environment=environment)
+        record = record._replace(attempt="", phase_before=None, is_due=bool(problem and not status))
+        component.journal.set_step(component.name, self._position, record)
+        outputs.discard()
+        if status is None and (is_cancelled or step.timeout is None):
+            raise GaveUp
+        if status is None:
+            problem = f"`up` was stopped at its time limit of {step.timeout:g}s"
+        elif status:
+            problem = f"`up` {child.ending}"
+        if problem:
+            raise Failed(self.label, problem, child.last_lines())
+
+    async def _let_finish(self, child: Child, outputs: OutputFile, deadline: float | None) -> None:
+        """A cancelled step that would end in doubt gets time to end by itself."""
+        step, hurried = self.declaration, self._change.hurried
+        if step.idempotent and not step.outputs:
+            return
+        patience = self._component.declaration.stop_timeout
+        if deadline is not None:
+            patience = min(patience, deadline - current_time())
+        if step.idempotent:  # it is in doubt only for as long as an output is missing
+            give_up = current_time() + patience
+            while outputs.read(is_cut_off=True)[1] and current_time() < give_up:
+                if await first(child.exited, hurried, timeout=0.02):
+                    return
+            return
+        notice = f"has up to {patience:.3g}s to finish, or its `down` is in doubt"
+        self._component.tell("starting", notice)
+        await first(child.exited, hurried, timeout=patience)
+
+    async def _finish_down(self, child: Child) -> None:
+        component, abandoned = self._component, self._change.abandoned
+        limit = self.declaration.down_timeout
+        await first(child.exited, abandoned, timeout=limit)
+        status = await self._status_or_cut_off(child)
+        component.log.end_line()
+        self.set_phase(phase_after(Phase.DOWN_RUNNING, status))
+        if status != 0:
+            why = "on request" if abandoned else f"at its time limit of {limit:g}s"
+            ending = f"was stopped {why}" if status is None else child.ending
+            raise Failed(self.label, f"`down` {ending}", child.last_lines())
+
+    async def _status_or_cut_off(self, child: Child) -> int | None:
+        component, status = self._component, child.status
+        if status is None:
+            # Recorded first, or after a kill the signal would pass for the command's own failure.
+            running, serial = self.record.phase, self.record.serial
+            if running is Phase.DOWN_RUNNING:
+                self.set_phase(Phase.DOWN_CUT)
+            else:
+                component.journal.update_step(component.name, self._position, attempt="")
+            component.journal.try_commit()
+            mark = component.mark(serial + (running is Phase.DOWN_RUNNING))
+            await component.end((mark,), self._change.hurried, child.pid or None)
+        child.drain()
+        return status
+
+    def _launch_for_down(self, cleanup: ExitStack) -> Launch:
+        record, step = self.record, self.declaration
+        launch = launch_of(record.environment, record.folder)
+        # It may name an output of a later step, which did not exist when its `up` ran.
+        if later := named_in(step.down) - named_in(step.up) - launch.variables.keys():
+            outputs = {k: v for k, v in self._component.record.outputs().items() if k in later}
+            launch = launch._replace(variables={**launch.variables, **outputs})
+        if os.path.isdir(launch.cwd):
+            return launch
+        if not self._change.policy.force:  # a relative path would mean something else elsewhere
+            raise RevlError(f"its folder {launch.cwd} is gone; --force runs it in an empty one")
+        try:
+            empty = tempfile.TemporaryDirectory(prefix="revl-empty.", ignore_cleanup_errors=True)
+            folder = cleanup.enter_context(empty)
+            if launch.account:
+                os.chown(folder, launch.account.uid, launch.account.gid)
+        except OSError as error:
+            raise RevlError(f"no empty folder can be made for it: {error.strerror}") from None
+        return launch._replace(cwd=folder, variables={**launch.variables, "PWD": folder})

@@ -1,0 +1,1 @@
+"""The journal and its migrations, and where a stack is kept."""

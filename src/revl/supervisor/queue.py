@@ -1,0 +1,199 @@
+"""The one task that changes a stack. Requests queue for it, and leases end in it."""
+
+import traceback
+from collections import deque
+from contextlib import suppress
+
+from anyio import current_time
+
+from revl.engine.flags import Flag, first
+from revl.errors import RevlError, UsageError
+from revl.operations.checks import check_before_queueing
+from revl.operations.requests import perform
+from revl.protocol import Boot, Event, Failure, Release, Request, Result, Teardown, kind_of
+from revl.runtime.change import Change
+from revl.runtime.stack import Stack
+from revl.state.records import Actual, Owner, State
+from revl.supervisor.peer import Peer
+
+_OWN_STEP = (
+    "a command of this stack asked to change it, and would wait for itself; "
+    "give the inner stack its own --name, or run this outside the stack"
+)
+
+
+class ChangeQueue:
+    def __init__(self, stack: Stack) -> None:
+        self.peers: set[Peer] = set()
+        self._stack = stack
+        self._queue: deque[tuple[Change, Peer | None]] = deque()  # the first is under way
+        self._is_release_put_off = False  # by a lease that ended while another was live
+        self._news = Flag()
+        stack.tell = self._tell
+        stack.on_service_failed.append(self._fail_leases)
+        stack.on_service_idle = lambda: self._news.set()
+
+    async def run(self) -> None:
+        """Until nothing lives and nobody waits."""
+        stack = self._stack
+        while True:
+            self._news = Flag()
+            if not (self._queue or stack.has_processes) and all(p.is_served for p in self.peers):
+                stack.settle()
+                return
+            for peer in self.peers:
+                if peer.is_served:
+                    peer.close()
+            if self._queue:
+                await self._carry_out(*self._queue[0])
+            else:
+                await first(self._news, stack.machine.next_exit)
+
+    def submit(self, request: Request, peer: Peer | None) -> None:
+        change = Change(request)
+        if peer:
+            try:
+                self._check(request, peer)
+            except RevlError as error:
+                self._reply(peer, _refused(change.result, error))
+                return
+            is_leased = isinstance(request, Boot) and request.owner is not Owner.BOOT
+            peer.change = change
+            self._set_lease(
+                peer, request.owner if isinstance(request, Boot) and is_leased else None
+            )
+        if isinstance(request, Boot) and request.timeout is not None:
+            self._stack.tasks.start_soon(self._cancel_later, change, request.timeout)
+        self._enqueue(change, peer)
+
+    def cancel(self, change: Change, why: str) -> None:
+        for place, (queued, peer) in enumerate(self._queue):
+            if queued is change:
+                change.cancel(why)
+                if place and change.cancelled:  # it need not wait for a turn in which to do nothing
+                    del self._queue[place]
+                    self._reply(peer, change.result)
+                return
+
+    def release(self, peer: Peer, takes_all: bool = False) -> None:
+        """End a lease. What it brought up then goes down, unless another lease is using it."""
+        if peer.lease is None:
+            return
+        self._set_lease(peer, None)
+        peer.change = Change(Teardown() if takes_all else Release())
+        peer.change.result.failures = peer.failures
+        self._enqueue(peer.change, peer)
+
+    def part_with(self, peer: Peer) -> None:
+        peer.is_gone = True
+        self.peers.discard(peer)
+        if peer.change:
+            self.cancel(peer.change, "the death of its client")
+        self.release(peer)
+        self._news.set()
+
+    def _check(self, request: Request, peer: Peer) -> None:
+        if self._is_own_command(peer.pid):
+            raise RevlError(_OWN_STEP)
+        check_before_queueing(request, self._stack.records, [one.request for one, _ in self._queue])
+
+    def _enqueue(self, change: Change, peer: Peer | None) -> None:
+        if isinstance(change.request, Teardown):
+            for ahead, _ in list(self._queue):
+                self.cancel(ahead, "a teardown")
+        if self._queue and peer:
+            ahead = self._queue[0][0]
+            kind = "teardown" if ahead.is_teardown else kind_of(ahead.request)
+            peer.tell(Event("", "notice", f"waiting for the {kind} that is under way"))
+        self._queue.append((change, peer))
+        self._news.set()
+
+    async def _cancel_later(self, change: Change, seconds: float) -> None:
+        if not await first(change.is_over, timeout=seconds):
+            self.cancel(change, f"its time limit of {seconds:g}s")
+
+    async def _carry_out(self, change: Change, peer: Peer | None) -> None:
+        request, result, stack = change.request, change.result, self._stack
+        change.began = current_time()
+        if isinstance(request, Release):
+            self._is_release_put_off = bool(stack.leases)
+        try:
+            if not change.cancelled:
+                await perform(stack, change)
+        except RevlError as error:
+            _refused(result, error)
+        except Exception as error:
+            with suppress(OSError):
+                traceback.print_exc()
+            where = f"{stack.location.folder}/supervisor.log"
+            result.error = f"the supervisor met an error: {error!r}; there is more in {where}"
+        result.seconds = change.elapsed()
+        change.is_over.set()
+        self._queue.popleft()
+        if peer and peer.lease and not result.is_success:
+            self._end_lease_of_failed_boot(peer)
+        stack.settle()
+        for name in result.lost:
+            self._fail_leases(Failure(name, "it was taken down by a change that then failed", []))
+        self._reply(peer, result)
+        if isinstance(request, Teardown) and not request.names:
+            for other in self.peers:
+                if other.lease and other.change is None:
+                    other.send({"ended": True})
+
+    def _end_lease_of_failed_boot(self, peer: Peer) -> None:
+        """It is rolled back, but a lease that ended meanwhile left its teardown to this one."""
+        self._set_lease(peer, None)
+        if self._is_release_put_off:
+            self._enqueue(Change(Release()), None)
+
+    def _set_lease(self, peer: Peer, lease: Owner | None) -> None:
+        peer.lease = lease
+        self._stack.leases = [other.lease for other in self.peers if other.lease]
+
+    def _reply(self, peer: Peer | None, result: Result) -> None:
+        if peer is None or peer.is_gone:
+            return
+        if peer.lease and not result.is_success:
+            self._end_lease_of_failed_boot(peer)
+        peer.change, peer.failures = None, []
+        peer.send({"result": vars(result)})
+        if not peer.lease:
+            self._stack.tasks.start_soon(self._deliver, peer)
+
+    async def _deliver(self, peer: Peer) -> None:
+        await first(peer.sent)
+        peer.is_served = True
+        if self._queue:  # otherwise its connection may be one that closes with this process
+            peer.close()
+        self._news.set()
+
+    def _is_own_command(self, pid: int) -> bool:
+        """Whether the stack is waiting for the process that asks."""
+        stack = self._stack
+        mark = stack.machine.owner_of(pid)
+        for name, record in stack.records.components.items() if mark else ():
+            if mark in (component := stack.component(name)).marks:
+                is_busy = record.state in (State.STARTING, State.STOPPING)
+                is_busy |= any(step.attempt for step in record.steps.values())
+                is_busy |= record.service.actual in (Actual.STARTING, Actual.STOPPING)
+                return is_busy or mark == component.helper_mark
+        return False
+
+    def _tell(self, event: Event) -> None:
+        current = self._queue[0][1] if self._queue else None
+        for peer in self.peers:
+            if peer is current or peer.lease is Owner.FOREGROUND:
+                peer.tell(event)
+
+    def _fail_leases(self, failure: Failure) -> None:
+        for peer in self.peers:
+            if peer.lease:
+                peer.failures.append(failure)
+                if peer.change is None:
+                    peer.send({"ended": True})
+
+
+def _refused(result: Result, error: RevlError) -> Result:
+    result.error, result.is_bad_usage = str(error), isinstance(error, UsageError)
+    return result
