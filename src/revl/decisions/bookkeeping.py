@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 
 from revl.decisions.debts import Debt, debt_of
-from revl.decisions.moves import Goal, Moves
+from revl.decisions.moves import Goal, Moves, is_refreshable
 from revl.manifest.model import NO_VARIABLES
 from revl.state.journal import Journal
 from revl.state.records import Actual, Phase, ServiceRecord, State, Wanted
@@ -37,6 +37,21 @@ def record_taken_down(journal: Journal, name: str) -> None:
     service = ServiceRecord(Wanted.STOPPED if record.is_stopped else Wanted.DOWN, Actual.IDLE)
     blank = record._replace(state=State.PENDING, note="", stale="", is_refresh_due=False)
     journal.declare(blank._replace(completed=None, service=service), {})
+
+
+def drop_need(journal: Journal, need: str, dependants: Sequence[str]) -> None:
+    """For a component that is gone, while some that needed it stay and are yet to be refreshed."""
+    for record in filter(None, map(journal.records.components.get, dependants)):
+        needs = tuple(other for other in record.declaration.needs if other != need)
+        declaration = record.declaration._replace(needs=needs)
+        steps = {
+            position: step._replace(is_due=True)
+            if is_refreshable(declaration.steps[position])
+            else step
+            for position, step in record.steps.items()
+        }
+        service = record.service._replace(is_due=bool(declaration.run))
+        journal.declare(record._replace(declaration=declaration, service=service), steps)
 
 
 def accept_new_outputs(journal: Journal, names: Collection[str]) -> None:

@@ -123,7 +123,7 @@ class _Comparison:
             elif is_done(step, kept):
                 stale += differences
             steps[position] = self._with_variables_of_new_down(kept, position)
-            if kept.is_due and not standing[before].is_due:
+            if kept.is_due and (kept.phase is Phase.UP_DONE or not standing[before].is_due):
                 again.add(position)
         to_run = tuple(n for n, step in enumerate(new.steps) if not is_done(step, steps.get(n)))
         is_other_service = (old.run, set(old.ports)) != (new.run, set(new.ports))
@@ -198,8 +198,9 @@ class _Comparison:
             return "`run` changed" if old.run != new.run else "`ports` changed"
         if has_other_needs:
             return "`needs` changed"
-        if self._record.is_refresh_due:
-            return "a step that it needs ran again"
+        is_due = self._record.service.is_due or any(one.is_due for one in self._standing.values())
+        if self._record.is_refresh_due or is_due:
+            return "what it needs has changed"
         if len(self._matches) < len(new.steps):
             return "a step was added"
         return f"{_listed(variables)} changed" if variables else ""

@@ -24,7 +24,7 @@ def stale_components(records: Records, manifest: Manifest | None) -> list[Stale]
         elif manifest and _differs(record, manifest):
             found.append(Stale(name, "edited since the boot", "boot"))
         elif record.is_refresh_due:
-            found.append(Stale(name, "a step that it needs ran again", "boot"))
+            found.append(Stale(name, "what it needs has changed", "boot"))
         elif record.stale:
             # The restart of a service gives it a new process, and leaves its steps as they are.
             remedy: Literal["restart", "teardown"] = (

@@ -138,6 +138,8 @@ class Activation:
         component, change = self.component, self._change
         record, service = component.record.service, self._stack.service(self._name)
         if record.wanted is Wanted.STOPPED and not asked:
+            if record.actual is not Actual.IDLE:  # a killed supervisor left it running
+                await service.ask(Event.RELEASE, change.hurried)
             return
         if service.is_running and not record.is_due and asked is not Event.RESTART:
             if record.wanted is not Wanted.UP:

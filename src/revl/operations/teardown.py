@@ -4,11 +4,11 @@ from collections.abc import Collection
 
 from anyio import current_time
 
-from revl.decisions.bookkeeping import record_taken_down
+from revl.decisions.bookkeeping import drop_need, record_taken_down
 from revl.decisions.boot_plan import runs_a_down
 from revl.decisions.debts import Debt, Fate, debt_of, fate_of, why_in_doubt
 from revl.decisions.service_states import Event
-from revl.decisions.teardown_order import Undo, among_all_in_order, plan_teardown
+from revl.decisions.teardown_order import Undo, among_all_in_order, dependants_of, plan_teardown
 from revl.engine import OnFailure, run
 from revl.host.processes import Process
 from revl.operations.needed_services import NeededServices
@@ -74,6 +74,7 @@ class _Teardown:
         self._stack = stack
         self._change = change
         self._undo = undo
+        self._dependants = dependants_of(stack.records)
         self._coming_back = coming_back
         self._held_by: dict[str, str] = {}  # what stays, and the step above it that is to blame
 
@@ -104,6 +105,7 @@ class _Teardown:
             record_taken_down(self._stack.journal, name)
         elif positions is None:
             self._stack.remove(name)
+            drop_need(self._stack.journal, name, self._dependants.get(name, ()))
         self._change.result.undone += [] if was_pending else [name]
         component.tell("down", "", current_time() - began)
 
