@@ -12,7 +12,7 @@ import urllib.request
 
 import psutil
 import pytest
-from sandbox import EXAMPLES, is_listening, require
+from sandbox import EXAMPLES, is_listening, require, until
 
 WEB_COMPONENTS = list(tomllib.loads((EXAMPLES / "web-stack/revl.toml").read_text())["component"])
 
@@ -49,6 +49,55 @@ def test_two_copies_of_the_web_stack_serve_side_by_side(web):
     answers = web.revl("run", "--", "sh", "-c", both).stdout
     assert answers.count("products in PostgreSQL: kettle, mug, teapot") == 3
     assert [line[-1] for line in answers.splitlines() if "visits in Redis" in line] == list("112")
+    assert_web_stack_gone(web)
+
+
+def test_a_row_in_the_web_stacks_database_outlives_every_change_above_it(web):
+    services = ("postgres", "redis", "app", "nginx")
+
+    def sql(statement):
+        psql = ["sh", "-c", '"$PG_BIN/psql" -XAtc "$0"', statement]
+        return web.revl("exec", "migrate", "--", *psql).stdout
+
+    def pids():
+        return {name: web.pid(name) for name in services}
+
+    def restarted_by_boot(**options):
+        before = pids()
+        web.revl("boot", **options)
+        assert "my row" in fetch(web.status().records.facts.ports["WEB_PORT"])
+        return [name for name, pid in pids().items() if pid != before[name]]
+
+    web.revl("boot")
+    sql("UPDATE products SET name = 'my row' WHERE name = 'mug'")
+    for old, new, restarted in [
+        ("{ notify = true }", '{ notify = true, timeout = "70s" }', []),
+        ('stop_signal = "INT"', 'restart = "always"\nstop_timeout = "9s"\nstop_signal = "INT"', []),
+        ('writes = ["cache/visits"]', 'writes = ["cache"]', []),
+        ("rm -rf data data.new", "rm -rf data.new data", []),
+        ("-c fsync=off", "-c fsync=off -c work_mem=5MB", ["postgres"]),
+        ('cwd = "${SCRATCH}"', 'cwd = "${SCRATCH}/.."', ["redis"]),
+        ('ports = ["APP_PORT"]', 'ports = ["APP_PORT", "DEBUG_PORT"]', ["app", "nginx"]),
+        ('needs = ["scratch", "app"]', 'needs = ["scratch", "app", "seed"]', ["nginx"]),
+        ("[component.app]", '[component.app]\nenv = { DEBUG = "1" }', ["app"]),
+        ('install -d -m 711 "$SCRATCH/nginx"', 'install -dm 711 "$SCRATCH/nginx"', ["nginx"]),
+        ("[env]", '[env]\nPATH = "${PATH}:bin"\nADDED = "1"', [*services]),
+    ]:
+        web.edit(old, new)
+        assert restarted_by_boot() == restarted, new
+    web.env["PATH"] = f"{web.base}/venv/bin:{web.env['PATH']}"
+    assert restarted_by_boot() == [*services]
+    web.kill_supervisor()
+    assert restarted_by_boot() == []
+
+    web.revl("stop", "app")
+    before, by_hand = pids(), web.start("exec", "app")
+    until(lambda: is_listening(web.status().records.facts.ports["APP_PORT"]))
+    assert "my row" in web.revl("run", "--", "python3", "check.py").stdout
+    by_hand.send_signal(signal.SIGTERM)
+    web.finish(by_hand, 128 + signal.SIGTERM)
+    assert pids() == before
+    web.revl("teardown")
     assert_web_stack_gone(web)
 
 

@@ -1,17 +1,20 @@
 """`revl exec`: runs a command in this terminal, as one of the stack's components would."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-from revl.cli.requests import carry_out
+from revl.cli.requests import carry_out, progress_for, send
 from revl.cli.user_command import run_user_command
+from revl.cli.views.result import exit_code, show_trouble, stopped_lines
+from revl.cli.views.text import safe
 from revl.client.exports import with_note
 from revl.client.status import read_status
 from revl.client.target import Target
 from revl.client.variables import environment_of, record_of
 from revl.errors import RevlError, UsageError
 from revl.host.accounts import find_account
-from revl.protocol import Start, Stop
+from revl.protocol import Result, Start, Stop
+from revl.state.records import ComponentRecord
 
 # The stack may have been booted from another terminal, or from none.
 _OF_THIS_TERMINAL = ("TERM", "COLORTERM", "COLUMNS", "LINES", "NO_COLOR", "TMUX", "TMUX_PANE")
@@ -23,7 +26,8 @@ def run_as_component(target: Target, name: str, command: Sequence[str], is_quiet
     record = record_of(target, records, name)
     environment, run = environment_of(target, records, record), record.declaration.run
     if not (command or run):
-        raise UsageError(f"{name} has no `run`; give a command, as in `revl exec {name} -- sh`")
+        example = f"{target.command('exec', name)} -- sh"
+        raise UsageError(f"{name} has no `run`; give a command, as in `{example}`")
     folder, account = os.path.realpath(environment.cwd), find_account(environment.user)
     if not os.path.isdir(folder):
         raise RevlError(f"the folder of {name}, {folder}, is gone")
@@ -35,11 +39,27 @@ def run_as_component(target: Target, name: str, command: Sequence[str], is_quiet
     if command:
         return run_user_command(command, noted, folder, account)
     assert run
-    if code := carry_out(target, Stop([name]), is_quiet)[1]:
-        return code
     words = ("/bin/sh", "-c", run) if isinstance(run, str) else run
-    code = run_user_command(words, noted, folder, account)
+    return _in_place_of_service(
+        target, record, lambda: run_user_command(words, noted, folder, account), is_quiet
+    )
+
+
+def _in_place_of_service(
+    target: Target, record: ComponentRecord, run_here: Callable[[], int], is_quiet: bool
+) -> int:
+    """The service is left as it was found, also if Ctrl-C comes while it is being stopped."""
+    name, progress = record.name, progress_for(target, is_quiet)
+    result, signal = (Result(), None) if record.is_stopped else send(target, Stop([name]), progress)
+    show_trouble(result, target)
+    code = 128 + signal if signal else exit_code(result, None)
+    if not code:
+        afterwards = "" if record.is_stopped else " When it ends, revl starts the service again."
+        progress.summary(safe(f"Running {name} in this terminal.{afterwards}"))
+        code = run_here()
     now = read_status(target.location).records.components.get(name)
-    if now and now.is_stopped and not record.is_stopped:
+    if now and now.is_stopped and record.is_stopped:
+        progress.summary(safe(stopped_lines([name], target)[0]))
+    elif now and now.is_stopped:
         code = carry_out(target, Start([name]), is_quiet)[1] or code
     return code

@@ -8,12 +8,15 @@ from revl.cli.signals import Signals
 from revl.cli.views.logs import LogView
 from revl.cli.views.progress import Progress
 from revl.cli.views.result import exit_code
+from revl.cli.views.text import listed, safe
 from revl.client.conversation import Conversation
 from revl.client.lease import Lease
+from revl.client.status import read_status
 from revl.client.target import Target
 from revl.host.log_reader import LogReader
 from revl.host.sockets import notify_manager
 from revl.protocol import Boot
+from revl.state.records import Owner
 
 _SECONDS_BETWEEN_READS = 0.05
 
@@ -35,7 +38,16 @@ def stay_in_foreground(target: Target, request: Boot, is_quiet: bool) -> int:
         notify_manager("STOPPING=1")
         is_clean = end_lease(lease, target, progress)
         logs.show_new(is_last=True)
+    if is_clean:
+        _name_what_stays(target, progress)
     return 0 if is_clean else 1
+
+
+def _name_what_stays(target: Target, progress: Progress) -> None:
+    records = read_status(target.location).records.components
+    if names := [name for name, record in records.items() if record.owner is Owner.BOOT]:
+        kept = f"These stay up, as another boot started them: {listed(names)}."
+        progress.summary(safe(f"{kept} `{target.command('teardown')}` takes them down."))
 
 
 class _Logs:

@@ -3,12 +3,19 @@
 import os
 import sys
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import cache
 
 from revl.cli.signals import Signals
 from revl.cli.views.live_progress import LiveProgress
 from revl.cli.views.progress import Progress
-from revl.cli.views.result import exit_code, result_document, show_trouble, summary_of
+from revl.cli.views.result import (
+    exit_code,
+    result_document,
+    show_trouble,
+    show_what_follows,
+    summary_of,
+)
 from revl.cli.views.text import is_terminal, print_json
 from revl.client.conversation import Conversation
 from revl.client.lease import Lease
@@ -51,13 +58,22 @@ def carry_out(
     progress = progress_for(
         target, is_quiet, request.manifest if isinstance(request, Boot) else None
     )
-    with Signals() as signals:
-        conversation = Conversation(target, progress, signals)
-        result = conversation.ask(request)
+    result, signal = send(target, request, progress)
     conclude(request, result, target, progress)
+    if result.failures and not result.left and isinstance(request, Boot | Start | Restart):
+        with suppress(RevlError):  # the failure itself may be that the journal cannot be read
+            status, names = read_status(target.location), (one.name for one in result.failures)
+            show_what_follows(status.states_of(names), request, target)
     if as_json:
         print_json(result_document(result))
-    return result, exit_code(result, conversation.signal)
+    return result, exit_code(result, signal)
+
+
+def send(target: Target, request: Request, progress: Progress) -> tuple[Result, int | None]:
+    """Also the first signal that came meanwhile."""
+    with Signals() as signals:
+        conversation = Conversation(target, progress, signals)
+        return conversation.ask(request), conversation.signal
 
 
 def control(target: Target, request: Start | Stop | Restart, is_quiet: bool, as_json: bool) -> int:

@@ -73,18 +73,18 @@ class TeardownCommand(NamedTuple):
         from revl.cli.requests import carry_out
 
         if self.dry_run:
-            return 0, self._preview(target)
+            return self._preview(target)
         result, code = carry_out(target, self.request, self.quiet)
         return code, result_document(result)
 
-    def _preview(self, target: Target) -> dict[str, Any]:
-        from revl.cli.views.dry_run import actions_document, show_actions
+    def _preview(self, target: Target) -> Ending:
+        from revl.cli.views.dry_run import actions_document, foreseen_exit_code, show_actions
         from revl.client.previews import Preview
 
         actions = Preview(target.location).of_teardown(self.request)
         if not self.as_json:
             show_actions(actions)
-        return actions_document(actions)
+        return foreseen_exit_code(actions, is_teardown=True), actions_document(actions)
 
 
 def _point_to_others(target: Target | None, state_dir: str | None) -> None:

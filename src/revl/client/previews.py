@@ -33,7 +33,7 @@ from revl.state.records import ComponentRecord, Phase, State
 
 
 class Action(NamedTuple):
-    # up, down, left, record, refresh, redo, restart or stale; or refuse, for the whole boot
+    # up, down, left, record, refresh, redo, start, restart or stale; or refuse, for the whole boot
     action: str
     name: str
     reason: str = ""
@@ -53,6 +53,7 @@ class Preview:
         self._records = self._status.records
         self._journal = Journal(self._records)  # without a file
         self._actions: list[Action] = []
+        self._redone: dict[str, str] = {}  # why some steps of a component that was up are undone
 
     def of_teardown(self, request: Teardown) -> list[Action]:
         check_request(request, self._records)
@@ -124,6 +125,8 @@ class Preview:
             self._actions.append(
                 Action("left" if stays else "down", name, reasons.get(name, ""), commands)
             )
+            if positions is not None and record.state is State.UP:
+                self._redone[name] = reasons.get(name, "")
             if stays:
                 held.update(record.declaration.needs)
             if stays or positions is not None:
@@ -154,7 +157,11 @@ class Preview:
         is_started = self._is_started(records.components[component.name], is_named)
         commands = [*(ups[position] for position in moves.to_run), *run * is_started]
         action, reason = "restart", moves.reason or "it is not running"
-        if before.state is not State.UP or set(moves.to_run) == moves.inserted != set():
+        if before.is_stopped:
+            action, reason = "start", "it is stopped"
+        if component.name in self._redone:
+            action, reason = "redo", self._redone[component.name]
+        elif before.state is not State.UP or set(moves.to_run) == moves.inserted != set():
             action, reason = "up", "again" if before.state is not State.UP else moves.reason
         elif moves.to_run:
             action = "redo" if moves.is_redo else "refresh"

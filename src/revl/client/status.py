@@ -1,6 +1,7 @@
 """A stack's state, from its journal and its lock alone: a busy supervisor cannot delay it."""
 
 import os
+from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 from revl.decisions.staleness import Stale, stale_components
@@ -43,6 +44,12 @@ class Status(NamedTuple):
         if record.is_stopped:
             return "stopped"
         return _SERVICE_STATES.get(record.service.actual, "restarting")
+
+    def states_of(self, labels: Iterable[str]) -> dict[str, str]:
+        """Of the components that are on record, each given by its name or by a step's label."""
+        live = self.records.components
+        names = (label if label in live else label.partition("[")[0] for label in labels)
+        return {name: self.state_of(live[name]) for name in names if name in live}
 
 
 def read_status(location: Location) -> Status:

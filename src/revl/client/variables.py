@@ -16,7 +16,8 @@ def context_of(target: Target, records: Records) -> Context:
 
 
 def record_of(target: Target, records: Records, name: str) -> ComponentRecord:
-    context_of(target, records)
+    if not records.components:
+        raise RevlError(f"the stack is down; `{target.command('boot')}` starts it")
     check_names([name], [*records.components, *records.facts.declared])
     if name not in records.components:
         raise RevlError(f"{name} is not up; `{target.command('boot', name)}` starts it")

@@ -43,7 +43,7 @@ def boot(
         manifest, target.caller(), names or (), owner, jobs, timeout, not no_rollback, forget
     )
     if dry_run:
-        from revl.cli.views.dry_run import actions_document, show_actions
+        from revl.cli.views.dry_run import actions_document, foreseen_exit_code, show_actions
         from revl.client.previews import Preview
 
         actions = Preview(target.location).of_boot(request)
@@ -51,11 +51,11 @@ def boot(
             print_json(actions_document(actions))
         else:
             show_actions(actions)
-    elif foreground:
+        raise typer.Exit(foreseen_exit_code(actions, is_teardown=False))
+    if foreground:
         from revl.cli.foreground import stay_in_foreground
 
         raise typer.Exit(stay_in_foreground(target, request, quiet))
-    else:
-        from revl.cli.requests import carry_out
+    from revl.cli.requests import carry_out
 
-        raise typer.Exit(carry_out(target, request, quiet, as_json)[1])
+    raise typer.Exit(carry_out(target, request, quiet, as_json)[1])

@@ -4,12 +4,13 @@ import typer
 
 from revl.cli import options
 from revl.client.target import Target
+from revl.errors import UsageError
 
 EXAMPLES = ("revl restart api", "revl restart api worker")
 
 
 def restart(
-    names: Annotated[list[str], options.names_argument("Components that are up.")],
+    names: Annotated[list[str] | None, options.names_argument("The components.")] = None,
     as_json: options.Json = False,
     quiet: options.Quiet = False,
     file: options.File = None,
@@ -20,4 +21,6 @@ def restart(
     from revl.cli.requests import control
     from revl.protocol import Restart
 
+    if not names:
+        raise UsageError("name the components to restart; `revl status` lists them")
     raise typer.Exit(control(Target.find(file, name, state_dir), Restart(names), quiet, as_json))

@@ -11,6 +11,11 @@ def actions_document(actions: Sequence[Action]) -> dict[str, Any]:
     return {"actions": [action._asdict() for action in actions]}
 
 
+def foreseen_exit_code(actions: Sequence[Action], is_teardown: bool) -> int:
+    """A boot can go on past what is left, unless it is refused. A teardown fails on it."""
+    return int(any(one.action == ("left" if is_teardown else "refuse") for one in actions))
+
+
 def show_actions(actions: Sequence[Action]) -> None:
     lines = table([action[:3] for action in actions]) if actions else ["Nothing to do."]
     for place, line in enumerate(lines):

@@ -90,7 +90,7 @@ class Progress:
             return None
         word, style = _WORDS[event.stage]
         if is_update:
-            return f"{'':>8}  {event.name}: {safe(event.detail)}"
+            return f"{'':>8}  {event.name}: {safe(event.detail)}" if event.detail else None
         took = f" in {duration(event.seconds)}" if event.stage in ("up", "down", "stopped") else ""
         subject = event.name + self.paint(took, "dim")
         text = ": ".join(filter(None, (subject, safe(event.detail))))

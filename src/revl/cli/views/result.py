@@ -1,16 +1,31 @@
 """Tells how a change ended: what failed and why, what is left, and what to do next."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from revl.cli.views.text import Painter, complain, counted, duration, listed, safe, say
 from revl.client.target import Target
 from revl.decisions.staleness import Stale
-from revl.protocol import Emit, Leftover, Release, Request, Result, Stop, Teardown
+from revl.protocol import (
+    Boot,
+    Emit,
+    Leftover,
+    Release,
+    Request,
+    Restart,
+    Result,
+    Start,
+    Stop,
+    Teardown,
+)
 
 _MOST_SHOWN = 8
 _LONGEST_LINE = 400
+_COST_OF_A_REDO = (
+    "A restart or teardown of these also takes down what needs them, and runs each `down`, "
+    "which may delete data."
+)
 
 
 def exit_code(result: Result, signal: int | None) -> int:
@@ -26,22 +41,32 @@ def summary_of(request: Request, result: Result, target: Target) -> str:
         return f"{counted(len(request.steps.steps), 'step')} done {took}."
     if isinstance(request, Stop):
         again = target.command("start", *result.stopped)
-        return safe(f"Stopped {listed(result.stopped)}; `{again}` starts it again.")
+        them = "it" if len(result.stopped) == 1 else "them"
+        return safe(f"Stopped {listed(result.stopped)}; `{again}` starts {them} again.")
     if isinstance(request, Teardown | Release):
         count = counted(len(result.undone), "component")
         return f"{count} down {took}." if result.undone else "Nothing was left to take down."
     notes = [*stopped_lines(result.stopped, target), *stale_lines(result.stale, target)]
-    return "\n".join([_summary_of_start(result, took), *map(safe, notes)])
+    if not isinstance(request, Start | Restart):
+        summary = _summary_of_boot(result, took)
+    elif result.started:
+        verb = "Started" if isinstance(request, Start) else "Restarted"
+        summary = f"{verb} {listed(result.started)} {took}."
+    else:
+        verb = "is" if len(result.unchanged) == 1 else "are"
+        summary = f"Nothing to start: {listed(result.unchanged)} {verb} already up."
+    return "\n".join(map(safe, [summary, *notes]))
 
 
-def _summary_of_start(result: Result, took: str) -> str:
+def _summary_of_boot(result: Result, took: str) -> str:
     unchanged = len(result.unchanged) + len(result.recorded)
     if not (result.started or unchanged or result.undone or result.stopped):
         return "Nothing to start: the manifest has no [component.NAME] table."
     recorded = f" Recorded the new settings of {listed(result.recorded)}." * bool(result.recorded)
     if not result.started:
         gone = f"; took down {listed(result.undone)}" if result.undone else ""
-        return f"Nothing to start: {counted(unchanged, 'component')} already up{gone}.{recorded}"
+        already = f": {counted(unchanged, 'component')} already up" if unchanged else ""
+        return f"Nothing to start{already}{gone}.{recorded}"
     text = f"{counted(len(result.started), 'component')} up {took}"
     text += f", {len(result.unchanged)} unchanged." if result.unchanged else "."
     ports = [f"{name}={port}" for name, port in result.ports.items()]
@@ -49,7 +74,7 @@ def _summary_of_start(result: Result, took: str) -> str:
 
 
 def stopped_lines(names: Sequence[str], target: Target) -> list[str]:
-    return [f"{name} stays stopped; `{target.command('start', name)}` starts it." for name in names]
+    return [f"{name} is stopped; `{target.command('start', name)}` starts it." for name in names]
 
 
 def stale_lines(stale: Sequence[Stale], target: Target) -> list[str]:
@@ -61,10 +86,9 @@ def stale_lines(stale: Sequence[Stale], target: Target) -> list[str]:
     for (cause, remedy), names in groups.items():
         command = target.command(remedy, *names if remedy != "boot" else ())
         command += f" && {target.command('boot')}" if remedy == "teardown" else ""
-        how = (
-            "applies the change" if remedy == "boot" else "applies it, by undoing and running again"
-        )
-        lines.append(f"Stale: {listed(names)} ({cause}). `{command}` {how}.")
+        lines.append(f"Stale: {listed(names)} ({cause}). Run `{command}` to apply the change.")
+    if any(one.remedy != "boot" for one in stale):
+        lines.append(_COST_OF_A_REDO)
     return lines
 
 
@@ -85,6 +109,17 @@ def show_trouble(result: Result, target: Target, is_rolled_back: bool = True) ->
         _show_left(result.left, target)
     if result.error:
         complain(result.error)
+
+
+def show_what_follows(states: Mapping[str, str], request: Request, target: Target) -> None:
+    """For the components that failed, and that no rollback has removed."""
+    if names := [name for name, state in states.items() if state == "restarting"]:
+        say(safe(f"  revl keeps restarting {listed(names)}, as its `restart` setting asks."))
+    if names := [name for name, state in states.items() if state in ("failed", "down")]:
+        again = (
+            target.command("boot") if isinstance(request, Boot) else target.command("start", *names)
+        )
+        say(safe(f"  Once the cause is fixed, run `{again}` to try {listed(names)} again."))
 
 
 def _show_log(lines: Sequence[str], indent: str = "  ") -> None:
