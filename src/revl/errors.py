@@ -29,6 +29,6 @@ def check_names(names: Iterable[str], known: Iterable[str]) -> None:
     choices = dict.fromkeys(known)
     for name in names:
         if name not in choices:
-            few = f"; there are {', '.join(choices)}" if 0 < len(choices) <= 12 else ""
+            few = f"; the components are: {', '.join(choices)}" if 0 < len(choices) <= 12 else ""
             hint = did_you_mean(name, choices) or few
             raise UsageError(f"no component is named '{name}'{hint}")

@@ -87,13 +87,17 @@ def bench_downs(rounds):
 
 
 def peak_megabytes(box, command):
-    """The sum of the client's and the supervisor's peaks."""
+    """The sum of the peaks of the client, the keeper and the supervisor, which share pages."""
     client = subprocess.Popen(command, cwd=box.folder, env=box.env, stdout=subprocess.DEVNULL)
     peaks = {}
     while client.poll() is None:
         try:
             parent = psutil.Process(client.pid)
-            for process in (parent, *parent.children()):
+            for process in (
+                parent,
+                *parent.children(),
+                *(c for k in parent.children() for c in k.children()),
+            ):
                 with open(f"/proc/{process.pid}/status") as status:
                     sizes = [line.split()[1] for line in status if line.startswith("VmHWM")]
                 peaks.update((process.pid, int(size) / 1024) for size in sizes)

@@ -26,6 +26,7 @@ from revl.state.records import Owner
 
 SEEDS = int(os.environ.get("REVL_TEST_SEEDS", 120))
 GROUPS = 4
+EDITS = "up up insert delete run setting own variable added caller need add remove break"
 
 
 @dataclass(eq=False)
@@ -186,9 +187,7 @@ class History:
         name = rng.choice(list(self.specs))
         spec, earlier = self.specs[name], list(itertools.takewhile(name.__ne__, self.specs))
         position = rng.randrange(len(spec.steps)) if spec.steps else None
-        kind = rng.choice(
-            "up up insert delete run setting own variable added caller need add remove break".split()  # noqa: SIM905
-        )
+        kind = rng.choice(EDITS.split())
         self.diary.append(f"edit {kind} {name} {position}")
         if kind == "up" and spec.steps:
             spec.steps[position].version += 1

@@ -46,7 +46,7 @@ def test_each_cell_of_the_table(box, ending, idempotent, fate):
     assert box.events() == (["down"] if fate == "owed" else [])
     if fate == "in doubt":
         assert "in doubt   a: `up` was cut off" in box.revl("teardown", code=1).stderr
-        assert box.json("boot", "--dry-run")["actions"][-1]["action"] == "refuse"
+        assert box.json("boot", "--dry-run", code=1)["actions"][-1]["action"] == "refuse"
         box.revl("teardown", "--force")
         assert box.events() == ["down"]
     box.assert_nothing_left()

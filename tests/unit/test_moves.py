@@ -98,7 +98,7 @@ class Booted:
         self.folder, self.text, self.records = folder, text, Records()
         self.journal = Journal(self.records)
         manifest, context, resolver = self.load()
-        for name, component in manifest.components.items():
+        for component in manifest.components.values():
             record = ComponentRecord(self.journal.new_serial(), component, context, state=State.UP)
             steps, outputs = {}, {}
             for position, step in enumerate(component.steps):

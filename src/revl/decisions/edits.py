@@ -8,6 +8,8 @@ from revl.manifest.templates import names_in
 
 def match_steps(old: Sequence[Step], new: Sequence[Step]) -> dict[int, int]:
     """The old position of each new step that has one: by `name`, then by `up`, then by place."""
+    if old == new:
+        return {position: position for position in range(len(new))}
     matches: dict[int, int] = {}
     _match_by(matches, old, new, lambda steps, n, _: steps[n].name)
     _match_by(matches, old, new, lambda steps, n, _: steps[n].up)
@@ -75,6 +77,8 @@ def _layers(component: Component, settings: Settings) -> list[Variables]:
 def is_edited(
     old: Component, old_settings: Settings, new: Component, new_settings: Settings
 ) -> bool:
+    if old == new and old_settings == new_settings:
+        return False
     if old != new and old._replace(needs=()) != new._replace(needs=()):
         return True
     has_commands = bool(new.steps or new.run or new.ready)

@@ -40,6 +40,9 @@ class Moves(NamedTuple):
     stale: str  # what differs for the steps that are kept
 
 
+_NO_MOVES = Moves((), True, {}, (), (), frozenset(), False, False, False, True, "", "")
+
+
 def is_refreshable(step: Step) -> bool:
     return step.idempotent and not step.down
 
@@ -99,6 +102,8 @@ class _Comparison:
 
     def moves(self) -> Moves:
         record, old, new, standing = self._record, self._old, self._new, self._standing
+        if self._is_as_recorded():  # the usual case, so it is worth a short cut
+            return _NO_MOVES._replace(steps=record.steps)
         causes = self._causes_of_redo()
         redone = {n for n in standing if n >= min(causes)} if causes else set()
         owing = {n for n in redone if debt_of(old.steps[n], standing[n]) is not Debt.NONE}
@@ -141,10 +146,18 @@ class _Comparison:
             is_redo=bool(causes),
             restarts_service=bool(new.run and (is_disturbed or is_other_service)),
             refreshes_dependants=bool(again) or (record.is_refresh_due and not new.run),
-            is_recorded=not (reason or self._is_edited or record.stale or old.needs != new.needs),
+            is_recorded=not (reason or self._is_edited or record.stale),
             reason=reason,
             stale=_listed(stale),
         )
+
+    def _is_as_recorded(self) -> bool:
+        record = self._record
+        is_due = record.stale or record.is_refresh_due or record.service.is_due
+        differs = self._is_edited or self._service_differences or any(self._differences.values())
+        if is_due or differs or record.state is not State.UP:
+            return False
+        return all(is_done(step, record.steps.get(n)) for n, step in enumerate(self._new.steps))
 
     def _is_removed(self, before: int) -> bool:
         return self._is_edited and before not in self._matches.values()
