@@ -4,7 +4,7 @@ import asyncio
 import os
 from collections.abc import Callable
 
-from revl.host.pipes import CHUNK
+from revl.host.pipes import CHUNK, READS_TO_DRAIN
 
 Sink = Callable[[bytes], None]
 
@@ -30,7 +30,7 @@ class Capture:
 
     def drain(self) -> None:
         """Take what is there now. A command ends with its process, not with its output."""
-        for _ in range(17):  # a pipe holds at most 1 MiB
+        for _ in range(READS_TO_DRAIN):
             if not self._read():
                 break
 

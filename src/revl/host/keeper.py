@@ -1,13 +1,14 @@
 """The supervisor's parent, which sleeps unless the supervisor is killed.
 
 As a subreaper it then inherits the stack's processes. It notes how each command ends, and passes
-their output on to the logs until the next supervisor takes that over. It exits with the last one.
+their output on to the logs until the next supervisor takes that over. It exits once it has no
+child and no pipe left.
 """
 
 import os
 import select
 import signal
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from typing import NoReturn
 
@@ -15,41 +16,50 @@ from revl.host.children import next_ended_child
 from revl.host.ledger import Attempt, Contents, Ledger, ledger_path
 from revl.host.logs import Log
 from revl.host.marks import mark_of, marks_beside
-from revl.host.pipes import CHUNK, open_to_read
+from revl.host.pipes import CHUNK, READS_TO_DRAIN, open_to_read
 from revl.host.prctl import adopt_orphans, set_process_name
 from revl.host.processes import Identity, children_of, describe, own_identity
 
 RELEASE_SIGNAL = signal.SIGUSR1
 
 
-def fork_with_keeper(scratch: str, logs: str, let_go: Callable[[], None]) -> Identity:
-    """Returns the keeper's identity, in the child. This process stays behind as the keeper."""
+def fork_with_keeper(
+    scratch: str, logs: str, held: Collection[int], let_go: Callable[[], None]
+) -> Identity:
+    """Returns the keeper's identity, in the child. This process stays behind as the keeper.
+
+    It keeps the unnamed pipes in `held` open while they have a writer, which a moment with no
+    reader would kill.
+    """
     adopt_orphans()
     keeper = own_identity()
     # The next supervisor may ask before this process has seen the last one die.
     signal.pthread_sigmask(signal.SIG_BLOCK, [RELEASE_SIGNAL])
     if supervisor := os.fork():
         let_go()
-        _keep(supervisor, ledger_path(scratch, keeper), scratch, logs)
+        _keep(supervisor, ledger_path(scratch, keeper), scratch, logs, held)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [RELEASE_SIGNAL])
     os.setsid()
     return keeper
 
 
-def _keep(supervisor: int, ledger: str, scratch: str, logs: str) -> NoReturn:
+def _keep(supervisor: int, ledger: str, scratch: str, logs: str, held: Collection[int]) -> NoReturn:
     try:
         set_process_name(b"revl-keeper")
         if os.waitpid(supervisor, 0)[1]:
-            _Keeper(ledger, scratch, logs).run()
+            _Keeper(ledger, scratch, logs, held).run()
     finally:
         os._exit(0)
 
 
 class _Keeper:
-    def __init__(self, path: str, scratch: str, logs: str) -> None:
+    def __init__(self, path: str, scratch: str, logs: str, held: Collection[int]) -> None:
         contents = Contents(path)
         self._ledger = Ledger(path)
         self._poller = select.poll()
+        self._held = set(held)
+        for held_fd in held:
+            self._poller.register(held_fd, 0)  # only the end of its last writer is reported
         self._pipes: dict[int, Log] = {}
         by_name = {name: Log(logs, name) for name in contents.pipes.values()}
         for pipe, name in contents.pipes.items():
@@ -73,12 +83,18 @@ class _Keeper:
             signal.signal(number, lambda *_: None)
         signal.pthread_sigmask(signal.SIG_UNBLOCK, [RELEASE_SIGNAL])
         self._poller.register(signals, select.POLLIN)
-        while self._reap():
+        for fd in list(self._pipes):
+            self._drain(fd)  # a pipe that has had no writer since it was opened is never reported
+        # What the supervisor had adopted is no child of this process, but still needs a reader.
+        while self._reap() or self._pipes or self._held:
             for fd, _ in self._poller.poll():
                 if fd == signals and RELEASE_SIGNAL in os.read(signals, CHUNK):
                     self._release()
                 elif fd in self._pipes:
                     self._read(fd)
+                elif fd in self._held:
+                    self._held.remove(fd)
+                    self._poller.unregister(fd)
         self._release()
 
     def _find_last_spawn(self, name: str, attempt: Attempt) -> None:
@@ -116,6 +132,11 @@ class _Keeper:
         else:
             self._close(fd)
         return bool(data)
+
+    def _drain(self, fd: int) -> None:
+        for _ in range(READS_TO_DRAIN):
+            if not self._read(fd):
+                break
 
     def _close(self, fd: int) -> None:
         self._pipes.pop(fd).end_line()

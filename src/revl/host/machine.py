@@ -16,7 +16,7 @@ from revl.host.inheritance import Inheritance
 from revl.host.ledger import Ledger, ledger_path
 from revl.host.logs import Log
 from revl.host.marks import marks_for
-from revl.host.pipes import PipePool, make_pipe, pipes_of
+from revl.host.pipes import PipePool, make_pipe, pipes_of, unnamed_path
 from revl.host.ports import Ports
 from revl.host.processes import Identity, Process, describe, host_identity
 from revl.host.spawner import Launch, Spawner
@@ -28,8 +28,12 @@ _SCRATCH_FILES = ("output", "pipe.", "ledger.")
 
 class Machine:
     def __init__(self, scratch: str, keeper: Identity, rescued: dict[str, int]) -> None:
-        """`rescued` are the unnamed pipes of a supervisor that was replaced, open to read."""
+        """`rescued` are the unnamed pipes of a supervisor that was replaced, open to read.
+
+        The keeper has them open too, under the same numbers.
+        """
         self._rescued = rescued
+        self._keeper = keeper
         self.identity = host_identity()
         self.ports = Ports()
         self._scratch = scratch
@@ -155,9 +159,10 @@ class Machine:
         for path, (fd, name) in inheritance.pipes.items():
             self._read_inherited(path, fd, name, log_of(name))
         for process, mark in self._finder.inherited() if self._rescued else ():
-            for path, inode in pipes_of(process.pid, ("1", "2")).items():
+            for inode in pipes_of(process.pid, ("1", "2")).values():
                 if mark in owners and inode in self._rescued:
                     fd = self._rescued.pop(inode)
+                    path = unnamed_path(self._keeper[0], fd, inode)
                     self._read_inherited(path, fd, owners[mark], log_of(owners[mark]))
         while self._rescued:
             os.close(self._rescued.popitem()[1])

@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 CHUNK = 65536
+READS_TO_DRAIN = 17  # a pipe holds at most 1 MiB
 
 
 def make_pipe(path: str) -> int:
@@ -32,14 +33,18 @@ def open_to_read(path: str) -> int | None:
         return None
 
 
+def unnamed_path(pid: int, fd: int | str, inode: str) -> str:
+    return f"/proc/{pid}/fd/{fd}={inode}"
+
+
 def pipes_of(pid: int, fds: Iterable[str] | None = None) -> dict[str, str]:
     """A process's unnamed pipes: a path that opens each, and the kernel's name for it."""
     found = {}
     with suppress(OSError):
         for fd in fds or os.listdir(f"/proc/{pid}/fd"):
             with suppress(OSError):
-                if (inode := os.readlink(path := f"/proc/{pid}/fd/{fd}")).startswith("pipe:"):
-                    found[f"{path}={inode}"] = inode
+                if (inode := os.readlink(f"/proc/{pid}/fd/{fd}")).startswith("pipe:"):
+                    found[unnamed_path(pid, fd, inode)] = inode
     return found
 
 

@@ -17,7 +17,7 @@ from revl.host.keeper import fork_with_keeper
 from revl.host.lock import try_lock
 from revl.host.machine import Machine
 from revl.host.prctl import set_process_name
-from revl.host.processes import Identity
+from revl.host.processes import Identity, own_identity
 from revl.host.signals import on_request_to_exit
 from revl.host.sockets import socket_address
 from revl.protocol import Message, Release, Result, Teardown, refusal, request_in, to_line
@@ -44,25 +44,46 @@ def serve(channel: socket.socket) -> NoReturn:
     line, _, unread = (received + data).partition(b"\n")
     message = json.loads(line)
     location = Location(*message["location"])
+    # Before the fork, so that the keeper has these pipes too.
+    rescued = _replace(channel, location, message) if "replaces" in message else {}
     gc.freeze()
-    keeper = fork_with_keeper(location.scratch, location.logs, channel.close)
+    keeper = fork_with_keeper(location.scratch, location.logs, rescued.values(), channel.close)
     set_process_name(b"revl-supervisor")
     gc.set_threshold(20_000, 20, 20)  # a large graph would be walked again and again
     gc.enable()
     try:
-        anyio.run(_Server(location, keeper).run, channel, message, bytes(unread))
+        anyio.run(_Server(location, keeper, rescued).run, channel, message, bytes(unread))
     except Exception:
         traceback.print_exc()
         os._exit(1)
     os._exit(0)
 
 
+def _replace(channel: socket.socket, location: Location, message: Message) -> dict[str, int]:
+    """Exits, with a word to the client, unless the older supervisor can be replaced now."""
+    request = request_in(message)
+    assert request is not None
+    try:
+        return replace_supervisor(location, message["replaces"], request)
+    except IsChanging:
+        channel.sendall(to_line({"is_changing": True}))
+    except (RevlError, OSError) as error:
+        _refuse(channel, error, own_identity())
+    os._exit(0)
+
+
+def _refuse(channel: socket.socket, error: Exception, last_to_exit: Identity) -> None:
+    result = Result(error=str(error), is_bad_usage=isinstance(error, UsageError))
+    channel.sendall(to_line({"result": vars(result)}) + to_line({"exiting": last_to_exit}))
+
+
 class _Server:
     _queue: ChangeQueue
     _stack: Stack
 
-    def __init__(self, location: Location, keeper: Identity) -> None:
+    def __init__(self, location: Location, keeper: Identity, rescued: dict[str, int]) -> None:
         self._location = location
+        self._rescued = rescued
         self._keeper = keeper
 
     async def run(self, channel: socket.socket, message: Message, unread: bytes) -> None:
@@ -70,9 +91,6 @@ class _Server:
         assert request is not None  # it comes from the process that this one was forked from
         is_teardown, is_replacing = isinstance(request, Teardown | Release), "replaces" in message
         try:
-            rescued = (
-                replace_supervisor(location, message["replaces"], request) if is_replacing else {}
-            )
             if not try_lock(location.lock):
                 return  # the client tries again, and finds the winner
             with suppress(OSError):
@@ -80,14 +98,10 @@ class _Server:
             file = JournalFile(location.journal, may_use_reserve=is_teardown)
             records = file.read(check_pages=True)
             listener = _listen(location, is_optional=is_teardown)
-        except IsChanging:
-            channel.sendall(to_line({"is_changing": True}))
-            return
         except (RevlError, OSError) as error:
-            result = Result(error=str(error), is_bad_usage=isinstance(error, UsageError))
-            channel.sendall(to_line({"result": vars(result)}) + to_line({"exiting": self._keeper}))
+            _refuse(channel, error, self._keeper)
             return
-        machine = Machine(location.scratch, self._keeper, rescued)
+        machine = Machine(location.scratch, self._keeper, self._rescued)
         async with create_task_group() as tasks:
             stack = self._stack = Stack(
                 location, Journal(records, file, machine.soon), machine, tasks
