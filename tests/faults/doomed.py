@@ -1,11 +1,12 @@
 """`revl`, with a supervisor that kills itself at the point that the file `doom` numbers.
 
 There is a point before and after each journal write and each spawn. Each is appended to the file
-`points` as it is passed.
+`points` as it is passed. If the number is followed by "all", its keeper and client die with it.
 """
 
 import os
 import signal
+from contextlib import suppress
 from pathlib import Path
 
 from revl.cli import main
@@ -18,7 +19,11 @@ SANDBOX = Path(os.environ["SANDBOX"])
 def _pass(point):
     with open(SANDBOX / "points", "a") as points:
         points.write(point + "\n")
-    if str((SANDBOX / "points").read_text().count("\n")) == (SANDBOX / "doom").read_text():
+    number, _, others = (SANDBOX / "doom").read_text().partition(" ")
+    if str((SANDBOX / "points").read_text().count("\n")) == number:
+        for pid in (int((SANDBOX / "client").read_text()), os.getppid()) if others else ():
+            with suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
         os.kill(os.getpid(), signal.SIGKILL)
 
 
@@ -35,6 +40,7 @@ def _surround(owner, name):
 
 
 if __name__ == "__main__":
+    (SANDBOX / "client").write_text(str(os.getpid()))
     _surround(JournalFile, "_execute")
     _surround(Spawner, "spawn")
     main()

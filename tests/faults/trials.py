@@ -6,10 +6,9 @@ python tests/faults/trials.py --trials 1000 --web 50
 import argparse
 import contextlib
 import json
-import os
 import random
+import re
 import shutil
-import signal
 import subprocess
 import sys
 import tempfile
@@ -17,10 +16,13 @@ import time
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+from typing import NamedTuple
+
+import psutil
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
-from sandbox import Sandbox, until
+from sandbox import Sandbox, is_alive, until
 
 from revl.state.records import Phase
 
@@ -31,7 +33,7 @@ def step(label, idempotent, check="true"):
     """Its effect is a file that bears its label."""
     capability = label.replace("[", "/").rstrip("]")
     return (
-        f"up = 'touch \"$WORLD/{label}\"; sleep 0.01'\n"
+        f'up = \'note "up {label}"; touch "$WORLD/{label}"; sleep 0.01\'\n'
         f'down = \'{check} && note "{label}" && sleep 0.01 && rm -f "$WORLD/{label}"\'\n'
         f"idempotent = {str(idempotent).lower()}\nwrites = '{capability}'\n"
     )
@@ -43,8 +45,15 @@ up = 'echo "WORLD=$TMPDIR/world" >> "$REVL_OUTPUT"; mkdir -p "$TMPDIR/world"'
 down = 'note world; ! test -e "$WORLD" || rmdir "$WORLD"'
 outputs = "WORLD"
 idempotent = true
-[component.db]
+[component.migrate]
 needs = "world"
+env = {{ LEVEL = "1" }}
+up = 'sleep 0.01; note "migrate $LEVEL"'
+idempotent = true
+[component.idle]
+run = 'exec sleep 1000'
+[component.db]
+needs = "migrate"
 run = '''
 (setsid env -i sleep 1000 >&- 2>&- &)
 (trap '' TERM; exec setsid sleep 1000) &
@@ -67,72 +76,183 @@ needs = "world"
 [[component.list.step]]
 {step("list[1]", True)}
 """
-NOT_IDEMPOTENT = ("once", "list[0]")
+NOT_IDEMPOTENT = ("once", "list[0]", "inserted")
+LABELS = {*NOT_IDEMPOTENT, "world", "rows", "list[1]"}
+LAST_STEP = step("list[1]", True)
+
+SUPERVISOR, CLIENT, BOTH = "supervisor", "client", "supervisor and client"
+EVERYTHING = "supervisor and keeper"  # and the client: every process of revl
+
+
+class Edit(NamedTuple):
+    old: str
+    new: str
+    may_undo: frozenset = frozenset()
+    restarts: frozenset = frozenset()
+
+
+EDITS = {
+    "redo": Edit('note "up list[0]"', 'true; note "up list[0]"', frozenset({"list[0]", "list[1]"})),
+    "insert": Edit(LAST_STEP, f"{step('inserted', False)}[[component.list.step]]\n{LAST_STEP}"),
+    "refresh": Edit('LEVEL = "1"', 'LEVEL = "2"', restarts=frozenset({"db"})),
+}
+# About how many points each passes, and how many seconds it takes.
+LENGTHS = {
+    "boot": (55, 0.2),
+    "teardown": (50, 0.15),
+    "run": (105, 0.35),
+    "redo": (30, 0.08),
+    "insert": (12, 0.03),
+    "refresh": (22, 0.15),
+}
+
+
+class Outcome(NamedTuple):
+    action: str
+    victim: str  # empty if the command ended before its point of death came
+    instant: str
+    recovery: str
+    verdict: str
+
+
+def steps_in(records):
+    """Each step's label here, revl's name for it, which an insertion shifts, and its record."""
+    for entry in records.components.values():
+        for position, record in entry.steps.items():
+            name = entry.declaration.step_label(position)
+            noted = re.search('note "up (.*?)"', str(entry.declaration.steps[position].up))
+            yield noted[1] if noted else name, name, record
 
 
 def recorded_as_undone(records):
     """The labels whose `down` must not run from here on."""
-    labels = {"world", "rows", "once", "list[0]", "list[1]"}
-    for entry in records.components.values():
-        standing = (n for n, step in entry.steps.items() if step.phase is not Phase.UNDONE)
-        labels -= set(map(entry.declaration.step_label, standing))
-    return labels
+    return LABELS - {label for label, _, one in steps_in(records) if one.phase is not Phase.UNDONE}
 
 
-def doom(box, point):
-    """Count the points from here on, and have the supervisor die at this one."""
+def live_services(box):
+    components = box.status().records.components
+    pids = {name: one.service.pid for name, one in components.items()}
+    return {name: pid for name, pid in pids.items() if pid and is_alive(pid)}
+
+
+def doom(box, point, victim=SUPERVISOR):
+    """Count the points from here on, and have the victim die at this one."""
     (box.base / "points").write_text("")
-    (box.base / "doom").write_text(str(point or "never"))
+    (box.base / "doom").write_text(f"{point or 'never'}{' all' * (victim == EVERYTHING)}")
 
 
-def strike(box, rng, command, point, span):
-    """Run the command and kill something. Returns what was killed, and where."""
-    if point:
-        doom(box, point)
-        box.revl(*command, program=DOOMED, code=None)
-        passed = (box.base / "points").read_text().splitlines()
-        doom(box, 0)
-        return f"supervisor {passed[point - 1]}" if len(passed) >= point else "nothing"
+def strike_at_point(box, command, victim, point):
+    """Returns where it struck, or nothing if the command ended first."""
+    doom(box, point, victim)
+    box.revl(*command, program=DOOMED, code=None)
+    passed = (box.base / "points").read_text().splitlines()
+    doom(box, 0)
+    return passed[point - 1] if len(passed) >= point else ""
+
+
+def strike_after(box, command, victim, seconds):
     client = box.start(*command)
     until(lambda: client.poll() is not None or box.status().state == "changing")
-    time.sleep(rng.random() * span)
-    victim = rng.choice(["supervisor", "supervisor", "client", "both"])
-    if victim != "supervisor":
+    time.sleep(seconds)
+    doomed = []
+    with contextlib.suppress(psutil.NoSuchProcess):
+        if victim != CLIENT and (pid := box.status().supervisor):
+            supervisor = psutil.Process(pid)
+            supervisor.suspend()  # so that it does not see the others die
+            doomed = [supervisor.parent(), supervisor] if victim == EVERYTHING else [supervisor]
+    if victim != SUPERVISOR:
         client.kill()
-    if victim != "client" and (supervisor := box.status().supervisor):
-        with contextlib.suppress(ProcessLookupError):
-            os.kill(supervisor, signal.SIGKILL)
+    for process in filter(None, doomed):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            process.kill()
     box.finish(client, None)
-    return f"{victim} at a random instant"
+    return "a random instant"
 
 
-def trial(box, seed, point=None, action=None, is_web=False):
+def trial(box, seed, point=None, action=None, victim=None, recovery=None, is_web=False):
+    """With point 0, the kill comes at a random instant."""
     rng = random.Random(seed)
-    action = action or rng.choice(["boot", "boot", "teardown", "teardown", "run"])
+    action = action or rng.choice(
+        ["boot", "boot", "teardown", "teardown", "run", *(() if is_web else EDITS)]
+    )
+    recovery = recovery or rng.choice(["boot", "teardown"])
+    points, span = LENGTHS[action]
     if point is None and rng.random() < 0.6:
-        point = rng.randint(1, {"run": 100}.get(action, 50))
+        point = rng.randint(1, points)
+    victim = victim or rng.choice(
+        [SUPERVISOR, SUPERVISOR, EVERYTHING, *(() if point else (CLIENT, BOTH))]
+    )
     if is_web:
         box.copy_example("web-stack")
         box.edit("/tmp/revl-web-stack", f"{box.base}/tmp/revl-web-stack")
+        span *= 1 if action == "teardown" else 5
     else:
         box.write(STACK)
-    command = ["run", "true"] if action == "run" else [action]
-    span = (1.0 if is_web and action != "teardown" else 0.15) * (2 if action == "run" else 1)
+    command = {"run": ["run", "true"], "teardown": ["teardown"]}.get(action, ["boot"])
     with subprocess.Popen(["sleep", "1000"], cwd="/") as bystander:
         try:
-            if action == "teardown":
-                # The supervisor that boots also tears down, so it is the one that is doomed.
+            if action not in ("boot", "run"):
+                # The supervisor that boots also makes the change, so it is the one that is doomed.
                 doom(box, 0)
                 box.revl("boot", program=DOOMED)
-            struck = strike(box, rng, command, point, span)
-            outcome = recover(box, rng, is_web)
+            pids = live_services(box)
+            if action in EDITS:
+                box.edit(*EDITS[action][:2])
+            if point:
+                instant = strike_at_point(box, command, victim, point)
+            else:
+                instant = strike_after(box, command, victim, rng.random() * span)
+            is_in_doubt = recovery == "boot" and recover_by_boot(box, action, victim, pids, is_web)
+            is_in_doubt |= recover_by_teardown(box, rng, is_web)
             assert bystander.poll() is None, "a bystander was signalled"
         finally:
             bystander.kill()
-    return struck, outcome
+    assert not (is_in_doubt and victim == SUPERVISOR), "in doubt, though the keeper lived"
+    verdict = "in doubt, and reported" if is_in_doubt else "clean"
+    return Outcome(action, victim if instant else "", instant, recovery, verdict)
 
 
-def recover(box, rng, is_web):
+def check_none_repeated(events):
+    for label in NOT_IDEMPOTENT:
+        own = [event for event in events if event in (f"up {label}", label)]
+        assert own == ([f"up {label}", label] * len(own))[: len(own)], f"repeated: {own}"
+
+
+def recover_by_boot(box, action, victim, pids, is_web):
+    """Tell whether a doubt stopped it. `pids` are those from before the command."""
+    is_rolled_back = victim in (CLIENT, BOTH)  # if the supervisor saw its client die
+    if action == "boot" and not is_rolled_back:
+        pids = live_services(box)
+    result = box.revl("boot", "--json", code=None)
+    kinds = {item["kind"] for item in json.loads(result.stdout)["left"]}
+    events = box.events()
+    check_none_repeated(events)
+    if action in EDITS or (action == "boot" and not is_rolled_back):
+        edit = EDITS.get(action, Edit("", ""))
+        undone = LABELS.intersection(events) - edit.may_undo
+        assert undone <= ({"inserted"} if is_rolled_back else set()), f"{undone} were undone"
+        assert is_rolled_back or events.count("list[0]") <= 1, "it was redone twice"
+        now = live_services(box)
+        # A service that tells of its readiness by `notify` cannot do so twice.
+        for name in pids.keys() - edit.restarts - ({"postgres", "redis"} if is_web else set()):
+            assert now.get(name) == pids[name], f"{name} has another pid"
+    if result.returncode:
+        assert "in doubt" in kinds and "failed" not in kinds, result.stderr
+        return True
+    assert box.status().state == "up"
+    if not is_web:
+        effects = {path.name for path in (box.base / "tmp/world").iterdir()}
+        assert effects == LABELS - {"world"} - (set() if action == "insert" else {"inserted"})
+        assert live_services(box).keys() == {"db", "idle"}
+    if action == "redo":
+        assert events.count("up list[0]") >= 2, "the edit was lost"
+    if action == "refresh":
+        assert "migrate 2" in events and box.pid("db") != pids["db"], "the refresh was lost"
+    return False
+
+
+def recover_by_teardown(box, rng, is_web):
+    """Tell whether something was in doubt."""
     status = box.status()
     done = recorded_as_undone(status.records) if status.supervisor is None else set()
     before = Counter(box.events())
@@ -144,20 +264,21 @@ def recover(box, rng, is_web):
     assert result.returncode == (1 if left else 0), result.stderr
     assert "failed" not in left.values(), result.stderr
     assert all(after[label] == before[label] for label in done), "a finished `down` ran again"
-    assert all(after[label] <= 1 for label in NOT_IDEMPOTENT), "a `down` ran twice"
+    check_none_repeated(box.events())
     effects = list((box.base / "tmp").glob("*" if is_web else "**/*"))
-    unreported = {"scratch" if is_web else path.name for path in effects} - left.keys()
+    reported = {label for label, name, _ in steps_in(box.status().records) if name in left}
+    unreported = {"scratch" if is_web else path.name for path in effects} - reported
     assert not unreported, f"{unreported} remain, and are not reported"
     if left and box.revl("teardown", "--force", code=None).returncode:
         box.revl("teardown", "--forget")  # only a missing output can stop --force
     box.assert_nothing_left()
-    return "in doubt, and reported" if left else "clean"
+    return bool(left)
 
 
 def _one(job):
     """A run can end before its point of death comes. That is no trial, so another is made."""
     seed, is_web = job
-    while (outcome := _attempt(seed, is_web))[0] == "nothing":
+    while not (outcome := _attempt(seed, is_web)).victim:
         seed += 1_000_000
     return outcome
 
@@ -173,7 +294,7 @@ def _attempt(seed, is_web):
             box.close()
     except AssertionError as error:
         print(f"seed {seed} failed, and is kept in {base}: {error}", flush=True)
-        return "", "FAILED"
+        return Outcome(*["FAILED"] * len(Outcome._fields))
     shutil.rmtree(base)
     return outcome
 
@@ -191,7 +312,11 @@ def main():
         for what, count in Counter(column).most_common():
             print(f"{count:>6}  {what}")
         print()
-    return any(outcome == "FAILED" for _, outcome in results)
+    for victim in ("any victim", SUPERVISOR, CLIENT, BOTH, EVERYTHING):
+        if among := [one for one in results if victim in (one.victim, "any victim")]:
+            doubts = sum(one.verdict.startswith("in doubt") for one in among)
+            print(f"{doubts / len(among):>6.1%}  in doubt: {doubts} of {len(among)}, {victim}")
+    return any(one.verdict == "FAILED" for one in results)
 
 
 if __name__ == "__main__":
