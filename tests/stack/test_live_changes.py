@@ -402,3 +402,28 @@ def test_a_dry_run_fails_where_the_boot_would_be_refused(box):
     box.revl("boot", code=1)
     assert actions(box.json("teardown", "--dry-run", code=1)) == ["left a"]
     box.revl("teardown", code=1)
+
+
+DATA = "[[component.db.step]]\nup = 'true'\ndown = 'note data destroyed'\n"
+
+
+@pytest.mark.parametrize(
+    ("up", "then"), [("true;", ""), ("false", "[[component.db.step]]\nup = ':'\n")]
+)
+def test_removing_or_mending_an_inserted_step_spares_what_was_up_before_it(box, up, then):
+    inserted = f"[[component.db.step]]\nup = '{up}'\ndown = 'note undo'\nidempotent = true\n"
+    box.write(DATA).revl("boot")
+    box.write(inserted + DATA).revl("boot", "--no-rollback", code=int(up == "false"))
+    box.write(then + DATA).revl("boot")
+    assert box.events() == ["undo"]
+
+
+def test_a_boot_that_a_step_in_doubt_will_stop_changes_nothing(box):
+    slow = "[[component.db.step]]\nup = 'sleep 99'\ndown = 'true'\ntimeout = 0.1\n"
+    box.write(DATA).revl("boot")
+    told = box.write(slow + DATA).revl("boot", code=1).stderr
+    assert "revl boot --forget" in told and "undone:" not in told
+    edited = DATA.replace("'true'", "'note up'")
+    assert "nothing was changed" in box.write(slow + edited).revl("boot", code=1).stderr
+    box.write(DATA).revl("boot", "--forget")
+    assert box.events() == []

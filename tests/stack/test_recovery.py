@@ -142,7 +142,7 @@ def test_a_journal_that_cannot_be_trusted_is_left_untouched(box, harm):
     elif harm == "pages":
         journal.write_bytes(journal.read_bytes()[:2048].ljust(journal.stat().st_size, b"\xff"))
     elif harm == "rows":
-        change_journal(box, "UPDATE declaration SET value = '[]'")
+        change_journal(box, "UPDATE component SET declaration = '[]'")
     else:
         change_journal(box, "PRAGMA user_version = 99")
     before = journal.read_bytes()

@@ -99,13 +99,17 @@ class Booted:
         self.journal = Journal(self.records)
         manifest, context, resolver = self.load()
         for component in manifest.components.values():
-            record = ComponentRecord(self.journal.new_serial(), component, context, state=State.UP)
+            record = ComponentRecord(
+                *self.journal.new_serials(1), component, context, state=State.UP
+            )
             steps, outputs = {}, {}
             for position, step in enumerate(component.steps):
                 outputs |= dict.fromkeys(step.outputs, "given")
                 inherited = self.records.inherited_by(component, outputs)
                 environment = resolver.for_step(component, step, context, inherited)
-                steps[position] = StepRecord(0, Phase.UP_DONE, environment, "/", dict(outputs))
+                steps[position] = StepRecord(
+                    position, Phase.UP_DONE, environment, "/", dict(outputs)
+                )
             inherited = self.records.inherited_by(component, outputs)
             environment = resolver.for_service(component, context, inherited)
             service = ServiceRecord(Wanted.UP, Actual.RUNNING, environment=environment)

@@ -24,6 +24,7 @@ from revl.client.target import Target
 from revl.errors import RevlError
 from revl.manifest.model import Manifest
 from revl.protocol import Boot, Emit, Release, Request, Restart, Result, Start, Stop
+from revl.state.records import Owner
 
 
 def progress_for(target: Target, is_quiet: bool, manifest: Manifest | None = None) -> Progress:
@@ -86,7 +87,9 @@ def conclude(request: Request, result: Result, target: Target, progress: Progres
     is_kept = (isinstance(request, Boot) and not request.rollback) or (
         isinstance(request, Emit) and request.keep_going
     )
-    show_trouble(result, target, is_rolled_back=not is_kept)
+    show_trouble(
+        result, target, not is_kept, isinstance(request, Boot) and request.owner is Owner.BOOT
+    )
     if result.is_success:
         progress.summary(summary_of(request, result, target))
 

@@ -176,7 +176,7 @@ class Conversation:
             message: Message = {"cancel": signal.Signals(number).name}
             if self.signal is None:
                 self.signal = number
-                doing = "taking the stack down" if self._is_undoing else "cancelling"
+                doing = "shutting down" if self._is_undoing else "cancelling"
                 self.notice(f"{doing}; Ctrl-C again skips the waits")
             elif number == signal.SIGINT:  # `timeout` and service managers repeat their TERM
                 message = {"hurry": True}

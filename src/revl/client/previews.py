@@ -11,7 +11,7 @@ from revl.decisions.bookkeeping import (
     record_moves,
     record_taken_down,
 )
-from revl.decisions.boot_plan import correct_downs, first_obstacle, plan_boot
+from revl.decisions.boot_plan import correct_downs, first_obstacle, foreseen_obstacle, plan_boot
 from revl.decisions.debts import Fate, Policy, fate_of, phase_after
 from revl.decisions.moves import Goal, moves_for
 from revl.decisions.teardown_order import (
@@ -71,6 +71,8 @@ class Preview:
         resolver = Resolver(self._location.id, ports, account_variables)
         context = Context(manifest.settings, request.caller)
         plan = plan_boot(records, manifest, context, resolver, request.names, request.owner)
+        if not request.forget and (doubt := foreseen_obstacle(records, plan, resolver)):
+            return [*self._actions, Action("refuse", *doubt)]
         correct_downs(self._journal, plan)
         self._undo(plan.undo, plan.reasons, policy, plan.goals)
         is_left = any(action.action == "left" for action in self._actions)
@@ -162,9 +164,14 @@ class Preview:
         if component.name in self._redone:
             action, reason = "redo", self._redone[component.name]
         elif before.state is not State.UP or set(moves.to_run) == moves.inserted != set():
-            action, reason = "up", "again" if before.state is not State.UP else moves.reason
+            action, reason = "up", "it is not up" if before.state is not State.UP else moves.reason
         elif moves.to_run:
             action = "redo" if moves.is_redo else "refresh"
+        elif before.declaration.run and not component.run:
+            action, commands = (
+                "down",
+                [f"stop: pid {pid}"] if (pid := self._status.pid_of(before)) else [],
+            )
         elif not commands:
             action, reason = "record" if before.declaration != component else "", "nothing runs"
         if action:

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from revl.decisions.debts import Fate, Policy, debts_of, fate_of
+from revl.decisions.debts import Debt, Fate, Policy, debts_of, fate_of, why_in_doubt
 from revl.decisions.edits import match_steps
 from revl.decisions.moves import Goal, has_new_outputs, moves_for
 from revl.decisions.teardown_order import Ties, dependants_of
@@ -164,6 +164,21 @@ def correct_downs(journal: Journal, plan: BootPlan) -> None:
         declaration = record.declaration._replace(steps=tuple(steps))
         if declaration != record.declaration:
             journal.declare(record._replace(declaration=declaration), record.steps)
+
+
+def foreseen_obstacle(
+    records: Records, plan: BootPlan, resolver: Resolver
+) -> tuple[str, str] | None:
+    """A step in doubt that will stop the boot, and why. Then nothing is undone for its sake."""
+    for name, positions in plan.undo.items():
+        record, goal = records.components[name], plan.goals.get(name)
+        debts = debts_of(record) if record.state is not State.LEFT else {}
+        for position in (n for n, debt in debts.items() if debt is Debt.IN_DOUBT):
+            is_replaceable = goal and moves_for(record, goal, records, resolver).can_skip_undo
+            if (positions is None or position in positions) and not is_replaceable:
+                why = why_in_doubt(record.declaration.steps[position], record.steps[position])
+                return record.declaration.step_label(position), why
+    return None
 
 
 def first_obstacle(records: Records, plan: BootPlan, resolver: Resolver) -> str | None:

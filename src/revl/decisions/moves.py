@@ -105,7 +105,7 @@ class _Comparison:
         if self._is_as_recorded():  # the usual case, so it is worth a short cut
             return _NO_MOVES._replace(steps=record.steps)
         causes = self._causes_of_redo()
-        redone = {n for n in standing if n >= min(causes)} if causes else set()
+        redone = {n for cause in causes for n in self._redone_with(cause)}
         owing = {n for n in redone if debt_of(old.steps[n], standing[n]) is not Debt.NONE}
         stuck = {n for n, step in standing.items() if is_stuck(old.steps[n], step)}
         has_other_needs = set(old.needs) != set(new.needs)
@@ -159,6 +159,16 @@ class _Comparison:
             return False
         return all(is_done(step, record.steps.get(n)) for n, step in enumerate(self._new.steps))
 
+    def _redone_with(self, cause: int) -> list[int]:
+        """It and the later steps. Taking back an insertion spares what was up before that."""
+        changed, steps = self._standing[cause], self._old.steps
+        is_taken_back = self._is_removed(cause) or changed.phase is not Phase.UP_DONE
+        return [
+            n
+            for n, step in self._standing.items()
+            if n >= cause and not (is_taken_back and steps[n].down and step.serial < changed.serial)
+        ]
+
     def _is_removed(self, before: int) -> bool:
         return self._is_edited and before not in self._matches.values()
 
@@ -207,16 +217,18 @@ class _Comparison:
             return causes[min(causes)]
         if stuck or self._record.state is not State.UP:
             return "unfinished"
+        if old.run and not new.run:
+            return "`run` was removed"
         if old.run != new.run or set(old.ports) != set(new.ports):
             return "`run` changed" if old.run != new.run else "`ports` changed"
         if has_other_needs:
             return "`needs` changed"
-        is_due = self._record.service.is_due or any(one.is_due for one in self._standing.values())
-        if self._record.is_refresh_due or is_due:
-            return "what it needs has changed"
         if len(self._matches) < len(new.steps):
             return "a step was added"
-        return f"{_listed(variables)} changed" if variables else ""
+        if variables:
+            return f"{_listed(variables)} changed"
+        is_due = self._record.service.is_due or any(one.is_due for one in self._standing.values())
+        return "what it needs has changed" if self._record.is_refresh_due or is_due else ""
 
 
 def _listed(names: list[str], most: int = 4) -> str:

@@ -76,9 +76,13 @@ class Children:
         self._ledger = ledger
         self._watched: dict[int, Child] = {}
         adopt_orphans()
-        asyncio.get_running_loop().add_signal_handler(signal.SIGCHLD, self.reap)
-        # Hundreds of exits in one turn of the loop fill its wake-up socket, and one byte is enough.
-        signal.set_wakeup_fd(signal.set_wakeup_fd(-1), warn_on_full_buffer=False)
+        # The loop's own signal handlers would cost each exit one more turn. Hundreds of exits
+        # in one turn fill this pipe, and one byte is enough.
+        self._signals, writer = os.pipe()
+        os.set_blocking(writer, False)
+        signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
+        signal.signal(signal.SIGCHLD, lambda *_: None)
+        asyncio.get_running_loop().add_reader(self._signals, self._on_signal)
 
     def watch(self, pid: int, mark: int, attempt: str) -> Child:
         if attempt:
@@ -101,6 +105,10 @@ class Children:
         if self.next_exit.waiters:
             self.next_exit.set()
             self.next_exit = Flag()
+
+    def _on_signal(self) -> None:
+        os.read(self._signals, 65536)
+        self.reap()
 
     def _note_ending(self, pid: int, status: int) -> None:
         self.marks.pop(pid, None)

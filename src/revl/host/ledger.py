@@ -102,21 +102,21 @@ class Ledger:
         if self._written > _LINES_BETWEEN_CLEARINGS + 4 * len(self._over):
             self._clear()
         attempt = f"{self._prefix}{next(self._numbers):x}"
-        self.note("starting", attempt, mark, start_time_now())
+        self.note("starting", attempt, f"{mark}\t{start_time_now()}")
         return attempt
 
     def note_pipe(self, path: str, name: str) -> None:
         self._lines.pop(path, None)
         self.note("pipe", path, name)
 
-    def note(self, kind: str, subject: str = "", *fields: object) -> None:
-        line = "\t".join((kind, subject, *map(str, fields))) + "\n"
+    def note(self, kind: str, subject: str = "", detail: object = "") -> None:
+        line = f"{kind}\t{subject}\t{detail}\n"
         self._lines[subject] = self._lines.get(subject, "") + line
         self._written += 1
         try:
             if self._fd is None:
                 self._fd = os.open(self.path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
-            os.write(self._fd, os.fsencode(line))
+            os.write(self._fd, line.encode(errors="surrogateescape"))
         except OSError:
             pass
 

@@ -21,14 +21,16 @@ def rotated(path: str) -> str:
 class Log:
     """Holds no descriptor and no buffer, so thousands cost nothing."""
 
-    __slots__ = ("_name", "_open_line", "_path")
+    __slots__ = ("_folder", "_name", "_open_line", "_path")
 
     def __init__(self, folder: str, name: str) -> None:
-        self._path = log_path(folder, name)
+        self._folder = folder
+        self._path = ""  # until it is written to, which most tasks never do
         self._name = name
         self._open_line = 0  # the length so far of a line without its end
 
     def write(self, data: bytes) -> None:
+        self._path = self._path or log_path(self._folder, self._name)
         stamp = b"%.6f " % time.time()
         text = data[:-1].replace(b"\n", b"\n" + stamp) + data[-1:]
         try:

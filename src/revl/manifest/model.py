@@ -1,6 +1,8 @@
 """The checked manifest. It travels to the supervisor, and into the journal, as JSON."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import compress
+from operator import is_not
 from types import MappingProxyType
 from typing import Any, Literal, NamedTuple
 
@@ -11,6 +13,7 @@ Variables = Mapping[str, str]
 ProbeKind = Literal["tcp", "unix", "http", "command", "log", "file", "notify"]
 
 NO_VARIABLES: Variables = MappingProxyType({})
+_DEFAULTS: dict[type, tuple[object, ...]] = {}
 EXPANDED_PROBES = ("tcp", "unix", "http", "file")
 
 
@@ -127,14 +130,17 @@ def graph_of(components: Sequence[Component]) -> list[Node]:
     ]
 
 
+def without_defaults(value: Any) -> dict[str, Any]:
+    """The fields of a named tuple, by name. Each start of a command pays for this."""
+    names = value._fields
+    if type(value) not in _DEFAULTS:
+        _DEFAULTS[type(value)] = tuple(value._field_defaults.get(name, ...) for name in names)
+    return dict(compress(zip(names, value), map(is_not, value, _DEFAULTS[type(value)])))  # noqa: B905
+
+
 def encode(value: Step | Probe | Component | Settings) -> dict[str, Any]:
     """Fields by name, without those at their default. Journals rely on those defaults."""
-    defaults = value._field_defaults
-    data: dict[str, Any] = {
-        key: item
-        for key, item in zip(value._fields, value, strict=True)
-        if item != defaults.get(key)
-    }
+    data = without_defaults(value)
     if "steps" in data:
         data["steps"] = [encode(step) for step in data["steps"]]
     for key in ("ready", "health"):

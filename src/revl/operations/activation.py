@@ -38,7 +38,7 @@ class Activation:
         self._dependants = dependants  # of the components that were up before
 
     def create(self, owner: Owner, is_emitted: bool = False) -> None:
-        serial = self._stack.journal.new_serial()
+        [serial] = self._stack.journal.new_serials(1)
         self.component.unrecorded = ComponentRecord(serial, *self._goal[:2], owner, is_emitted)
 
     async def run(self, event: Event | None = None, echo: Sink | None = None) -> None:
@@ -116,6 +116,7 @@ class Activation:
         had_service = component.declaration.run
         if had_service and not self._goal.declaration.run:
             await stack.service(self._name).ask(Event.TAKE_DOWN, self._change.hurried)
+            stack.notice(f"{self._name} has no `run` any more, so its service was stopped")
         self.is_edited |= component.declaration != self._goal.declaration
         record_moves(stack.journal, self._goal, moves, self._dependants)
         if had_service and self._goal.declaration.run and self.is_edited:

@@ -1,14 +1,21 @@
 """A boot: does the least that makes the stack match the manifest."""
 
 from revl.decisions.bookkeeping import accept_new_outputs
-from revl.decisions.boot_plan import TAKEN_ALONG, BootPlan, correct_downs, first_obstacle, plan_boot
+from revl.decisions.boot_plan import (
+    TAKEN_ALONG,
+    BootPlan,
+    correct_downs,
+    first_obstacle,
+    foreseen_obstacle,
+    plan_boot,
+)
 from revl.decisions.service_states import Event
 from revl.decisions.staleness import matches_manifest, stale_components
 from revl.errors import RevlError
 from revl.manifest.environment import Context
 from revl.operations.bring_up import BringUp
 from revl.operations.teardown import take_down
-from revl.protocol import Boot
+from revl.protocol import Boot, Leftover
 from revl.runtime.change import Change
 from revl.runtime.stack import Stack
 from revl.state.records import Owner, State
@@ -57,6 +64,11 @@ async def boot(stack: Stack, change: Change, request: Boot) -> None:
 async def _undo(stack: Stack, change: Change, plan: BootPlan) -> None:
     """Raises RevlError if the boot cannot go on past what is left."""
     result, live = change.result, stack.records.components
+    if not change.policy.forget and (
+        doubt := foreseen_obstacle(stack.records, plan, stack.resolver)
+    ):
+        result.left.append(Leftover(doubt[0], "in doubt", doubt[1], []))
+        raise RevlError("nothing was changed, because a step is in doubt")
     if plan.undo:
         for name, reason in plan.reasons.items():
             if reason not in (TAKEN_ALONG, "unfinished"):
@@ -70,10 +82,7 @@ async def _undo(stack: Stack, change: Change, plan: BootPlan) -> None:
         return
     is_stuck = any(leftover.kind == "still running" for leftover in result.left)
     if is_stuck or (result.left and first_obstacle(stack.records, plan, stack.resolver)):
-        raise RevlError(
-            "nothing was started, because something could not be undone. Correct its `down`, or "
-            "do that work by hand and boot with --forget"
-        )
+        raise RevlError("nothing was started, because something could not be undone")
     for leftover in result.left:
         if leftover.kind != "held back":
             name = leftover.name

@@ -33,7 +33,8 @@ async def take_down(
     records = among_all_in_order(stack.records, undo)
     components = [stack.component(record.name) for record in records]
     for component in reversed(components):
-        component.tell("leaving")
+        if undo[component.name] is None or component.name in coming_back:
+            component.tell("leaving")
     context = stack.records.facts.context
     is_parallel = change.policy.parallel or bool(context and context.settings.parallel_teardown)
     # With a need that leads through a component which stays, only one at a time keeps the order.
@@ -101,6 +102,8 @@ class _Teardown:
             component.set_state(unfinished, note)
             component.tell("left", note)
             return
+        if positions is not None and name not in self._coming_back:
+            return  # only steps that were just inserted, and each was named as it was undone
         if positions is None and name in self._coming_back and not component.record.is_emitted:
             record_taken_down(self._stack.journal, name)
         elif positions is None:
@@ -123,7 +126,7 @@ class _Teardown:
             component.set_state(State.STOPPING)
         elif record.state is not State.FAILED:
             component.set_state(State.FAILED, "a change undid some of its steps, and then failed")
-        if stops_service or any(step.declaration.down for step in steps):
+        if stops_service or ((is_whole or is_redone) and any(s.declaration.down for s in steps)):
             component.tell("stopping")
         survivors = []
         if stops_service:
@@ -153,6 +156,8 @@ class _Teardown:
             except Failed as error:
                 is_owed = debt_of(step.declaration, step.record) is Debt.OWED
                 return Leftover(step.label, "failed" if is_owed else "in doubt", *error.failure[1:])
+            if self._undo[name] is not None and name not in self._coming_back:
+                self._change.result.undone.append(step.label)
         elif fate is Fate.FORGET:
             self._change.result.forgotten.append(step.label)
             step.set_phase(Phase.UNDONE)

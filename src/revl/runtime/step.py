@@ -43,13 +43,13 @@ class LiveStep:
         ended = {"phase": phase, "attempt": "", "phase_before": None, "is_due": False}
         self._component.journal.update_step(self._component.name, self._position, **ended)
 
-    async def up(self, sink: Sink) -> None:
-        """Raises Failed, or GaveUp if the change was cancelled."""
+    async def up(self, serial: int, sink: Sink) -> None:
+        """Raises Failed, or GaveUp if cancelled. A step that still stands keeps its old serial."""
         component, step, began = self._component, self.declaration, self._change.elapsed()
         earlier = component.record.steps.get(self._position)
         if earlier and await self.end_cut_off_attempt():
             raise Failed(self.label, "an earlier attempt is still running, and cannot be ended")
-        record = self._record_for_up(earlier)
+        record = self._record_for_up(earlier, serial)
         outputs = OutputFile(component, step, record.serial)
 
         def spawn(attempt: str, mark: int) -> Child:
@@ -120,11 +120,10 @@ class LiveStep:
         mark = component.mark(record.serial + (record.phase is Phase.DOWN_CUT))
         return await component.end((mark,), self._change.hurried)
 
-    def _record_for_up(self, earlier: StepRecord | None) -> StepRecord:
+    def _record_for_up(self, earlier: StepRecord | None, serial: int) -> StepRecord:
         context = self._component.record.context
         environment = self._environment(context, NO_VARIABLES)
         if earlier is None:
-            serial = self._component.journal.new_serial()
             return StepRecord(serial, Phase.UP_RUNNING, environment, real_folder(environment))
         if earlier.phase is Phase.UP_DONE and self.declaration.down:
             # One `down` will undo both runs, so another caller's variables must not come between.
@@ -132,6 +131,8 @@ class LiveStep:
             environment = environment if as_before.error else as_before
         if self.declaration.down and debt_of(self.declaration, earlier) is Debt.NONE:
             earlier = earlier._replace(outputs=NO_VARIABLES)  # its `down` must not get old ones
+        if earlier.phase is Phase.UNDONE and not self.declaration.volatile:
+            earlier = earlier._replace(serial=serial)
         # What needs it keeps the earlier outputs until this run has given its own.
         return earlier._replace(
             phase=Phase.UP_RUNNING,
@@ -174,13 +175,13 @@ class LiveStep:
             await self._let_finish(child, outputs, deadline)
         status, is_cancelled = await self._status_or_cut_off(child), bool(is_unwanted)
         given, problem = outputs.read(is_cut_off=status is None)
-        record = self.record._replace(phase=phase_after(Phase.UP_RUNNING, status))
+        phase, is_due = phase_after(Phase.UP_RUNNING, status), bool(problem and not status)
+        record = self.record._replace(phase=phase, attempt="", phase_before=None, is_due=is_due)
         if given and (status == 0 or step.down):
             record = record._replace(outputs={**record.outputs, **given})
         if record.outputs:
             environment = self._environment(record.environment.context, record.outputs)
             record = record._replace(environment=environment)
-        record = record._replace(attempt="", phase_before=None, is_due=bool(problem and not status))
         component.journal.set_step(component.name, self._position, record)
         outputs.discard()
         if status is None and (is_cancelled or step.timeout is None):

@@ -15,11 +15,12 @@ async def run_steps(
 ) -> None:
     """Raises the first failure in list order, or GaveUp if the change halted before the end."""
     steps, keep_going = component.declaration.steps, change.keep_going
+    serials = component.journal.new_serials(len(steps))  # in list order, however they overlap
 
     async def run_unless_done(position: int, sink: Sink) -> None:
         if not is_done(steps[position], component.record.steps.get(position)):
             component.begin(reason)
-            await LiveStep(component, position, change).up(sink)
+            await LiveStep(component, position, change).up(serials[position], sink)
 
     if len(steps) == 1 and not (echo or keep_going):
         async with change.slots:

@@ -33,10 +33,10 @@ class Journal:
         self._last_serial = max(serials, default=-2)
         self._last_completed = max((one.completed or 0 for one in everything), default=0)
 
-    def new_serial(self) -> int:
-        """For a component or a step, which each have two marks."""
-        self._last_serial += 2
-        return self._last_serial
+    def new_serials(self, count: int) -> range:
+        """For components or steps, which each have two marks."""
+        self._last_serial += 2 * count
+        return range(self._last_serial - 2 * count + 2, self._last_serial + 2, 2)
 
     def next_completion(self) -> int:
         self._last_completed += 1

@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 from contextlib import suppress
+from functools import cache
 from pathlib import PurePath
 from typing import NamedTuple
 
@@ -16,6 +17,11 @@ class NoManifest(UsageError):
     pass
 
 
+@cache
+def _stack_id(manifest: str, name: str) -> str:
+    return hashlib.sha256(os.fsencode(f"{manifest}\0{name}")).hexdigest()[:12]
+
+
 class Location(NamedTuple):
     manifest: str  # its real path
     name: str
@@ -23,7 +29,7 @@ class Location(NamedTuple):
 
     @property
     def id(self) -> str:
-        return hashlib.sha256(os.fsencode(f"{self.manifest}\0{self.name}")).hexdigest()[:12]
+        return _stack_id(self.manifest, self.name)
 
     @property
     def folder(self) -> str:

@@ -64,7 +64,7 @@ class Actual(StrEnum):
 
 
 class StepRecord(NamedTuple):
-    serial: int  # of the mark that its `up` carries. Its `down` carries the next
+    serial: int  # of its `up`'s mark; its `down` has the next. One that came up later has a higher
     phase: Phase
     environment: Environment  # that its `up` had, with its own outputs added
     folder: str  # the real path in which its `up` ran

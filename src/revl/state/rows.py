@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from revl.manifest.environment import Caller, Context, Environment
-from revl.manifest.model import Settings, converted, decode_component, encode
+from revl.manifest.model import Settings, converted, decode_component, encode, without_defaults
 from revl.state.records import (
     Actual,
     ComponentRecord,
@@ -26,8 +26,8 @@ TABLES = (
     "CREATE TABLE fact (name TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID",
     # Contexts and environments, which many rows share.
     "CREATE TABLE shared (id INTEGER PRIMARY KEY, value TEXT NOT NULL)",
-    "CREATE TABLE declaration (serial INTEGER PRIMARY KEY, value TEXT NOT NULL)",
-    "CREATE TABLE component (serial INTEGER PRIMARY KEY, value TEXT NOT NULL)",
+    "CREATE TABLE component "
+    "(serial INTEGER PRIMARY KEY, declaration TEXT NOT NULL, value TEXT NOT NULL)",
     "CREATE TABLE step (component INTEGER, position INTEGER, value TEXT NOT NULL, "
     "PRIMARY KEY (component, position)) WITHOUT ROWID",
 )
@@ -76,10 +76,7 @@ class Rows:
         facts = {name: json.loads(value) for name, value in database.execute("SELECT * FROM fact")}
         records.facts = Facts(**facts)._replace(context=shared.get(facts.get("context", 0)))
         by_serial = {}
-        for serial, declaration, text in database.execute(
-            "SELECT serial, declaration.value, component.value "
-            "FROM component LEFT JOIN declaration USING (serial) ORDER BY serial"
-        ):
+        for serial, declaration, text in database.execute("SELECT * FROM component ORDER BY 1"):
             record = _read_component(serial, json.loads(declaration), json.loads(text), shared)
             records.components[record.name] = record
             by_serial[serial] = record.declaration, record.steps
@@ -120,37 +117,36 @@ class Rows:
             record = records.components.get(name)
             if record is None or record.serial != serial:
                 yield "DELETE FROM component WHERE serial = ?", (serial,)
-                yield "DELETE FROM declaration WHERE serial = ?", (serial,)
                 continue
             current[serial] = record.steps
+            value = self._component(record)
             if serial in edits.declarations:
                 declaration = _to_json(encode(record.declaration))
-                yield "REPLACE INTO declaration VALUES (?, ?)", (serial, declaration)
-            yield "REPLACE INTO component VALUES (?, ?)", (serial, self._component(record))
+                yield "REPLACE INTO component VALUES (?, ?, ?)", (serial, declaration, value)
+            else:
+                yield "UPDATE component SET value = ? WHERE serial = ?", (value, serial)
         for serial, position in edits.steps:
             if step := current.get(serial, {}).get(position):
-                yield "REPLACE INTO step VALUES (?, ?, ?)", (serial, position, self._json(step))
+                yield (
+                    "REPLACE INTO step VALUES (?, ?, ?)",
+                    (serial, position, _to_json(self._fields(step))),
+                )
             else:
                 yield "DELETE FROM step WHERE component = ? AND position = ?", (serial, position)
 
     def _component(self, record: ComponentRecord) -> str:
         fields = self._fields(record)
-        del fields["serial"], fields["declaration"]
-        fields.pop("steps", None)
+        del fields["serial"], fields["declaration"], fields["steps"]
         if "service" in fields:
             fields["service"] = self._fields(record.service)
         return _to_json(fields)
 
-    def _json(self, step: StepRecord) -> str:
-        return _to_json(self._fields(step))
-
     def _fields(self, record: ComponentRecord | ServiceRecord | StepRecord) -> dict[str, Any]:
-        defaults = record._field_defaults
-        return {
-            name: self._id_of(value) if isinstance(value, Shared) else value
-            for name, value in zip(record._fields, record, strict=True)
-            if value is not defaults.get(name)
-        }
+        fields = without_defaults(record)
+        name = "context" if isinstance(record, ComponentRecord) else "environment"
+        if name in fields:
+            fields[name] = self._id_of(fields[name])
+        return fields
 
     def _id_of(self, value: Shared) -> int:
         if id(value) not in self._ids:

@@ -92,7 +92,9 @@ def stale_lines(stale: Sequence[Stale], target: Target) -> list[str]:
     return lines
 
 
-def show_trouble(result: Result, target: Target, is_rolled_back: bool = True) -> None:
+def show_trouble(
+    result: Result, target: Target, is_rolled_back: bool = True, is_boot: bool = False
+) -> None:
     """Says nothing of a change that went well."""
     if result.forgotten:
         say(f"Forgotten, without running `down`: {listed(result.forgotten)}")
@@ -106,7 +108,7 @@ def show_trouble(result: Result, target: Target, is_rolled_back: bool = True) ->
     if result.failures or result.cancelled:
         _show_aftermath(result, target, is_rolled_back)
     if result.left:
-        _show_left(result.left, target)
+        _show_left(result.left, target, is_boot)
     if result.error:
         complain(result.error)
 
@@ -141,7 +143,7 @@ def _show_aftermath(result: Result, target: Target, is_rolled_back: bool) -> Non
         say(f"  `{target.command('logs')}` shows all the output.")
 
 
-def _show_left(left: Sequence[Leftover], target: Target) -> None:
+def _show_left(left: Sequence[Leftover], target: Target, is_boot: bool) -> None:
     complain("not everything could be undone")
     ranked = sorted(left, key=lambda leftover: leftover.kind == "held back")
     for leftover in ranked[: 2 * _MOST_SHOWN]:
@@ -150,18 +152,22 @@ def _show_left(left: Sequence[Leftover], target: Target) -> None:
     if rest := ranked[2 * _MOST_SHOWN :]:
         say(f"  and {len(rest)} more, which `{target.command('status')}` lists")
     can_retry = any(leftover.kind in ("failed", "still running") for leftover in left)
-    say("\n".join(ways_to_settle(target, can_retry)))
+    say("\n".join(ways_to_settle(target, can_retry, is_boot)))
 
 
-def ways_to_settle(target: Target, can_retry: bool = True) -> list[str]:
-    ways = (
-        {target.command("teardown"): "retries what is owed, as it was recorded"}
-        if can_retry
-        else {}
-    )
+def ways_to_settle(target: Target, can_retry: bool = True, is_boot: bool = False) -> list[str]:
+    ways = {}
+    if is_boot and can_retry:
+        ways[target.command("boot")] = "retries a failed `down`, as the manifest now has it"
+    if is_boot:
+        ways[target.command("boot", "--forget")] = "drops what failed or is in doubt, and boots"
+    if can_retry:
+        ways[target.command("teardown")] = "takes the whole stack down, and retries what is owed"
     ways |= {
-        target.command("teardown", "--force"): "runs what is in doubt or held back too",
-        target.command("teardown", "--forget"): "drops what failed or is in doubt, and goes on",
+        target.command("teardown", "--force"): "takes it down, with what is in doubt or held back",
+        target.command(
+            "teardown", "--forget"
+        ): "takes it down, and drops what failed or is in doubt",
     }
     width = max(map(len, ways))
     return ["To go on:", *(f"  {command:<{width}}  {does}" for command, does in ways.items())]
