@@ -20,7 +20,8 @@ from revl.state.location import Location
 
 ROOT = Path(__file__).resolve().parent.parent
 EXAMPLES = ROOT / "examples"
-REVL = [str(Path(sys.executable).parent / "revl")]
+# Another build can be put under test, to see that a test fails without its fix.
+REVL = [os.environ.get("REVL_UNDER_TEST") or str(Path(sys.executable).parent / "revl")]
 PATIENCE = 40
 
 # Programs that manifests can call. `note` records an event, `await` blocks until a file exists,

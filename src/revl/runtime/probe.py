@@ -8,8 +8,9 @@ from anyio import move_on_after, sleep
 from revl.engine.flags import Flag, first, until
 from revl.errors import RevlError
 from revl.host import probes
-from revl.host.announcements import LineWatch, NotifySocket
 from revl.host.capture import Sink
+from revl.host.line_watch import LineWatch
+from revl.host.notify_socket import NotifySocket
 from revl.host.ports import holder_of
 from revl.manifest.model import EXPANDED_PROBES, Probe
 from revl.manifest.templates import expand

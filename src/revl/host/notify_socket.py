@@ -1,4 +1,4 @@
-"""The two ways in which a service says that it is ready: a log line, and sd_notify."""
+"""The `notify` probe: the socket on which a service says that it is ready, by sd_notify."""
 
 import asyncio
 import os
@@ -7,30 +7,7 @@ import socket
 from contextlib import suppress
 
 from revl.engine.flags import Flag
-from revl.host.logs import LONGEST_LINE
 from revl.host.processes import IS_LINUX
-
-_COLOURS = re.compile(r"\x1b\[[0-9;]*m")
-
-
-class LineWatch:
-    """A sink for output. A line counts before its end has come, as a prompt never gets one."""
-
-    def __init__(self, pattern: str, seen: Flag) -> None:
-        self._pattern = re.compile(pattern)
-        self._seen = seen
-        self._open_line = b""
-
-    def __call__(self, data: bytes) -> None:
-        if self._seen:
-            return
-        data = self._open_line + data
-        self._open_line = data[data.rfind(b"\n") + 1 :][-LONGEST_LINE:]
-        text = data.decode(errors="replace")
-        # Colours come between the words that a user sees, and writes into the pattern.
-        for variant in {text, _COLOURS.sub("", text)}:
-            if any(map(self._pattern.search, variant.splitlines())):
-                self._seen.set()
 
 
 class NotifySocket:

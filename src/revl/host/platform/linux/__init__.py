@@ -1,0 +1,1 @@
+"""Linux, through /proc and its own system calls."""

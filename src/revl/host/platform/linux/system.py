@@ -1,0 +1,1 @@
+"""Processes, locks and the identity of the machine."""

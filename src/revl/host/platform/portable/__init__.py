@@ -1,0 +1,1 @@
+"""macOS and other Unix systems, through POSIX and psutil."""
