@@ -27,6 +27,7 @@ class Reply:
         self.has_come = Flag()
         self.failure: Failure | None = None  # why it is not running, if it should be
         self.survivors: list[Process] = []
+        self.was_killed = False  # it did not stop within its `stop_timeout`
 
 
 class Service:
@@ -169,6 +170,8 @@ class Service:
 
     async def _end(self) -> None:
         self._survivors = await self._process.end(self._hurry)
+        for reply in self._unanswered:
+            reply.was_killed |= self._process.was_killed
 
     def _answer(self) -> None:
         for reply in self._unanswered:

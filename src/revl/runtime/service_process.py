@@ -25,6 +25,7 @@ class ServiceProcess:
     def __init__(self, component: LiveComponent) -> None:
         self.child: Child | None = None
         self.spawned = float("-inf")
+        self.was_killed = False  # at its latest end, for outlasting `stop_timeout`
         self._component = component
         self._readiness: Readiness | None = None
         self._problem = ""  # why an adopted process can never count as ready
