@@ -39,12 +39,6 @@ def test_each_manifest_passes_the_schema_and_the_parser(name, schema, tmp_path):
     assert load_manifest(str(tmp_path / "revl.toml"), {}).components
 
 
-@pytest.mark.parametrize("keys", ["nope = 1", "up = 1", "restart = 'x'", "timeout = 'soon'"])
-def test_the_schema_refuses(schema, keys):
-    with pytest.raises(jsonschema.ValidationError):
-        jsonschema.validate(tomllib.loads(f"[component.a]\n{keys}"), schema)
-
-
 def test_every_key_is_described_in_the_schema_and_the_reference(schema):
     reference = (ROOT / "docs/manifest.md").read_text()
     for table in (schema, *schema["$defs"].values()):

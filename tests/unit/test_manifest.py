@@ -2,9 +2,10 @@ import json
 
 import pytest
 
+from revl.decisions.edits import edited_variables, is_edited
 from revl.manifest.errors import ManifestError
 from revl.manifest.loader import load_manifest
-from revl.manifest.model import decode_manifest, encode_manifest
+from revl.manifest.model import Component, Settings, Step, decode_manifest, encode_manifest
 from revl.manifest.scope import Scope
 
 A = "[component.a]\n"
@@ -119,7 +120,7 @@ def test_later_layers_win(load):
 
 def test_expansion(load):
     text = "env_file='vars'\n[env]\nA='${B}/${U:-d}/$${x}/$B'\nB='${B}+'\nW='${O}/w'\n"
-    manifest = load(text + A + "up='x'\noutputs='O'", {"B": "b"}, vars="RAW=${B}")
+    manifest = load(text + A + "up='x'\noutputs='O'", {"B": "b"}, vars="RAW='${B}'")
     scope = Scope(manifest.settings, {"B": "b", "O": "the caller's"}, {})
     assert scope.stack_variables({}) == {"A": "b+/d/${x}/$B", "B": "b+", "RAW": "${B}"}
     assert scope.stack_variables({"O": "o"})["W"] == "o/w"
@@ -133,3 +134,17 @@ def test_the_model_survives_json(load):
         "[[component.b.step]]\nup = 'undeclared'"
     )
     assert decode_manifest(json.loads(json.dumps(encode_manifest(manifest)))) == manifest
+
+
+@pytest.mark.parametrize("place", ["", A])
+def test_a_format_1_declaration_keeps_its_literal_values_and_is_not_edited(load, place):
+    text = f"{place}env_file = 'vars'\n{'' if place else A}up = 'x'"
+    new = load(text, vars="HOST=h\nURL=${HOST}/x\nTOKEN= # fill me in\nTINT=#fff")
+    recorded = {"HOST": "h", "URL": "${HOST}/x", "TOKEN": "# fill me in", "TINT": "#fff"}
+    component = Component("a", steps=(Step("x"),), env_file_values=recorded if place else {})
+    old = component, Settings(new.settings.folder, env_file_values={} if place else recorded)
+    assert Scope(old[1], {}, {}).variables(component, {}) == recorded
+    assert not is_edited(*old, new.components["a"], new.settings)
+    assert decode_manifest(json.loads(json.dumps(encode_manifest(new)))) == new
+    newer = load(text, vars="HOST=i\nURL=${HOST}/x\nTOKEN=\nTINT=#fff")
+    assert edited_variables(*old, newer.components["a"], newer.settings) == {"HOST", "URL"}

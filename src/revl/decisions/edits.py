@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from revl.manifest.model import Component, Settings, Step, Variables
+from revl.manifest.model import Component, Settings, Step, Variables, env_file_templates
 from revl.manifest.templates import names_in
 
 
@@ -50,28 +50,55 @@ def edited_variables(
 
     `cwd` and `user` count as variables here, with backquotes around their names.
     """
-    before, after = _layers(old, old_settings), _layers(new, new_settings)
-    edited = {
+    before, after = _tables(old, old_settings), _tables(new, new_settings)
+    edited = _edited_in_files(old_settings, new_settings) | _edited_in_files(old, new)
+    for earlier, later in zip(before, after, strict=True):
+        if earlier != later:
+            edited |= {name for name in {*earlier, *later} if earlier.get(name) != later.get(name)}
+    if not edited:
+        return edited
+    templates = [item for table in (*before, *after) for item in table.items()]
+    for holder in (old_settings, old, new_settings, new):
+        templates += env_file_templates(holder)
+    built_from: dict[str, list[str]] = {}
+    for name, template in templates:
+        for other in names_in(template):
+            built_from.setdefault(other, []).append(name)
+    frontier = list(edited)
+    for name in frontier:
+        frontier += built_from.pop(name, ())
+    return set(frontier)
+
+
+def _tables(component: Component, settings: Settings) -> list[Variables]:
+    return [settings.env, component.env, {"`cwd`": component.cwd, "`user`": component.user}]
+
+
+def _edited_in_files(old: Component | Settings, new: Component | Settings) -> set[str]:
+    if old.env_file_lines and new.env_file_lines:
+        earlier, later = _definitions(old), _definitions(new)
+        return {name for name in {*earlier, *later} if earlier.get(name) != later.get(name)}
+    # A journal of format 1 has only the text, so the same text is no edit even if it now expands.
+    # It may also hold the comment of `NAME= # comment` as the value.
+    before, after = old.env_file_values, new.env_file_values
+    comments = () if old.env_file_lines else {k for k, v in before.items() if v.startswith("#")}
+    return {
         name
-        for earlier, later in zip(before, after, strict=True)
-        if earlier != later
-        for name in {*earlier, *later}
-        if earlier.get(name) != later.get(name)
+        for name in {*before, *after}
+        if before.get(name) != after.get(name) and not (name in comments and after.get(name) == "")
     }
-    templates = [item for table in (*before[2:], *after[2:]) for item in table.items() if edited]
-    while built := {
-        name
-        for name, template in templates
-        if name not in edited and not edited.isdisjoint(names_in(template))
-    }:
-        edited |= built
-    return edited
 
 
-def _layers(component: Component, settings: Settings) -> list[Variables]:
-    """The env files, and then the tables whose values are expanded."""
-    own = {"`cwd`": component.cwd, "`user`": component.user}
-    return [settings.env_file_values, component.env_file_values, settings.env, component.env, own]
+def _definitions(holder: Component | Settings) -> dict[str, list[str]]:
+    """Each variable's lines, without those that a later one replaces before anything uses them."""
+    definitions: dict[str, list[str]] = {}
+    used: set[str] = set()
+    for name, template in env_file_templates(holder):
+        used.update(names_in(template))
+        if name not in used:
+            definitions.pop(name, None)
+        definitions.setdefault(name, []).append(template)
+    return definitions
 
 
 def is_edited(
@@ -79,8 +106,14 @@ def is_edited(
 ) -> bool:
     if old == new and old_settings == new_settings:
         return False
-    if old != new and old._replace(needs=()) != new._replace(needs=()):
+    if old != new and _without_needs_and_files(old) != _without_needs_and_files(new):
+        return True
+    if _edited_in_files(old, new):
         return True
     has_commands = bool(new.steps or new.run or new.ready)
     variables = has_commands and edited_variables(old, old_settings, new, new_settings)
     return bool(variables) or set(old.needs) != set(new.needs)
+
+
+def _without_needs_and_files(component: Component) -> Component:
+    return component._replace(needs=(), env_file_values={}, env_file_lines=())

@@ -2,71 +2,65 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any, get_args
+from typing import Any
 
 from revl.manifest.digests import digest_of
+from revl.manifest.env_file import Assignment, parse_env_file
 from revl.manifest.errors import ErrorList, Key, ManifestError
-from revl.manifest.files import parse_env_file, read_file, shown_path
-from revl.manifest.model import Component, Probe, ProbeKind, Step
-from revl.manifest.schema import STEP_KEYS
+from revl.manifest.files import read_file, shown_path
+from revl.manifest.model import Component, Probe, Step
+from revl.manifest.rules import (
+    COMPANIONS,
+    NOT_BESIDE_A_LIST,
+    PROBES,
+    PROBES_OF_RUN,
+    REQUIRED_IN_A_STEP,
+    STEP_COMPANIONS,
+)
+from revl.manifest.templates import size_of
 from revl.planner.capability import MODES, Use
 
 Table = Mapping[str, Any]
 
-# A key has an effect only beside one of these.
-_STEP_COMPANIONS = {
-    "down": ("up",),
-    "idempotent": ("up",),
-    "outputs": ("up",),
-    "timeout": ("up",),
-    "volatile": ("down",),
-    "down_timeout": ("down",),
-}
-_COMPANIONS = {
-    **_STEP_COMPANIONS,
-    "health": ("run",),
-    "restart": ("run",),
-    "stop": ("run",),
-    "stop_signal": ("run",),
-    "stop_timeout": ("run", "up", "step"),
-    "user": ("run", "up", "step", "ready"),
-    "cwd": ("run", "up", "step", "ready"),
-    "env": ("run", "up", "step", "ready"),
-    "env_file": ("run", "up", "step", "ready"),
-}
 _ADVICE = {
     "timeout": "; the wait for a service is `ready.timeout`",
     "down": "; a service is stopped by `stop` or `stop_signal`",
 }
+# Each component holds its own copy of the env files that it names.
+_MOST_ENV_FILE_BYTES = 32 * 2**20
+_BYTES_PER_LINE = 64
 _COPIED = ("run", "restart", "stop_signal", "stop", "stop_timeout", "env", "cwd", "user", "ports")
 
 
 class Builder:
     def __init__(self, folder: str, errors: ErrorList, invalid: set[Key]) -> None:
         self.sources: dict[str, str] = {}  # the digest of each env file
+        self.assignments: dict[Key, list[Assignment]] = {}  # by the table that names the files
+        self._env_file_bytes = 0
         self._folder = folder
         self._errors = errors
         # A table that lost a invalid key would otherwise be blamed for lacking it.
         self._incomplete = {key[:-1] for key in invalid} | invalid
-        self._env_files: dict[str, dict[str, str]] = {}
+        self._env_files: dict[str, list[Assignment]] = {}
 
     def component(self, name: str, table: Table) -> Component:
         key = ("component", name)
         if "step" in table:
             steps = self.steps((*key, "step"), table["step"])
             for word in table:
-                if word in STEP_KEYS and word not in MODES:
+                if word in NOT_BESIDE_A_LIST:
                     self._errors.add(
                         (*key, word), "belongs on one of the steps, as there is a list"
                     )
-            table = {word: table[word] for word in table if word not in _STEP_COMPANIONS}
+            table = {word: table[word] for word in table if word not in STEP_COMPANIONS}
         else:
             steps = (_step(table),) if "up" in table else ()
-        self._check_companions(key, table, _COMPANIONS)
+        self._check_companions(key, table, COMPANIONS)
         uses = (*(_uses(table) or ()), *(use for step in steps for use in step.uses or ()))
         fields = {word: table[word] for word in _COPIED if word in table}
         if "env_file" in table:
-            fields["env_file_values"] = self.env_files((*key, "env_file"), table["env_file"])
+            fields |= self.env_files(key, table["env_file"])
+            fields["env_file_lines"] = tuple(fields["env_file_lines"])
         for word in ("ready", "health"):
             if word in table:
                 fields[word] = self._probe((*key, word), table[word], "run" in table)
@@ -75,8 +69,8 @@ class Builder:
     def steps(self, key: Key, tables: Sequence[Table]) -> tuple[Step, ...]:
         labels = set()
         for position, table in enumerate(tables):
-            if "up" in table:
-                self._check_companions((*key, position), table, _STEP_COMPANIONS)
+            if REQUIRED_IN_A_STEP in table:
+                self._check_companions((*key, position), table, STEP_COMPANIONS)
             elif (*key, position) not in self._incomplete:
                 self._errors.add((*key, position), "a step needs an `up` command")
             if "name" in table and table["name"] in labels:
@@ -84,8 +78,9 @@ class Builder:
             labels.add(table.get("name"))
         return tuple(_step({"up": "", **table}) for table in tables)
 
-    def env_files(self, key: Key, files: Sequence[tuple[str, bool]]) -> dict[str, str]:
-        variables: dict[str, str] = {}
+    def env_files(self, table: Key, files: Sequence[tuple[str, bool]]) -> dict[str, Any]:
+        """The fields of a component, or of the settings, that these files give."""
+        key, found = (*table, "env_file"), self.assignments.setdefault(table, [])
         for written, optional in files:
             path = os.path.join(self._folder, written)
             if path not in self.sources:
@@ -98,11 +93,26 @@ class Builder:
             try:
                 if path not in self._env_files:
                     self._env_files[path] = parse_env_file(read_file(path), shown_path(path))
-                variables.update(self._env_files[path])
+                found += self._counted(key, self._env_files[path])
             except ManifestError as refusal:
                 for error in refusal.errors:
                     self._errors.add(key, str(error))
-        return variables
+        lines = found if any(one.depends_on_quotes for one in found) else ()
+        return {
+            "env_file_values": {one.name: one.value for one in found},
+            "env_file_lines": [f"{one.name}={one.template}" for one in lines],
+        }
+
+    def _counted(self, key: Key, lines: list[Assignment]) -> list[Assignment]:
+        """Nothing once the env files are too large together."""
+        if self._env_file_bytes > _MOST_ENV_FILE_BYTES:
+            return []
+        self._env_file_bytes += sum(size_of(x.name + x.template) + _BYTES_PER_LINE for x in lines)
+        if self._env_file_bytes > _MOST_ENV_FILE_BYTES:
+            limit = f"the limit of {_MOST_ENV_FILE_BYTES // 2**20} MiB"
+            advice = "name a shared file once, at the top level"
+            self._errors.add(key, f"with this, the env files come to more than {limit}; {advice}")
+        return lines
 
     def _check_companions(self, key: Key, table: Table, rules: Mapping[str, Sequence[str]]) -> None:
         for word in table if key not in self._incomplete else ():
@@ -112,15 +122,14 @@ class Builder:
                 self._errors.add((*key, word), f"has no effect without {wanted}{advice}")
 
     def _probe(self, key: Key, table: Table, has_run: bool) -> Probe | None:
-        kinds = [kind for kind in get_args(ProbeKind) if kind in table]
+        kinds = [kind for kind in PROBES[str(key[-1])] if kind in table]
         if len(kinds) > 1:
             self._errors.add(key, f"takes one probe, but has {' and '.join(kinds)}")
         elif not kinds and key not in self._incomplete:
-            choices = get_args(ProbeKind)[: None if key[-1] == "ready" else 4]
-            self._errors.add(key, f"needs one of {', '.join(choices)}")
+            self._errors.add(key, f"needs one of {', '.join(PROBES[str(key[-1])])}")
         if len(kinds) != 1:
             return None
-        if kinds[0] in ("log", "notify") and not has_run and key[:-1] not in self._incomplete:
+        if kinds[0] in PROBES_OF_RUN and not has_run and key[:-1] not in self._incomplete:
             self._errors.add((*key, kinds[0]), "has no effect without `run`")
         options = {word: value for word, value in table.items() if word != kinds[0]}
         return Probe(kinds[0], table[kinds[0]], **options)

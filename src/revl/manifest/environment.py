@@ -131,7 +131,9 @@ class Resolver:
         except (ValueError, RevlError) as cause:
             error = str(cause)
         expanded = (name for template in component.templates for name in names_in(template))
-        names = (*settings.env, *component.env, *expanded, *ports, *outputs)
+        lines = (*settings.env_file_lines, *component.env_file_lines)
+        built = (line.partition("=")[0] for line in lines if "${" in line)
+        names = (*settings.env, *component.env, *built, *expanded, *ports, *outputs)
         counted = {
             **settings.env_file_values,
             **component.env_file_values,

@@ -1,8 +1,7 @@
-"""Reads the files that people write: TOML and env files."""
+"""Reads the files that people write, and parses TOML."""
 
 import io
 import os
-import re
 from typing import Any, BinaryIO
 
 import tomli
@@ -11,7 +10,7 @@ from revl.manifest.errors import FileError, ManifestError
 
 MOST_BYTES = 8 * 1024 * 1024
 MOST_NESTING = 32
-_CURLY_QUOTES = "\u2018\u2019\u201c\u201d\u201e"
+CURLY_QUOTES = "\u2018\u2019\u201c\u201d\u201e"
 
 
 class WrittenFloat(float):
@@ -78,7 +77,7 @@ def parse_toml(text: str, file: str) -> dict[str, Any]:
 
 
 def _syntax_hint(source: str, error: tomli.TOMLDecodeError) -> str:
-    if any(quote in source for quote in _CURLY_QUOTES):
+    if any(quote in source for quote in CURLY_QUOTES):
         return "; the line has curly quotes, and TOML needs straight ones (\" or ')"
     culprit = source[error.colno - 1 : error.colno]
     if culprit and not culprit.isprintable():
@@ -90,26 +89,3 @@ def _syntax_hint(source: str, error: tomli.TOMLDecodeError) -> str:
     if "\\" in error.msg:
         return "; a backslash stays as it is only in 'single quotes'"
     return ""
-
-
-def parse_env_file(text: str, file: str) -> dict[str, str]:
-    # `dotenv_values` only warns of a bad line, where the parser beneath it reports one.
-    from dotenv.parser import parse_stream
-
-    values = {}
-    errors = []
-    for key, value, original, is_bad in parse_stream(io.StringIO(text)):
-        written = original.string.lstrip()
-        line = original.line + original.string.count("\n", 0, -len(written) or None)
-        if is_bad or (key and not (key.isprintable() and "=" not in key)):
-            errors.append(
-                FileError(file, line, "", "not a NAME=value line, or a quote is left open")
-            )
-        elif key and re.match(rf"[^=]*=\s*[{_CURLY_QUOTES}]", written):
-            cause = "the value has curly quotes; use straight ones, around them if they are meant"
-            errors.append(FileError(file, line, key, cause))
-        elif key and value is not None:  # a bare name leaves the variable to the caller
-            values[key] = value
-    if errors:
-        raise ManifestError(errors)
-    return values

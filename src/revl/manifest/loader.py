@@ -8,6 +8,7 @@ from revl.manifest.errors import ErrorList
 from revl.manifest.files import parse_toml, read_file, shown_path
 from revl.manifest.model import Manifest, Settings, Variables
 from revl.manifest.needs import check_declared_once, link, order_of
+from revl.manifest.notices import Notices
 from revl.manifest.schema import ManifestTable
 from revl.manifest.template_checks import TemplateCheck
 from revl.manifest.validator import validate
@@ -26,12 +27,13 @@ def load_manifest(path: str, caller: Variables) -> Manifest:
     settings = Settings(
         folder=os.path.dirname(path),
         env=document.get("env", {}),
-        env_file_values=builder.env_files(("env_file",), document.get("env_file", ())),
         ports=[port for component in components.values() for port in component.ports],
         outputs=[output for component in components.values() for output in component.outputs],
         parallel_teardown=document.get("teardown") == "parallel",
+        **builder.env_files((), document.get("env_file", ())),
     )
     manifest = Manifest(settings, components, sources | builder.sources)
-    TemplateCheck(manifest, caller, errors).run(order_of(components, errors))
+    notices = Notices(manifest, builder.assignments)
+    TemplateCheck(manifest, caller, errors, notices).run(order_of(components, errors))
     errors.raise_any()
-    return manifest
+    return manifest._replace(notices=notices.lines())

@@ -6,6 +6,7 @@ from operator import is_not
 from types import MappingProxyType
 from typing import Any, Literal, NamedTuple
 
+from revl.manifest.templates import literal
 from revl.planner import Item, Node, Plan, Use, plan_graph
 
 Command = str | tuple[str, ...]
@@ -60,6 +61,7 @@ class Component(NamedTuple):
     cwd: str = ""
     user: str = ""
     ports: tuple[str, ...] = ()
+    env_file_lines: Sequence[str] = ()  # as in Settings
 
     @property
     def outputs(self) -> list[str]:
@@ -70,6 +72,12 @@ class Component(NamedTuple):
         """What its `down`s touch. An undeclared step is taken to use what the component does."""
         undoable = (step for step in self.steps if step.down)
         return [use for step in undoable for use in (self.uses if step.uses is None else step.uses)]
+
+    @property
+    def commands(self) -> list[Command]:
+        probes = (p.target for p in (self.ready, self.health) if p and p.kind == "command")
+        of_steps = (command for step in self.steps for command in (step.up, step.down))
+        return [command for command in (*of_steps, self.run, self.stop, *probes) if command]
 
     @property
     def templates(self) -> list[str]:
@@ -89,16 +97,27 @@ class Settings(NamedTuple):
 
     folder: str
     env: Variables = NO_VARIABLES
-    env_file_values: Variables = NO_VARIABLES
+    env_file_values: Variables = NO_VARIABLES  # as written, not expanded
     ports: Sequence[str] = ()
     outputs: Sequence[str] = ()
     parallel_teardown: bool = False
+    # Each line as NAME=template, if any value's meaning depends on its quotes. Without these, as
+    # in a journal of format 1, `env_file_values` are literal.
+    env_file_lines: Sequence[str] = ()
+
+
+def env_file_templates(holder: Component | Settings) -> list[tuple[str, str]]:
+    """The name and template of each line of its env files, in order."""
+    if holder.env_file_lines:
+        return [(name, text) for name, _, text in (x.partition("=") for x in holder.env_file_lines)]
+    return [(name, literal(value)) for name, value in holder.env_file_values.items()]
 
 
 class Manifest(NamedTuple):
     settings: Settings
     components: Mapping[str, Component]  # in file order
     sources: Variables = NO_VARIABLES  # a digest of each file that it was read from
+    notices: Sequence[str] = ()  # for whoever loaded it; they are not sent or recorded
 
     def select(self, names: Iterable[str]) -> list[Component]:
         """These components and all that they need, in file order."""

@@ -62,12 +62,50 @@ def _true(value: Any) -> str:
     return ""
 
 
-_STRING: Schema = {"type": "string"}
-_FILLED: Schema = {"type": "string", "minLength": 1}
-_DURATION: Schema = {
+def _text(*patterns: str, never: str = r"\x00") -> Schema:
+    """In `allOf`, as pydantic takes a key's own `pattern` to excuse the keys that do not match."""
+    rules = [*({"pattern": pattern} for pattern in patterns), {"not": {"pattern": never}}]
+    return {"type": "string", "allOf": rules}
+
+
+def _any_case(word: str) -> str:
+    return "".join(f"[{x.upper()}{x.lower()}]" if x.isalpha() else x for x in word)
+
+
+def _duration(bound: str, *patterns: str) -> Schema:
+    number = {"type": "number", bound: 0, "maximum": values.MOST_SECONDS}
+    written = rf"^\s*({values.SECONDS}|{values.WITH_UNITS})\s*$"
+    return {"anyOf": [number, _text(written, *patterns)]}
+
+
+_CONTROL = r"[\x00-\x1f\x7f-\xa0]"
+_RESERVED = f"^({'|'.join(values.SET_BY_REVL)})$"
+_EXPANDED = r"\$\{"
+_PORT = r"0*([1-9]\d{0,3}|[1-5]\d{4}|6[0-4]\d{3}|65[0-4]\d\d|655[0-2]\d|6553[0-5])"
+_STRING = _text()
+_FILLED = _text(r"\S")
+_NAME = _text(r"\S", never=_CONTROL)
+_ENV_NAME = _text(r"\S", never=f"{_CONTROL}|=|{_RESERVED}")
+_VARIABLE = _text(f"^{values.IDENTIFIER}$", never=f"{_CONTROL}|{_RESERVED}")
+_CAPABILITY = _text(
+    r"[^/.]|\.\.\.",
+    r"^([^*]*|([^*]*/)?\*(/\.?)*)$",
+    never=rf"[\x00?\[]|(^|/)\.\.(/|$)|{values.VARIABLE_USE}",
+)
+_TCP: Schema = {
     "anyOf": [
-        {"type": "number", "minimum": 0},
-        {"type": "string", "pattern": r"^\s*([0-9.]+|([0-9.]+\s*(ms|s|m|h|d)\s*)+)\s*$"},
+        {"type": "integer", "minimum": 1, "maximum": 65535},
+        _text(f"^([^/]*:)?{_PORT}$|{_EXPANDED}"),
+    ]
+}
+_URL = _text(
+    rf"^\s*{_any_case('http')}[Ss]?://([^/?#]*@)?(\[[^/?#]+\]|[^/?#:@]+)(:(0*|{_PORT}))?([/?#]|$)"
+    f"|{_EXPANDED}"
+)
+_SIGNAL: Schema = {
+    "anyOf": [
+        {"enum": values.SIGNAL_NUMBERS},
+        _text(f"^({_any_case('SIG')})?({'|'.join(map(_any_case, values.SIGNALS))})$"),
     ]
 }
 _ENV_FILE: Schema = {
@@ -79,21 +117,29 @@ _ENV_FILE: Schema = {
     "required": ["path"],
     "additionalProperties": False,
 }
-_WORDS: Schema = {"type": "array", "items": _STRING, "minItems": 1}
-_VARIABLE: Schema = {"type": "string", "pattern": f"^{values.IDENTIFIER}$"}
+_WORDS: Schema = {
+    "type": "array",
+    "prefixItems": [{**_STRING, "minLength": 1}],
+    "items": _STRING,
+    "minItems": 1,
+}
 
 Text = Annotated[str, Value(values.text, _STRING)]
 Filled = Annotated[str, Value(values.filled, _FILLED)]
-Name = Annotated[str, Value(values.name, _FILLED)]
-Names = Annotated[tuple[str, ...], Value(values.names, _one_or_many(_FILLED))]
-VariableNames = Annotated[tuple[str, ...], Value(values.variable_names, _one_or_many(_VARIABLE))]
-Paths = Annotated[tuple[tuple[str, ...], ...], Value(values.capabilities, _one_or_many(_FILLED))]
+Name = Annotated[str, Value(values.name, _NAME)]
+Names = Annotated[tuple[str, ...], Value(values.names, _one_or_many(_NAME))]
+VariableNames = Annotated[
+    tuple[str, ...], Value(values.variable_names, _one_or_many(_VARIABLE) | {"uniqueItems": True})
+]
+Paths = Annotated[
+    tuple[tuple[str, ...], ...], Value(values.capabilities, _one_or_many(_CAPABILITY))
+]
 Run = Annotated[Command, Value(values.command, {"anyOf": [_FILLED, _WORDS]})]
-Duration = Annotated[float, Value(values.duration, _DURATION)]
-TimeLimit = Annotated[float, Value(values.time_limit, _DURATION)]
+Duration = Annotated[float, Value(values.duration, _duration("minimum"))]
+TimeLimit = Annotated[float, Value(values.time_limit, _duration("exclusiveMinimum", "[1-9]"))]
 Env = dict[
-    Annotated[str, Value(values.env_name, _STRING)],
-    Annotated[str, Value(values.env_value, {"type": ["string", "number", "boolean"]})],
+    Annotated[str, Value(values.env_name, _ENV_NAME)],
+    Annotated[str, Value(values.env_value, {"anyOf": [_STRING, {"type": ["number", "boolean"]}]})],
 ]
 EnvFiles = Annotated[
     list[tuple[str, bool]], Value(_env_files, _one_or_many({"anyOf": [_FILLED, _ENV_FILE]}))
@@ -107,11 +153,13 @@ class _Table(TypedDict, total=False):
 class _ProbeTable(_Table, total=False):
     tcp: Annotated[
         str,
-        Value(values.tcp_target, {"type": ["integer", "string"]}),
+        Value(values.tcp_target, _TCP),
         Means("A port on this machine, or host:port, that accepts a connection."),
     ]
     unix: Annotated[Filled, Means("The path of a Unix socket that accepts a connection.")]
-    http: Annotated[Filled, Means("A URL that answers GET with a 2xx or 3xx status.")]
+    http: Annotated[
+        str, Value(values.filled, _URL), Means("A URL that answers GET with a 2xx or 3xx status.")
+    ]
     command: Annotated[Run, Means("A command that exits 0.")]
 
 
@@ -186,7 +234,7 @@ class ComponentTable(_StepKeys, total=False):
     ]
     stop_signal: Annotated[
         str,
-        Value(values.stop_signal, {"type": ["string", "integer"]}),
+        Value(values.stop_signal, _SIGNAL),
         Means("The signal to `run`'s process group that stops it. Default: TERM."),
     ]
     stop: Annotated[Run, Means("A command that stops `run`, in place of the signal.")]

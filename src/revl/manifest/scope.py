@@ -1,54 +1,71 @@
 """The variables that a command sees, layer by layer."""
 
+import re
 from collections.abc import Callable, Iterator
 from graphlib import CycleError, TopologicalSorter
 
-from revl.manifest.model import NO_VARIABLES, Component, Settings, Variables
-from revl.manifest.templates import Undefined, expand, names_in
+from revl.manifest.model import NO_VARIABLES, Component, Settings, Variables, env_file_templates
+from revl.manifest.templates import Lookup, Undefined, expand, names_in, size_of
 
-# Told whether the table is the top-level one, the variable's name, and what is wrong.
-OnError = Callable[[bool, str, ValueError], None]
+# Told whether the table is the top-level one, the key within it, and what is wrong.
+OnError = Callable[[bool, tuple[str, str], ValueError], None]
+# Told the name and template of an env file's line, and what is surprising about it.
+OnNotice = Callable[[str, str, str], None]
 NO_COMPONENT = Component("")
+# Linux starts no program with more, whatever the limit on its stack.
+MOST_ENVIRONMENT_BYTES = 6 * 2**20
 
 
-def _raise(_: bool, name: str, error: ValueError) -> None:
-    raise ValueError(f"env.{name}: {error}")
+class TooLarge(ValueError):
+    """Ends all expansion at once, where another error spoils one value."""
+
+
+def _raise(_: bool, key: tuple[str, str], error: ValueError) -> None:
+    raise ValueError(f"{'.'.join(key)}: {error}")
+
+
+class _Layers:
+    """One environment, while it is built."""
+
+    def __init__(self, variables: Variables, given: Variables, waiting: set[str]) -> None:
+        self.variables = dict(variables)
+        self.given = given  # ports and outputs, which nothing replaces
+        self.waiting = set(waiting)  # values that are unset until an output is visible
+        self.expanded_bytes = 0
 
 
 class Scope:
     """Resolves environments for one manifest, as one caller booted it."""
 
     def __init__(
-        self, settings: Settings, caller: Variables, fixed: Variables, on_error: OnError = _raise
+        self,
+        settings: Settings,
+        caller: Variables,
+        fixed: Variables,
+        on_error: OnError = _raise,
+        on_notice: OnNotice = lambda *_: None,
     ) -> None:
+        self.expanded_bytes = 0  # in all the environments so far
         self._settings = settings
         self._caller = caller
         self._fixed = fixed  # ports and REVL_STACK
         self._output_names = frozenset(settings.outputs)
         self._on_error = on_error
-        self._plain: Variables | None = None
+        self._on_notice = on_notice
+        self._plain: _Layers | None = None
 
     def variables(
         self, component: Component, outputs: Variables, account: Variables = NO_VARIABLES
     ) -> Variables:
         """`outputs` are those that are visible, and `account` is what another `user` changes."""
-        is_plain = not (component.env or component.env_file_values or outputs or account)
-        if is_plain and self._plain is not None:
-            return self._plain
-        given = {**self._fixed, **outputs}
-        variables = {
-            **self._settings.env_file_values,
-            **component.env_file_values,
-            **self._caller,
-            **account,
-            **given,
-        }
-        waiting: set[str] = set()  # values that are unset until an output is visible
-        self._apply(self._settings.env, variables, given, waiting, is_top=True)
-        self._apply(component.env, variables, given, waiting, is_top=False)
-        if is_plain:
-            self._plain = variables
-        return variables
+        if component.env_file_values or outputs or account:
+            layers = self._below_own_env(component, outputs, account)
+        else:
+            layers = self._plain = self._plain or self._below_own_env(NO_COMPONENT, {}, {})
+        if component.env:
+            layers = _Layers(layers.variables, layers.given, layers.waiting)
+            self._apply(component.env, layers, is_top=False)
+        return layers.variables
 
     def stack_variables(self, outputs: Variables) -> dict[str, str]:
         """The top-level environment, ports and outputs, without the rest of the caller's."""
@@ -56,33 +73,84 @@ class Scope:
         names = (*self._settings.env_file_values, *self._settings.env, *self._fixed, *outputs)
         return {name: variables[name] for name in names if name in variables}
 
-    def _apply(
-        self,
-        table: Variables,
-        variables: dict[str, str],
-        given: Variables,
-        waiting: set[str],
-        is_top: bool,
-    ) -> None:
-        def lookup(name: str) -> str | None:
-            # A caller's variable must not stand in for an output that is not visible.
-            if is_top and name in self._output_names and name not in given:
-                return None
-            return variables.get(name)
+    def _below_own_env(
+        self, component: Component, outputs: Variables, account: Variables
+    ) -> _Layers:
+        inherited, given = {**self._caller, **account}, {**self._fixed, **outputs}
+        layers = _Layers(inherited | given, given, set())
+        self._apply_env_files(component, inherited, layers)
+        self._apply(self._settings.env, layers, is_top=True)
+        return layers
 
+    def _apply_env_files(self, component: Component, inherited: Variables, layers: _Layers) -> None:
+        """Line by line, as a shell would. The caller's value wins, unless the line extends it."""
+        overridden: dict[str, str] = {}
+        for holder in (self._settings, component):
+            for name, template in env_file_templates(holder):
+                if name in layers.given:
+                    continue
+                self._apply_line(name, template, layers, is_top=holder is self._settings)
+                overridden.pop(name, None)
+                if name in inherited and name not in names_in(template):
+                    if layers.variables.get(name) != inherited[name]:
+                        overridden[name] = template
+                    layers.variables[name] = inherited[name]
+        for name, template in overridden.items():
+            if name not in self._settings.env and name not in component.env:
+                is_bare = re.search(rf"\${re.escape(name)}\b", template)
+                advice = f"; write ${{{name}}}, with braces, to extend it" if is_bare else ""
+                self._on_notice(name, template, f"is overridden by your environment{advice}")
+
+    def _apply_line(self, name: str, template: str, layers: _Layers, is_top: bool) -> None:
+        def as_written(missing: str) -> str | None:
+            if missing in layers.waiting or missing in self._output_names:
+                return None
+            remark = (
+                f"keeps the text ${{{missing}}}, as no earlier line or your environment sets it"
+            )
+            self._on_notice(name, template, remark)
+            return f"${{{missing}}}"
+
+        self._set(("env_file", name), template, layers, is_top, as_written)
+
+    def _apply(self, table: Variables, layers: _Layers, is_top: bool) -> None:
         for name in self._in_order(table, is_top):
-            if name in given:
-                continue
-            try:
-                variables[name] = expand(table[name], lookup)
-            except ValueError as error:
-                missing = error.name if isinstance(error, Undefined) else None
-                if missing in waiting or missing in self._output_names:
-                    waiting.add(name)
-                    variables.pop(name, None)
-                else:
-                    self._on_error(is_top, name, error)
-                    variables[name] = ""
+            if name not in layers.given:
+                self._set(("env", name), table[name], layers, is_top)
+
+    def _set(
+        self,
+        key: tuple[str, str],
+        template: str,
+        layers: _Layers,
+        is_top: bool,
+        if_undefined: Lookup = lambda _: None,
+    ) -> None:
+        def lookup(other: str) -> str | None:
+            # A caller's variable must not stand in for an output that is not visible.
+            if is_top and other in self._output_names and other not in layers.given:
+                return None
+            return variables.get(other)
+
+        name, variables = key[1], layers.variables
+        try:
+            variables[name] = expand(template, lookup, if_undefined)
+        except ValueError as error:
+            missing = error.name if isinstance(error, Undefined) else None
+            if missing in layers.waiting or missing in self._output_names:
+                layers.waiting.add(name)
+                variables.pop(name, None)
+            else:
+                self._on_error(is_top, key, error)
+                variables[name] = ""
+        size = size_of(variables.get(name, "")) if "${" in template else 0
+        self.expanded_bytes += size
+        layers.expanded_bytes += size
+        if layers.expanded_bytes > MOST_ENVIRONMENT_BYTES:
+            limit = f"{MOST_ENVIRONMENT_BYTES // 2**20} MiB"
+            excess = TooLarge(f"with this, the variables expand to more than the limit of {limit}")
+            self._on_error(is_top, key, excess)
+            raise excess
 
     def _in_order(self, table: Variables, is_top: bool) -> Iterator[str]:
         """Each name after those that it mentions. A name in its own value is the layer below."""
@@ -96,5 +164,6 @@ class Scope:
             return iter(list(TopologicalSorter(mentions).static_order()))
         except CycleError as error:
             loop = error.args[1][::-1]
-            self._on_error(is_top, loop[0], ValueError(f"refers to itself: {' -> '.join(loop)}"))
+            cause = ValueError(f"refers to itself: {' -> '.join(loop)}")
+            self._on_error(is_top, ("env", loop[0]), cause)
             return iter(table)

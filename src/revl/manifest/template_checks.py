@@ -1,18 +1,22 @@
 """Expands every value before anything runs, with stand-ins for ports and outputs.
 
-That finds each undefined name, and each probe address that makes no sense.
+That finds each undefined name, each probe address that makes no sense, and what is too large.
 """
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 
-from revl.manifest import values
+from revl.manifest import exec_limits, values
 from revl.manifest.errors import ErrorList, Key
 from revl.manifest.model import EXPANDED_PROBES, Component, Manifest, Variables
-from revl.manifest.scope import NO_COMPONENT, Scope
-from revl.manifest.templates import Undefined, expand, names_in
+from revl.manifest.notices import Notices
+from revl.manifest.scope import NO_COMPONENT, Scope, TooLarge
+from revl.manifest.templates import MOST_BYTES, Undefined, expand, names_in, size_of
 
 _STAND_IN = "\0"
+# The supervisor holds every component's values at once.
+_MOST_EXPANDED_BYTES = 64 * 2**20
 
 
 def _stand_ins(names: Sequence[str]) -> dict[str, str]:
@@ -20,7 +24,9 @@ def _stand_ins(names: Sequence[str]) -> dict[str, str]:
 
 
 class TemplateCheck:
-    def __init__(self, manifest: Manifest, caller: Variables, errors: ErrorList) -> None:
+    def __init__(
+        self, manifest: Manifest, caller: Variables, errors: ErrorList, notices: Notices
+    ) -> None:
         settings = manifest.settings
         self._manifest = manifest
         self._errors = errors
@@ -34,11 +40,31 @@ class TemplateCheck:
         )
         ports = [name for name in settings.ports if name in self._mentioned]
         self._outputs = [name for name in settings.outputs if name in self._mentioned]
-        self._scope = Scope(settings, caller, _stand_ins([*ports, "REVL_STACK"]), self._env_error)
+        # One that an env file sets too replaces that line, which then deserves no notice.
+        in_files = {*settings.env_file_values}.union(
+            *(component.env_file_values for component in manifest.components.values())
+        )
+        ports += [name for name in settings.ports if name in in_files]
+        fixed = _stand_ins([*ports, "REVL_STACK"])
+        self._scope = Scope(settings, caller, fixed, self._env_error, notices.add)
+        self._shared_sizes: dict[str, int] = {}  # of the variables that every component gets
+        self._room = exec_limits.most_bytes_in_all()  # that those leave
+        self._expanded_bytes = 0  # outside variables
 
     def run(self, order: Sequence[str] | None) -> None:
         """Without an order, as after a cycle, every output counts as visible."""
-        self._scope.variables(NO_COMPONENT, _stand_ins(self._outputs))
+        with suppress(TooLarge):  # which has been reported
+            self._check_all(order)
+
+    def _check_all(self, order: Sequence[str] | None) -> None:
+        shared = self._scope.variables(NO_COMPONENT, _stand_ins(self._outputs))
+        settings = self._manifest.settings
+        self._check_lengths(exec_limits.variable_sizes(shared, settings.env), "env")
+        in_files = settings.env_file_values.keys() - settings.env.keys()
+        self._check_lengths(exec_limits.variable_sizes(shared, in_files), "env_file")
+        self._shared_sizes = exec_limits.variable_sizes(shared, shared)
+        self._check_room(exec_limits.total(self._shared_sizes.values()))
+        self._room -= exec_limits.total(self._shared_sizes.values())
         self._check_braces((), self._manifest.settings.env)
         components = self._manifest.components
         visible: dict[str, int] = {}
@@ -64,6 +90,37 @@ class TemplateCheck:
             if probe and probe.kind in EXPANDED_PROBES:
                 target = self._expand((word, probe.kind), str(probe.target), variables)
                 self._check_address((word, probe.kind), probe.kind, target)
+        self._check_sizes(component, variables)
+
+    def _check_sizes(self, component: Component, variables: Variables) -> None:
+        own = exec_limits.variable_sizes(variables, component.env)
+        in_files = exec_limits.variable_sizes(variables, component.env_file_values.keys() - own)
+        self._check_lengths(own, "env")
+        self._check_lengths(in_files, "env_file")
+        commands = [exec_limits.word_sizes(command) for command in component.commands]
+        if any(max(sizes) >= MOST_BYTES for sizes in commands):
+            self._errors.add(self._key, f"a command {exec_limits.TOO_LONG}; put it in a script")
+        own |= in_files
+        replaced = (self._shared_sizes[name] for name in own if name in self._shared_sizes)
+        added = exec_limits.total(own.values()) - exec_limits.total(replaced)
+        self._check_room(added + max(map(exec_limits.total, commands), default=0))
+        if self._expanded_bytes + self._scope.expanded_bytes > _MOST_EXPANDED_BYTES:
+            limit = f"{_MOST_EXPANDED_BYTES // 2**20} MiB"
+            self._give_up(f"with this, the manifest expands to more than the limit of {limit}")
+
+    def _check_lengths(self, sizes: dict[str, int], word: str) -> None:
+        for name, size in sizes.items():
+            if size >= MOST_BYTES:
+                self._errors.add((*self._key, word, name), exec_limits.TOO_LONG)
+
+    def _check_room(self, size: int) -> None:
+        if size > self._room:
+            limit = f"{exec_limits.most_bytes_in_all() // 1024} KiB"
+            self._give_up(f"the environment is too large to start a command; the limit is {limit}")
+
+    def _give_up(self, cause: str) -> None:
+        self._errors.add(self._key, cause)
+        raise TooLarge(cause)
 
     def _check_braces(self, key: Key, env: Variables) -> None:
         """`PATH = "$PATH:bin"` is never meant as it stands."""
@@ -77,10 +134,12 @@ class TemplateCheck:
 
     def _expand(self, key: Key, template: str, variables: Variables) -> str:
         try:
-            return expand(template, variables.get)
+            text = expand(template, variables.get)
         except ValueError as error:
             self._errors.add((*self._key, *key), self._explain(error))
             return _STAND_IN
+        self._expanded_bytes += size_of(text)
+        return text
 
     def _check_address(self, key: Key, kind: str, target: str) -> None:
         try:
@@ -93,8 +152,8 @@ class TemplateCheck:
         except ValueError as error:
             self._errors.add((*self._key, *key), str(error))
 
-    def _env_error(self, is_top: bool, name: str, error: ValueError) -> None:
-        self._errors.add((*(() if is_top else self._key), "env", name), self._explain(error))
+    def _env_error(self, is_top: bool, key: Key, error: ValueError) -> None:
+        self._errors.add((*(() if is_top else self._key), *key), self._explain(error))
 
     def _explain(self, error: ValueError) -> str:
         if not isinstance(error, Undefined):
@@ -112,7 +171,7 @@ class TemplateCheck:
 
 
 def _templates(manifest: Manifest) -> list[str]:
-    texts = list(manifest.settings.env.values())
+    texts = [*manifest.settings.env.values(), *manifest.settings.env_file_lines]
     for component in manifest.components.values():
-        texts += [*component.env.values(), *component.templates]
+        texts += [*component.env.values(), *component.templates, *component.env_file_lines]
     return texts

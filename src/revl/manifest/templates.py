@@ -6,9 +6,13 @@ from functools import lru_cache
 from typing import NamedTuple
 
 # The kernel refuses a longer variable, and the cap stops values that double and double.
-MOST_CHARACTERS = 128 * 1024
+MOST_BYTES = 128 * 1024
+MOST_CHARACTERS = MOST_BYTES
 _MOST_NESTED_DEFAULTS = 16
 _TOKEN = re.compile(r"\$\$\{|\$\{(?:([A-Za-z_][A-Za-z0-9_]*)(\}|:-))?|\}")
+_NO_REFERENCE = re.compile(r"(?<!\$)\$\{(?![A-Za-z_][A-Za-z0-9_]*(\}|:-))")
+
+Lookup = Callable[[str], str | None]
 
 
 class Undefined(ValueError):
@@ -62,22 +66,45 @@ def names_in(template: str) -> list[str]:
     return [reference.name for reference in references]
 
 
-def expand(template: str, lookup: Callable[[str], str | None]) -> str:
-    return _fill(_parse(template), lookup) if "${" in template else template
+def literal(text: str) -> str:
+    """The template that expands to this text."""
+    return text.replace("${", "$${")
 
 
-def _fill(parts: list[str | _Reference], lookup: Callable[[str], str | None]) -> str:
-    text = ""
+def repaired(text: str) -> str:
+    """The text as a template in which each malformed `${` stands for itself."""
+    template = _NO_REFERENCE.sub("$${", text)
+    try:
+        _parse(template)
+    except ValueError:
+        return literal(text)
+    return template
+
+
+def size_of(text: str) -> int:
+    """In bytes, as the kernel counts."""
+    return len(text) if text.isascii() else len(text.encode(errors="replace"))
+
+
+def expand(template: str, lookup: Lookup, if_undefined: Lookup = lambda _: None) -> str:
+    return _fill(_parse(template), lookup, if_undefined) if "${" in template else template
+
+
+def _fill(parts: list[str | _Reference], lookup: Lookup, if_undefined: Lookup) -> str:
+    pieces, size = [], 0
     for part in parts:
-        if isinstance(part, str):
-            text += part
-            continue
-        value = lookup(part.name)
-        if not value and part.default is not None:
-            value = _fill(part.default, lookup)
-        if value is None:
-            raise Undefined(part.name)
-        text += value
-        if len(text) > MOST_CHARACTERS:
-            raise ValueError(f"expands to more than the limit of {MOST_CHARACTERS // 1024} KiB")
-    return text
+        piece = part if isinstance(part, str) else _value_of(part, lookup, if_undefined)
+        pieces.append(piece)
+        size += size_of(piece)
+        if size > MOST_BYTES:
+            raise ValueError(f"expands to more than the limit of {MOST_BYTES // 1024} KiB")
+    return "".join(pieces)
+
+
+def _value_of(reference: _Reference, lookup: Lookup, if_undefined: Lookup) -> str:
+    value = lookup(reference.name)
+    if not value and reference.default is not None:
+        return _fill(reference.default, lookup, if_undefined)
+    if value is None and (value := if_undefined(reference.name)) is None:
+        raise Undefined(reference.name)
+    return value

@@ -105,8 +105,19 @@ def _unknown_key(key: Key, value: Any, top: type, errors: ErrorList) -> str:
             return f"unknown key; did you mean '{right}'{task}?"
     if table is schema.ComponentTable and word in ("teardown", "component"):
         return "unknown key here; top-level keys go before the first [table]"
-    hint = errors.suggest(word, known)
+    hint = errors.suggest(word, (right for right in known if _is_slip(word.lower(), right)))
     if table is schema.ComponentTable and isinstance(value, dict) and not hint:
         quoted = format_key(("component", f"{key[1]}.{word}"))
         return f"unknown key; a name with a dot needs quotes, as in [{quoted}]"
     return "unknown key" + (hint or f"; the keys here: {', '.join(known)}")
+
+
+def _is_slip(word: str, right: str) -> bool:
+    """Whether it is a mistyped key, and not another word that only looks like one."""
+    from difflib import SequenceMatcher
+
+    if sorted(word) == sorted(right):
+        return True
+    changes = SequenceMatcher(None, word[:64], right).get_opcodes()
+    slips = sum(max(b - a, d - c) for kind, a, b, c, d in changes if kind != "equal")
+    return slips <= (2 if len(right) > 8 else 1)

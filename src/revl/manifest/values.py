@@ -11,8 +11,15 @@ from revl.planner import parse_path
 
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _DURATION_PART = r"(\d+(?:\.\d+)?|\.\d+)\s*(ms|s|m|h|d)\s*"
-_SET_BY_REVL = ("REVL_STACK", "REVL_OUTPUT", "REVL_MARK")
+SET_BY_REVL = ("REVL_STACK", "REVL_OUTPUT", "REVL_MARK")
 IDENTIFIER = r"[A-Za-z_][A-Za-z0-9_]*"
+SECONDS = r"\d+(\.\d+)?"
+WITH_UNITS = f"({_DURATION_PART})+"
+MOST_SECONDS = 10**9
+VARIABLE_USE = r"\$[{A-Za-z_]"
+# The first three let `plan` read a manifest where the system lacks those signals.
+SIGNALS = sorted({"HUP", "QUIT", "KILL", *(name[3:] for name in signal.Signals.__members__)})
+SIGNAL_NUMBERS = sorted(map(int, signal.Signals))
 
 
 def describe(value: Any) -> str:
@@ -66,7 +73,7 @@ def variable_names(value: Any) -> tuple[str, ...]:
 def env_name(value: Any) -> str:
     if "=" in name(value):
         raise ValueError("a variable's name cannot hold '='")
-    if value in _SET_BY_REVL:
+    if value in SET_BY_REVL:
         raise ValueError(f"revl sets {value} itself; choose another name")
     return str(value)
 
@@ -81,7 +88,7 @@ def env_value(value: Any) -> str:
 
 def capabilities(value: Any) -> tuple[tuple[str, ...], ...]:
     written = [text(item) for item in _items(value)]
-    for item in (item for item in written if re.search(r"\$[{A-Za-z_]", item)):
+    for item in (item for item in written if re.search(VARIABLE_USE, item)):
         raise ValueError(f"the capability '{item}' holds a variable, and is never expanded")
     return tuple(map(parse_path, written))
 
@@ -96,16 +103,16 @@ def command(value: Any) -> Command:
 
 
 def duration(value: Any) -> float:
-    if isinstance(value, str) and re.fullmatch(r"\d+(\.\d+)?", value.strip()):
+    if isinstance(value, str) and re.fullmatch(SECONDS, value.strip()):
         seconds = float(value)
-    elif isinstance(value, str) and re.fullmatch(f"({_DURATION_PART})+", value.strip()):
+    elif isinstance(value, str) and re.fullmatch(WITH_UNITS, value.strip()):
         seconds = sum(float(n) * _SECONDS[unit] for n, unit in re.findall(_DURATION_PART, value))
     elif isinstance(value, int | float) and not isinstance(value, bool):
         seconds = value
     else:
         shown = f"'{value}'" if isinstance(value, str) else describe(value)
         raise ValueError(f'{shown} is not a duration; write seconds, or text like "500ms", "1m30s"')
-    if not 0 <= seconds <= 1e9 or math.isnan(seconds):
+    if not 0 <= seconds <= MOST_SECONDS or math.isnan(seconds):
         raise ValueError("a duration must be from 0 to 1e9 seconds")
     return float(seconds)
 
@@ -117,11 +124,10 @@ def time_limit(value: Any) -> float:
 
 
 def stop_signal(value: Any) -> str:
-    if type(value) is int and value in set(signal.Signals):
+    if type(value) is int and value in SIGNAL_NUMBERS:
         value = signal.Signals(value).name
     short = str(value).upper().removeprefix("SIG")
-    # The last three let `plan` read a manifest where the system lacks those signals.
-    if f"SIG{short}" not in signal.Signals.__members__ and short not in ("HUP", "QUIT", "KILL"):
+    if short not in SIGNALS:
         raise ValueError(f"'{value}' is not a signal; write a name like TERM, INT or QUIT")
     return short
 

@@ -4,6 +4,7 @@ import typer
 
 from revl.cli import options
 from revl.cli.options import flag, names_argument
+from revl.cli.views.notices import show_notices
 from revl.cli.views.text import print_json
 from revl.client.target import Target
 from revl.errors import UsageError, check_names
@@ -38,6 +39,7 @@ def boot(
     target = Target.find(file, name, state_dir)
     manifest = target.manifest()
     check_names(names or (), manifest.components)
+    show_notices(manifest, quiet)
     owner = Owner.FOREGROUND if foreground else Owner.BOOT
     request = Boot(
         manifest, target.caller(), names or (), owner, jobs, timeout, not no_rollback, forget

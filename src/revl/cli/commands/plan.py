@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 import typer
 
 from revl.cli.options import File, Json, Name, StateDir, names_argument
+from revl.cli.views.notices import show_notices
 from revl.cli.views.text import Painter, print_json
 from revl.client.target import Target
 from revl.errors import UsageError, check_names
@@ -30,6 +31,7 @@ def plan(
         raise UsageError("--json and --format are two forms of output; use one of them")
     manifest = Target.find(file, name, state_dir).manifest()
     check_names(names or (), manifest.components)
+    show_notices(manifest)
     components = manifest.select(names or manifest.components)
     planned = manifest.plan(components)
     if as_json:

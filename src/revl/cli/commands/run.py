@@ -3,6 +3,7 @@ from typing import Annotated
 import typer
 
 from revl.cli import options
+from revl.cli.views.notices import show_notices
 from revl.client.target import Target
 from revl.errors import check_names
 
@@ -32,5 +33,6 @@ def run(
     target = Target.find(file, name, state_dir)
     manifest = target.manifest()
     check_names(only or (), manifest.components)
+    show_notices(manifest, quiet)
     request = Boot(manifest, target.caller(), only or (), Owner.RUN, jobs, timeout)
     raise typer.Exit(run_beside_stack(target, request, command, quiet))

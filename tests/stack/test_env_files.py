@@ -1,0 +1,126 @@
+"""An env file means what it says, and what cannot reach a command is refused or named."""
+
+import json
+import os
+import resource
+
+import pytest
+
+PRINT = ("python", "-c", "import json, os; print(json.dumps(dict(os.environ)))")
+LINES = {
+    "HOST=db": "db",
+    "URL=postgres://${HOST}/x": "postgres://db/x",
+    'NAME="${APP} ${NOPE:-${HOST}}"': "shop db",
+    "export SINGLE = '${HOST} $${HOST}'": "${HOST} $${HOST}",
+    "BARE=$HOST$$": "$HOST$$",
+    'ESCAPED="\\${HOST} $${HOST}"': "${HOST} ${HOST}",
+    "UNDEFINED=${NOPE}/${HOST}": "${NOPE}/db",
+    "MALFORMED=a${1}${HOST}${": "a${1}db${",
+    "TOKEN= # fill me in": "",
+    'FOLDER="C:\\\\"': "C:\\",
+    "TWICE=1\nFIRST=${TWICE}\nTWICE=${TWICE}2": None,
+    "OF_OUTPUT=${OUT}/x": "made/x",
+    "MINE=from-the-file": "secret",
+    "OF_MINE=${MINE}": "secret",
+    "SAME=1": "1",
+    "PATH=./bin:${PATH}": None,
+    "OF_PORT=:${PORT}": None,
+    "LIBS=./lib:$LIBS": "secret",
+    "app.base-url=x": None,
+}
+
+
+def test_values_and_notices(box):
+    box.write("\n".join(LINES), ".env").write("""
+        env_file = ".env"
+        [component.a]
+        up = 'echo OUT=made > "$REVL_OUTPUT"'
+        outputs = "OUT"
+        ports = "PORT"
+    """)
+    caller = {"APP": "shop", "MINE": "secret", "LIBS": "secret", "SAME": "1", "OUT": "stray"}
+    seen = json.loads(box.revl("run", "--quiet", "--", *PRINT, env=caller).stdout)
+    for line, value in LINES.items():
+        assert value is None or seen[line.split("=")[0].split()[-1]] == value, line
+    assert (seen["FIRST"], seen["TWICE"], seen["OF_PORT"]) == ("1", "12", f":{seen['PORT']}")
+    assert seen["PATH"] == f"./bin:{box.env['PATH']}"
+
+    notices = box.revl("plan", env=caller).stderr
+    named = {line.split()[2]: line for line in notices.splitlines()}
+    assert set(named) == {"UNDEFINED", "MALFORMED", "MINE", "LIBS", "app.base-url"}
+    assert ".env:7: UNDEFINED keeps the text ${NOPE}" in named["UNDEFINED"]
+    assert "write ${LIBS}" in named["LIBS"] and "/bin/sh" in named["app.base-url"]
+    assert "secret" not in notices and "from-the-file" not in notices
+    assert notices in box.revl("run", "true", env=caller).stderr
+    assert box.revl("boot", "--quiet", env=caller).stderr == ""
+    assert notices in box.revl("boot", env=caller).stderr
+    after_eval = box.revl(
+        "-c", 'eval "$(revl env 2>/dev/null)"; revl plan', program=["sh"], env=caller
+    )
+    assert after_eval.stderr == notices
+    box.revl("teardown")
+
+
+def test_only_an_edit_of_what_a_value_is_built_from_runs_a_down(box):
+    box.write("HOST=one\n", "top").write("URL=${HOST}/${WHO}\n", "own").write("""
+        env_file = "top"
+        [component.a]
+        env_file = "own"
+        up = 'note up $URL'
+        down = 'note down $URL'
+        [component.b]
+        env_file = "own"
+        up = 'note refresh $URL'
+        idempotent = true
+        needs = "a"
+    """)
+    box.revl("boot", env={"WHO": "me"})
+    assert box.take_events() == ["up one/me", "refresh one/me"]
+    box.revl("boot", env={"WHO": "you"})
+    assert box.take_events() == ["refresh one/you"]
+    box.write("HOST=two\n", "top").revl("boot", env={"WHO": "you"})
+    assert box.take_events() == ["down one/me", "up two/you", "refresh two/you"]
+    box.write("URL='${HOST}/${WHO}'\n", "own").revl("boot", env={"WHO": "you"})
+    assert box.take_events()[:2] == ["down two/you", "up ${HOST}/${WHO}"]
+    box.revl("teardown")
+
+
+@pytest.mark.parametrize("key", ["retries", "replicas", "profiles", "is_daemon", "threads"])
+def test_another_word_is_not_taken_for_a_mistyped_key(box, key):
+    error = box.write(f"[component.a]\n{key} = 1\ndwon = 1\nidempotant = 1").revl("plan", code=2)
+    assert f"{key}: unknown key; the keys here" in error.stderr
+    assert "mean 'down'" in error.stderr and "mean 'idempotent'" in error.stderr
+
+
+def many(line, count=20_000):
+    return "".join(line.format(n) + "\n" for n in range(count))
+
+
+BIG = f"B='{'x' * 120_000}'\n"
+FIRST = "[component.first]\nup = 'note ran'\n"
+TOO_LARGE = {
+    "env": (f"[env]\n{BIG}" + many("V{}='${{B}}.'"), ""),
+    "env file": ("env_file = 'vars'\n", BIG + many("V{}=${{B}}.")),
+    "components": (f"[env]\n{BIG}" + many("[component.c{}]\nup='x'\nenv.V='${{B}}.'", 3000), ""),
+    "folders": (f"[env]\n{BIG}" + many("[component.c{}]\nup='x'\ncwd='${{B}}.'", 3000), ""),
+    "copies": (many("[component.c{}]\nup='x'\nenv_file='vars'", 3000), "A=${HOME}\n" + BIG),
+    "bytes": (f"[env]\nA='{'語' * 25_000}'\nB='${{A}}${{A}}'\n", ""),
+    "literal": ("env_file = 'vars'\n", f"A={'語' * 50_000}"),
+    "command": (f"[component.a]\nneeds = 'first'\nup = 'echo {'語' * 50_000}'\n", ""),
+    "exec": (
+        f"[env]\n{BIG}[component.a]\nneeds = 'first'\nup = 'true'\n"
+        + many("env.V{}='${{B}}'", min(os.sysconf("SC_ARG_MAX") // 120_000 + 1, 60)),
+        "",
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", TOO_LARGE)
+def test_what_is_too_large_is_refused_in_little_memory_before_anything_runs(box, kind):
+    def limit_memory():
+        resource.setrlimit(resource.RLIMIT_DATA, (300 * 2**20,) * 2)
+
+    manifest, variables = TOO_LARGE[kind]
+    box.write(manifest + FIRST).write(variables, "vars")
+    error = box.revl("boot", code=2, preexec_fn=limit_memory).stderr
+    assert "limit" in error and len(error) < 1000 and box.events() == []
