@@ -2,6 +2,7 @@
 
 import signal
 import time
+from collections.abc import Callable
 
 from revl.cli.requests import conclude, end_lease
 from revl.cli.signals import Signals
@@ -19,6 +20,8 @@ from revl.protocol import Boot
 from revl.state.records import Owner
 
 _SECONDS_BETWEEN_READS = 0.05
+_SECONDS_BETWEEN_EXTENSIONS = 2
+_EXTENSION = "EXTEND_TIMEOUT_USEC=30000000"
 
 
 def stay_in_foreground(target: Target, request: Boot, is_quiet: bool) -> int:
@@ -26,7 +29,7 @@ def stay_in_foreground(target: Target, request: Boot, is_quiet: bool) -> int:
     logs = _Logs(target, list(request.manifest.components))
     with Signals() as signals:
         conversation = Conversation(target, progress, signals)
-        conversation.on_tick = logs.show_new
+        conversation.on_tick = _asking_for_time(logs.show_new)
         lease = Lease(conversation)
         result = lease.take(request)
         logs.show_new(is_last=True)
@@ -34,13 +37,29 @@ def stay_in_foreground(target: Target, request: Boot, is_quiet: bool) -> int:
         if not result.is_success:
             return exit_code(result, conversation.signal)
         notify_manager("READY=1")
+        conversation.on_tick = logs.show_new
         conversation.await_end()
         notify_manager("STOPPING=1")
+        conversation.on_tick = _asking_for_time(logs.show_new)
         is_clean = end_lease(lease, target, progress)
         logs.show_new(is_last=True)
     if is_clean:
         _name_what_stays(target, progress)
     return 0 if is_clean else 1
+
+
+def _asking_for_time(on_tick: Callable[[], None]) -> Callable[[], None]:
+    """So that the manifest's time limits decide, and not the service manager's."""
+    due = time.monotonic()
+
+    def tick() -> None:
+        nonlocal due
+        if time.monotonic() >= due:
+            notify_manager(_EXTENSION)
+            due = time.monotonic() + _SECONDS_BETWEEN_EXTENSIONS
+        on_tick()
+
+    return tick
 
 
 def _name_what_stays(target: Target, progress: Progress) -> None:

@@ -12,8 +12,14 @@ from revl.manifest.environment import Caller
 from revl.manifest.model import Manifest
 from revl.state.location import Location, locate, state_root
 
-# These speak to revl itself, or to whatever started it.
-_NOT_INHERITED = ("NOTIFY_SOCKET", "REVL_OUTPUT", "REVL_MARK")
+# These speak to revl itself, or describe what a service manager gave to this one process.
+# They go by name, as LISTEN_ADDRESS or WATCHDOG_URL may be the user's own.
+_NOT_INHERITED = (
+    *("REVL_OUTPUT", "REVL_MARK", "REVL_PID"),
+    *("NOTIFY_SOCKET", "WATCHDOG_PID", "WATCHDOG_USEC", "FDSTORE", "JOURNAL_STREAM"),
+    *("LISTEN_PID", "LISTEN_PIDFDID", "LISTEN_FDS", "LISTEN_FDNAMES"),
+    *("MAINPID", "MAINPIDFDID", "SYSTEMD_EXEC_PID"),
+)
 
 
 class Target(NamedTuple):

@@ -1,4 +1,4 @@
-"""One attempt of each kind of network probe. Each returns why it failed, or None."""
+"""One attempt of each kind of network probe."""
 
 import asyncio
 import base64
@@ -8,8 +8,8 @@ import socket
 import ssl
 from contextlib import suppress
 from functools import cache, lru_cache
-from typing import Any
-from urllib.parse import quote, unquote
+from typing import Any, NamedTuple
+from urllib.parse import SplitResult, quote, unquote, unquote_to_bytes
 
 from anyio import move_on_after
 
@@ -21,21 +21,34 @@ _LOOPBACK = [(socket.AF_INET, "127.0.0.1"), (socket.AF_INET6, "::1")]
 _URL_CHARACTERS = "/?&=%:@!$'()*+,;~"
 
 
-async def attempt(kind: str, target: str) -> str | None:
+class Answer(NamedTuple):
+    """A problem never quotes the target, which may hold a secret."""
+
+    problem: str | None = None
+    reached: tuple[str, int] | str | None = None  # the address, if it is on this machine
+
+
+async def attempt(kind: str, target: str) -> Answer:
     try:
-        if kind == "http":
-            return await _get(target)
         if kind == "unix":
             _connect_unix(target)
-        else:
-            (await _connect(*tcp_address(target))).close()
+            return Answer(None, target)
+        if kind == "http":
+            return await _get(target)
+        with await _connect(*tcp_address(target)) as client:
+            return Answer(None, _local_peer(client))
     except (socket.gaierror, ssl.SSLError) as error:
-        return str(error.strerror)
+        return Answer(error.strerror or "the TLS handshake failed")
     except OSError as error:
-        return os.strerror(error.errno).lower() if error.errno else str(error)
-    except ValueError as error:
-        return str(error)
-    return None
+        cause = os.strerror(error.errno).lower() if error.errno else str(error)
+        return Answer(cause or "the connection was closed")
+    except ValueError:
+        return Answer("its address is not valid")
+
+
+def _local_peer(client: socket.socket) -> tuple[str, int] | None:
+    host, port = client.getpeername()[:2]
+    return (host, port) if host.startswith("127.") or host == client.getsockname()[0] else None
 
 
 def _connect_unix(path: str) -> None:
@@ -47,7 +60,7 @@ def _connect_unix(path: str) -> None:
 @lru_cache(maxsize=1024)
 def _without_lookup(host: str, port: int) -> list[tuple[int, Any]]:
     """Addresses that need no resolver, and so no thread."""
-    if host == "localhost":
+    if f".{host}".removesuffix(".").endswith(".localhost"):  # RFC 6761
         return [(family, (address, port)) for family, address in _LOOPBACK]
     with suppress(socket.gaierror):
         found = socket.getaddrinfo(host, port, 0, socket.SOCK_STREAM, 0, socket.AI_NUMERICHOST)
@@ -111,24 +124,43 @@ def _any_certificate() -> ssl.SSLContext:
     return context
 
 
-async def _get(target: str) -> str | None:
-    url, (host, port) = http_address(target)
-    tls = _any_certificate() if url.scheme == "https" else None
-    reader, writer = await asyncio.open_connection(
-        sock=await _connect(host, port), ssl=tls, server_hostname=host if tls else None
-    )
-    path = quote((url.path or "/") + (f"?{url.query}" if url.query else ""), _URL_CHARACTERS)
-    login, _, authority = url.netloc.rpartition("@")
-    lines = [f"GET {path} HTTP/1.1", f"Host: {authority}", "User-Agent: revl", "Connection: close"]
-    if login:
-        lines.append(f"Authorization: Basic {base64.b64encode(unquote(login).encode()).decode()}")
-    try:
-        writer.write("\r\n".join([*lines, "", ""]).encode())
-        while status := re.match(rb"HTTP/\S+ (\d{3})", await reader.readline()):
+def _request(url: SplitResult, host: str) -> bytes:
+    path = os.fsencode((url.path or "/") + (f"?{url.query}" if url.query else ""))
+    authority = f"[{host.partition('%')[0]}]" if ":" in host else host
+    lines = [
+        f"GET {quote(path, _URL_CHARACTERS)} HTTP/1.1",
+        f"Host: {authority}" + (f":{url.port}" if url.port else ""),
+        "User-Agent: revl",
+        "Accept: */*",
+        "Connection: close",
+    ]
+    if url.username or url.password:
+        login = unquote_to_bytes(os.fsencode(f"{url.username}:{url.password or ''}"))
+        lines.append(f"Authorization: Basic {base64.b64encode(login).decode()}")
+    return "\r\n".join([*lines, "", ""]).encode()
+
+
+async def _read_status(reader: asyncio.StreamReader) -> int | None:
+    with suppress(ValueError):  # a line of more than 64 KiB
+        while status := re.match(rb"HTTP/\S+ +(\d{3})\s", await reader.readline()):
             if int(status[1]) >= 200:
-                break
+                return int(status[1])
             while (await reader.readline()).strip():  # the headers of an interim answer
                 pass
+    return None
+
+
+async def _get(target: str) -> Answer:
+    url, (host, port) = http_address(target)
+    host = unquote(host).encode("idna").decode()
+    tls = _any_certificate() if url.scheme == "https" else None
+    reader, writer = await asyncio.open_connection(
+        sock=(client := await _connect(host, port)), ssl=tls, server_hostname=host if tls else None
+    )
+    try:
+        reached = _local_peer(client)
+        writer.write(_request(url, host))
+        status = await _read_status(reader)
         # Hanging up before the body has come would fill the server's log with broken pipes.
         with suppress(OSError), move_on_after(0.01):
             while await reader.read(65536):
@@ -136,5 +168,5 @@ async def _get(target: str) -> str | None:
     finally:
         writer.transport.abort()
     if not status:
-        return "no HTTP answer"
-    return None if int(status[1]) < 400 else f"status {int(status[1])}"
+        return Answer("no HTTP answer")
+    return Answer(None if status < 400 else f"status {status}", reached)

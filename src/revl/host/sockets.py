@@ -5,6 +5,8 @@ import socket
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+from revl.host.platform import network
+
 _LONGEST_PATH = 100
 
 
@@ -14,7 +16,7 @@ def socket_address(path: str) -> Iterator[str]:
     if len(os.fsencode(path)) <= _LONGEST_PATH:
         yield path
         return
-    here = os.open(".", getattr(os, "O_PATH", os.O_RDONLY))
+    here = os.open(".", network.OPEN_FOLDER)
     try:
         os.chdir(os.path.dirname(path))
         yield os.path.basename(path)
@@ -27,4 +29,5 @@ def notify_manager(message: str) -> None:
     """Tell the service manager that started this process, if there is one."""
     if address := os.environ.get("NOTIFY_SOCKET"):
         with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as sender:
+            sender.settimeout(1)  # one that has stopped reading must not stop revl
             sender.sendto(message.encode(), "\0" + address[1:] if address[0] == "@" else address)

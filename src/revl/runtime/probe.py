@@ -5,19 +5,30 @@ import os
 from anyio import current_time as now
 from anyio import move_on_after, sleep
 
-from revl.engine.flags import Flag, first, until
+from revl.engine.flags import Flag, TimeLimit, first, until
 from revl.errors import RevlError
 from revl.host import probes
+from revl.host.accounts import find_account
 from revl.host.capture import Sink
 from revl.host.line_watch import LineWatch
+from revl.host.marks import mark_of, marks_for
 from revl.host.notify_socket import NotifySocket
-from revl.host.ports import holder_of
+from revl.host.platform import network
+from revl.host.ports import Holder, holders_of
+from revl.host.probes import Answer
+from revl.host.processes import children_of
 from revl.manifest.model import EXPANDED_PROBES, Probe
-from revl.manifest.templates import expand
+from revl.manifest.templates import expand, names_in
 from revl.manifest.values import http_address, tcp_address
 from revl.runtime.component import LiveComponent, launch_of
 
 _LONGEST_FIRST_ATTEMPT = 5.0
+_ANY_STACKS_MARKS = range(marks_for(1 << 35).start, marks_for(1 << 36).start)
+# These listen on behalf of containers, whichever stack happened to start their daemon.
+_FORWARDERS = (
+    *("docker", "com.docker", "vpnkit", "rootless", "slirp4netns", "pasta", "conmon"),
+    *("gvproxy", "limactl", "ssh", "OrbStack"),
+)
 
 
 def pause_after(waited: float, is_command: bool) -> float:
@@ -28,7 +39,10 @@ def pause_after(waited: float, is_command: bool) -> float:
 
 
 class Check:
-    """A probe with its target resolved. Raises RevlError for one that makes no sense."""
+    """A probe with its target resolved. Raises RevlError for one that makes no sense.
+
+    Messages show the target as the manifest has it, as a variable may hold a secret.
+    """
 
     def __init__(self, component: LiveComponent, probe: Probe) -> None:
         self.probe = probe
@@ -37,32 +51,40 @@ class Check:
         self._component = component
         self._old_file: object = None
         self._address: tuple[str, int] | None = None
-        self._target = probe.target if isinstance(probe.target, str) else " ".join(probe.target)
+        self._reached: tuple[str, int] | str | None = None
+        self._written = probe.target if isinstance(probe.target, str) else " ".join(probe.target)
+        self._target = self._written
         if probe.kind in EXPANDED_PROBES:
             self._resolve()
 
     def _resolve(self) -> None:
         kind, launch = self.probe.kind, launch_of(self._component.environment())
         try:
-            self._target = expand(self._target, launch.variables.get)
-            if kind in ("tcp", "http"):
-                is_tcp = kind == "tcp"
-                self._address = (
-                    tcp_address(self._target) if is_tcp else http_address(self._target)[1]
-                )
+            self._target = expand(self._written, launch.variables.get)
+        except ValueError as error:
+            raise RevlError(f"its {kind} probe is wrong: {error}") from None
+        try:
+            if kind == "tcp":
+                self._address = tcp_address(self._target)
+            elif kind == "http":
+                self._address = http_address(self._target)[1]
             else:
                 self._target = os.path.join(launch.cwd, self._target)
         except ValueError as error:
-            raise RevlError(f"its {kind} probe is wrong: {error}") from None
+            cause = str(error).replace(f"'{self._target}'", f"the value of '{self._written}'", 1)
+            raise RevlError(f"its {kind} probe is wrong: {cause}") from None
 
     def __str__(self) -> str:
-        kind = self.probe.kind
+        kind, ports = self.probe.kind, self._component.journal.records.facts.ports
+        names = names_in(self._written) if kind in EXPANDED_PROBES else ()
         return {
             "notify": "READY=1 on $NOTIFY_SOCKET",
-            "log": f"a log line matching '{self._target}'",
-            "command": f"`{self._target}`",
-            "http": self._target,
-        }.get(kind, f"{kind} {self._target}")
+            "log": f"a log line matching '{self._written}'",
+            "command": f"`{self._written}`",
+            "http": self._written,
+        }.get(kind, f"{kind} {self._written}") + "".join(
+            f" with {name}={ports[name]}" for name in dict.fromkeys(names) if name in ports
+        )
 
     def ignore_old_file(self) -> None:
         if self.probe.kind == "file":
@@ -70,24 +92,60 @@ class Check:
 
     async def refuse_taken_address(self) -> None:
         """Whatever answers before the service has started would pass for it."""
-        if self._address:
-            kind, target = "tcp", "[{}]:{}".format(*self._address)
-        elif self.probe.kind == "unix":
-            kind, target = "unix", self._target
-        else:
+        answer = await self._connect()
+        if not answer or answer.problem:
             return
-        if await _within(1.0, kind, target):
-            return
-        pid, holder = holder_of(self._address[1] if self._address else target) or (None, "")
+        holder = next(iter(holders_of(answer.reached)), None) if answer.reached else None
         # A proxy, of this stack or on another machine, may be waiting for this very service.
-        is_ours = bool(pid and self._component.machine.owner_of(pid))
-        is_proxy = is_ours or not holder
-        if self.probe.kind == "http" and is_proxy and await _within(1.0, "http", self._target):
+        is_ours = bool(holder and holder.pid and self._component.machine.owner_of(holder.pid))
+        may_be_proxy = self.probe.kind == "http" and (is_ours or not holder)
+        if may_be_proxy and (await _within(1.0, "http", self._target)).problem:
             return
         whose = ", which this stack started" if is_ours else ""
         raise RevlError(f"{self} answers already, held by {holder or 'something else'}{whose}")
 
-    async def attempt(self, limit: float) -> bool:
+    async def find_rival(self, has_passed: bool) -> str:
+        """Says so if another service has taken the address since this one started.
+
+        Any other holder may be a daemon to which the service has handed its work.
+        """
+        ports = self._component.journal.records.facts.ports
+        if self._address and self._address[1] in ports.values():  # no other stack gets it
+            return ""
+        reached = self._reached
+        if not has_passed:
+            answer = await self._connect()
+            reached = answer.reached if answer else None
+        holders = holders_of(reached) if reached else []
+        owners = [self._rival_owner(holder) for holder in holders]
+        if not (owners and all(owners)):
+            return ""
+        return f"{self} is held by {holders[0]}, which {owners[0]} started"
+
+    def _rival_owner(self, holder: Holder) -> str:
+        component = self._component
+        if not holder.pid or holder.program.startswith(_FORWARDERS):
+            return ""
+        mark = component.machine.owner_of(holder.pid) or mark_of(holder.pid, _ANY_STACKS_MARKS)
+        if not mark or mark in component.marks:
+            return ""
+        if mark not in component.machine.marks:
+            # What runs inside a command of another stack carries that one's mark, daemons too.
+            return "" if mark == mark_of(os.getpid(), _ANY_STACKS_MARKS) else "another stack"
+        for name, record in component.journal.records.components.items():
+            # In one stack, only a service that waits for the same address, and is no proxy.
+            ready = record.declaration.ready
+            is_same = ready and ready[:2] == self.probe[:2] and ready.kind != "http"
+            if is_same and component.mark(record.serial) == mark:
+                return name
+        return ""
+
+    async def _connect(self) -> Answer | None:
+        if self._address:
+            return await _within(1.0, "tcp", "[{}]:{}".format(*self._address))
+        return await _within(1.0, "unix", self._target) if self.probe.kind == "unix" else None
+
+    async def attempt(self, limit: float, is_retried: bool = False) -> bool:
         kind = self.probe.kind
         if kind == "file":
             version = _file_version(self._target)
@@ -96,9 +154,9 @@ class Check:
         elif kind == "command":
             problem = await self._run_command(limit)
         else:
-            problem = await _within(limit, kind, self._target)
+            problem, self._reached = await _within(limit, kind, self._target, is_retried)
         self.last_problem = problem or ""
-        return not problem
+        return problem is None
 
     async def poll(self) -> bool:
         """Until it passes. Pauses start short, and a slow attempt gets more time on each try."""
@@ -106,7 +164,7 @@ class Check:
         limit = min(_LONGEST_FIRST_ATTEMPT, self.probe.timeout / 2)
         while True:
             tried = now()
-            if await self.attempt(limit):
+            if await self.attempt(limit, is_retried=True):
                 return True
             took, waited = now() - tried, now() - began
             limit *= 2 if took >= limit else 1
@@ -132,10 +190,14 @@ class Check:
         return f"it {child.ending}" if child.status else None
 
 
-async def _within(limit: float, kind: str, target: str) -> str | None:
-    with move_on_after(limit):
-        return await probes.attempt(kind, target)
-    return f"no answer within {limit:g}s"
+async def _within(limit: float, kind: str, target: str, is_retried: bool = False) -> Answer:
+    answer = None
+    if is_retried:  # a pause can cost it this attempt and no more, so the cheaper timer will do
+        with move_on_after(limit):
+            answer = await probes.attempt(kind, target)
+    else:
+        answer = await until(lambda: probes.attempt(kind, target), limit=TimeLimit(limit))
+    return answer or Answer(f"no answer within {limit:g}s")
 
 
 def _file_version(path: str) -> object:
@@ -154,28 +216,55 @@ class Readiness:
         self.sinks: list[Sink] = []
         self.variables: dict[str, str] = {}
         self._announced = Flag()
-        self._deadline: float | None = None
+        self.limit = TimeLimit(probe.timeout)  # the one that the service can extend
+        self.pid = 0  # the service's, once it has started
+        self._component = component
+        self._is_extended = False
         self._socket = None
         if probe.kind == "log":
             self.sinks.append(LineWatch(str(probe.target), self._announced))
         elif probe.kind == "notify":
-            self._socket = NotifySocket(component.stack.location.scratch, self._announced)
+            account = find_account(component.environment().user)
+            self._socket = NotifySocket(
+                component.stack.location.scratch,
+                account.uid if account else os.geteuid(),
+                self._is_member,
+                self._announced.set,
+                self._extend,
+            )
             self.variables["NOTIFY_SOCKET"] = self._socket.address
 
+    def _is_member(self, pid: int, uid: int) -> bool:
+        if uid == os.geteuid() or (pid and self._component.machine.owner_of(pid)):
+            return True
+        # The service may have changed its user, and the sender may have exited already.
+        pids = [self.pid] if self.pid else []
+        for member in pids:
+            if network.user_of(member) == uid:
+                return True
+            pids += children_of(member)
+        return False
+
+    def _extend(self, seconds: float) -> None:
+        self._is_extended = True
+        self.limit.extend(seconds)
+
     async def wait(self, *give_up: Flag) -> bool:
-        """It can be called again after a flag has ended it, and keeps its deadline."""
-        probe = self.check.probe
-        self._deadline = self._deadline or now() + probe.timeout
-        if probe.kind in ("log", "notify"):
-            await first(self._announced, *give_up, timeout=self._deadline - now())
+        """It can be called again after a flag has ended it, for the time that is left."""
+        if self.check.probe.kind in ("log", "notify"):
+            await self.limit.wait(self._announced, *give_up)
             return bool(self._announced)
-        is_ready = await until(self.check.poll, *give_up, timeout=self._deadline - now())
+        is_ready = await until(self.check.poll, *give_up, limit=self.limit)
         await self.check.end_commands()
         return bool(is_ready)
 
-    def timed_out(self) -> str:
-        last = f" ({self.check.last_problem})" if self.check.last_problem else ""
-        return f"not ready after {self.check.probe.timeout:g}s: waited for {self.check}{last}"
+    def timed_out(self, is_silent: bool = False) -> str:
+        check = self.check
+        extra = " and the time that it asked for" if self._is_extended else ""
+        last = f" ({check.last_problem})" if check.last_problem else ""
+        if is_silent and check.probe.kind == "log":
+            last = "; it printed nothing, so its output may be buffered"
+        return f"not ready after {check.probe.timeout:g}s{extra}: waited for {check}{last}"
 
     def close(self) -> None:
         if self._socket:

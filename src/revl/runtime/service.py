@@ -8,7 +8,7 @@ from anyio import current_time
 
 from revl.decisions.backoff import Backoff
 from revl.decisions.service_states import Action, Event, transition
-from revl.engine.flags import Flag, first
+from revl.engine.flags import Flag, delay, first
 from revl.host.processes import Process
 from revl.protocol import Failure
 from revl.runtime.change import Failed
@@ -164,7 +164,7 @@ class Service:
         if action is Action.WATCH:
             await process.watch(self._has_mail)
         if action is Action.BACK_OFF:
-            is_interrupted = await first(self._has_mail, timeout=self._next_start - current_time())
+            is_interrupted = await delay(self._next_start - current_time(), self._has_mail)
             return None if is_interrupted else Event.DELAY_OVER
         return None
 
@@ -182,11 +182,11 @@ class Service:
             self._hurry = Flag()
 
     def _announce_crash(self) -> None:
-        component, failure, delay = self._component, self.failure, self._delay
+        component, failure, wait = self._component, self.failure, self._delay
         assert failure
-        detail = failure.cause + ("" if delay is None else f"; restarting in {delay:g}s")
+        detail = failure.cause + ("" if wait is None else f"; restarting in {wait:g}s")
         component.log.note(detail)
         if not self._unanswered:  # or whoever asked tells of it
-            component.tell("failed" if delay is None else "restarting", detail)
-        for listener in list(component.stack.on_service_failed) if delay is None else ():
+            component.tell("failed" if wait is None else "restarting", detail)
+        for listener in list(component.stack.on_service_failed) if wait is None else ():
             listener(failure)

@@ -3,11 +3,13 @@
 Only the service's owning task calls these.
 """
 
+import math
 import signal
 
+from anyio import create_task_group
 from anyio import current_time as now
 
-from revl.engine.flags import Flag, first, until
+from revl.engine.flags import Flag, TimeLimit, delay, first, until
 from revl.errors import RevlError
 from revl.host.children import Child
 from revl.host.log_reader import LogReader
@@ -64,7 +66,7 @@ class ServiceProcess:
             try:
                 self._problem = _UNHEARD if probe.kind == "notify" else ""
                 self._readiness = Readiness(component, probe)
-            except RevlError as error:
+            except (RevlError, OSError) as error:
                 self._problem = str(error)
             else:
                 self._hear_again(self._readiness, service.since)
@@ -98,6 +100,7 @@ class ServiceProcess:
         self.spawned = now()
         self._record_pid(self.child)
         if readiness:
+            readiness.pid = self.child.pid
             component.tell_awaited(str(readiness.check))
 
     async def await_ready(self, interrupted: Flag) -> bool:
@@ -106,14 +109,18 @@ class ServiceProcess:
         if child is None or self._problem:
             raise self.failure(self._problem)
         is_ready = not readiness or await readiness.wait(child.exited, interrupted)
+        if readiness and is_ready and (rival := await readiness.check.find_rival(has_passed=True)):
+            raise self.failure(rival)
         if readiness and self.has_ended:
             await first(child.exited)
-            raise self.failure()
+            rival = await readiness.check.find_rival(has_passed=False)
+            raise self.failure(rival and f"`run` {child.ending} before it was ready; {rival}")
         if is_ready:
             self._ready_since = self._healthy_until = now()
         elif readiness and not interrupted:
-            log = [*child.last_lines(), *readiness.check.last_output[-3:]]
-            raise Failed(self._component.name, readiness.timed_out(), log)
+            printed = child.last_lines()
+            log = [*printed, *readiness.check.last_output[-3:]]
+            raise Failed(self._component.name, readiness.timed_out(is_silent=not printed), log)
         return is_ready
 
     async def watch(self, interrupted: Flag) -> None:
@@ -122,7 +129,7 @@ class ServiceProcess:
         if child is None:
             raise self.failure()
         misses = 0
-        while not await first(child.exited, interrupted, timeout=health.every if health else None):
+        while not await delay(health.every if health else None, child.exited, interrupted):
             assert health
             problem = await self._check_health(child.exited, interrupted)
             misses = misses + 1 if problem else 0
@@ -138,17 +145,13 @@ class ServiceProcess:
     async def end(self, hurry: Flag) -> list[Process]:
         """End all of its processes, and return any that cannot be ended."""
         component, declaration, child = self._component, self._component.declaration, self.child
-        deadline = now() + declaration.stop_timeout
-        if child and not self.has_ended and await self._ask_to_stop(deadline, hurry):
-            await first(child.exited, hurry, timeout=deadline - now())
-        survivors = await component.machine.stop(
-            (component.run_mark, component.helper_mark),
-            deadline - now(),
-            hurry,
-            child.pid if child else None,
-            signal.Signals[f"SIG{declaration.stop_signal}"],
-        )
-        if now() > deadline > now() - 1 and declaration.stop_timeout:
+        limit = TimeLimit(declaration.stop_timeout)
+        if self._readiness:
+            self._readiness.limit = limit
+        if child and not self.has_ended and await self._ask_to_stop(child.pid, limit, hurry):
+            await limit.wait(child.exited, hurry)
+        survivors = await self._signal_all(limit, hurry)
+        if self.was_killed:
             component.log.note(f"killed, as it did not stop within {declaration.stop_timeout:g}s")
         if child:
             component.machine.release_service(child, component.run_mark)
@@ -158,6 +161,26 @@ class ServiceProcess:
         if not survivors:
             self.child = None
             component.journal.update_service(component.name, pid=None, pid_started=None, attempt="")
+        return survivors
+
+    async def _signal_all(self, limit: TimeLimit, hurry: Flag) -> list[Process]:
+        component, declaration = self._component, self._component.declaration
+        self.was_killed, kill = False, Flag(is_set=bool(hurry))
+
+        async def kill_when_due() -> None:
+            self.was_killed = not await limit.wait(hurry) and declaration.stop_timeout > 0
+            kill.set()
+
+        async with create_task_group() as tasks:
+            tasks.start_soon(kill_when_due)
+            survivors = await component.machine.stop(
+                (component.run_mark, component.helper_mark),
+                math.inf,
+                kill,
+                self.child.pid if self.child else None,
+                signal.Signals[f"SIG{declaration.stop_signal}"],
+            )
+            tasks.cancel_scope.cancel()
         return survivors
 
     def _record_pid(self, child: Child) -> None:
@@ -189,18 +212,19 @@ class ServiceProcess:
         await check.end_commands()
         return None if has_passed is not False else f"{check} ({check.last_problem})"
 
-    async def _ask_to_stop(self, deadline: float, hurry: Flag) -> bool:
+    async def _ask_to_stop(self, pid: int, limit: TimeLimit, hurry: Flag) -> bool:
         component, command = self._component, self._component.declaration.stop
         if not command:
             return False
         try:
-            launch = launch_of(component.record.service.environment or component.environment())
+            environment = component.record.service.environment or component.environment()
+            launch = launch_of(environment, REVL_PID=str(pid))
             mark, sink = component.helper_mark, component.log.write
             child = component.machine.spawn_helper(command, launch, mark, sink)
         except RevlError as error:
             component.log.note(f"`stop` did not start, so a signal is sent: {error}")
             return False
-        await first(child.exited, hurry, timeout=deadline - now())
+        await limit.wait(child.exited, hurry)
         child.drain()
         if child.status:
             component.log.note(f"`stop` {child.ending}, so a signal is sent")

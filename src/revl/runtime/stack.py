@@ -10,6 +10,7 @@ from anyio.abc import TaskGroup
 from revl.host.accounts import account_variables
 from revl.host.machine import Machine
 from revl.host.marks import new_token
+from revl.host.port_reservation import PortReservation
 from revl.manifest.environment import Resolver
 from revl.manifest.model import Settings
 from revl.protocol import Boot, Event, Failure
@@ -70,12 +71,16 @@ class Stack:
     def allocate_ports(self, settings: Settings) -> None:
         earlier = self.records.facts.ports
         states = {record.state for record in self.records.components.values()}
-        in_use = bool(states - {State.LEFT, State.PENDING})
-        ports = self.machine.ports.allocate(
-            settings.ports, earlier, in_use and not self.has_host_restarted
+        in_use = bool(states - {State.LEFT, State.PENDING}) and not self.has_host_restarted
+        allocate, names = self.machine.ports.allocate, settings.ports
+        others = {name: port for name, port in earlier.items() if name not in names}
+        ports = PortReservation(self.location.folder).secure(
+            allocate(names, earlier, in_use),
+            set(earlier.values()) if in_use else (),
+            lambda kept: allocate(names, {**others, **kept}, True),
         )
         self.has_host_restarted = False
-        self._set_ports({**earlier, **ports} if states else ports)
+        self._record_ports({**earlier, **ports} if states else ports)
 
     def begin(self, change: Change) -> None:
         """From here on, a supervisor that dies leaves the stack orphaned."""
@@ -116,6 +121,13 @@ class Stack:
         self.journal.settle()
 
     def _set_ports(self, ports: dict[str, int]) -> None:
+        """A stack that is down remembers its ports, but leaves them to others."""
+        PortReservation(self.location.folder).hold(
+            ports.values() if self.records.components else ()
+        )
+        self._record_ports(ports)
+
+    def _record_ports(self, ports: dict[str, int]) -> None:
         self.journal.set_facts(ports=ports)
         self.resolver = Resolver(self.location.id, ports, account_variables)
 
