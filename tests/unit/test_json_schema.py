@@ -70,8 +70,6 @@ def manifests():
     for keys in subsets(PROBE_KEYS, 2):
         starts = ("ready", "run = 'x'\nready", "run = 'x'\nhealth")
         for start in starts if keys.count("notify") < 2 else ():
-            keys.count("notify") < 2
-        ):
             yield f"[component.c]\n{start} = {{ {keys} }}"
     for line, values in VALUES.items():
         for value in values:
