@@ -34,10 +34,11 @@ def test_it_shows_logs_and_speaks_to_a_service_manager(box):
         manager.settimeout(40)
         env = {"NOTIFY_SOCKET": f"@revl-test-{os.getpid()}"}
         client = box.write(STACK).start("boot", "--foreground", env=env)
-        assert manager.recv(100) == b"READY=1"
+        states = (one for one in iter(lambda: manager.recv(100), b"") if b"EXTEND" not in one)
+        assert next(states) == b"READY=1"
         assert box.events() == LIFE[:2]
         client.terminate()
-        assert manager.recv(100) == b"STOPPING=1"
+        assert next(states) == b"STOPPING=1"
     assert box.finish(client).stdout == "service | serving\n"
     assert box.events() == LIFE
     box.assert_nothing_left()

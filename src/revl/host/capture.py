@@ -4,6 +4,7 @@ import asyncio
 import os
 from collections.abc import Callable
 
+from revl.host.lines import Lines, shown_so_far
 from revl.host.pipes import CHUNK, READS_TO_DRAIN
 
 Sink = Callable[[bytes], None]
@@ -16,13 +17,14 @@ _FLOOD_SHARE = 0.2  # of the supervisor's time, for one pipe; past that its writ
 class Capture:
     """Passes a pipe's bytes to sinks, until the last process that holds it has closed it."""
 
-    __slots__ = ("_busy_until", "_fd", "_loop", "_tail", "on_end", "sinks")
+    __slots__ = ("_busy_until", "_fd", "_lines", "_loop", "_tail", "on_end", "sinks")
 
     def __init__(self, fd: int, *sinks: Sink) -> None:
         os.set_blocking(fd, False)
         self.sinks = list(sinks)
         self.on_end: Callable[[], None] | None = None  # for when no process has it open
         self._fd = fd
+        self._lines = Lines()
         self._tail = b""
         self._busy_until = 0.0
         self._loop = asyncio.get_running_loop()
@@ -36,7 +38,9 @@ class Capture:
 
     def last_lines(self) -> list[str]:
         self.drain()
-        return self._tail.decode(errors="replace").rstrip().splitlines()[-_TAIL_LINES:]
+        tail = self._tail + shown_so_far(self._lines.open)[-_TAIL_BYTES:]
+        text = tail.decode(errors="replace").rstrip()
+        return text.split("\n")[-_TAIL_LINES:] if text else []
 
     def close(self) -> None:
         if self._fd >= 0:
@@ -69,7 +73,7 @@ class Capture:
             if self.on_end:
                 self.on_end()
             return False
-        self._tail = (self._tail + data[-_TAIL_BYTES:])[-_TAIL_BYTES:]
+        self._tail = (self._tail + self._lines.feed(data)[-_TAIL_BYTES:])[-_TAIL_BYTES:]
         for sink in self.sinks:
             sink(data)
         return True

@@ -27,7 +27,7 @@ class LiveProgress(Progress):
         self._logs = logs
         self._live: Live | None = None
         self._finished_lines: list[str] = []
-        self._next_frame = 0.0
+        self._next_frame = time.monotonic() + _BEFORE_FIRST_FRAME
 
     def is_worth_a_line(self, event: Event) -> bool:
         return event.stage not in ("starting", "stopping") and super().is_worth_a_line(event)
@@ -39,13 +39,10 @@ class LiveProgress(Progress):
             super().write(lines)
 
     def tick(self) -> None:
-        now = time.time()
-        if (
-            self._live or (self.rows and now >= self.began + _BEFORE_FIRST_FRAME)
-        ) and now >= self._next_frame:
+        if (self._live or self.rows) and time.monotonic() >= self._next_frame:
             with suppress(OSError):  # the terminal has gone
                 self._draw(self._live or self._open())
-            self._next_frame = time.time() + _BETWEEN_FRAMES * 0.9
+            self._next_frame = time.monotonic() + _BETWEEN_FRAMES * 0.9
 
     def finish(self) -> None:
         super().finish()

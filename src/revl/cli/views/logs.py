@@ -13,7 +13,7 @@ _WIDEST_NAME = 32
 
 
 class LogView:
-    """A pipe gets the bytes as they were written. A terminal gets no control code but colour."""
+    """A pipe gets each line's bytes as they are. A terminal gets no control code but colour."""
 
     def __init__(self, names: Iterable[str] | None, timestamps: bool = False) -> None:
         self._has_names = names is not None

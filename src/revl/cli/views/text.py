@@ -8,9 +8,8 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Any, TextIO
 
-_ESCAPES = re.compile(
-    r"(?:\x1b\[|\x9b)[0-?]*[ -/]*[@-~]|\x1b[\]PX^_].*?(?:\x07|\x1b\\|$)|\x1b[ -/]*[0-~]"
-)
+from revl.host.lines import ESCAPE, shown
+
 _COLOUR = re.compile(r"\x1b\[(?!0*8m)[0-9;:]*m")  # 8 hides the text
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 _STYLES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "blue": 34, "cyan": 36}
@@ -18,15 +17,15 @@ _MOST_NAMES = 12
 
 
 def safe(text: str, keep_colours: bool = False) -> str:
-    """Without control codes. Of a line that was redrawn, as a progress bar is, the last stays."""
+    """Without control codes. A line that was redrawn is as a terminal would show it."""
     if text.isprintable():
         return text
+    lines = text.encode(errors="backslashreplace").split(b"\n")
+    text = b"\n".join(map(shown, lines)).decode()
     if keep_colours and _COLOUR.search(text):
-        text = text.rstrip("\r").rpartition("\r")[2]
         pieces = zip(_COLOUR.split(text), [*_COLOUR.findall(text), "\x1b[0m"], strict=True)
         return "".join(safe(piece) + colour for piece, colour in pieces)
-    lines = (line.rstrip("\r").rpartition("\r")[2] for line in text.split("\n"))
-    return "\n".join(_CONTROLS.sub("", _ESCAPES.sub("", line)) for line in lines)
+    return "\n".join(_CONTROLS.sub("", re.sub(ESCAPE, "", line)) for line in text.split("\n"))
 
 
 def visible(text: str) -> str:
