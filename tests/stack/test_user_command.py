@@ -46,7 +46,12 @@ def test_the_command_gets_one_signal_and_ends_before_the_stack(box, send, number
     box.write(STACK).write(WORKER, "worker.py")
     client = box.start("run", "--", "sh", "-c", line, start_new_session=True)
     box.await_event("on")
+    if send is os.killpg:  # revl acts late, or a copy from it could merge with the first
+        client.send_signal(signal.SIGSTOP)
+        os.waitpid(client.pid, os.WUNTRACED)
     send(client.pid, number)
+    box.await_event(got)
+    client.send_signal(signal.SIGCONT)
     box.await_event("down")
     assert box.events() == ["on", got, "ended", "down"]
     box.finish(client, None)
