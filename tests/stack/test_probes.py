@@ -249,3 +249,25 @@ def test_a_pause_fails_no_health_check(box):
         assert is_alive(pid)
         box.finish(client)
         box.revl("teardown")
+
+
+def test_a_step_of_the_clock_hides_no_line_from_the_next_supervisor(box):
+    clock = """import os, time
+real, stepped = time.time, os.environ["SANDBOX"] + "/stepped"
+time.time = lambda: real() - 3600 * os.path.exists(stepped)
+"""
+    box.write(clock, "sitecustomize.py").env["PYTHONPATH"] = str(box.folder)
+    box.write("""
+        [component.a]
+        run = 'note waits; await stepped; serve a'
+        ready = { log = "serving", timeout = "5s" }
+    """)
+    client = box.start("boot")
+    box.await_event("waits")
+    box.kill_supervisor()
+    box.finish(client, None)
+    box.touch("stepped")
+    until(lambda: "serving" in box.revl("logs").stdout)
+    box.revl("boot")
+    assert box.events() == ["waits", "start a"]
+    box.revl("teardown")

@@ -220,9 +220,10 @@ class Readiness:
         self.pid = 0  # the service's, once it has started
         self._component = component
         self._is_extended = False
-        self._socket = None
+        self._socket = self._watch = None
         if probe.kind == "log":
-            self.sinks.append(LineWatch(str(probe.target), self._announced))
+            self._watch = LineWatch(str(probe.target), self._announced)
+            self.sinks.append(self._watch)
         elif probe.kind == "notify":
             account = find_account(component.environment().user)
             self._socket = NotifySocket(
@@ -267,6 +268,8 @@ class Readiness:
         return f"not ready after {check.probe.timeout:g}s{extra}: waited for {check}{last}"
 
     def close(self) -> None:
+        if self._watch:
+            self._watch.close()
         if self._socket:
             self._socket.close()
             self._socket = None

@@ -5,6 +5,8 @@ Only the service's owning task calls these.
 
 import math
 import signal
+from collections.abc import Iterator
+from contextlib import suppress
 
 from anyio import create_task_group
 from anyio import current_time as now
@@ -12,7 +14,7 @@ from anyio import current_time as now
 from revl.engine.flags import Flag, TimeLimit, delay, first, until
 from revl.errors import RevlError
 from revl.host.children import Child
-from revl.host.log_reader import LogReader
+from revl.host.log_reader import Line, LogReader
 from revl.host.processes import Process
 from revl.runtime.change import Failed
 from revl.runtime.component import LiveComponent, launch_of
@@ -69,6 +71,7 @@ class ServiceProcess:
             except (RevlError, OSError) as error:
                 self._problem = str(error)
             else:
+                self._readiness.pid = self.child.pid if self.child else 0
                 self._hear_again(self._readiness, service.since)
 
     async def spawn(self) -> None:
@@ -83,6 +86,8 @@ class ServiceProcess:
             if readiness:
                 readiness.check.ignore_old_file()
                 await readiness.check.refuse_taken_address()
+                if readiness.sinks:
+                    self._record_log_place()
             environment = component.environment()
             launch = launch_of(environment, "", **(readiness.variables if readiness else {}))
             attempt = machine.new_attempt(mark)
@@ -187,14 +192,28 @@ class ServiceProcess:
         component = self._component
         component.journal.update_service(component.name, pid=child.pid, pid_started=child.started)
 
+    @property
+    def _log_place_file(self) -> str:
+        """Holds where the log ended before this start, which no step of the clock changes."""
+        component = self._component
+        return f"{component.stack.location.scratch}/output.{component.record.serial}.place"
+
+    def _read_log(self, tail: int | None = None) -> Iterator[Line]:
+        component = self._component
+        return LogReader(component.stack.location.logs, [component.name]).read(tail, is_last=True)
+
+    def _record_log_place(self) -> None:
+        with suppress(OSError), open(self._log_place_file, "w") as stream:
+            stream.write(str(max((line.order for line in self._read_log(tail=1)), default=0)))
+
     def _hear_again(self, readiness: Readiness, since: float) -> None:
         """The line that a `log` probe waits for may have come while nobody listened."""
-        component = self._component
+        place = None  # an older revl recorded only the time
+        with suppress(OSError, ValueError), open(self._log_place_file) as stream:
+            place = int(stream.read())
         for sink in readiness.sinks:
-            for line in LogReader(component.stack.location.logs, [component.name]).read(
-                is_last=True
-            ):
-                if line.time >= since:
+            for line in self._read_log():
+                if line.time >= since if place is None else line.order > place:
                     sink(line.text + b"\n")
             if self.child and self.child.capture:
                 self.child.capture.sinks.append(sink)
