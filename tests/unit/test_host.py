@@ -6,6 +6,7 @@ import pytest
 
 from revl.host import logs, processes
 from revl.host.log_reader import LogReader
+from revl.host.platform.portable import system as portable_system
 from revl.host.shell import plain_words
 
 
@@ -24,7 +25,7 @@ def test_a_pid_with_another_start_time_is_never_signalled(sleeper):
 
 
 def test_the_portable_description_agrees_with_proc(sleeper):
-    portable, direct = processes.describe_portably(sleeper.pid), processes.describe(sleeper.pid)
+    portable, direct = portable_system.describe(sleeper.pid), processes.describe(sleeper.pid)
     assert portable._replace(started=0) == direct._replace(started=0)
     assert direct.parent == os.getpid()
 

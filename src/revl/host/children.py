@@ -9,6 +9,7 @@ from revl.engine.flags import Flag
 from revl.host.capture import Capture
 from revl.host.ledger import Ledger
 from revl.host.prctl import adopt_orphans
+from revl.host.sessions import Sessions
 
 
 class Child:
@@ -71,11 +72,11 @@ class Children:
         # Children that are not yet reaped, so these pids cannot be recycled.
         self.marks: dict[int, int | None] = {}
         # Each command leads a session, which tells whose an orphan without marks is.
-        self.sessions: dict[int, int] = {}
+        self.sessions = Sessions()
         self.next_exit = Flag()
         self._ledger = ledger
         self._watched: dict[int, Child] = {}
-        adopt_orphans()
+        self.is_subreaper = adopt_orphans()
         # The loop's own signal handlers would cost each exit one more turn. Hundreds of exits
         # in one turn fill this pipe, and one byte is enough.
         self._signals, writer = os.pipe()
@@ -87,7 +88,8 @@ class Children:
     def watch(self, pid: int, mark: int, attempt: str) -> Child:
         if attempt:
             self._ledger.note("started", attempt, pid)
-        self.marks[pid] = self.sessions[pid] = mark
+        self.marks[pid] = mark
+        self.sessions.open(pid, mark)
         child = self._watched[pid] = Child(pid, attempt)
         return child
 
@@ -113,6 +115,7 @@ class Children:
     def _note_ending(self, pid: int, status: int) -> None:
         self.marks.pop(pid, None)
         if child := self._watched.pop(pid, None):
+            self.sessions.close(pid)
             if child.attempt:
-                self._ledger.note("ended", child.attempt, status)
+                self._ledger.note_ending(child.attempt, status)
             child.end(status)

@@ -9,7 +9,10 @@ from revl.host.children import Child
 from revl.host.keeper import RELEASE_SIGNAL
 from revl.host.ledger import Attempt, Contents, ledgers_in
 from revl.host.pipes import open_to_read
+from revl.host.platform import system
+from revl.host.platform.process import HIDDEN
 from revl.host.processes import Identity, describe, is_alive, send
+from revl.host.sessions import Sessions
 
 _PATIENCE_WITH_A_KEEPER = 2.0
 _PAUSE = 0.002
@@ -19,6 +22,8 @@ _PAUSE_WITHOUT_PIDFD = 0.1
 class Inheritance:
     def __init__(self, scratch: str, own_ledger: str, on_exit: Callable[[], None]) -> None:
         self.pipes: dict[str, tuple[int, str]] = {}  # by path: open to read, and whose it is
+        self._found: dict[Identity, int] = {}
+        self._has_lost_a_keeper = False
         self._scratch = scratch
         self._on_exit = on_exit
         self._ledgers = {k: path for k, path in ledgers_in(scratch).items() if path != own_ledger}
@@ -28,6 +33,11 @@ class Inheritance:
     @property
     def keepers(self) -> list[Identity]:
         return [keeper for keeper in self._ledgers if is_alive(keeper)]
+
+    @property
+    def is_all_kept(self) -> bool:
+        """Whether all that is left is beneath the keepers, provided that they are subreapers."""
+        return bool(self._ledgers) and not (self._has_lost_a_keeper or self._found)
 
     async def take_over(self, other_pipes: Mapping[str, str]) -> None:
         """Each pipe is opened before its keeper closes it, so that no output is lost."""
@@ -41,12 +51,21 @@ class Inheritance:
             if is_alive(keeper) and (process := describe(keeper[0])):
                 send(process, RELEASE_SIGNAL)
                 await _wait_until(lambda: not is_alive(keeper) or Contents(path).is_released)  # noqa: B023
-            self._attempts |= {name: (one, keeper) for name, one in Contents(path).attempts.items()}
+            is_keeping, contents = is_alive(keeper), Contents(path)
+            self._has_lost_a_keeper |= not (is_keeping or contents.is_emptied)
+            self._found |= contents.found
+            self._attempts |= {name: (one, keeper) for name, one in contents.attempts.items()}
 
     def commands(self) -> dict[Identity, int]:
-        """The mark of each command that still runs."""
+        """The mark of each command that still runs, and of each process that was adopted before."""
         running = ((one.running_process(), one.mark) for one, _ in self._attempts.values())
-        return {process.identity: mark for process, mark in running if process}
+        return self._found | {process.identity: mark for process, mark in running if process}
+
+    def vouch_for(self, sessions: Sessions) -> None:
+        """What a command left in its session is found by that, even with no mark to be seen."""
+        for attempt, _ in self._attempts.values():
+            if attempt.pid:
+                sessions.vouch(attempt.pid, attempt.mark, attempt.ended or attempt.began)
 
     def child(self, attempt: str, identity: Identity | None = None) -> Child | None:
         """None if it is known never to have started. `identity` serves where no ledger knows it."""
@@ -84,8 +103,8 @@ class Inheritance:
 
     async def _watch(self, child: Child, identity: Identity) -> None:
         loop = asyncio.get_running_loop()
-        with suppress(AttributeError, OSError):  # not Linux, or a sandbox that forbids the call
-            handle, ended = os.pidfd_open(child.pid), asyncio.Event()
+        if (handle := system.open_handle(child.pid)) is not None:
+            ended = asyncio.Event()
             loop.add_reader(handle, ended.set)
             if is_alive(identity):
                 await ended.wait()
@@ -103,7 +122,7 @@ class Inheritance:
 
             def is_reaped() -> bool:
                 process = describe(attempt.pid) if attempt.pid else None
-                return not process or process.parent != keeper[0]
+                return not process or process.parent not in (keeper[0], HIDDEN)
 
             await _wait_until(is_reaped)
             status = Contents(self._ledgers[keeper]).attempts.get(child.attempt, attempt).status

@@ -17,8 +17,10 @@ from revl.host.ledger import Attempt, Contents, Ledger, ledger_path
 from revl.host.logs import Log
 from revl.host.marks import mark_of, marks_beside
 from revl.host.pipes import CHUNK, READS_TO_DRAIN, open_to_read
+from revl.host.platform import system
+from revl.host.platform.process import HIDDEN
 from revl.host.prctl import adopt_orphans, set_process_name
-from revl.host.processes import Identity, children_of, describe, own_identity
+from revl.host.processes import Identity, describe, own_identity
 
 RELEASE_SIGNAL = signal.SIGUSR1
 
@@ -95,12 +97,14 @@ class _Keeper:
                 elif fd in self._held:
                     self._held.remove(fd)
                     self._poller.unregister(fd)
+        if adopt_orphans():
+            self._ledger.note("emptied")
         self._release()
 
     def _find_last_spawn(self, name: str, attempt: Attempt) -> None:
         """The supervisor died in the middle of a spawn, which may or may not have happened."""
-        children = filter(None, map(describe, children_of(os.getpid())))
-        new = [one for one in children if one.started >= attempt.began]
+        children = filter(None, map(describe, system.children_of(os.getpid())))
+        new = [one for one in children if one.started >= attempt.began or one.started == HIDDEN]
         among = marks_beside(attempt.mark)
         marks = {one: mark_of(one.pid, among) for one in new if one.pid not in self._running}
         if ours := [one for one, mark in marks.items() if mark == attempt.mark]:
@@ -120,7 +124,7 @@ class _Keeper:
 
     def _note_ending(self, pid: int, status: int) -> None:
         if name := self._running.pop(pid, None):
-            self._ledger.note("ended", name, status)
+            self._ledger.note_ending(name, status)
 
     def _read(self, fd: int) -> bool:
         try:

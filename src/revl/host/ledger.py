@@ -7,8 +7,10 @@ processes. Later releases must go on reading these lines:
 
     starting ATTEMPT MARK TIME      written before the journal's record, and so before the spawn
     started ATTEMPT PID             or `unstarted ATTEMPT`
-    ended ATTEMPT STATUS            written before the process is reaped
+    ended ATTEMPT STATUS [TIME]     written before the process is reaped
     pipe PATH NAME                  output that comes here belongs in that component's log
+    found PID STARTED MARK          an adopted process that may be beneath no keeper
+    emptied                         the keeper, as a subreaper, saw its last child end
     released                        the keeper no longer reads the pipes
 """
 
@@ -16,7 +18,8 @@ import os
 from contextlib import suppress
 from itertools import count
 
-from revl.host.processes import START_TIMES_A_SECOND, Identity, Process, describe, start_time_now
+from revl.host.platform import system
+from revl.host.processes import Identity, Process, describe, process_with
 
 _PREFIX = "ledger."
 _LINES_BETWEEN_CLEARINGS = 10_000
@@ -26,11 +29,12 @@ _LONGEST_SPAWN = 10  # seconds, with the journal's sync
 class Attempt:
     """One run of a command."""
 
-    __slots__ = ("began", "has_not_started", "mark", "pid", "status")
+    __slots__ = ("began", "ended", "has_not_started", "mark", "pid", "status")
 
     def __init__(self, mark: int, began: int) -> None:
         self.mark = mark
         self.began = began  # in the unit of a process's start time
+        self.ended: int | None = None
         self.pid: int | None = None
         self.has_not_started = False
         self.status: int | None = None
@@ -40,14 +44,17 @@ class Attempt:
         process = describe(self.pid) if self.pid and self.status is None else None
         if process is None or process.session != process.pid:
             return None
-        is_in_time = 0 <= process.started - self.began < _LONGEST_SPAWN * START_TIMES_A_SECOND
-        return process if is_in_time else None
+        if 0 <= process.started - self.began < _LONGEST_SPAWN * system.START_TIMES_A_SECOND:
+            return process
+        return process_with((process.pid, self.began))  # it may be hidden
 
 
 class Contents:
     def __init__(self, path: str) -> None:
         self.attempts: dict[str, Attempt] = {}
         self.pipes: dict[str, str] = {}
+        self.found: dict[Identity, int] = {}
+        self.is_emptied = False
         self.is_released = False
         with suppress(OSError), open(path, errors="surrogateescape", newline="\n") as stream:
             for line in stream:
@@ -64,6 +71,11 @@ class Contents:
             self.attempts[fields[0]].has_not_started = True
         elif kind == "ended":
             self.attempts[fields[0]].status = int(fields[1])
+            self.attempts[fields[0]].ended = int(fields[2]) if fields[2:] else None
+        elif kind == "found":
+            self.found[int(fields[0]), int(fields[1])] = int(fields[2])
+        elif kind == "emptied":
+            self.is_emptied = True
         elif kind == "pipe":
             self.pipes[fields[0]] = fields[1]
         elif kind == "released":
@@ -102,8 +114,14 @@ class Ledger:
         if self._written > _LINES_BETWEEN_CLEARINGS + 4 * len(self._over):
             self._clear()
         attempt = f"{self._prefix}{next(self._numbers):x}"
-        self.note("starting", attempt, f"{mark}\t{start_time_now()}")
+        self.note("starting", attempt, f"{mark}\t{system.start_time_now()}")
         return attempt
+
+    def note_ending(self, attempt: str, status: int) -> None:
+        self.note("ended", attempt, f"{status}\t{system.start_time_now()}")
+
+    def note_found(self, process: Process, mark: int) -> None:
+        self.note("found", str(process.pid), f"{process.started}\t{mark}")
 
     def note_pipe(self, path: str, name: str) -> None:
         self._lines.pop(path, None)

@@ -5,12 +5,9 @@ It is a POSIX lock: unlike a `flock`, a forked child does not keep it, and it na
 
 import fcntl
 import os
-import struct
 
-from revl.host.processes import IS_LINUX, describe, send
-
-# struct flock
-_LAYOUT = struct.Struct("hhqqi4x" if IS_LINUX else "qqihh8x")
+from revl.host.platform import system
+from revl.host.processes import describe, send
 
 
 def try_lock(path: str) -> bool:
@@ -26,14 +23,14 @@ def try_lock(path: str) -> bool:
 
 def lock_holder(path: str) -> int | None:
     """The holder's pid, which is 0 if it lives in another pid namespace."""
-    asked = (fcntl.F_WRLCK, 0, 0, 0, 0) if IS_LINUX else (0, 0, 0, fcntl.F_WRLCK, 0)
+    asked = system.FLOCK.pack(*(fcntl.F_WRLCK * (key == "type") for key in system.FLOCK_FIELDS))
     try:
         with open(path, "rb") as stream:
-            answer = _LAYOUT.unpack(fcntl.fcntl(stream, fcntl.F_GETLK, _LAYOUT.pack(*asked)))
+            answer = system.FLOCK.unpack(fcntl.fcntl(stream, fcntl.F_GETLK, asked))
     except (FileNotFoundError, NotADirectoryError):
         return None
-    kind, pid = (answer[0], answer[4]) if IS_LINUX else (answer[3], answer[2])
-    return None if kind == fcntl.F_UNLCK else int(pid)
+    lock = dict(zip(system.FLOCK_FIELDS, answer, strict=True))
+    return None if lock["type"] == fcntl.F_UNLCK else int(lock["pid"])
 
 
 def signal_holder(path: str, number: int) -> None:

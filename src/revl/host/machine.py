@@ -155,7 +155,11 @@ class Machine:
         pipes = {self._service_pipe(mark): name for mark, (name, _) in services.items()}
         await inheritance.take_over(pipes)
         known = {identity: mark for mark, (_, identity) in services.items() if identity}
-        self._finder.inherit(inheritance.commands() | known, inheritance.keepers)
+        is_all_kept = self._children.is_subreaper and inheritance.is_all_kept
+        inheritance.vouch_for(self._children.sessions)
+        self._finder.inherit(inheritance.commands() | known, inheritance.keepers, is_all_kept)
+        for process, mark in () if is_all_kept else self._finder.inherited():
+            self._ledger.note_found(process, mark)  # the older ledgers are about to be dropped
         for path, (fd, name) in inheritance.pipes.items():
             self._read_inherited(path, fd, name, log_of(name))
         for process, mark in self._finder.inherited() if self._rescued else ():

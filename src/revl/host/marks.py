@@ -3,16 +3,14 @@
 A mark is one number: the stack's random token, then a serial that names the command. It is
 carried twice. The soft RLIMIT_LOCKS is inherited and not enforced, and survives an emptied or
 overwritten environment, but `su` resets it. The variable survives `su`, but not nginx or Redis.
+Only Linux has the limit.
 """
 
 import os
-import re
-from contextlib import suppress
 
-from revl.host.processes import IS_LINUX, read_proc
+from revl.host.platform import system
 
 VARIABLE = "REVL_MARK"
-RLIMIT_LOCKS = 10  # the resource module does not name it
 _SERIAL_BITS = 26
 
 
@@ -29,20 +27,17 @@ def marks_beside(mark: int) -> range:
     return marks_for(mark >> _SERIAL_BITS)
 
 
+def limit_mark(pid: int, among: range) -> int | None:
+    mark = system.limit_mark_of(pid)
+    return mark if mark and mark in among else None
+
+
+def variable_mark(pid: int, among: range) -> int | None:
+    """Anyone can copy this one, so it does not prove that a process is the stack's."""
+    text = system.variable_of(pid, VARIABLE)[:20]
+    return int(text) if text.isdecimal() and int(text) in among else None
+
+
 def mark_of(pid: int, among: range) -> int | None:
-    """The mark of a process, if it carries one of these."""
-    limit = re.search(rb"Max file locks +(\d+)", read_proc(f"{pid}/limits"))
-    if limit and int(limit[1]) in among:
-        return int(limit[1])
-    variable = re.search(rb"(?:^|\0)%b=(\d{1,20})(?:\0|$)" % VARIABLE.encode(), _environment(pid))
-    return int(variable[1]) if variable and int(variable[1]) in among else None
-
-
-def _environment(pid: int) -> bytes:
-    if IS_LINUX:
-        return read_proc(f"{pid}/environ")
-    import psutil
-
-    with suppress(psutil.Error):
-        return os.fsencode(f"{VARIABLE}={psutil.Process(pid).environ().get(VARIABLE)}")
-    return b""
+    """The mark of a descendant, if it carries one of these."""
+    return limit_mark(pid, among) or variable_mark(pid, among)

@@ -8,6 +8,8 @@ import os
 from collections.abc import Iterable
 from contextlib import suppress
 
+from revl.host.platform import system
+
 CHUNK = 65536
 READS_TO_DRAIN = 17  # a pipe holds at most 1 MiB
 
@@ -39,13 +41,10 @@ def unnamed_path(pid: int, fd: int | str, inode: str) -> str:
 
 def pipes_of(pid: int, fds: Iterable[str] | None = None) -> dict[str, str]:
     """A process's unnamed pipes: a path that opens each, and the kernel's name for it."""
-    found = {}
-    with suppress(OSError):
-        for fd in fds or os.listdir(f"/proc/{pid}/fd"):
-            with suppress(OSError):
-                if (inode := os.readlink(f"/proc/{pid}/fd/{fd}")).startswith("pipe:"):
-                    found[unnamed_path(pid, fd, inode)] = inode
-    return found
+    opened = system.descriptors_of(pid, fds).items()
+    return {
+        unnamed_path(pid, fd, inode): inode for fd, inode in opened if inode.startswith("pipe:")
+    }
 
 
 class PipePool:

@@ -12,12 +12,12 @@ from typing import NamedTuple
 from revl.errors import RevlError
 from revl.host import marks
 from revl.host.accounts import Account
-from revl.host.processes import IS_LINUX
-from revl.host.shell import plain_words
+from revl.host.platform import system
+from revl.host.shell import exec_line, plain_words
 from revl.manifest.model import Command, Variables
 
 _IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
-_MOST_OPEN_FILES = 65536
+_MOST_OPEN_FILES = (10240, 65536)  # macOS may refuse more than the first
 
 
 class Launch(NamedTuple):
@@ -37,6 +37,10 @@ def _on_path(name: str, variables: Variables) -> str:
         if os.access(path, os.X_OK) and not os.path.isdir(path):
             return path
     raise FileNotFoundError(errno.ENOENT, "it is not found on PATH")
+
+
+def _in_shell(line: str, launch: Launch) -> Sequence[str]:
+    return "/bin/sh", "-c", exec_line(line, launch.variables)
 
 
 def _can_spawn_a_session() -> bool:
@@ -59,11 +63,11 @@ class Spawner:
         # posix_spawn refuses a descriptor above the child's limit, so two low ones are kept.
         self._low = (os.dup(self._null), os.dup(self._null))
         soft, self._hard_files = resource.getrlimit(resource.RLIMIT_NOFILE)
-        with suppress(ValueError, OSError):
-            raised = max(soft, min(self._hard_files, _MOST_OPEN_FILES))
-            resource.setrlimit(resource.RLIMIT_NOFILE, (raised, self._hard_files))
+        for most in _MOST_OPEN_FILES:
+            with suppress(ValueError, OSError):
+                raised = max(soft, min(self._hard_files, most))
+                resource.setrlimit(resource.RLIMIT_NOFILE, (raised, self._hard_files))
         self._files = resource.getrlimit(resource.RLIMIT_NOFILE)
-        self._locks = resource.getrlimit(marks.RLIMIT_LOCKS) if IS_LINUX else (0, 0)
 
     @property
     def open_files(self) -> int:
@@ -90,7 +94,7 @@ class Spawner:
 
     def _start(self, command: Command, launch: Launch, mark: int, streams: Sequence[int]) -> int:
         if launch.account:
-            words = ("/bin/sh", "-c", command) if isinstance(command, str) else command
+            words = _in_shell(command, launch) if isinstance(command, str) else command
             return self._start_by_fork(words, launch, mark, streams)
         if not isinstance(command, str):
             return self._start_words(command, launch, mark, streams)
@@ -99,7 +103,7 @@ class Spawner:
         if plain and "PATH" in launch.variables and all(map(str.isidentifier, launch.variables)):
             with suppress(OSError):  # the shell words the error, or runs a script without #!
                 return self._start_words(plain, launch, mark, streams)
-        return self._start_words(("/bin/sh", "-c", command), launch, mark, streams)
+        return self._start_words(_in_shell(command, launch), launch, mark, streams)
 
     def _start_words(
         self, words: Sequence[str], launch: Launch, mark: int, streams: Sequence[int]
@@ -126,8 +130,7 @@ class Spawner:
         finally:
             os.umask(own_umask)
             resource.setrlimit(resource.RLIMIT_NOFILE, self._files)
-            if IS_LINUX:
-                resource.setrlimit(marks.RLIMIT_LOCKS, self._locks)
+            system.set_limit_mark(None)
             for low in self._low if is_high else ():
                 os.dup2(self._null, low, False)
 
@@ -154,5 +157,4 @@ class Spawner:
     def _set_limits(self, launch: Launch, mark: int) -> None:
         files = min(launch.open_files, self._hard_files)
         resource.setrlimit(resource.RLIMIT_NOFILE, (files, self._hard_files))
-        if self._locks[1] == resource.RLIM_INFINITY:
-            resource.setrlimit(marks.RLIMIT_LOCKS, (mark, resource.RLIM_INFINITY))
+        system.set_limit_mark(mark)

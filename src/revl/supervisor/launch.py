@@ -47,6 +47,8 @@ def _fork() -> tuple[socket.socket, int]:
 
 def _detach(channel: socket.socket) -> socket.socket:
     """Let go of the caller's terminal, descriptors, folder and signal settings."""
+    from revl.host.platform import system  # in the child, so that the fork does not wait for it
+
     os.setsid()
     gc.freeze()  # a collected file of the client's would close a descriptor that is reused here
     signal.set_wakeup_fd(-1)
@@ -60,7 +62,7 @@ def _detach(channel: socket.socket) -> socket.socket:
     for stream in range(3):
         os.dup2(null, stream)
     os.closerange(3, kept)
-    os.closerange(kept + 1, os.sysconf("SC_OPEN_MAX"))
+    system.close_descriptors_from(kept + 1)
     os.chdir("/")
     os.umask(0o077)
     return socket.socket(fileno=kept)

@@ -1,6 +1,165 @@
 """Processes, locks and the identity of the machine."""
 
+import os
+import re
+import resource
+import select
+import signal
+import struct
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import cache
+
+from revl.host.platform.linux.proc import all_pids as all_pids
+from revl.host.platform.linux.proc import read_proc as read_proc
 from revl.host.platform.machine_files import read_machine_id
+from revl.host.platform.process import HIDDEN, Process
+
+START_TIMES_A_SECOND = os.sysconf("SC_CLK_TCK")
+FLOCK = struct.Struct("hhqqi4x")
+FLOCK_FIELDS = ("type", "whence", "start", "length", "pid")
+
+_HAS_CHILD_LISTS = os.path.exists("/proc/thread-self/children")
+_RLIMIT_LOCKS = 10  # the resource module does not name it
+_SET_PARENT_DEATH_SIGNAL = 1
+_SET_NAME = 15
+_SET_CHILD_SUBREAPER = 36
+
+
+def describe(pid: int) -> Process | None:
+    # psutil's start times move with the wall clock, and these go into the journal.
+    fields = read_proc(f"{pid}/stat").rpartition(b")")[2].split()
+    if not fields:
+        return _describe_hidden(pid) if pid > 0 else None
+    # A process whose first thread has ended shows as a zombie while the others still run.
+    is_zombie = fields[0] in (b"Z", b"X") and int(fields[17]) <= 1
+    return Process(pid, int(fields[19]), int(fields[1]), int(fields[2]), int(fields[3]), is_zombie)
+
+
+def _describe_hidden(pid: int) -> Process | None:
+    """`hidepid` hides even a user's own process if it is not dumpable. System calls still tell."""
+    try:
+        group, session = os.getpgid(pid), os.getsid(pid)
+    except OSError:
+        return None
+    parent, is_zombie = HIDDEN, False
+    with suppress(ChildProcessError):
+        os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+        parent = os.getpid()
+    if (handle := open_handle(pid)) is not None:
+        poller = select.poll()
+        poller.register(handle, select.POLLIN)
+        is_zombie = bool(poller.poll(0))
+        os.close(handle)
+    return Process(pid, HIDDEN, parent, group, session, is_zombie)
+
+
+def start_time_now() -> int:
+    """The start time that a process would have if it started now."""
+    return time.clock_gettime_ns(time.CLOCK_BOOTTIME) * START_TIMES_A_SECOND // 10**9
+
+
+def children_of(pid: int) -> list[int]:
+    if not _HAS_CHILD_LISTS:
+        return [one.pid for one in map(describe, all_pids()) if one and one.parent == pid]
+    try:
+        threads = os.listdir(f"/proc/{pid}/task")
+    except (FileNotFoundError, ProcessLookupError, PermissionError):
+        return []
+    return [
+        int(n) for thread in threads for n in read_proc(f"{pid}/task/{thread}/children").split()
+    ]
+
+
+def variable_of(pid: int, name: str) -> str:
+    """As the process got it when it started."""
+    found = re.search(rb"(?:^|\0)%b=([^\0]*)" % name.encode(), read_proc(f"{pid}/environ"))
+    return os.fsdecode(found[1]) if found else ""
+
+
+def descriptors_of(pid: int, fds: Iterable[str] | None = None) -> dict[str, str]:
+    """The kernel's name for what each descriptor of a process has open."""
+    found = {}
+    with suppress(OSError):
+        for fd in fds or os.listdir(f"/proc/{pid}/fd"):
+            with suppress(OSError):
+                found[fd] = os.readlink(f"/proc/{pid}/fd/{fd}")
+    return found
+
+
+def close_descriptors_from(first: int) -> None:
+    os.closerange(first, os.sysconf("SC_OPEN_MAX"))
+
+
+def open_handle(pid: int) -> int | None:
+    """A descriptor that stays with this process, and can be read once it has ended."""
+    try:
+        return os.pidfd_open(pid)
+    except (AttributeError, OSError):  # it is gone, or an old Python or a sandbox lacks the call
+        return None
+
+
+def signal_handle(handle: int, number: int) -> None:
+    signal.pidfd_send_signal(handle, number)
+
+
+@cache
+def _own_lock_limits() -> tuple[int, int] | None:
+    """None where they cannot hold a mark: under a finite hard limit, or in gVisor."""
+    with suppress(OSError, ValueError):
+        limits = resource.getrlimit(_RLIMIT_LOCKS)
+        if limits[1] == resource.RLIM_INFINITY:
+            resource.setrlimit(_RLIMIT_LOCKS, limits)
+            return limits
+    return None
+
+
+def set_limit_mark(mark: int | None) -> None:
+    """Pass a mark on to children in a limit that is not enforced. None puts the limit back."""
+    if limits := _own_lock_limits():
+        resource.setrlimit(_RLIMIT_LOCKS, limits if mark is None else (mark, limits[1]))
+
+
+def limit_mark_of(pid: int) -> int | None:
+    try:
+        soft = resource.prlimit(pid, _RLIMIT_LOCKS)[0]
+    except PermissionError:  # another user's
+        found = re.search(rb"Max file locks +(\d+)", read_proc(f"{pid}/limits"))
+        return int(found[1]) if found else None
+    except (OSError, ValueError):
+        return None
+    return None if soft == resource.RLIM_INFINITY else soft
+
+
+def _prctl(option: int, value: int | bytes) -> bool:
+    import ctypes  # slow, and most clients need none of this
+
+    first = value if isinstance(value, bytes) else ctypes.c_ulong(value)
+    return not ctypes.CDLL(None).prctl(option, first, *map(ctypes.c_ulong, (0, 0, 0)))
+
+
+def adopt_orphans() -> bool:
+    """Have descendants whose parent ends become children of this process, if the system can."""
+    return _prctl(_SET_CHILD_SUBREAPER, 1)
+
+
+def signal_when_parent_dies(number: int) -> None:
+    _prctl(_SET_PARENT_DEATH_SIGNAL, number)
+
+
+def set_process_name(name: bytes) -> None:
+    """What `ps -e` and `top` show. A forked process keeps its parent's command line."""
+    _prctl(_SET_NAME, name)
+
+
+def host_identity() -> str:
+    """Differs after a restart of the host or of the container."""
+    # Successive pid namespaces can share an inode and a boot id, but not PID 1's start time.
+    init = describe(1)
+    started = init.started if init and init.started != HIDDEN else 0
+    boot = read_proc("sys/kernel/random/boot_id").decode().strip()
+    return f"{boot} {os.stat('/proc/self/ns/pid').st_ino} {started}"
 
 
 def machine_id() -> str:

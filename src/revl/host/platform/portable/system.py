@@ -1,12 +1,113 @@
-"""Processes, locks and the identity of the machine."""
+"""Processes, locks and the identity of the machine. The Linux side says what each name does."""
 
 import ctypes
+import os
+import struct
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+
+import psutil
 
 from revl.host.platform.machine_files import read_machine_id
+from revl.host.platform.process import Process
+
+START_TIMES_A_SECOND = 1000
+FLOCK = struct.Struct("qqihh8x")
+FLOCK_FIELDS = ("start", "length", "pid", "type", "whence")
+
+
+def describe(pid: int) -> Process | None:
+    if pid <= 0:  # the kernel, which is its own parent, and to `getsid` means the caller
+        return None
+    try:
+        process = psutil.Process(pid)
+        is_zombie = process.status() == psutil.STATUS_ZOMBIE
+        started = _start_time(process)
+        return Process(pid, started, process.ppid(), os.getpgid(pid), os.getsid(pid), is_zombie)
+    except (psutil.Error, OSError):
+        return None
+
+
+def _start_time(process: psutil.Process) -> int:
+    # macOS notes the time of the fork once. `create_time` shifts that after a clock step, while
+    # the pair by which psutil itself tells processes apart has it as noted.
+    noted = getattr(process, "_ident", (0, None))[1]
+    return int((noted or process.create_time()) * START_TIMES_A_SECOND)
+
+
+def start_time_now() -> int:
+    return int(time.time() * START_TIMES_A_SECOND)
+
+
+def all_pids() -> list[int]:
+    return [pid for pid in psutil.pids() if pid]
+
+
+def children_of(pid: int) -> list[int]:
+    return [one.pid for one in map(describe, all_pids()) if one and one.parent == pid]
+
+
+def variable_of(pid: int, name: str) -> str:
+    """macOS hides the environment of its own programs, such as /bin/sh and /bin/sleep."""
+    with suppress(psutil.Error, OSError):
+        return psutil.Process(pid).environ().get(name, "")
+    return ""
+
+
+def descriptors_of(pid: int, fds: Iterable[str] | None = None) -> dict[str, str]:
+    """None can be opened from outside its process."""
+    return {}
+
+
+def close_descriptors_from(first: int) -> None:
+    # The limit may be 2**63 - 1, and macOS has no call that closes a range.
+    for fd in map(int, os.listdir("/dev/fd")):
+        if fd >= first:
+            with suppress(OSError):
+                os.close(fd)
+
+
+def open_handle(pid: int) -> int | None:
+    """There are no pidfds, so a process is signalled and watched by its pid."""
+    return None
+
+
+def signal_handle(handle: int, number: int) -> None:
+    raise ProcessLookupError
+
+
+def set_limit_mark(mark: int | None) -> None:
+    """Every limit is enforced, so none can carry a mark."""
+
+
+def limit_mark_of(pid: int) -> int | None:
+    return None
+
+
+def adopt_orphans() -> bool:
+    return False
+
+
+def signal_when_parent_dies(number: int) -> None:
+    """There is no such setting."""
+
+
+def set_process_name(name: bytes) -> None:
+    """There is no such setting."""
+
+
+def host_identity() -> str:
+    """Not the boot time, which moves whenever the clock is set."""
+    if ask := getattr(ctypes.CDLL(None), "sysctlbyname", None):
+        uuid, size = ctypes.create_string_buffer(64), ctypes.c_size_t(64)
+        if ask(b"kern.bootsessionuuid", uuid, ctypes.byref(size), None, ctypes.c_size_t(0)) == 0:
+            return uuid.value.decode()
+    init = describe(1)
+    return str(init.started if init else 0)
 
 
 def machine_id() -> str:
-    """A name of this machine that stays the same when it restarts."""
     # A Mac's host name changes with the network that it joins.
     if ask := getattr(ctypes.CDLL(None), "gethostuuid", None):
         uuid, patience = ctypes.create_string_buffer(16), (ctypes.c_long * 2)(5, 0)
