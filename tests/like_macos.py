@@ -11,6 +11,7 @@ import ctypes  # noqa: F401
 import fcntl
 import os
 import resource
+import runpy
 import signal
 import struct
 import sys
@@ -100,6 +101,21 @@ def change_locks():
     fcntl.fcntl = translated
 
 
+def change_forks():
+    """SQLite cannot be used in a fork of a process that has used it. An exec stays simulated."""
+    users, execv = set(), os.execv
+
+    def note_user(event, _):
+        if event == "sqlite3.connect":
+            users.add(os.getpid())
+            assert len(users) == 1, "SQLite was used before a fork"
+
+    sys.addaudithook(note_user)
+    os.execv = lambda program, words: execv(
+        program, [program, __file__, *words[words.index("-m") :]]
+    )
+
+
 def refuse_proc(event, arguments):
     """To revl's own code. psutil has to use it here."""
     is_proc = event in ("open", "os.listdir") and str(arguments[0]).startswith("/proc")
@@ -112,8 +128,12 @@ if __name__ == "__main__":
     sysconfig.get_config_vars()  # it finds its file by the name of the platform
     change_processes()
     change_locks()
+    change_forks()
     del os.waitid, os.pidfd_open, signal.pidfd_send_signal, resource.prlimit, time.CLOCK_BOOTTIME
     sys.addaudithook(refuse_proc)
     [script] = entry_points(group="console_scripts", name="revl")
     sys.platform, sys.argv[0] = "darwin", "revl"
+    if sys.argv[1] == "-m":
+        module, sys.argv[1:] = sys.argv[2], sys.argv[3:]
+        runpy.run_module(module)
     sys.exit(script.load()())

@@ -174,6 +174,7 @@ class Result:
         self.skipped: list[str] = []
         self.undone: list[str] = []
         self.lost: list[str] = []  # up before a change that failed, and now down
+        self.killed: list[str] = []  # services that did not stop within their `stop_timeout`
         self.forgotten: list[str] = []
         self.left: list[Leftover] = []
         self.ports: dict[str, int] = {}

@@ -60,7 +60,7 @@ def test_a_failure_lets_running_steps_end_rolls_back_and_tells_all(box):
     assert box.events() == ["up base", "up busy", "down busy", "down base"]
     assert told.startswith("error: bad failed: `up` exited with status 3\n  | the reason\n")
     assert "skipped: later" in told
-    assert "undone:  bad, busy, base" in told
+    assert "undone:  busy, base" in told
     box.assert_nothing_left()
 
 

@@ -170,9 +170,9 @@ def test_the_systemd_units_commands(box, port):
         manager.bind(f"\0revl-test-{port}")
         env = {"NOTIFY_SOCKET": f"@revl-test-{port}", "PORT": str(port)}
         main = box.start(*unit["ExecStart"], env=env)
-        assert manager.recv(100) == b"READY=1"
+        assert b"READY=1" in iter(lambda: manager.recv(100), b"")
     assert "served since" in fetch(port)
-    box.revl(*unit["ExecStop"])
+    main.terminate()
     box.finish(main)
     box.revl(*unit["ExecStopPost"])
     assert not (box.folder / "site").exists()

@@ -89,13 +89,22 @@ def test_a_plain_list_of_words_behaves_as_it_would_in_a_shell(box):
 
 
 def test_a_variable_with_an_odd_name_fares_alike_with_and_without_shell_syntax(box):
-    codes = {
-        box.write(f"env = {{ 'a.b' = 1 }}\n[component.a]\nup = 'printenv a.b{ending}'")
-        .revl("run", "true", code=None)
-        .returncode
-        for ending in ("", " ;")
-    }
-    assert len(codes) == 1
+    """Whether a shell passes it on depends on the shell, so that is asked first."""
+    by_shell = box.revl("-c", "printenv a.b || echo dropped", program=["/bin/sh"], env={"a.b": "1"})
+    box.script(
+        "show", 'tr "\\0" "\\n" < /proc/$$/environ | sed -n "s/^a.b=//p" | grep . || echo dropped'
+    )
+    box.write("""
+        env = { 'a.b' = 1 }
+        [component.words]
+        up = ["show"]
+        [component.plain]
+        up = "show"
+        [component.syntax]
+        up = "show ; true"
+    """).revl("boot")
+    logs = {name: box.revl("logs", name).stdout for name in ("words", "plain", "syntax")}
+    assert logs == {"words": "1\n", "plain": by_shell.stdout, "syntax": by_shell.stdout}
 
 
 def test_a_python_whose_posix_spawn_cannot_start_a_session(box):

@@ -219,6 +219,7 @@ def test_teardown_replaces_a_supervisor_that_cannot_be_reached(box):
     )
     box.write(NEEDS_A_SERVICE).revl("boot")
     os.unlink(box.location.socket)
+    Path(box.location.socket).touch()
     assert (
         "does not answer" in box.revl("teardown", program=[sys.executable, "-c", impatient]).stderr
     )

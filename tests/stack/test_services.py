@@ -2,6 +2,7 @@ import os
 import signal
 import socket
 import subprocess
+from pathlib import Path
 
 import psutil
 import pytest
@@ -212,13 +213,17 @@ def test_an_idle_supervisor_never_wakes(box):
     box.revl("boot")
     supervisor = psutil.Process(box.status().supervisor)
 
-    def is_still():
-        before = supervisor.num_ctx_switches()
-        box.revl("status")
-        box.revl("logs")
-        return supervisor.num_ctx_switches() == before
+    def is_asleep_with_no_timer():
+        """The time limit of the call in which it waits is -1, so only an event can wake it."""
+        call, *arguments = Path(f"/proc/{supervisor.pid}/syscall").read_text().split()
+        has_no_limit = call != "running" and int(arguments[3], 16) & 0xFFFFFFFF == 0xFFFFFFFF
+        return has_no_limit and "poll" in Path(f"/proc/{supervisor.pid}/wchan").read_text()
 
-    until(is_still)
+    until(is_asleep_with_no_timer, "a wait without a time limit")
+    before = supervisor.num_ctx_switches()
+    box.revl("status")
+    box.revl("logs")
+    assert (supervisor.num_ctx_switches(), supervisor.num_threads()) == (before, 1)
 
 
 def test_a_flood_is_rotated_and_does_not_block_a_teardown(box):

@@ -35,7 +35,7 @@ def run_as_component(target: Target, name: str, command: Sequence[str], is_quiet
     for variable in set(_OF_THIS_TERMINAL) - environment.counted.keys():
         variables.pop(variable, None)
         variables |= {variable: os.environ[variable]} if variable in os.environ else {}
-    noted = with_note(variables, record.context.settings, record.context.caller.variables)
+    noted = with_note(variables, record.context.caller.variables)
     if command:
         return run_user_command(command, noted, folder, account)
     assert run

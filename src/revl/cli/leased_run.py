@@ -26,7 +26,7 @@ def run_beside_stack(target: Target, request: Boot, command: Sequence[str], is_q
             return exit_code(result, conversation.signal)
         fixed = {name: str(port) for name, port in result.ports.items()}
         scope = Scope(settings, callers, fixed | {"REVL_STACK": target.location.id})
-        variables = with_note(scope.variables(NO_COMPONENT, result.outputs), settings, callers)
+        variables = with_note(scope.variables(NO_COMPONENT, result.outputs), callers)
         interrupted = conversation.signal or next(iter(signals.take()), None)
         code = 128 + interrupted if interrupted else run_user_command(command, variables)
         is_clean = end_lease(lease, target, progress)

@@ -10,17 +10,17 @@ from revl.cli.views.text import complain, safe, say
 from revl.client.status import read_status
 from revl.client.target import Target, component_names
 from revl.errors import RevlError, check_names
-from revl.host.lock import lock_holder
 from revl.protocol import Result, Teardown
 from revl.state.journal_file import JournalError
-from revl.state.location import Location, recorded_stacks, state_root
+from revl.state.location import Location
+from revl.state.ownership import OnAnotherMachine, recall_supervisors, supervisor_of
+from revl.state.stack_search import recorded_stacks, state_root
 
 Ending = tuple[int, dict[str, Any]]  # the exit code, and what --json prints
 
 
 def _is_down(location: Location) -> bool:
-    location.check_owner()
-    if lock_holder(location.lock) is None:
+    if supervisor_of(location) is None:
         with suppress(JournalError):  # on a full disk, a supervisor can still make room to read it
             status = read_status(location)
             return status.state == "down" and status.supervisor is None
@@ -50,6 +50,7 @@ class TeardownCommand(NamedTuple):
 
     def take_all(self, state_dir: str | None) -> Ending:
         worst, documents = 0, []
+        recall_supervisors(state_root(state_dir))
         for location in recorded_stacks(state_root(state_dir)):
             target = Target.of(location, state_dir)
             try:
@@ -60,6 +61,8 @@ class TeardownCommand(NamedTuple):
                 elif not self.quiet:
                     say(safe(title_of(target)))
                 code, document = self._take(target)
+            except OnAnotherMachine:
+                continue
             except RevlError as error:  # one damaged journal must not keep the others up
                 complain(str(error))
                 code, document = 1, result_document(Result(error=str(error)))

@@ -8,11 +8,12 @@ import time
 from collections import deque
 from contextlib import suppress
 
-from revl.host.lock import lock_holder, signal_holder
+from revl.host.lock import signal_holder
 from revl.host.processes import is_alive
 from revl.host.sockets import socket_address
 from revl.protocol import Message, to_line
 from revl.state.location import Location
+from revl.state.ownership import supervisor_of
 from revl.supervisor.launch import start_supervisor
 
 _PATIENCE_WITH_A_KEEPER = 2.0
@@ -58,7 +59,7 @@ class Connection:
 
 def connect(location: Location) -> Connection | None:
     """To the stack's supervisor, or to a new one. None while one is just starting or exiting."""
-    if lock_holder(location.lock) is None:
+    if supervisor_of(location) is None:
         return Connection(*start_supervisor())
     signal_holder(location.lock, signal.SIGCONT)  # one that was stopped would never answer
     channel = socket.socket(socket.AF_UNIX)

@@ -1,37 +1,53 @@
-"""Keeps a stack's variables, once a shell has them, from feeding back into its next boot.
+"""Keeps what revl exported to a shell or a command from feeding into a later boot.
 
-With `PATH = "${PATH}:bin"`, a boot after `eval "$(revl env)"` would otherwise see another PATH,
-and restart the stack's services. So the exports carry a note of what they replaced.
+After `eval "$(revl env)"`, a boot of that stack would see `PATH` grow, and a boot of another would
+take this one's database for its own. So the exports carry a note of what they replaced.
 """
 
 import json
+import os
 from contextlib import suppress
+from zlib import crc32
 
-from revl.manifest.model import Settings, Variables
-from revl.manifest.templates import names_in
+from revl.manifest.model import Variables
 
 NOTE = "REVL_EXPORTED"
 
-
-def with_note(exports: Variables, settings: Settings, caller: Variables) -> Variables:
-    """`caller` is the environment that gets the exports, as it was before any."""
-    from_the_caller = [*settings.env_file_values]
-    from_the_caller += [name for name, value in settings.env.items() if name in names_in(value)]
-    replaced = {
-        name: (exports[name], caller.get(name))
-        for name in from_the_caller
-        if name in exports and exports[name] != caller.get(name)
-    }
-    return {**exports, NOTE: json.dumps(replaced)} if replaced else exports
+# For each variable: a checksum of the exported value, and the value before it.
+Note = dict[str, tuple[int, str | None]]
 
 
-def before_exports(environment: Variables, stack: str) -> dict[str, str]:
-    """A value that has been changed since, or is another stack's, stays."""
+def with_note(exports: Variables, caller: Variables, keeps_earlier: bool = False) -> Variables:
+    """`caller` is the environment that gets them, as it was before any exports.
+
+    A shell `keeps_earlier` exports of other stacks, so they stay in the note.
+    """
+    note = _still_exported(os.environ) if keeps_earlier else {}
+    for name, value in exports.items():
+        note.pop(name, None)
+        if value != caller.get(name):
+            note[name] = _checksum(value), caller.get(name)
+    return {**exports, NOTE: json.dumps(note, separators=(",", ":"))}
+
+
+def before_exports(environment: Variables) -> dict[str, str]:
+    """A value that has been changed since stays."""
     restored = {name: value for name, value in environment.items() if name != NOTE}
-    if environment.get("REVL_STACK") == stack and NOTE in environment:
-        with suppress(ValueError, TypeError, AttributeError):
-            for name, (exported, earlier) in json.loads(environment[NOTE]).items():
-                if restored.get(name) == exported:
-                    del restored[name]
-                    restored |= {name: earlier} if isinstance(earlier, str) else {}
+    for name, (_, earlier) in _still_exported(environment).items():
+        del restored[name]
+        restored |= {name: earlier} if isinstance(earlier, str) else {}
     return restored
+
+
+def _still_exported(environment: Variables) -> Note:
+    with suppress(ValueError, TypeError, AttributeError, KeyError):
+        return {
+            name: (checksum, earlier)
+            for name, (checksum, earlier) in json.loads(environment[NOTE]).items()
+            if name != NOTE and name in environment and _checksum(environment[name]) == checksum
+        }
+    return {}
+
+
+def _checksum(value: str) -> int:
+    return crc32(os.fsencode(value))

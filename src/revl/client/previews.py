@@ -25,7 +25,7 @@ from revl.host.accounts import account_variables
 from revl.host.ledger import Contents, ledgers_in
 from revl.manifest.environment import Context, Resolver
 from revl.manifest.model import Command
-from revl.operations.checks import check_request
+from revl.operations.checks import check_folder, check_request
 from revl.protocol import Boot, Teardown
 from revl.state.journal import Journal
 from revl.state.location import Location
@@ -66,6 +66,7 @@ class Preview:
     def of_boot(self, request: Boot) -> list[Action]:
         records, manifest, policy = self._records, request.manifest, Policy(forget=request.forget)
         check_request(request, records)
+        check_folder(self._location, records)
         self._adopt(policy, takes_abandoned=True)
         ports = dict.fromkeys(manifest.settings.ports, 0) | dict(records.facts.ports)
         resolver = Resolver(self._location.id, ports, account_variables)

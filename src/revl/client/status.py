@@ -9,8 +9,10 @@ from revl.errors import RevlError
 from revl.host.lock import lock_holder
 from revl.host.processes import host_identity, is_alive
 from revl.manifest.digests import are_unedited
+from revl.operations.checks import has_lost_its_folder
 from revl.state.journal_file import JournalFile
 from revl.state.location import Location
+from revl.state.ownership import supervisor_of
 from revl.state.records import Actual, ComponentRecord, Records, State
 
 StackState = Literal["up", "down", "changing", "degraded", "orphaned"]
@@ -53,8 +55,7 @@ class Status(NamedTuple):
 
 
 def read_status(location: Location) -> Status:
-    location.check_owner()
-    supervisor = lock_holder(location.lock)
+    supervisor = supervisor_of(location)
     while True:
         records = JournalFile(location.journal).read()
         # One that exits cleanly during the read must not be taken for one that died.
@@ -70,7 +71,8 @@ def read_status(location: Location) -> Status:
     elif not records.components:
         state = "down"
     else:
-        state = "up" if all(one.is_up for one in records.components.values()) else "degraded"
+        is_up = all(one.is_up for one in records.components.values())
+        state = "up" if is_up and not has_lost_its_folder(location, records) else "degraded"
     return Status(state, supervisor, records, records.facts.host != host)
 
 

@@ -10,7 +10,8 @@ from revl.client.exports import before_exports
 from revl.errors import RevlError, UsageError
 from revl.manifest.environment import Caller
 from revl.manifest.model import Manifest
-from revl.state.location import Location, locate, state_root
+from revl.state.location import Location
+from revl.state.stack_search import locate, state_root
 
 # These speak to revl itself, or describe what a service manager gave to this one process.
 # They go by name, as LISTEN_ADDRESS or WATCHDOG_URL may be the user's own.
@@ -28,8 +29,10 @@ class Target(NamedTuple):
     overrides: Mapping[str, str] = {}  # that let its own commands find it
 
     @classmethod
-    def find(cls, file: str | None, name: str | None, state_dir: str | None) -> "Target":
-        location = locate(file, name or "", state_root(state_dir))
+    def find(
+        cls, file: str | None, name: str | None, state_dir: str | None, to_read: bool = False
+    ) -> "Target":
+        location = locate(file, name or "", state_root(state_dir), to_read)
         flags = ["-f", file] if file else []
         overrides = {}
         if name is not None and name != os.environ.get("REVL_NAME"):
@@ -50,7 +53,7 @@ class Target(NamedTuple):
         return shlex.join(("revl", *words, *self.flags))
 
     def variables(self) -> dict[str, str]:
-        own = before_exports(os.environ, self.location.id)
+        own = before_exports(os.environ)
         inherited = {k: v for k, v in own.items() if k and k not in _NOT_INHERITED}
         return inherited | dict(self.overrides)
 
@@ -81,6 +84,8 @@ def component_names(parameters: Mapping[str, Any]) -> list[str]:
     from revl.manifest.files import parse_toml, read_file
 
     with suppress(RevlError, OSError, TypeError):
-        target = Target.find(*(parameters.get(key) for key in ("file", "name", "state_dir")))
+        target = Target.find(
+            parameters.get("file"), parameters.get("name"), parameters.get("state_dir")
+        )
         return list(parse_toml(read_file(target.location.manifest), "").get("component", ()))
     return []

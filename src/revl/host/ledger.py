@@ -138,6 +138,11 @@ class Ledger:
         except OSError:
             pass
 
+    def restore(self) -> None:
+        """Write it again, if its file was deleted."""
+        if self._fd is not None and not os.fstat(self._fd).st_nlink:
+            self._clear()
+
     def _clear(self) -> None:
         """Drop the attempts that ended long ago, and so are in the journal by now."""
         for attempt in self._over:

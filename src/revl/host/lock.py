@@ -23,14 +23,21 @@ def try_lock(path: str) -> bool:
 
 def lock_holder(path: str) -> int | None:
     """The holder's pid, which is 0 if it lives in another pid namespace."""
-    asked = system.FLOCK.pack(*(fcntl.F_WRLCK * (key == "type") for key in system.FLOCK_FIELDS))
+    found = find_lock(path)
+    return found[0] if found else None
+
+
+def find_lock(path: str, start: int = 0, length: int = 0) -> tuple[int, int] | None:
+    """The holder of one lock on these bytes of a file, and where that lock starts."""
+    wanted = {"type": fcntl.F_WRLCK, "start": start, "length": length}
+    asked = system.FLOCK.pack(*(wanted.get(key, 0) for key in system.FLOCK_FIELDS))
     try:
         with open(path, "rb") as stream:
             answer = system.FLOCK.unpack(fcntl.fcntl(stream, fcntl.F_GETLK, asked))
     except (FileNotFoundError, NotADirectoryError):
         return None
     lock = dict(zip(system.FLOCK_FIELDS, answer, strict=True))
-    return None if lock["type"] == fcntl.F_UNLCK else int(lock["pid"])
+    return None if lock["type"] == fcntl.F_UNLCK else (lock["pid"], lock["start"])
 
 
 def signal_holder(path: str, number: int) -> None:

@@ -178,6 +178,9 @@ class Machine:
             child.capture = self._inherited_output.pop(self._service_pipe(mark), None)
         return child
 
+    def restore_ledger(self) -> None:
+        self._ledger.restore()
+
     def drop_spent_ledgers(self) -> None:
         self._inheritance.drop_spent_ledgers()
 

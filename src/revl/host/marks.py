@@ -22,6 +22,9 @@ def marks_for(token: int) -> range:
     return range(token << _SERIAL_BITS, (token + 1) << _SERIAL_BITS)
 
 
+ANY_STACKS_MARKS = range(marks_for(1 << 35).start, marks_for(1 << 36).start)
+
+
 def marks_beside(mark: int) -> range:
     """All those of the stack that has this one."""
     return marks_for(mark >> _SERIAL_BITS)

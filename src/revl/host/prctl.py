@@ -4,4 +4,3 @@ from revl.host.platform import system
 
 adopt_orphans = system.adopt_orphans
 set_process_name = system.set_process_name
-signal_when_parent_dies = system.signal_when_parent_dies

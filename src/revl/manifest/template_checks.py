@@ -89,7 +89,7 @@ class TemplateCheck:
         for word, probe in (("ready", component.ready), ("health", component.health)):
             if probe and probe.kind in EXPANDED_PROBES:
                 target = self._expand((word, probe.kind), str(probe.target), variables)
-                self._check_address((word, probe.kind), probe.kind, target)
+                self._check_address((word, probe.kind), probe.kind, target, str(probe.target))
         self._check_sizes(component, variables)
 
     def _check_sizes(self, component: Component, variables: Variables) -> None:
@@ -141,7 +141,7 @@ class TemplateCheck:
         self._expanded_bytes += size_of(text)
         return text
 
-    def _check_address(self, key: Key, kind: str, target: str) -> None:
+    def _check_address(self, key: Key, kind: str, target: str, written: str) -> None:
         try:
             if kind == "tcp" and _STAND_IN not in target:
                 values.tcp_address(target)
@@ -150,7 +150,10 @@ class TemplateCheck:
             elif kind == "http" and not target.startswith(("http://", "https://", _STAND_IN)):
                 raise ValueError("expected a URL that starts with http:// or https://")
         except ValueError as error:
-            self._errors.add((*self._key, *key), str(error))
+            # As it was written, since a variable in it may hold a password.
+            self._errors.add(
+                (*self._key, *key), str(error).replace(f"'{target}'", f"'{written}'", 1)
+            )
 
     def _env_error(self, is_top: bool, key: Key, error: ValueError) -> None:
         self._errors.add((*(() if is_top else self._key), *key), self._explain(error))

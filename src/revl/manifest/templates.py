@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 # The kernel refuses a longer variable, and the cap stops values that double and double.
 MOST_BYTES = 128 * 1024
-MOST_CHARACTERS = MOST_BYTES
 _MOST_NESTED_DEFAULTS = 16
 _TOKEN = re.compile(r"\$\$\{|\$\{(?:([A-Za-z_][A-Za-z0-9_]*)(\}|:-))?|\}")
 _NO_REFERENCE = re.compile(r"(?<!\$)\$\{(?![A-Za-z_][A-Za-z0-9_]*(\}|:-))")

@@ -160,6 +160,7 @@ class Activation:
             event, change.hurried, change.cancelled if was_up else change.waits_ended
         )
         component.spans.append(Span("until ready", began, change.elapsed()))
+        change.result.killed += [self._name] * reply.was_killed
         if reply.failure:
             raise Failed(*reply.failure)
         if not reply.has_come:

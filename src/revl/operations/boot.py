@@ -12,6 +12,7 @@ from revl.decisions.boot_plan import (
 from revl.decisions.service_states import Event
 from revl.decisions.staleness import matches_manifest, stale_components
 from revl.errors import RevlError
+from revl.host.folders import folder_identity
 from revl.manifest.environment import Context
 from revl.operations.bring_up import BringUp
 from revl.operations.teardown import take_down
@@ -29,6 +30,7 @@ async def boot(stack: Stack, change: Change, request: Boot) -> None:
     is_resumed = stack.has_host_restarted and bool(records.components)
     stack.prepare_to_start()
     stack.begin(change)
+    journal.set_facts(folder_identity=folder_identity(manifest.settings.folder))
     stack.allocate_ports(manifest.settings)
     named = request.names if request.owner is not Owner.RUN else ()
     bring_up = BringUp(stack, change, request.owner, dict.fromkeys(named, Event.START))

@@ -1,10 +1,13 @@
 """Why a request is refused, decided from the records before anything is cancelled or changed."""
 
+import os
 from collections.abc import Iterable, Sequence
 
 from revl.decisions.boot_plan import check_not_emptied
 from revl.errors import RevlError, UsageError, check_names
+from revl.host.folders import was_replaced
 from revl.protocol import Boot, Request, Restart, Start, Stop, Teardown
+from revl.state.location import Location
 from revl.state.records import Records, State
 
 
@@ -16,6 +19,20 @@ def check_request(request: Request, records: Records) -> None:
     if isinstance(request, Start | Stop | Restart):
         for name in request.names:
             _check_target(request, records, name)
+
+
+def has_lost_its_folder(location: Location, records: Records) -> bool:
+    """Whether the folder that the stack came up in was deleted, and made again."""
+    is_up = any(record.state is not State.LEFT for record in records.components.values())
+    return is_up and was_replaced(os.path.dirname(location.manifest), records.facts.folder_identity)
+
+
+def check_folder(location: Location, records: Records) -> None:
+    if has_lost_its_folder(location, records):
+        raise RevlError(
+            f"the stack came up in an earlier {os.path.dirname(location.manifest)}, which was "
+            "deleted since. Run `revl teardown` first; it leaves the new folder's files alone"
+        )
 
 
 def check_before_queueing(request: Request, records: Records, ahead: Sequence[Request]) -> None:

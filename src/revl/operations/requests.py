@@ -4,7 +4,7 @@ from revl.decisions.service_states import Event
 from revl.decisions.teardown_order import going_down, unleased
 from revl.operations.adopt import adopt
 from revl.operations.boot import boot
-from revl.operations.checks import check_request
+from revl.operations.checks import check_folder, check_request
 from revl.operations.emit import emit
 from revl.operations.restart import start, stop
 from revl.operations.teardown import take_down
@@ -18,6 +18,8 @@ async def perform(stack: Stack, change: Change) -> None:
     """Raises RevlError for a request that is refused."""
     live = stack.records.components
     check_request(change.request, stack.records)
+    if isinstance(change.request, Boot | Start | Restart | Emit):
+        check_folder(stack.location, stack.records)
     if stack.is_orphaned:
         await adopt(stack, change)
         check_request(change.request, stack.records)

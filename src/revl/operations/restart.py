@@ -26,6 +26,7 @@ async def stop(stack: Stack, change: Change, names: Sequence[str]) -> None:
         reply = await stack.service(record.name).ask(Event.STOP, change.hurried)
         if reply.survivors:
             change.result.left.append(still_running(record.name, reply.survivors))
+        change.result.killed += [record.name] * reply.was_killed
         change.result.stopped.append(record.name)
         component.tell("stopped", "", change.elapsed() - began)
 

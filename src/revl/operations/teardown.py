@@ -6,7 +6,7 @@ from anyio import current_time
 
 from revl.decisions.bookkeeping import drop_need, record_taken_down
 from revl.decisions.boot_plan import runs_a_down
-from revl.decisions.debts import Debt, Fate, debt_of, fate_of, why_in_doubt
+from revl.decisions.debts import Debt, Fate, debt_of, debts_of, fate_of, why_in_doubt
 from revl.decisions.service_states import Event
 from revl.decisions.teardown_order import Undo, among_all_in_order, dependants_of, plan_teardown
 from revl.engine import OnFailure, run
@@ -17,7 +17,7 @@ from revl.runtime.change import Change, Failed
 from revl.runtime.component import LiveComponent
 from revl.runtime.stack import Stack
 from revl.runtime.step import LiveStep
-from revl.state.records import Phase, State
+from revl.state.records import ComponentRecord, Phase, State
 
 _PATIENCE_WITH_STRAYS = 10.0
 
@@ -33,7 +33,7 @@ async def take_down(
     records = among_all_in_order(stack.records, undo)
     components = [stack.component(record.name) for record in records]
     for component in reversed(components):
-        if undo[component.name] is None or component.name in coming_back:
+        if _is_worth_telling(component.record, undo[component.name], coming_back):
             component.tell("leaving")
     context = stack.records.facts.context
     is_parallel = change.policy.parallel or bool(context and context.settings.parallel_teardown)
@@ -50,6 +50,16 @@ async def take_down(
         await _end_strays(stack, change)
     for error in outcome.failures.values():
         raise error
+
+
+def _is_worth_telling(
+    record: ComponentRecord, positions: Collection[int] | None, coming_back: Collection[str]
+) -> bool:
+    """Not for one that never came up and holds nothing, nor for steps that were only just added."""
+    if positions is not None:
+        return record.name in coming_back
+    was_up = record.state in (State.UP, State.STOPPING, State.LEFT)
+    return was_up or bool(record.service.pid or debts_of(record))
 
 
 async def _end_strays(stack: Stack, change: Change) -> None:
@@ -81,7 +91,8 @@ class _Teardown:
 
     async def take(self, component: LiveComponent) -> None:
         name, began, needs = component.name, current_time(), component.declaration.needs
-        positions, was_pending = self._undo[name], component.record.state is State.PENDING
+        positions = self._undo[name]
+        is_told = _is_worth_telling(component.record, positions, self._coming_back)
         unfinished = State.LEFT if positions is None else State.FAILED
         try:
             left = await self._settle_all(component, positions)
@@ -102,15 +113,14 @@ class _Teardown:
             component.set_state(unfinished, note)
             component.tell("left", note)
             return
-        if positions is not None and name not in self._coming_back:
-            return  # only steps that were just inserted, and each was named as it was undone
         if positions is None and name in self._coming_back and not component.record.is_emitted:
             record_taken_down(self._stack.journal, name)
         elif positions is None:
             self._stack.remove(name)
             drop_need(self._stack.journal, name, self._dependants.get(name, ()))
-        self._change.result.undone += [] if was_pending else [name]
-        component.tell("down", "", current_time() - began)
+        if is_told:
+            self._change.result.undone.append(name)
+            component.tell("down", "", current_time() - began)
 
     async def _settle_all(
         self, component: LiveComponent, positions: Collection[int] | None
@@ -126,11 +136,14 @@ class _Teardown:
             component.set_state(State.STOPPING)
         elif record.state is not State.FAILED:
             component.set_state(State.FAILED, "a change undid some of its steps, and then failed")
-        if stops_service or ((is_whole or is_redone) and any(s.declaration.down for s in steps)):
+        has_work = stops_service or runs_a_down(record, order)
+        if has_work and _is_worth_telling(record, positions, self._coming_back):
             component.tell("stopping")
         survivors = []
         if stops_service:
-            survivors += (await self._stack.service(name).ask(Event.TAKE_DOWN, hurry)).survivors
+            reply = await self._stack.service(name).ask(Event.TAKE_DOWN, hurry)
+            survivors += reply.survivors
+            self._change.result.killed += [name] * reply.was_killed
         for step in steps:
             survivors += await step.end_cut_off_attempt()
         left = [still_running(name, survivors)] if survivors else []

@@ -22,6 +22,9 @@ from revl.state.timings import Span
 if TYPE_CHECKING:
     from revl.runtime.stack import Stack
 
+# Python holds its output back when that goes to a pipe, so nothing would reach the log.
+_DEFAULTS = {"PYTHONUNBUFFERED": "1"}
+
 
 class LiveComponent:
     def __init__(self, stack: "Stack", name: str) -> None:
@@ -103,7 +106,7 @@ def launch_of(environment: Environment, folder: str = "", **extra: str) -> Launc
     if environment.error:
         raise RevlError(environment.error)
     folder, caller = folder or real_folder(environment), environment.context.caller
-    variables = {**environment.variables, "PWD": folder, **extra}
+    variables = {**_DEFAULTS, **environment.variables, "PWD": folder, **extra}
     return Launch(
         variables, folder, find_account(environment.user), caller.umask, caller.open_files
     )

@@ -9,11 +9,11 @@ from contextlib import suppress
 from revl.errors import RevlError
 from revl.host.accounts import Account
 from revl.manifest.model import Step
-from revl.manifest.templates import MOST_CHARACTERS
+from revl.manifest.templates import MOST_BYTES, size_of
 from revl.manifest.values import IDENTIFIER
 from revl.runtime.component import LiveComponent
 
-_MOST_BYTES = 1024 * 1024
+_LONGEST_FILE = 1024 * 1024
 
 
 class OutputFile:
@@ -46,7 +46,7 @@ class OutputFile:
         """Its values, and what is wrong with them."""
         text = self._text()
         # The last line of a step that was cut off may be half a path.
-        lines = text.split("\n")[: -1 if is_cut_off or len(text) > _MOST_BYTES else None]
+        lines = text.split("\n")[: -1 if is_cut_off or size_of(text) > _LONGEST_FILE else None]
         problem = None
         given = {}
         for line in filter(str.strip, lines):
@@ -55,7 +55,7 @@ class OutputFile:
                 problem = "`up` wrote a line to $REVL_OUTPUT that is not NAME=value"
             elif name not in self._names:
                 problem = f"`up` gave the output {name}, which is not listed in `outputs`"
-            elif "\0" in value or len(value) > MOST_CHARACTERS - 1024:
+            elif "\0" in value or size_of(line) >= MOST_BYTES:
                 problem = f"the output {name} is too long for a variable, or holds a NUL"
             else:
                 given[name] = value
@@ -82,6 +82,6 @@ class OutputFile:
         self._exists = True
         try:
             is_file = stat.S_ISREG(os.fstat(fd).st_mode)
-            return os.fsdecode(os.read(fd, _MOST_BYTES + 1)) if is_file else ""
+            return os.fsdecode(os.read(fd, _LONGEST_FILE + 1)) if is_file else ""
         finally:
             os.close(fd)

@@ -11,7 +11,7 @@ from revl.host import probes
 from revl.host.accounts import find_account
 from revl.host.capture import Sink
 from revl.host.line_watch import LineWatch
-from revl.host.marks import mark_of, marks_for
+from revl.host.marks import ANY_STACKS_MARKS, mark_of
 from revl.host.notify_socket import NotifySocket
 from revl.host.platform import network
 from revl.host.ports import Holder, holders_of
@@ -23,7 +23,6 @@ from revl.manifest.values import http_address, tcp_address
 from revl.runtime.component import LiveComponent, launch_of
 
 _LONGEST_FIRST_ATTEMPT = 5.0
-_ANY_STACKS_MARKS = range(marks_for(1 << 35).start, marks_for(1 << 36).start)
 # These listen on behalf of containers, whichever stack happened to start their daemon.
 _FORWARDERS = (
     *("docker", "com.docker", "vpnkit", "rootless", "slirp4netns", "pasta", "conmon"),
@@ -126,12 +125,12 @@ class Check:
         component = self._component
         if not holder.pid or holder.program.startswith(_FORWARDERS):
             return ""
-        mark = component.machine.owner_of(holder.pid) or mark_of(holder.pid, _ANY_STACKS_MARKS)
+        mark = component.machine.owner_of(holder.pid) or mark_of(holder.pid, ANY_STACKS_MARKS)
         if not mark or mark in component.marks:
             return ""
         if mark not in component.machine.marks:
             # What runs inside a command of another stack carries that one's mark, daemons too.
-            return "" if mark == mark_of(os.getpid(), _ANY_STACKS_MARKS) else "another stack"
+            return "" if mark == mark_of(os.getpid(), ANY_STACKS_MARKS) else "another stack"
         for name, record in component.journal.records.components.items():
             # In one stack, only a service that waits for the same address, and is no proxy.
             ready = record.declaration.ready

@@ -13,6 +13,7 @@ from revl.engine.flags import Flag, first
 from revl.errors import RevlError
 from revl.host.capture import Sink
 from revl.host.children import Child
+from revl.host.folders import folder_identity, was_replaced
 from revl.host.processes import Process
 from revl.host.spawner import Launch
 from revl.manifest.environment import Context, Environment, named_in
@@ -124,7 +125,7 @@ class LiveStep:
         context = self._component.record.context
         environment = self._environment(context, NO_VARIABLES)
         if earlier is None:
-            return StepRecord(serial, Phase.UP_RUNNING, environment, real_folder(environment))
+            earlier = StepRecord(serial, Phase.UP_RUNNING, environment, "")
         if earlier.phase is Phase.UP_DONE and self.declaration.down:
             # One `down` will undo both runs, so another caller's variables must not come between.
             as_before = self._environment(earlier.environment.context, NO_VARIABLES)
@@ -134,10 +135,12 @@ class LiveStep:
         if earlier.phase is Phase.UNDONE and not self.declaration.volatile:
             earlier = earlier._replace(serial=serial)
         # What needs it keeps the earlier outputs until this run has given its own.
+        folder = real_folder(environment)
         return earlier._replace(
             phase=Phase.UP_RUNNING,
             environment=environment,
-            folder=real_folder(environment),
+            folder=folder,
+            folder_identity=folder_identity(folder) if self.declaration.down else "",
             is_due=False,
         )
 
@@ -181,7 +184,10 @@ class LiveStep:
             record = record._replace(outputs={**record.outputs, **given})
         if record.outputs:
             environment = self._environment(record.environment.context, record.outputs)
-            record = record._replace(environment=environment)
+            if environment.error:  # its `down` must still be able to start
+                problem, variables = environment.error, record.environment.variables
+                environment = record.environment._replace(variables={**variables, **record.outputs})
+            record = record._replace(environment=environment, is_due=bool(problem and not status))
         component.journal.set_step(component.name, self._position, record)
         outputs.discard()
         if status is None and (is_cancelled or step.timeout is None):
@@ -245,10 +251,12 @@ class LiveStep:
         if later := named_in(step.down) - named_in(step.up) - launch.variables.keys():
             outputs = {k: v for k, v in self._component.record.outputs().items() if k in later}
             launch = launch._replace(variables={**launch.variables, **outputs})
-        if os.path.isdir(launch.cwd):
+        is_replaced = was_replaced(launch.cwd, record.folder_identity)
+        if os.path.isdir(launch.cwd) and not is_replaced:
             return launch
         if not self._change.policy.force:  # a relative path would mean something else elsewhere
-            raise RevlError(f"its folder {launch.cwd} is gone; --force runs it in an empty one")
+            gone = "was deleted, and the one there now is another" if is_replaced else "is gone"
+            raise RevlError(f"its folder {launch.cwd} {gone}; --force runs it in an empty one")
         try:
             empty = tempfile.TemporaryDirectory(prefix="revl-empty.", ignore_cleanup_errors=True)
             folder = cleanup.enter_context(empty)

@@ -120,6 +120,12 @@ class Journal:
             if not self.records.components:
                 self._file.drop_reserve()
 
+    def restore_file(self) -> None:
+        """Write all the records again, if their file was deleted. Raises JournalError."""
+        if self._file and self._file.start_again_if_deleted():
+            self._file.write(self.records, Edits(), sync=True)
+            self._edits = Edits()
+
     def close(self) -> None:
         self.try_commit(sync=True)
         if self._file:

@@ -6,6 +6,7 @@ from contextlib import closing, suppress
 from urllib.parse import quote
 
 from revl.errors import RevlError
+from revl.host.folders import is_on_network
 from revl.state import format_1
 from revl.state.records import Records
 from revl.state.rows import FORMAT, TABLES, Edits, Rows, Statement
@@ -25,6 +26,8 @@ class JournalFile:
         self.may_use_reserve = may_use_reserve
         self._path = path
         self._reserve = f"{path}.reserve"
+        # A write-ahead log needs shared memory, which two machines do not have.
+        self._is_shared = is_on_network(os.path.dirname(path))
         self._rows = Rows()
         self._format = 0  # of the file, where 0 means that nothing was ever recorded
         self._is_synced = False
@@ -66,6 +69,21 @@ class JournalFile:
                 self.write(records, Edits(), sync=True)
                 self._checkpoint("TRUNCATE")
 
+    def start_again_if_deleted(self) -> bool:
+        """Tell whether it was. The next write then has every record."""
+        files = [
+            self._path,
+            *[f"{self._path}-wal"] * (bool(self._database) and not self._is_shared),
+        ]
+        if not self._format or all(map(os.path.exists, files)):
+            return False
+        self.close()
+        for suffix in ("", "-wal", "-shm"):
+            with suppress(FileNotFoundError):
+                os.unlink(self._path + suffix)
+        self._rows, self._format, self._is_synced, self._database = Rows(), 0, False, None
+        return True
+
     def keep_reserve(self) -> None:
         self.may_use_reserve = False
         if not os.path.exists(self._reserve) or os.path.getsize(self._reserve) < _RESERVE_BYTES:
@@ -90,7 +108,8 @@ class JournalFile:
     def _read_file(self, check_pages: bool) -> Records:
         if not os.path.exists(self._path):
             return Records()
-        uri = f"file:{quote(os.fsencode(self._path))}?mode=ro"
+        mode = "rw" if self._is_shared else "ro"  # to roll back a write that was cut off
+        uri = f"file:{quote(os.fsencode(self._path))}?mode={mode}"
         try:
             with closing(sqlite3.connect(uri, uri=True, timeout=30)) as database:
                 database.execute("BEGIN")  # one consistent view while a supervisor writes
@@ -141,7 +160,9 @@ class JournalFile:
                 # A rollback journal left by a kill here would make the file unreadable.
                 database.executescript("PRAGMA page_size = 1024; PRAGMA journal_mode = OFF")
             database.executescript(
-                "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON"
+                f"PRAGMA journal_mode = {'TRUNCATE' if self._is_shared else 'WAL'};"
+                "PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON;"
+                "PRAGMA fullfsync = ON"  # on macOS a plain sync leaves the data in the disk's cache
             )
         except sqlite3.Error:
             database.close()

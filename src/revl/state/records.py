@@ -74,6 +74,7 @@ class StepRecord(NamedTuple):
         None  # to go back to, if that command turns out not to have started
     )
     is_due: bool = False  # its `up` must run again, with no `down` first
+    folder_identity: str = ""  # if it has a `down`
     replaced_outputs: Variables = NO_VARIABLES  # from before an edit, while others may use them
 
 
@@ -138,6 +139,7 @@ class Facts(NamedTuple):
     token: int = 0  # the random part of its marks
     salt: str = ""  # makes the names of its files in a shared folder unguessable
     host: str = ""
+    folder_identity: str = ""  # of the manifest's folder
     is_supervised: bool = False  # still true with no supervisor means that one died
     is_changing: bool = False
     is_leased: bool = False  # a `run` or a foreground boot is live

@@ -5,6 +5,7 @@ import gc
 import os
 import signal
 import socket
+import sys
 from contextlib import suppress
 
 _standby: list[tuple[socket.socket, int]] = []
@@ -38,11 +39,21 @@ def _fork() -> tuple[socket.socket, int]:
         return ours, pid
     try:
         channel = _detach(theirs)
+        _leave_unsafe_fork(channel)
         from revl.supervisor.server import serve
 
         serve(channel)
     finally:
         os._exit(1)
+
+
+def _leave_unsafe_fork(channel: socket.socket) -> None:
+    from revl.host.platform import system
+
+    if "sqlite3" in sys.modules and not system.CAN_FORK_AFTER_SQLITE:
+        channel.set_inheritable(True)
+        module = ["-m", "revl.supervisor", str(channel.fileno())]
+        os.execv(sys.executable, [sys.executable, "-X", "utf8", *module])
 
 
 def _detach(channel: socket.socket) -> socket.socket:

@@ -3,8 +3,10 @@
 import gc
 import json
 import os
+import signal
 import socket
 import traceback
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import NoReturn
 
@@ -13,24 +15,23 @@ from anyio import create_task_group, sleep, wait_readable
 
 from revl.engine.flags import Flag, first
 from revl.errors import RevlError, UsageError
+from revl.host.beacon import REPAIR_SIGNAL
 from revl.host.keeper import fork_with_keeper
 from revl.host.lock import try_lock
 from revl.host.machine import Machine
 from revl.host.prctl import set_process_name
 from revl.host.processes import Identity, own_identity
-from revl.host.signals import on_request_to_exit
-from revl.host.sockets import socket_address
+from revl.host.signals import on_signals
 from revl.protocol import Message, Release, Result, Teardown, refusal, request_in, to_line
 from revl.runtime.stack import Stack
 from revl.state.journal import Journal
 from revl.state.journal_file import JournalFile
 from revl.state.location import Location
+from revl.state.ownership import note_machine
 from revl.supervisor.peer import Peer
 from revl.supervisor.queue import ChangeQueue
 from revl.supervisor.replacement import IsChanging, replace_supervisor
-
-_APPEND = os.O_WRONLY | os.O_CREAT | os.O_APPEND
-_BACKLOG = 100
+from revl.supervisor.state_files import StateFiles
 
 
 def serve(channel: socket.socket) -> NoReturn:
@@ -80,6 +81,7 @@ def _refuse(channel: socket.socket, error: Exception, last_to_exit: Identity) ->
 class _Server:
     _queue: ChangeQueue
     _stack: Stack
+    _files: StateFiles
 
     def __init__(self, location: Location, keeper: Identity, rescued: dict[str, int]) -> None:
         self._location = location
@@ -93,11 +95,9 @@ class _Server:
         try:
             if not try_lock(location.lock):
                 return  # the client tries again, and finds the winner
-            with suppress(OSError):
-                os.dup2(os.open(f"{location.folder}/supervisor.log", _APPEND, 0o600), 2)
             file = JournalFile(location.journal, may_use_reserve=is_teardown)
             records = file.read(check_pages=True)
-            listener = _listen(location, is_optional=is_teardown)
+            self._files = StateFiles(location, needs_socket=not is_teardown)
         except (RevlError, OSError) as error:
             _refuse(channel, error, self._keeper)
             return
@@ -110,8 +110,7 @@ class _Server:
                 stack.why_orphaned = "this revl replaces the older supervisor, and adopts the stack"
             self._queue = ChangeQueue(stack)
             self._obey_signals()
-            if listener:
-                tasks.start_soon(self._accept, listener)
+            self._listen()
             peer = Peer(channel, tasks, unread)
             self._queue.peers.add(peer)
             self._take_request(peer, message)
@@ -121,6 +120,7 @@ class _Server:
 
     def _exit(self) -> NoReturn:
         self._stack.journal.close()
+        note_machine(self._location, is_up=bool(self._stack.records.components))
         if not self._stack.is_orphaned:
             self._stack.machine.remove_scratch_files()
         with suppress(OSError):
@@ -130,16 +130,34 @@ class _Server:
         os._exit(0)
 
     def _obey_signals(self) -> None:
-        asked = Flag()
-        on_request_to_exit(lambda: asked.set())
+        async def obey(numbers: Iterable[int], act: Callable[[], None]) -> None:
+            came = Flag()
+            on_signals(numbers, lambda: came.set())
+            while await first(came):
+                came = Flag()
+                act()
 
-        async def tear_down_when_asked() -> None:
-            nonlocal asked
-            while await first(asked):
-                asked = Flag()
-                self._queue.submit(Teardown(), None)
+        def tear_down() -> None:
+            self._repair()
+            self._queue.submit(Teardown(), None)
 
-        self._stack.tasks.start_soon(tear_down_when_asked)
+        self._stack.tasks.start_soon(
+            obey, (signal.SIGTERM, signal.SIGINT, signal.SIGHUP), tear_down
+        )
+        self._stack.tasks.start_soon(obey, (REPAIR_SIGNAL,), self._repair)
+
+    def _repair(self) -> None:
+        """Make again whatever was deleted from the state folder."""
+        with suppress(RevlError, OSError):
+            self._location.record()
+            self._stack.journal.restore_file()
+            self._stack.machine.restore_ledger()
+            if self._files.restore():
+                self._listen()
+
+    def _listen(self) -> None:
+        if self._files.listener:
+            self._stack.tasks.start_soon(self._accept, self._files.listener)
 
     async def _accept(self, listener: socket.socket) -> None:
         while True:
@@ -164,6 +182,7 @@ class _Server:
             peer.send(refusal())
             return False
         peer.pid = message["pid"]
+        self._repair()
         peer.send({"accepted": True})
         self._queue.submit(request, peer)
         return True
@@ -171,6 +190,7 @@ class _Server:
     async def _converse(self, peer: Peer) -> None:
         while message := await peer.receive():
             if "release" in message:
+                self._repair()
                 self._queue.release(peer, takes_all=message["release"] == "all")
             elif peer.change and "cancel" in message:
                 self._queue.cancel(peer.change, str(message["cancel"]))
@@ -178,19 +198,3 @@ class _Server:
                 peer.change.hurry()
         self._queue.part_with(peer)
         peer.close()
-
-
-def _listen(location: Location, is_optional: bool) -> socket.socket | None:
-    listener = socket.socket(socket.AF_UNIX)
-    try:
-        with suppress(FileNotFoundError):
-            os.unlink(location.socket)
-        with socket_address(location.socket) as address:
-            listener.bind(address)
-    except OSError as error:
-        if is_optional:  # a teardown goes on even where the disk has no room for a socket
-            return None
-        raise RevlError(f"the socket {location.socket} cannot be made: {error.strerror}") from None
-    listener.listen(_BACKLOG)
-    listener.setblocking(False)
-    return listener

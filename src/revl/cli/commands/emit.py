@@ -7,7 +7,8 @@ import typer
 from revl.cli import options
 from revl.cli.views.text import counted, table
 from revl.client.target import Target
-from revl.state.location import MANIFEST, Location, NoManifest, state_root, working_folder
+from revl.state.location import MANIFEST, Location
+from revl.state.stack_search import NoManifest, state_root, working_folder
 
 EXAMPLES = ("revl emit steps.toml", """echo '{"step": [{"up": "date"}]}' | revl emit -""")
 

@@ -22,19 +22,18 @@ def env(
 ) -> None:
     """Print the stack's top-level environment, ports and outputs, or one component's."""
     from revl.client.status import read_status
-    from revl.client.variables import component_variables, context_of, record_of, stack_variables
+    from revl.client.variables import component_variables, record_of, stack_variables
 
     target = Target.find(file, name, state_dir)
     records = read_status(target.location).records
     if component is None:
-        variables, settings = stack_variables(target, records), context_of(target, records).settings
+        variables = stack_variables(target, records)
     else:
-        record = record_of(target, records, component)
-        variables, settings = component_variables(target, records, record), record.context.settings
+        variables = component_variables(target, records, record_of(target, records, component))
     if as_json:
         print_json(variables)
         return
-    for key, value in with_note(variables, settings, target.variables()).items():
+    for key, value in with_note(variables, target.variables(), keeps_earlier=True).items():
         if re.fullmatch(IDENTIFIER, key):
             sys.stdout.buffer.write(os.fsencode(f"export {key}={shlex.quote(value)}\n"))
         else:

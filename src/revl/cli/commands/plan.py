@@ -29,7 +29,7 @@ def plan(
 
     if as_json and form != "text":
         raise UsageError("--json and --format are two forms of output; use one of them")
-    manifest = Target.find(file, name, state_dir).manifest()
+    manifest = Target.find(file, name, state_dir, to_read=True).manifest()
     check_names(names or (), manifest.components)
     show_notices(manifest)
     components = manifest.select(names or manifest.components)

@@ -30,7 +30,7 @@ def run(
     from revl.protocol import Boot
     from revl.state.records import Owner
 
-    target = Target.find(file, name, state_dir)
+    target = Target.find(file, name, state_dir, to_read=True)
     manifest = target.manifest()
     check_names(only or (), manifest.components)
     show_notices(manifest, quiet)

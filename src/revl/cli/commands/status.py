@@ -7,7 +7,7 @@ from revl.cli import options
 from revl.cli.views.text import Painter, complain, print_json, safe, table
 from revl.client.target import Target, component_names
 from revl.errors import RevlError, UsageError
-from revl.state.location import recorded_stacks, state_root
+from revl.state.stack_search import recorded_stacks, state_root
 
 EXAMPLES = ("revl status", "revl status --json | jq -r .state", "revl status --all")
 
@@ -48,9 +48,11 @@ def status(
 def _list_all(state_dir: str | None, as_json: bool) -> int:
     from revl.cli.views.status import STYLES, status_document, title_of
     from revl.client.status import find_stale, read_status
+    from revl.state.ownership import recall_supervisors
 
     paint, code = Painter(sys.stdout), 0
     documents = []
+    recall_supervisors(state_root(state_dir))
     rows = [tuple(paint(word, "dim") for word in ("STATE", "UP", "STACK"))]
     for location in recorded_stacks(state_root(state_dir)):
         target = Target.of(location, state_dir)

@@ -7,7 +7,7 @@ from revl.cli.options import flag, names_argument
 from revl.cli.views.text import print_json
 from revl.client.target import Target
 from revl.errors import UsageError
-from revl.state.location import NoManifest
+from revl.state.stack_search import NoManifest
 
 EXAMPLES = ("revl teardown", "revl teardown db --dry-run", "revl teardown --all --parallel")
 

@@ -46,7 +46,7 @@ def verify(
     from revl.verify.findings import Verdict
     from revl.verify.stack_driver import Interrupted, StackDriver, refuse_a_live_stack
 
-    target = Target.find(file, name, state_dir)
+    target = Target.find(file, name, state_dir, to_read=True)
     manifest = target.manifest()
     refuse_a_live_stack(target)
     if not yes:

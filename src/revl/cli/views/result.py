@@ -96,6 +96,8 @@ def show_trouble(
     result: Result, target: Target, is_rolled_back: bool = True, is_boot: bool = False
 ) -> None:
     """Says nothing of a change that went well."""
+    if result.killed:
+        say(safe(f"Killed, for not stopping within `stop_timeout`: {listed(result.killed)}"))
     if result.forgotten:
         say(f"Forgotten, without running `down`: {listed(result.forgotten)}")
     for place, failure in enumerate(result.failures[:_MOST_SHOWN]):
@@ -184,6 +186,7 @@ def result_document(result: Result) -> dict[str, Any]:
         "stale": [one.name for one in result.stale],
         "skipped": result.skipped,
         "undone": result.undone,
+        "killed": result.killed,
         "forgotten": result.forgotten,
         "failures": [failure._asdict() for failure in result.failures],
         "left": [leftover._asdict() for leftover in result.left],

@@ -10,6 +10,7 @@ from revl.client.status import Status, find_stale
 from revl.client.target import Target
 from revl.decisions.debts import Debt, debts_of, is_stuck
 from revl.decisions.staleness import Stale
+from revl.operations.checks import has_lost_its_folder
 from revl.state.records import ComponentRecord, State
 
 STYLES = {"up": "green", "down": "dim", "failed": "red", "left": "red", "orphaned": "red"}
@@ -108,6 +109,8 @@ def _advice(status: Status, target: Target) -> list[str]:
         return [f"Its supervisor died. `{teardown}` takes it down; `{boot}` adopts it as it is."]
     if status.state != "degraded":
         return []
+    if has_lost_its_folder(target.location, status.records):
+        return [f"The folder that it came up in was deleted. Run `{teardown}`, and then `{boot}`."]
     records = status.records.components.values()
     stuck = {
         debt

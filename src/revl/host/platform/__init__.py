@@ -4,8 +4,8 @@ import sys
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING or sys.platform == "linux":
-    from revl.host.platform.linux import network, system
+    from revl.host.platform.linux import files, network, system
 else:
-    from revl.host.platform.portable import network, system
+    from revl.host.platform.portable import files, network, system
 
-__all__ = ["network", "system"]
+__all__ = ["files", "network", "system"]

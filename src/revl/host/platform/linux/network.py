@@ -6,6 +6,8 @@ import struct
 from collections.abc import Iterator
 from contextlib import suppress
 
+from revl.host.platform.linux.proc import all_pids, read_proc
+
 OPEN_FOLDER = getattr(os, "O_PATH", os.O_RDONLY)  # needs no permission to read it
 
 _LISTEN = "0A"  # as /proc/net/tcp writes it
@@ -37,7 +39,7 @@ def listeners(address: int | str) -> list[tuple[str, int | None, str]]:
         port = f":{address:04X}"
         hosts = {r[9]: _host(r[1][:-5]) for r in rows if r[3] == _LISTEN and r[1].endswith(port)}
     found: list[tuple[str, int | None, str]] = []
-    pids = sorted(int(name) for name in os.listdir("/proc") if name.isdigit()) if hosts else []
+    pids = sorted(all_pids()) if hosts else []
     while hosts and pids:
         pid = pids.pop()  # the newest is the likeliest
         for inode in hosts.keys() & _sockets_of(pid):
@@ -81,9 +83,7 @@ def user_of(pid: int) -> int | None:
 
 
 def _read(path: str) -> str:
-    with suppress(OSError), open(f"/proc/{path}", "rb") as stream:
-        return os.fsdecode(stream.read())
-    return ""
+    return os.fsdecode(read_proc(path))
 
 
 def _table(name: str) -> list[str]:

@@ -19,10 +19,10 @@ from revl.host.platform.process import HIDDEN, Process
 START_TIMES_A_SECOND = os.sysconf("SC_CLK_TCK")
 FLOCK = struct.Struct("hhqqi4x")
 FLOCK_FIELDS = ("type", "whence", "start", "length", "pid")
+CAN_FORK_AFTER_SQLITE = True
 
 _HAS_CHILD_LISTS = os.path.exists("/proc/thread-self/children")
 _RLIMIT_LOCKS = 10  # the resource module does not name it
-_SET_PARENT_DEATH_SIGNAL = 1
 _SET_NAME = 15
 _SET_CHILD_SUBREAPER = 36
 
@@ -142,10 +142,6 @@ def _prctl(option: int, value: int | bytes) -> bool:
 def adopt_orphans() -> bool:
     """Have descendants whose parent ends become children of this process, if the system can."""
     return _prctl(_SET_CHILD_SUBREAPER, 1)
-
-
-def signal_when_parent_dies(number: int) -> None:
-    _prctl(_SET_PARENT_DEATH_SIGNAL, number)
 
 
 def set_process_name(name: bytes) -> None:

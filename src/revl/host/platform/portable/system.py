@@ -15,6 +15,7 @@ from revl.host.platform.process import Process
 START_TIMES_A_SECOND = 1000
 FLOCK = struct.Struct("qqihh8x")
 FLOCK_FIELDS = ("start", "length", "pid", "type", "whence")
+CAN_FORK_AFTER_SQLITE = False  # macOS's own build starts threads, which a fork then lacks
 
 
 def describe(pid: int) -> Process | None:
@@ -87,10 +88,6 @@ def limit_mark_of(pid: int) -> int | None:
 
 def adopt_orphans() -> bool:
     return False
-
-
-def signal_when_parent_dies(number: int) -> None:
-    """There is no such setting."""
 
 
 def set_process_name(name: bytes) -> None:

@@ -1,0 +1,101 @@
+"""Which stack a command means."""
+
+import json
+import os
+from contextlib import suppress
+
+from revl.errors import RevlError, UsageError
+from revl.state.links import earlier_targets
+from revl.state.location import MANIFEST, Location
+
+
+class NoManifest(UsageError):
+    pass
+
+
+def state_root(given: str | None) -> str:
+    if given:
+        return os.path.abspath(given)
+    import platformdirs
+
+    return platformdirs.user_state_dir("revl")
+
+
+def recorded_stacks(root: str) -> list[Location]:
+    """This user's stacks, up or not."""
+    stacks = []
+    for folder in os.listdir(root) if os.path.isdir(root) else ():
+        path = f"{root}/{folder}/stack.json"
+        with suppress(OSError, ValueError, LookupError, TypeError), open(path) as stream:
+            record = json.load(stream)
+            if not hasattr(os, "geteuid") or os.stat(path).st_uid == os.geteuid():
+                stacks.append(Location(record["manifest"], record["name"], root))
+    return sorted(stacks)
+
+
+def working_folder() -> str:
+    try:
+        return os.getcwd()
+    except FileNotFoundError:  # it was deleted, and its stack may still be up
+        return os.environ.get("PWD", "/")
+
+
+def locate(file: str | None, name: str, root: str, to_read: bool = False) -> Location:
+    """A command that is `to_read` the manifest follows a link to where it leads now.
+
+    Any other prefers a stack that was booted through the link, and is still up.
+    """
+    if file is None:
+        return _search_upward(name, root, to_read)
+    path = os.path.join(working_folder(), file)
+    inside = _at(os.path.join(path, MANIFEST), name, root, to_read)
+    location = (
+        inside if os.path.isdir(path) or inside.is_recorded else _at(path, name, root, to_read)
+    )
+    if not os.path.exists(location.manifest) and not location.is_recorded:
+        missing = os.path.join(file, MANIFEST) if os.path.isdir(path) else file
+        raise UsageError(f"{missing} does not exist, and no stack was booted from it")
+    return location
+
+
+def _search_upward(name: str, root: str, to_read: bool) -> Location:
+    folder = start = working_folder()
+    recorded = None
+    while True:
+        path = os.path.join(folder, MANIFEST)
+        if os.path.isfile(path):
+            _check_manifest_owner(path)
+            return _at(path, name, root, to_read)
+        # A stack whose manifest was deleted must not give way to the one in a parent folder.
+        if recorded is None:
+            recorded = {stack.manifest for stack in recorded_stacks(root)}
+        if path in recorded or earlier_targets(root, path):
+            return _at(path, name, root, to_read)
+        if folder == (folder := os.path.dirname(folder)):
+            raise NoManifest(
+                f"there is no {MANIFEST} in {start} or above it; write one with `revl init`, "
+                "or give its path with -f"
+            )
+
+
+def _at(path: str, name: str, root: str, to_read: bool) -> Location:
+    real, written = os.path.realpath(path), os.path.normpath(path)
+    now = Location(real, name, root, written if written != real else "")
+    earlier = [] if to_read else [one for one in earlier_targets(root, written) if one != real]
+    candidates = [now, *(Location(manifest, name, root) for manifest in earlier)]
+    return next(filter(_holds_anything, candidates), now) if earlier else now
+
+
+def _holds_anything(location: Location) -> bool:
+    from revl.state.journal_file import JournalFile
+
+    try:
+        return bool(JournalFile(location.journal).read().components)
+    except RevlError:  # which the command then reports
+        return True
+
+
+def _check_manifest_owner(path: str) -> None:
+    owners = {os.lstat(path).st_uid, os.stat(path).st_uid}
+    if hasattr(os, "geteuid") and not owners <= {0, os.geteuid()}:
+        raise UsageError(f"{path} belongs to another user; if you trust it, name it with -f")
