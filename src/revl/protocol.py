@@ -59,6 +59,7 @@ class Boot(NamedTuple):
     timeout: float | None = None
     rollback: bool = True
     forget: bool = False
+    fresh: bool = False  # nothing is skipped or restored
 
 
 class Teardown(NamedTuple):
@@ -170,6 +171,7 @@ class Result:
         self.recorded: list[str] = []  # each was edited, and nothing had to run
         self.unchanged: list[str] = []
         self.stopped: list[str] = []  # by the user
+        self.reused: dict[str, str] = {}  # "skipped" or "restored", by step
         self.stale: list[Stale] = []
         self.skipped: list[str] = []
         self.undone: list[str] = []

@@ -16,7 +16,7 @@ from revl.errors import RevlError, UsageError
 
 COMMANDS = (
     *("init", "plan", "boot", "run", "teardown", "stop", "start", "restart", "exec", "emit"),
-    *("verify", "status", "logs", "env", "timeline", "schema"),
+    *("verify", "status", "logs", "env", "timeline", "cache", "schema"),
 )
 _PEER_COMMANDS = {"up": "boot", "down": "teardown", "ps": "status"}
 # What follows the command of `revl run` is that command's own.

@@ -68,6 +68,7 @@ Timeout = Annotated[
         "--timeout", metavar="T", parser=_time_limit, help="Cancel the boot after T, such as 90s."
     ),
 ]
+Fresh = Annotated[bool, flag("--fresh", "Skip no step, and restore none from the cache.")]
 Forget = Annotated[
     bool, flag("--forget", "Drop each `down` that failed or is in doubt, without running it.")
 ]

@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from revl.client.status import read_status
+from revl.client.step_preview import StepPreview
 from revl.decisions.bookkeeping import (
     record_host_restart,
     record_interruptions,
@@ -13,7 +14,8 @@ from revl.decisions.bookkeeping import (
 )
 from revl.decisions.boot_plan import correct_downs, first_obstacle, foreseen_obstacle, plan_boot
 from revl.decisions.debts import Fate, Policy, fate_of, phase_after
-from revl.decisions.moves import Goal, moves_for
+from revl.decisions.fingerprints import waits_in
+from revl.decisions.moves import Goal, Moves, moves_for
 from revl.decisions.teardown_order import (
     Undo,
     abandoned,
@@ -24,9 +26,10 @@ from revl.decisions.teardown_order import (
 from revl.host.accounts import account_variables
 from revl.host.ledger import Contents, ledgers_in
 from revl.manifest.environment import Context, Resolver
-from revl.manifest.model import Command
+from revl.manifest.model import Command, Component
 from revl.operations.checks import check_folder, check_request
 from revl.protocol import Boot, Teardown
+from revl.runtime.reuse import Source, Verdict
 from revl.state.journal import Journal
 from revl.state.location import Location
 from revl.state.records import ComponentRecord, Phase, State
@@ -42,6 +45,16 @@ class Action(NamedTuple):
 
 def one_line(command: Command) -> str:
     return " ".join(command.split()) if isinstance(command, str) else shlex.join(command)
+
+
+def _step_lines(component: Component, verdicts: Mapping[int, Verdict]) -> list[str]:
+    words = {Source.RUN: "up", Source.SKIPPED: "skip", Source.RESTORED: "restore"}
+    is_restored = any(verdict.source is Source.RESTORED for verdict in verdicts.values())
+    return [
+        f"{words[verdict.source]}: {one_line(component.steps[position].up)}"
+        for position, verdict in verdicts.items()
+        if not (is_restored and component.steps[position].role == "initialise")
+    ]
 
 
 class Preview:
@@ -80,9 +93,12 @@ class Preview:
         if is_left and (name := first_obstacle(records, plan, resolver)):
             return [*self._actions, Action("refuse", name, "it cannot be undone")]
         dependants, goals = dependants_of(records), list(plan.goals.values())
-        for number in manifest.plan([goal.declaration for goal in goals]).order:
+        graph = manifest.plan([goal.declaration for goal in goals])
+        waited_for = waits_in(graph, list(plan.goals))
+        steps = StepPreview(self._journal, resolver, dependants, waited_for, request.fresh)
+        for number in graph.order:
             is_named = goals[number].declaration.name in request.names
-            self._bring_up(goals[number], is_named, resolver, dependants)
+            self._bring_up(goals[number], is_named, resolver, dependants, steps)
         return self._actions
 
     def _adopt(self, policy: Policy, takes_abandoned: bool) -> None:
@@ -146,19 +162,40 @@ class Preview:
         is_named: bool,
         resolver: Resolver,
         dependants: Mapping[str, Sequence[str]],
+        steps: StepPreview,
     ) -> None:
         component, records = goal.declaration, self._records
-        ups = [f"up: {one_line(step.up)}" for step in component.steps]
-        run = [f"run: {one_line(component.run)}"] if component.run else []
-        before = records.components.get(component.name)
+        before, moves = records.components.get(component.name), None
         if before is None:
-            self._actions.append(Action("up", component.name, "", [*ups, *run]))
-            return
-        moves = moves_for(before, goal, records, resolver)
-        if not moves.is_recorded:
+            self._journal.declare(ComponentRecord(0, component, goal.context), {})
+        elif not (moves := moves_for(before, goal, records, resolver)).is_recorded:
             record_moves(self._journal, goal, moves, dependants)
-        is_started = self._is_started(records.components[component.name], is_named)
-        commands = [*(ups[position] for position in moves.to_run), *run * is_started]
+        verdicts, obstacle = steps.of(component.name)
+        commands = _step_lines(component, verdicts)
+        if component.run and self._is_started(records.components[component.name], is_named):
+            commands.append(f"run: {one_line(component.run)}")
+        why = next((verdict.reason for verdict in verdicts.values() if verdict.reason), "")
+        if obstacle:
+            self._actions.append(
+                Action("refuse", component.name, f"{obstacle}, and it has a `down`")
+            )
+        elif before and moves:
+            self._describe(before, component, moves, commands, why)
+        else:
+            is_skipped = commands and all(line.startswith("skip:") for line in commands)
+            self._actions.append(
+                Action("skip" if is_skipped else "up", component.name, why, commands)
+            )
+
+    def _describe(
+        self,
+        before: ComponentRecord,
+        component: Component,
+        moves: Moves,
+        commands: list[str],
+        why: str,
+    ) -> None:
+        """For a component that is recorded. `why` is the reason that its inputs give."""
         action, reason = "restart", moves.reason or "it is not running"
         if before.is_stopped:
             action, reason = "start", "it is stopped"
@@ -166,6 +203,8 @@ class Preview:
             action, reason = "redo", self._redone[component.name]
         elif before.state is not State.UP or set(moves.to_run) == moves.inserted != set():
             action, reason = "up", "it is not up" if before.state is not State.UP else moves.reason
+        elif why and not moves.reason:
+            action, reason = "refresh", why
         elif moves.to_run:
             action = "redo" if moves.is_redo else "refresh"
         elif before.declaration.run and not component.run:

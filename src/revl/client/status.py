@@ -86,4 +86,9 @@ def find_stale(location: Location, records: Records) -> tuple[list[Stale], str]:
             manifest = load_manifest(location.manifest, {**os.environ, **context.caller.variables})
         except RevlError:
             problem = "the manifest was edited, and has errors"
-    return stale_components(records, manifest), problem
+    stale = stale_components(records, manifest)
+    if any(step.inputs for one in records.components.values() for step in one.declaration.steps):
+        from revl.runtime.reuse import with_edited_inputs
+
+        stale += with_edited_inputs(records)
+    return stale, problem

@@ -10,6 +10,7 @@ from revl.client.exports import before_exports
 from revl.errors import RevlError, UsageError
 from revl.manifest.environment import Caller
 from revl.manifest.model import Manifest
+from revl.state.cache_settings import cache_root, cache_size
 from revl.state.location import Location
 from revl.state.stack_search import locate, state_root
 
@@ -62,7 +63,13 @@ class Target(NamedTuple):
 
         umask = os.umask(0o077)
         os.umask(umask)
-        return Caller(self.variables(), umask, resource.getrlimit(resource.RLIMIT_NOFILE)[0])
+        return Caller(
+            self.variables(),
+            umask,
+            resource.getrlimit(resource.RLIMIT_NOFILE)[0],
+            cache_root(),
+            cache_size(),
+        )
 
     def manifest(self) -> Manifest:
         from revl.manifest.loader import load_manifest

@@ -19,6 +19,7 @@ class Bar(NamedTuple):
     slack: float  # how much longer it could have taken without delaying the boot
     is_critical: bool
     parts: Sequence[Span]
+    note: str
 
     @property
     def seconds(self) -> float:
@@ -45,6 +46,7 @@ class Timeline(NamedTuple):
                 "end": bar.end,
                 "slack": bar.slack,
                 "critical": bar.is_critical,
+                "note": bar.note,
                 "parts": [part._asdict() for part in bar.parts],
             }
             for bar in self.bars
@@ -95,7 +97,7 @@ def analyse(timings: Timings) -> Timeline:
             Span(label, max(start, one.start) - zero, end - zero) for label, start, end in one.parts
         ]
         times = (one.start - zero, one.end - zero, slack[number])
-        bars.append(Bar(one.name, one.outcome, *times, number in critical, parts))
+        bars.append(Bar(one.name, one.outcome, *times, number in critical, parts, one.note))
     # A sequential start would not overlap a component's steps either.
     alone = (max(bar.seconds, sum(part.end - part.start for part in bar.parts)) for bar in bars)
     return Timeline(

@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from revl.decisions.debts import Debt, debt_of
 from revl.decisions.moves import Goal, Moves, is_refreshable
 from revl.manifest.model import NO_VARIABLES
+from revl.planner import plan_list
 from revl.state.journal import Journal
 from revl.state.records import Actual, Phase, ServiceRecord, State, Wanted
 
@@ -15,8 +16,8 @@ def record_moves(
     journal: Journal, goal: Goal, moves: Moves, dependants: Mapping[str, Sequence[str]]
 ) -> None:
     """All that is due goes into the journal with the declaration, so that a kill loses none."""
-    name, components = goal.declaration.name, journal.records.components
-    record = components[name]
+    name = goal.declaration.name
+    record = journal.records.components[name]
     service = record.service if goal.declaration.run else ServiceRecord()
     record = record._replace(
         declaration=goal.declaration,
@@ -26,7 +27,38 @@ def record_moves(
         service=service._replace(is_due=service.is_due or moves.restarts_service),
     )
     journal.declare(record, moves.steps)
-    for other in dependants.get(name, ()) if moves.refreshes_dependants else ():
+    if moves.refreshes_dependants:
+        _refresh(journal, dependants.get(name, ()))
+
+
+def record_outdated(
+    journal: Journal, name: str, position: int, cause: str, dependants: Mapping[str, Sequence[str]]
+) -> bool:
+    """For a step that is done, once its inputs were read. Tells whether its `up` is to run again.
+
+    One that owes a `down` and is not idempotent is only marked, as just a restart may undo it.
+    """
+    record = journal.records.components[name]
+    steps, done = record.declaration.steps, record.steps[position]
+    is_kept = debt_of(steps[position], done) is not Debt.NONE and not steps[position].idempotent
+    if done.is_outdated != bool(cause and is_kept):
+        journal.update_step(name, position, is_outdated=not done.is_outdated)
+    if is_kept or not cause:
+        return False
+    for later in (
+        plan_list([step.item for step in steps]).with_later([position]) & record.steps.keys()
+    ):
+        if later == position or is_refreshable(steps[later]):
+            journal.update_step(name, later, is_due=True)
+    if record.declaration.run and not steps[position].role:
+        journal.update_service(name, is_due=True)
+    _refresh(journal, dependants.get(name, ()))
+    return True
+
+
+def _refresh(journal: Journal, names: Sequence[str]) -> None:
+    components = journal.records.components
+    for other in names:
         if other in components and components[other].state is not State.PENDING:
             journal.update(other, is_refresh_due=not components[other].is_emitted)
 
@@ -70,7 +102,7 @@ def record_host_restart(journal: Journal, host: str) -> None:
             step = component.steps[position]
             if step.volatile:
                 journal.update_step(name, position, phase=Phase.UNDONE, is_due=False)
-            elif step.idempotent and not record.is_emitted:
+            elif (step.idempotent or step.role) and not record.is_emitted:
                 journal.update_step(name, position, is_due=True)
         # Those numbers mean other processes now.
         journal.update_service(name, pid=None, pid_started=None, attempt="")

@@ -60,7 +60,7 @@ def missing_outputs(step: Step, record: StepRecord) -> list[str]:
 
 
 def debt_of(step: Step, record: StepRecord | None) -> Debt:
-    if record is None or record.phase is Phase.UNDONE or not step.down:
+    if record is None or record.phase is Phase.UNDONE or record.is_skipped or not step.down:
         return Debt.NONE
     if missing_outputs(step, record):  # `rm -rf "$DATA/"` must never run with DATA unset
         return Debt.NONE if record.phase is Phase.UP_FAILED else Debt.IN_DOUBT

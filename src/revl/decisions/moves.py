@@ -125,7 +125,7 @@ class _Comparison:
                 kept = kept._replace(phase=Phase.UNDONE, is_due=True, replaced_outputs=replaced)
             elif is_refreshable(step) and (is_refreshed or differences):
                 kept = kept._replace(is_due=True)
-            elif is_done(step, kept):
+            elif is_done(step, kept) and not step.role:
                 stale += differences
             steps[position] = self._with_variables_of_new_down(kept, position)
             if kept.is_due and (kept.phase is Phase.UP_DONE or not standing[before].is_due):
@@ -133,7 +133,8 @@ class _Comparison:
         to_run = tuple(n for n, step in enumerate(new.steps) if not is_done(step, steps.get(n)))
         is_other_service = (old.run, set(old.ports)) != (new.run, set(new.ports))
         # A step that is only inserted disturbs nothing.
-        is_disturbed = bool(again or is_refreshed or self._service_differences)
+        before_start = {n for n in again if new.steps[n].role != "setup"}
+        is_disturbed = bool(before_start or is_refreshed or self._service_differences)
         dropped = (step for n, step in standing.items() if n in redone or self._is_removed(n))
         reason = self._reason(causes, stuck, has_other_needs)
         return Moves(
@@ -186,7 +187,10 @@ class _Comparison:
             named = named_in(old.up, old.down) | {"`cwd`", "`user`"}
             named |= named_in(new.down) & record.environment.variables.keys()
             changed = [x for x in self._differences[positions[before]] if x in named & self._edited]
-            if old.up != new.up:
+            if old.is_built_in and new.is_built_in:
+                if (self._old.server or ())[:-1] != (self._new.server or ())[:-1]:
+                    causes[before] = "its server, `data` or `user` changed"
+            elif old.up != new.up:
                 causes[before] = "`up` changed"
             elif not set(new.outputs) <= set(old.outputs):
                 causes[before] = "`outputs` changed"
@@ -211,7 +215,8 @@ class _Comparison:
 
     def _reason(self, causes: dict[int, str], stuck: set[int], has_other_needs: bool) -> str:
         old, new = self._old, self._new
-        variables = [name for names in self._differences.values() for name in names]
+        kept = (names for n, names in self._differences.items() if not new.steps[n].role)
+        variables = [name for names in kept for name in names]
         variables += self._service_differences
         if causes:
             return causes[min(causes)]

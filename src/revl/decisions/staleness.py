@@ -23,6 +23,8 @@ def stale_components(records: Records, manifest: Manifest | None) -> list[Stale]
             found.append(Stale(name, "removed from the manifest", "boot"))
         elif manifest and _differs(record, manifest):
             found.append(Stale(name, "edited since the boot", "boot"))
+        elif record.is_outdated:
+            found.append(Stale(name, "its inputs or its results changed", "restart"))
         elif record.is_refresh_due:
             found.append(Stale(name, "what it needs has changed", "boot"))
         elif record.stale:

@@ -4,8 +4,10 @@ import asyncio
 import errno
 import os
 import signal
+import threading
 from collections.abc import Callable, Container, Mapping
 from contextlib import suppress
+from typing import TypeVar
 
 from revl.engine.flags import Flag
 from revl.errors import RevlError
@@ -23,6 +25,7 @@ from revl.host.spawner import Launch, Spawner
 from revl.host.stopper import Stopper
 from revl.manifest.model import Command
 
+T = TypeVar("T")
 _SCRATCH_FILES = ("output", "pipe.", "ledger.")
 
 
@@ -65,6 +68,20 @@ class Machine:
     def soon(self, callback: Callable[[], None]) -> None:
         """At the end of this turn of the event loop."""
         asyncio.get_running_loop().call_soon(callback)
+
+    async def in_thread(self, work: Callable[[], T]) -> T:
+        """For work on files that may take long. No thread stays afterwards."""
+        loop = asyncio.get_running_loop()
+        outcome: asyncio.Future[T] = loop.create_future()
+
+        def do() -> None:
+            try:
+                loop.call_soon_threadsafe(outcome.set_result, work())
+            except Exception as error:
+                loop.call_soon_threadsafe(outcome.set_exception, error)
+
+        threading.Thread(target=do).start()
+        return await outcome
 
     def has_processes(self) -> bool:
         return self._children.reap() or self._finder.has_inherited()

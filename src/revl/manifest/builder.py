@@ -8,13 +8,16 @@ from revl.manifest.digests import digest_of
 from revl.manifest.env_file import Assignment, parse_env_file
 from revl.manifest.errors import ErrorList, Key, ManifestError
 from revl.manifest.files import read_file, shown_path
-from revl.manifest.model import Component, Probe, Step
+from revl.manifest.model import Component, Probe, Step, Variables
 from revl.manifest.rules import (
     COMPANIONS,
+    EXCLUSIONS,
+    NEEDS_ALL,
     NOT_BESIDE_A_LIST,
     PROBES,
     PROBES_OF_RUN,
     REQUIRED_IN_A_STEP,
+    SERVER_COMPANIONS,
     STEP_COMPANIONS,
 )
 from revl.manifest.templates import size_of
@@ -29,7 +32,18 @@ _ADVICE = {
 # Each component holds its own copy of the env files that it names.
 _MOST_ENV_FILE_BYTES = 32 * 2**20
 _BYTES_PER_LINE = 64
-_COPIED = ("run", "restart", "stop_signal", "stop", "stop_timeout", "env", "cwd", "user", "ports")
+_COPIED = (
+    "run",
+    "restart",
+    "stop_signal",
+    "stop",
+    "stop_timeout",
+    "env",
+    "cwd",
+    "user",
+    "ports",
+    "server",
+)
 
 
 class Builder:
@@ -43,16 +57,29 @@ class Builder:
         self._incomplete = {key[:-1] for key in invalid} | invalid
         self._env_files: dict[str, list[Assignment]] = {}
 
+    def with_server(self, name: str, table: Table, caller: Variables) -> Table:
+        """The table, with what its `use` stands for."""
+        if "use" not in table:
+            return table
+        from revl.manifest.servers import with_server
+
+        key = ("component", name)
+        self._check_companions(key, table, {})
+        self._check_companions((*key, "with"), table.get("with", {}), SERVER_COMPANIONS)
+        return with_server(name, table, self._folder, caller)
+
     def component(self, name: str, table: Table) -> Component:
         key = ("component", name)
-        if "step" in table:
+        if "server" in table:
+            steps = tuple(map(_step, table["step"]))
+        elif "step" in table:
             steps = self.steps((*key, "step"), table["step"])
             for word in table:
                 if word in NOT_BESIDE_A_LIST:
                     self._errors.add(
                         (*key, word), "belongs on one of the steps, as there is a list"
                     )
-            table = {word: table[word] for word in table if word not in STEP_COMPANIONS}
+            table = {word: table[word] for word in table if word not in NOT_BESIDE_A_LIST}
         else:
             steps = (_step(table),) if "up" in table else ()
         self._check_companions(key, table, COMPANIONS)
@@ -120,6 +147,12 @@ class Builder:
                 wanted = " or ".join(f"`{other}`" for other in rules[word])
                 advice = _ADVICE.get(word, "") if "run" in table else ""
                 self._errors.add((*key, word), f"has no effect without {wanted}{advice}")
+            if missing := [f"`{other}`" for other in NEEDS_ALL.get(word, ()) if other not in table]:
+                self._errors.add((*key, word), f"has no effect without {' and '.join(missing)}")
+            others, why = EXCLUSIONS.get(word, ((), ""))
+            for other in others if "server" not in table else ():
+                if other in table:
+                    self._errors.add((*key, other), f"cannot stand beside `{word}`; {why}")
 
     def _probe(self, key: Key, table: Table, has_run: bool) -> Probe | None:
         kinds = [kind for kind in PROBES[str(key[-1])] if kind in table]

@@ -19,6 +19,8 @@ class Caller(NamedTuple):
     variables: Variables
     umask: int
     open_files: int
+    cache_root: str = ""
+    cache_size: int = 0
 
 
 class Context(NamedTuple):
@@ -70,7 +72,7 @@ class Resolver:
     """Works out environments for one stack, with the ports that it has now."""
 
     def __init__(
-        self, stack_id: str, ports: Mapping[str, int], account_of: Callable[[str], Variables]
+        self, stack_id: str, ports: Mapping[str, int | str], account_of: Callable[[str], Variables]
     ) -> None:
         """`account_of` gives the variables that another `user` changes, or raises RevlError."""
         self.ports = ports
@@ -91,6 +93,9 @@ class Resolver:
         """Also for its probes, its `stop`, and `revl exec`."""
         named = named_in(component.run).union(component.ports)
         return self._resolve(component, context, inherited, named)
+
+    def with_ports_by_name(self) -> "Resolver":
+        return Resolver(self._stack_id, {name: name for name in self.ports}, self._account_of)
 
     def scope(self, context: Context) -> Scope:
         if id(context) not in self._scopes:

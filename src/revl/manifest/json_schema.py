@@ -17,9 +17,17 @@ def json_schema() -> Schema:
         "step": {"not": {"anyOf": _having(rules.NOT_BESIDE_A_LIST)}},
         "ready": {
             "if": {"properties": {"ready": {"anyOf": _having(rules.PROBES_OF_RUN)}}},
-            "then": {"required": ["run"]},
+            "then": {"anyOf": _having(rules.COMPANIONS["health"])},
         },
     }
+    tables["ServerTable"]["dependentSchemas"] = _companions(rules.SERVER_COMPANIONS)
+    for table in (tables["StepTable"], tables["ComponentTable"]):
+        table["dependentRequired"] = rules.NEEDS_ALL
+        table["allOf"] = [
+            {"not": {"required": [word, other]}}
+            for word, (others, _) in rules.EXCLUSIONS.items()
+            for other in others
+        ]
     for word, kinds in rules.PROBES.items():
         tables[f"{word.title()}Table"]["oneOf"] = _having(kinds)
     draft = {"$schema": "https://json-schema.org/draft/2020-12/schema"}

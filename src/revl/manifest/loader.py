@@ -19,14 +19,16 @@ def load_manifest(path: str, caller: Variables) -> Manifest:
     text = read_file(path)
     errors = ErrorList(shown_path(path), text)
     document, invalid = validate(parse_toml(text, shown_path(path)), ManifestTable, errors)
-    tables = document.get("component", {})
     builder = Builder(os.path.dirname(path), errors, invalid)
+    written = document.get("component", {})
+    tables = {name: builder.with_server(name, table, caller) for name, table in written.items()}
     components = {name: builder.component(name, table) for name, table in tables.items()}
     components = link(components, tables, errors)
     check_declared_once({("component", name): table for name, table in tables.items()}, errors)
     settings = Settings(
         folder=os.path.dirname(path),
-        env=document.get("env", {}),
+        env=dict(table["url"] for table in tables.values() if "url" in table)
+        | document.get("env", {}),
         ports=[port for component in components.values() for port in component.ports],
         outputs=[output for component in components.values() for output in component.outputs],
         parallel_teardown=document.get("teardown") == "parallel",

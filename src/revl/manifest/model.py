@@ -28,6 +28,15 @@ class Step(NamedTuple):
     timeout: float | None = None
     down_timeout: float = 120.0
     name: str | None = None
+    inputs: tuple[str, ...] = ()
+    creates: tuple[str, ...] = ()
+    cache: bool = False
+    role: str = ""  # in a built-in server: prepare, initialise, place, admit or setup
+
+    @property
+    def is_built_in(self) -> bool:
+        """Its commands are revl's own, so a difference in them is no edit."""
+        return self.role not in ("", "setup")
 
     @property
     def item(self) -> Item:
@@ -41,6 +50,16 @@ class Probe(NamedTuple):
     timeout: float = 60.0
     every: float = 10.0
     failures: int = 3
+
+
+class Server(NamedTuple):
+    """Which built-in server a component is."""
+
+    kind: str
+    prefix: str  # of the outputs that its first step gives
+    data: str  # the folder for data that lasts, if any
+    user: str
+    program: str  # where it was found, which is no part of what it is
 
 
 class Component(NamedTuple):
@@ -62,6 +81,7 @@ class Component(NamedTuple):
     user: str = ""
     ports: tuple[str, ...] = ()
     env_file_lines: Sequence[str] = ()  # as in Settings
+    server: Server | None = None
 
     @property
     def outputs(self) -> list[str]:
@@ -189,6 +209,8 @@ def decode_component(data: Mapping[str, Any]) -> Component:
     for key in ("ready", "health"):
         if key in fields:
             fields[key] = Probe(**_fields(fields[key]))
+    if "server" in fields:
+        fields["server"] = Server(*fields["server"])
     return Component(**fields)
 
 

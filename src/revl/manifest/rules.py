@@ -13,19 +13,33 @@ STEP_COMPANIONS = {
     "outputs": ("up",),
     "timeout": ("up",),
     "volatile": ("down",),
+    "inputs": ("up",),
+    "creates": ("up",),
     "down_timeout": ("down",),
 }
 COMPANIONS = {
     **STEP_COMPANIONS,
-    "health": ("run",),
-    "restart": ("run",),
-    "stop": ("run",),
-    "stop_signal": ("run",),
-    "stop_timeout": ("run", "up", "step"),
-    "user": ("run", "up", "step", "ready"),
-    "cwd": ("run", "up", "step", "ready"),
-    "env": ("run", "up", "step", "ready"),
-    "env_file": ("run", "up", "step", "ready"),
+    "with": ("use",),
+    "health": ("run", "use"),
+    "restart": ("run", "use"),
+    "stop": ("run", "use"),
+    "stop_signal": ("run", "use"),
+    "stop_timeout": ("run", "use", "up", "step"),
+    "user": ("run", "use", "up", "step", "ready"),
+    "cwd": ("run", "use", "up", "step", "ready"),
+    "env": ("run", "use", "up", "step", "ready"),
+    "env_file": ("run", "use", "up", "step", "ready"),
+}
+SERVER_COMPANIONS = {"inputs": ("setup",)}
+# A key needs all of these beside it.
+NEEDS_ALL = {"cache": ("inputs", "creates")}
+# A key cannot stand beside any of these, for this reason.
+EXCLUSIONS = {
+    "creates": (("outputs",), "a step that is skipped gives none"),
+    "use": (
+        ("up", "step"),
+        "put its commands in `with = { setup = ... }`, or in another component",
+    ),
 }
 REQUIRED_IN_A_STEP = "up"
 NOT_BESIDE_A_LIST = tuple(word for word in STEP_KEYS if word not in MODES)

@@ -146,6 +146,10 @@ EnvFiles = Annotated[
 ]
 
 
+_PATHS: Schema = {"anyOf": [_FILLED, {"type": "array", "items": _FILLED, "minItems": 1}]}
+Inputs = Annotated[tuple[str, ...], Value(values.input_paths, _PATHS)]
+
+
 class _Table(TypedDict, total=False):
     __pydantic_config__ = ConfigDict(extra="forbid", strict=True)  # type: ignore[misc]
 
@@ -208,6 +212,17 @@ class _StepKeys(_Table, total=False):
         VariableNames, Means("Variables that `up` writes to $REVL_OUTPUT as NAME=value lines.")
     ]
     timeout: Annotated[TimeLimit, Means("The time limit for `up`. Default: none.")]
+    inputs: Annotated[Inputs, Means("Files, folders or globs that decide its result.")]
+    creates: Annotated[
+        tuple[str, ...],
+        Value(values.created_paths, _PATHS),
+        Means(
+            "The files or folders that are its whole result. It is skipped while they are current."
+        ),
+    ]
+    cache: Annotated[
+        bool, Means("Keep a copy of the result, and restore that in place of running `up`.")
+    ]
     down_timeout: Annotated[TimeLimit, Means("The time limit for `down`. Default: 2m.")]
 
 
@@ -217,7 +232,32 @@ class StepTable(_StepKeys, total=False):
     name: Annotated[Name, Means("A label for the step. Default: its position.")]
 
 
-class ComponentTable(_StepKeys, total=False):
+class ServerTable(_Table, total=False):
+    """The settings of a built-in server."""
+
+    setup: Annotated[Run, Means("A command that migrates and seeds the live server.")]
+    inputs: Annotated[Inputs, Means("Files, folders or globs that decide what `setup` does.")]
+    data: Annotated[
+        str,
+        Value(values.literal_path, _FILLED),
+        Means("A folder for data that outlasts a teardown."),
+    ]
+
+
+# `with` is a keyword, so it cannot be written in a class.
+_ServerKeys = TypedDict(
+    "_ServerKeys",
+    {
+        "use": Annotated[Literal["postgres", "redis", "mariadb"], Means("A built-in server.")],
+        "with": Annotated[
+            ServerTable, Means("The built-in server's `setup`, `inputs` and `data`.")
+        ],
+    },
+    total=False,
+)
+
+
+class ComponentTable(_StepKeys, _ServerKeys, total=False):
     """A task, a service, or both: its steps, then its `run`, then its `ready` probe."""
 
     needs: Annotated[Names, Means("Components, or provided keys, that must be up first.")]

@@ -96,6 +96,8 @@ def _unknown_key(key: Key, value: Any, top: type, errors: ErrorList) -> str:
         table = schema.StepTable
     elif len(key) == 3:
         table = schema.ComponentTable
+    elif key[-2] == "with":
+        table = schema.ServerTable
     else:
         table = schema.ReadyTable if key[-2] == "ready" else schema.HealthTable
     word, known = str(key[-1]), list(table.__annotations__)

@@ -1,6 +1,7 @@
 """Parsers for single values. Each raises ValueError with a cause that a user can act on."""
 
 import math
+import os
 import re
 import signal
 from typing import Any
@@ -91,6 +92,37 @@ def capabilities(value: Any) -> tuple[tuple[str, ...], ...]:
     for item in (item for item in written if re.search(VARIABLE_USE, item)):
         raise ValueError(f"the capability '{item}' holds a variable, and is never expanded")
     return tuple(map(parse_path, written))
+
+
+def input_paths(value: Any) -> tuple[str, ...]:
+    if not (paths := tuple(dict.fromkeys(map(literal_path, _items(value))))):
+        raise ValueError("names no path")
+    for path in paths:
+        if "**" in path.replace("**/", "").removesuffix("**") or re.search(r"[^/]\*\*", path):
+            raise ValueError(f"in '{path}', ** must stand alone between slashes, as in src/**/*.py")
+        if re.search(r"\{.*,.*\}", path):
+            raise ValueError(f"in '{path}', braces are not expanded; list each pattern")
+    return paths
+
+
+def created_paths(value: Any) -> tuple[str, ...]:
+    paths = tuple(dict.fromkeys(os.path.normpath(literal_path(path)) for path in _items(value)))
+    if not paths:
+        raise ValueError("names no path")
+    for path in paths:
+        if re.search(r"[*?]", path):
+            raise ValueError(f"'{path}' is a glob; name each file, or the folder that holds them")
+        if os.path.basename(path) in ("", ".", ".."):
+            raise ValueError(f"'{path}' exists before the step; name what the step makes in it")
+        if outer := next((other for other in paths if path.startswith(f"{other}/")), None):
+            raise ValueError(f"'{path}' is inside '{outer}', which covers it")
+    return paths
+
+
+def literal_path(value: Any) -> str:
+    if "${" in filled(value) or value.startswith("~"):
+        raise ValueError(f"'{value}' is not expanded; write the path itself")
+    return str(value)
 
 
 def command(value: Any) -> Command:

@@ -1,18 +1,18 @@
 """One component's turn: record what changed, then run its steps, its `run` and its probe."""
 
-from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from anyio import current_time
 
 from revl.decisions.bookkeeping import accept_new_outputs, record_moves
-from revl.decisions.moves import Goal, Moves, has_new_outputs, moves_for
+from revl.decisions.moves import Goal, Moves, has_new_outputs, is_done, moves_for
 from revl.decisions.service_states import Event
 from revl.engine import GaveUp
 from revl.errors import RevlError
 from revl.host.capture import Sink
 from revl.runtime.change import Change, Failed
 from revl.runtime.probe import Readiness
+from revl.runtime.server import ServerStart
 from revl.runtime.stack import Stack
 from revl.runtime.step_list import run_steps
 from revl.state.records import Actual, ComponentRecord, Owner, State, Wanted
@@ -24,18 +24,15 @@ class MustUndoFirst(GaveUp):
 
 
 class Activation:
-    def __init__(
-        self, stack: Stack, change: Change, goal: Goal, dependants: Mapping[str, Sequence[str]]
-    ) -> None:
+    def __init__(self, stack: Stack, change: Change, goal: Goal) -> None:
         self.inserted: frozenset[int] = frozenset()  # steps that a live component has gained
         self.is_edited = False
         self.component = stack.component(goal.declaration.name)
-        self.component.began, self.component.spans = None, []
+        self.component.began, self.component.spans, self.component.notes = None, [], []
         self._name = goal.declaration.name
         self._stack = stack
         self._change = change
         self._goal = goal
-        self._dependants = dependants  # of the components that were up before
 
     def create(self, owner: Owner, is_emitted: bool = False) -> None:
         [serial] = self._stack.journal.new_serials(1)
@@ -65,7 +62,7 @@ class Activation:
             )
             component.set_state(State.UP, completed=completed)
         if component.began is not None:
-            component.tell("up", "", current_time() - component.began)
+            component.tell("up", "; ".join(component.notes), current_time() - component.began)
 
     def _leave_unfinished(self, note: str) -> None:
         component = self.component
@@ -76,9 +73,9 @@ class Activation:
 
     def _has_steps_due(self) -> bool:
         record = self.component.record
-        is_short = len(record.steps) < len(record.declaration.steps)
-        return record.state is State.UP and (
-            is_short or any(s.is_due for s in record.steps.values())
+        steps = enumerate(record.declaration.steps)
+        return record.state is State.UP and not all(
+            is_done(s, record.steps.get(n)) for n, s in steps
         )
 
     async def _stages(self, state: State | None, event: Event | None, echo: Sink | None) -> None:
@@ -90,7 +87,13 @@ class Activation:
         moves = None if state is None else await self._record()
         reason = moves.reason if moves and state is State.UP else ""
         readiness = self._probe_from_before_steps() if state in (None, State.PENDING) else None
-        if declaration.steps and (moves is None or moves.to_run):
+        if declaration.server:
+            await ServerStart(component, self._change, reason).run(
+                lambda: self._start_service(event, reason)
+            )
+            return
+        has_inputs = any(step.inputs or step.creates for step in declaration.steps)
+        if declaration.steps and (moves is None or moves.to_run or has_inputs):
             outputs = component.record.outputs()
             await run_steps(component, self._change, reason, echo)
             if moves:
@@ -118,7 +121,7 @@ class Activation:
             await stack.service(self._name).ask(Event.TAKE_DOWN, self._change.hurried)
             stack.notice(f"{self._name} has no `run` any more, so its service was stopped")
         self.is_edited |= component.declaration != self._goal.declaration
-        record_moves(stack.journal, self._goal, moves, self._dependants)
+        record_moves(stack.journal, self._goal, moves, self._change.dependants)
         if had_service and self._goal.declaration.run and self.is_edited:
             stack.service(self._name).post(Event.RESUME)
         return moves
@@ -126,7 +129,7 @@ class Activation:
     async def _follow_outputs(self, have_changed: bool) -> None:
         """What used the old outputs of an edited step goes down. Its own later steps run again."""
         live = self._stack.records.components
-        users = (live.get(name) for name in self._dependants.get(self._name, ()))
+        users = (live.get(name) for name in self._change.dependants.get(self._name, ()))
         if has_new_outputs(self.component.record) and any(
             user and user.state is not State.PENDING for user in users
         ):

@@ -14,10 +14,12 @@ from revl.decisions.staleness import matches_manifest, stale_components
 from revl.errors import RevlError
 from revl.host.folders import folder_identity
 from revl.manifest.environment import Context
+from revl.manifest.model import Manifest
 from revl.operations.bring_up import BringUp
 from revl.operations.teardown import take_down
 from revl.protocol import Boot, Leftover
 from revl.runtime.change import Change
+from revl.runtime.reuse import with_edited_inputs
 from revl.runtime.stack import Stack
 from revl.state.records import Owner, State
 
@@ -47,6 +49,9 @@ async def boot(stack: Stack, change: Change, request: Boot) -> None:
             journal.set_facts(context=context, declared=list(manifest.components), sources={})
         graph = manifest.plan([manifest.components[name] for name in plan.goals])
         is_complete = await bring_up.run(plan.goals, graph)
+        # What needs a step whose inputs turned out to have changed is refreshed too.
+        if names and not change.halted and (late := _newly_due(stack, change, plan, manifest)):
+            names, is_complete = [*names, *late], False
     result = change.result
     result.ports = {name: records.facts.ports[name] for name in manifest.settings.ports}
     await bring_up.conclude()
@@ -56,11 +61,22 @@ async def boot(stack: Stack, change: Change, request: Boot) -> None:
         journal.set_facts(sources=manifest.sources)
     if result.is_success:
         result.stale = stale_components(records, manifest)
+        if plan.untouched:
+            result.stale += await stack.machine.in_thread(lambda: with_edited_inputs(records))
         journal.commit()  # a boot that is not on record has not happened
     elif is_resumed and result.failures:
         result.error = (
             "the stack could not be resumed after the restart; `revl teardown` clears it up"
         )
+
+
+def _newly_due(stack: Stack, change: Change, plan: BootPlan, manifest: Manifest) -> list[str]:
+    live, others = (
+        stack.records.components,
+        manifest.components.keys() - plan.goals - plan.untouched,
+    )
+    above = {name for need in plan.goals for name in change.dependants.get(need, ())}
+    return [name for name in above & others if name in live and live[name].is_refresh_due]
 
 
 async def _undo(stack: Stack, change: Change, plan: BootPlan) -> None:

@@ -4,6 +4,7 @@ import time
 from collections.abc import Collection, Mapping
 
 from revl.decisions.bookkeeping import holds_nothing, record_taken_down
+from revl.decisions.fingerprints import waits_in
 from revl.decisions.moves import Goal
 from revl.decisions.service_states import Event
 from revl.decisions.teardown_order import dependants_of, free_to_go
@@ -44,7 +45,11 @@ class BringUp:
         With `only`, the other components of the plan just pass its order on.
         """
         stack, change, ordered = self._stack, self._change, list(goals.values())
-        dependants, live = dependants_of(stack.records), stack.records.components
+        live = stack.records.components
+        change.dependants, change.waited_for = (
+            dependants_of(stack.records),
+            waits_in(plan, list(goals)),
+        )
         self._names = dict.fromkeys(name for name in goals if name in (only or goals))
         is_complete = True
         for name in self._names:
@@ -56,7 +61,7 @@ class BringUp:
             if ordered[number].declaration.name not in self._names:
                 return
             try:
-                await self._activate(Activation(stack, change, ordered[number], dependants))
+                await self._activate(Activation(stack, change, ordered[number]))
             except MustUndoFirst:
                 is_complete = False
                 raise
@@ -120,7 +125,12 @@ class BringUp:
                 outcome = outcome or ("failed" if is_blamed else "cancelled")
                 start = component.began - change.began
                 self._timings[name] = Timing(
-                    name, outcome, start, change.elapsed(), component.spans
+                    name,
+                    outcome,
+                    start,
+                    change.elapsed(),
+                    component.spans,
+                    "; ".join(component.notes),
                 )
 
     def _on_service_failed(self, failure: Failure) -> None:

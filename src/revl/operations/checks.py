@@ -31,7 +31,8 @@ def check_folder(location: Location, records: Records) -> None:
     if has_lost_its_folder(location, records):
         raise RevlError(
             f"the stack came up in an earlier {os.path.dirname(location.manifest)}, which was "
-            "deleted since. Run `revl teardown` first; it leaves the new folder's files alone"
+            "deleted since. Run `revl teardown --force` first; it runs each `down` in an empty "
+            "folder, and leaves the new one's files alone"
         )
 
 

@@ -18,7 +18,7 @@ from revl.state.records import Owner, State
 
 async def emit(stack: Stack, change: Change, request: Emit) -> None:
     goal = _join(stack, change, request)
-    name, activation = goal.declaration.name, Activation(stack, change, goal, {})
+    name, activation = goal.declaration.name, Activation(stack, change, goal)
     activation.create(Owner.BOOT, is_emitted=True)
     with open(request.output, "ab", buffering=0) as output:
         os.unlink(request.output)  # the client holds it open

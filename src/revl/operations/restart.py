@@ -37,7 +37,11 @@ async def start(stack: Stack, change: Change, names: Sequence[str], event: Event
     stack.prepare_to_start()
     stack.begin(change)
     bring_up = BringUp(stack, change, Owner.BOOT, dict.fromkeys(names, event))
-    tasks = [name for name in names if event is Event.RESTART and not live[name].declaration.run]
+    tasks = [
+        name
+        for name in names
+        if event is Event.RESTART and (live[name].is_outdated or not live[name].declaration.run)
+    ]
     cycled = going_down(stack.records, tasks) if tasks else set()
     if cycled:
         await take_down(stack, change, dict.fromkeys(cycled), coming_back=cycled)

@@ -1,10 +1,12 @@
 """One request while it is under way."""
 
+from collections.abc import Callable, Iterable, Mapping, Sequence
+
 from anyio import Semaphore, current_time
 
 from revl.decisions.debts import Policy
 from revl.engine.flags import Flag
-from revl.protocol import Boot, Emit, Failure, Release, Request, Result, Teardown
+from revl.protocol import Boot, Emit, Failure, Release, Request, Restart, Result, Teardown
 
 
 class Failed(Exception):
@@ -24,6 +26,12 @@ class Change:
         self.policy = Policy(forget=isinstance(request, Boot) and request.forget)
         if isinstance(request, Teardown):
             self.policy = request.policy
+        self.is_fresh = isinstance(request, Boot) and request.fresh
+        self.reads_inputs = isinstance(request, Boot)  # of the steps that are done
+        self.restarted = request.names if isinstance(request, Restart) else ()  # and never skipped
+        # Of the plan that is running: what needs each live component, and what each waits for.
+        self.dependants: Mapping[str, Sequence[str]] = {}
+        self.waited_for: Callable[[str], Iterable[str]] = lambda _: ()
         self.halted = Flag()  # nothing more starts
         self.waits_ended = Flag()  # nor is readiness worth waiting for
         self.cancelled = Flag()  # running steps are stopped

@@ -35,6 +35,7 @@ class LiveComponent:
         self.log = Log(stack.location.logs, name)
         self.began: float | None = None  # when this change ran its first command
         self.spans: list[Span] = []
+        self.notes: list[str] = []  # what this change skipped or restored, or why it did not
         self.unrecorded: ComponentRecord | None = None  # until it begins
 
     @property
@@ -64,19 +65,32 @@ class LiveComponent:
     def marks(self) -> set[int]:
         return {self.run_mark, self.helper_mark, *self.marks_of(self.record.steps.values())}
 
-    def begin(self, detail: str = "", stays_up: bool = False) -> None:
+    def begin(self, detail: str = "", stays_up: bool = False, is_told: bool = True) -> None:
         """Enter the journal. That waits for its first command, so one that never ran is absent.
 
         A component `stays_up` while only its service restarts.
         """
+        if record := self.unrecorded:
+            self.unrecorded = None
+            self.journal.declare(record._replace(since=time.time()), {})
+        elif self.record.state is not State.STARTING and not (
+            stays_up and self.record.state is State.UP
+        ):
+            self.set_state(State.STARTING)
         if self.began is None:
             self.began = current_time()
-            if record := self.unrecorded:
-                self.unrecorded = None
-                self.journal.declare(record._replace(since=time.time()), {})
-            elif not (stays_up and self.record.state is State.UP):
-                self.set_state(State.STARTING)
-            self.tell("starting", detail)
+            if is_told:
+                self.tell("starting", detail)
+
+    def server_value(self, name: str) -> str:
+        """What the first step of a built-in server has chosen, such as its DATA or its OWNER."""
+        assert self.declaration.server
+        return self.record.outputs()[f"{self.declaration.server.prefix}_{name}"]
+
+    def as_server(self, launch: Launch, folder: str) -> Launch:
+        """The server's own programs run as its owner, in one of its folders. Raises RevlError."""
+        cwd, account = self.server_value(folder), find_account(self.server_value("OWNER"))
+        return launch._replace(cwd=cwd, account=account, variables={**launch.variables, "PWD": cwd})
 
     def set_state(self, state: State, note: str = "", **changes: Any) -> None:
         self.journal.update(self.name, state=state, note=note, since=time.time(), **changes)

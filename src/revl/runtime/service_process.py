@@ -90,6 +90,7 @@ class ServiceProcess:
                     self._record_log_place()
             environment = component.environment()
             launch = launch_of(environment, "", **(readiness.variables if readiness else {}))
+            launch = component.as_server(launch, "DATA") if declaration.server else launch
             attempt = machine.new_attempt(mark)
             journal.update_service(
                 component.name, attempt=attempt, environment=environment, is_due=False

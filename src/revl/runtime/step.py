@@ -1,5 +1,6 @@
 """Runs one `up` or one `down`, recorded before it starts and after it ends."""
 
+import hashlib
 import os
 import tempfile
 from collections.abc import Callable
@@ -22,6 +23,7 @@ from revl.runtime.change import Change, Failed
 from revl.runtime.component import LiveComponent, launch_of, real_folder
 from revl.runtime.output_file import OutputFile
 from revl.state.records import Phase, StepRecord
+from revl.state.successes import Success, real_paths
 from revl.state.timings import Span
 
 
@@ -44,17 +46,18 @@ class LiveStep:
         ended = {"phase": phase, "attempt": "", "phase_before": None, "is_due": False}
         self._component.journal.update_step(self._component.name, self._position, **ended)
 
-    async def up(self, serial: int, sink: Sink) -> None:
+    async def up(self, serial: int, sink: Sink, basis: Variables = NO_VARIABLES) -> None:
         """Raises Failed, or GaveUp if cancelled. A step that still stands keeps its old serial."""
         component, step, began = self._component, self.declaration, self._change.elapsed()
         earlier = component.record.steps.get(self._position)
         if earlier and await self.end_cut_off_attempt():
             raise Failed(self.label, "an earlier attempt is still running, and cannot be ended")
-        record = self._record_for_up(earlier, serial)
+        record = self._record_for_up(earlier, serial, basis)
         outputs = OutputFile(component, step, record.serial)
 
         def spawn(attempt: str, mark: int) -> Child:
             launch = launch_of(record.environment, record.folder, REVL_OUTPUT=outputs.path)
+            launch = self._as_built_in(launch, mark) if step.role else launch
             outputs.prepare(launch.account)
             return component.machine.spawn_step(
                 step.up, launch, mark, attempt, component.name, sink
@@ -71,6 +74,22 @@ class LiveStep:
             label = self.label.removeprefix(component.name) or "up"
             component.spans.append(Span(label, began, self._change.elapsed()))
 
+    def count_as_done(self, serial: int, basis: Variables, is_skipped: bool = False) -> None:
+        """For a result that was restored, or was there already. A debt from before stays."""
+        component = self._component
+        earlier = component.record.steps.get(self._position)
+        is_skipped &= debt_of(self.declaration, earlier) is Debt.NONE
+        record = self._record_for_up(earlier, serial, basis)
+        record = record._replace(phase=Phase.UP_DONE, is_skipped=is_skipped)
+        component.journal.set_step(component.name, self._position, record)
+
+    def forget(self) -> None:
+        self._component.journal.set_step(self._component.name, self._position, None)
+
+    def environment(self) -> Environment:
+        """What its `up` gets if it starts now."""
+        return self._environment(self._component.record.context, NO_VARIABLES)
+
     async def down(self) -> None:
         """Raises Failed. The journal then tells whether it is still owed, or in doubt."""
         component, command, record = self._component, self.declaration.down, self.record
@@ -78,6 +97,7 @@ class LiveStep:
         with ExitStack() as cleanup:
             try:
                 launch, sink = self._launch_for_down(cleanup), component.log.write
+                await self._erase_success(cleanup)
                 child = self._start(
                     record._replace(phase=Phase.DOWN_RUNNING),
                     record.serial + 1,
@@ -121,7 +141,31 @@ class LiveStep:
         mark = component.mark(record.serial + (record.phase is Phase.DOWN_CUT))
         return await component.end((mark,), self._change.hurried)
 
-    def _record_for_up(self, earlier: StepRecord | None, serial: int) -> StepRecord:
+    def _as_built_in(self, launch: Launch, mark: int) -> Launch:
+        if self.declaration.role == "initialise":
+            return self._component.as_server(launch, "DIR")
+        if self.declaration.role != "prepare":
+            return launch
+        salted = f"{self._component.journal.records.facts.salt} secret {mark}".encode()
+        secret = hashlib.sha256(salted).hexdigest()
+        return launch._replace(
+            variables={**launch.variables, "REVL_SECRET": f"{secret[:12]}-{secret[32:]}"}
+        )
+
+    async def _erase_success(self, cleanup: ExitStack) -> None:
+        if self.declaration.creates:
+            root = self._component.record.context.caller.cache_root
+            success = Success(root, real_paths(self.record.folder, self.declaration.creates))
+            cleanup.callback(success.unlock)
+            limit = current_time() + self.declaration.down_timeout
+            while not success.try_lock():
+                if await first(self._change.abandoned, timeout=0.02) or current_time() > limit:
+                    raise RevlError("another step is still working on what it creates")
+            success.erase()
+
+    def _record_for_up(
+        self, earlier: StepRecord | None, serial: int, basis: Variables
+    ) -> StepRecord:
         context = self._component.record.context
         environment = self._environment(context, NO_VARIABLES)
         if earlier is None:
@@ -142,6 +186,9 @@ class LiveStep:
             folder=folder,
             folder_identity=folder_identity(folder) if self.declaration.down else "",
             is_due=False,
+            basis=basis,
+            is_skipped=False,
+            is_outdated=False,
         )
 
     def _environment(self, context: Context, own: Variables) -> Environment:
@@ -178,6 +225,9 @@ class LiveStep:
             await self._let_finish(child, outputs, deadline)
         status, is_cancelled = await self._status_or_cut_off(child), bool(is_unwanted)
         given, problem = outputs.read(is_cut_off=status is None)
+        for path in step.creates:
+            if not os.path.lexists(os.path.join(self.record.folder, path)):
+                problem = f"`up` did not create {path}, which `creates` lists"
         phase, is_due = phase_after(Phase.UP_RUNNING, status), bool(problem and not status)
         record = self.record._replace(phase=phase, attempt="", phase_before=None, is_due=is_due)
         if given and (status == 0 or step.down):

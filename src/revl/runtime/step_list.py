@@ -1,13 +1,14 @@
 """Runs the steps of a component that are not done, overlapped where their declarations allow."""
 
-from revl.decisions.moves import is_done
+from collections.abc import Awaitable
+
 from revl.engine import GaveUp, OnFailure, run
 from revl.host.capture import Sink
 from revl.planner import plan_list
 from revl.runtime.change import Change, Failed
 from revl.runtime.component import LiveComponent
 from revl.runtime.ordered_output import OrderedOutput
-from revl.runtime.step import LiveStep
+from revl.runtime.step_result import StepResult
 
 
 async def run_steps(
@@ -17,16 +18,14 @@ async def run_steps(
     steps, keep_going = component.declaration.steps, change.keep_going
     serials = component.journal.new_serials(len(steps))  # in list order, however they overlap
 
-    async def run_unless_done(position: int, sink: Sink) -> None:
-        if not is_done(steps[position], component.record.steps.get(position)):
-            component.begin(reason)
-            await LiveStep(component, position, change).up(serials[position], sink)
+    def obtain(position: int, sink: Sink) -> Awaitable[None]:
+        return StepResult(component, position, serials[position], change).obtain(sink, reason)
 
     if len(steps) == 1 and not (echo or keep_going):
         async with change.slots:
             if change.halted:
                 raise GaveUp
-            await run_unless_done(0, component.log.write)
+            await obtain(0, component.log.write)
         component.log.end_line()
         return
 
@@ -40,7 +39,7 @@ async def run_steps(
             if change.cancelled or (change.halted and not is_before_failure):
                 raise GaveUp
             try:
-                await run_unless_done(position, output.sink_for(position))
+                await obtain(position, output.sink_for(position))
             except Failed as failure:
                 failures[position] = failure
                 if not keep_going:

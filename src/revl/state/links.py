@@ -5,6 +5,8 @@ import json
 import os
 from contextlib import suppress
 
+from revl.state.small_files import write_json
+
 
 def _path(root: str, link: str) -> str:
     return f"{root}/links/{hashlib.sha256(os.fsencode(link)).hexdigest()[:24]}"
@@ -22,11 +24,3 @@ def remember_target(root: str, link: str, manifest: str) -> None:
     if known[:1] != [manifest]:
         os.makedirs(f"{root}/links", 0o700, exist_ok=True)
         write_json(_path(root, link), [manifest, *(one for one in known if one != manifest)])
-
-
-def write_json(path: str, value: object) -> None:
-    """Whole or not at all, and for the owner alone."""
-    draft = f"{path}.{os.getpid()}"
-    with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w") as stream:
-        json.dump(value, stream)
-    os.replace(draft, path)

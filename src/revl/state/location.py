@@ -7,7 +7,8 @@ from functools import cache
 from typing import NamedTuple
 
 from revl.errors import RevlError
-from revl.state.links import remember_target, write_json
+from revl.state.links import remember_target
+from revl.state.small_files import write_json
 
 MANIFEST = "revl.toml"
 

@@ -9,8 +9,8 @@ from revl.errors import RevlError
 from revl.host.beacon import ask_to_repair, beacon_holder, beacons_under
 from revl.host.lock import lock_holder
 from revl.host.platform import files, system
-from revl.state.links import write_json
 from revl.state.location import Location
+from revl.state.small_files import write_json
 
 _PAUSE = 0.002
 _TRIES = 1000

@@ -75,6 +75,9 @@ class StepRecord(NamedTuple):
     )
     is_due: bool = False  # its `up` must run again, with no `down` first
     folder_identity: str = ""  # if it has a `down`
+    basis: Variables = NO_VARIABLES  # digests of its inputs, as they were when it ran
+    is_skipped: bool = False  # its result was there already, so it owes no `down`
+    is_outdated: bool = False  # its inputs have changed, and only a restart may run it again
     replaced_outputs: Variables = NO_VARIABLES  # from before an edit, while others may use them
 
 
@@ -115,6 +118,10 @@ class ComponentRecord(NamedTuple):
     @property
     def is_stopped(self) -> bool:
         return self.service.wanted is Wanted.STOPPED and self.declaration.run is not None
+
+    @property
+    def is_outdated(self) -> bool:
+        return any(step.is_outdated for step in self.steps.values())
 
     @property
     def is_up(self) -> bool:

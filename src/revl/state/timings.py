@@ -23,6 +23,7 @@ class Timing(NamedTuple):
     start: float
     end: float
     parts: Sequence[Span]  # its steps, and the wait until it was ready
+    note: str = ""  # what was skipped or restored, or why a step ran
 
 
 class Timings(NamedTuple):
@@ -43,5 +44,5 @@ def read_timings(path: str) -> Timings:
             began, components, waits = json.load(stream)
     except (FileNotFoundError, ValueError):
         raise RevlError("no boot of this stack has been timed; run `revl boot` first") from None
-    timings = [Timing(*item)._replace(parts=[Span(*s) for s in item[-1]]) for item in components]
+    timings = [Timing(*item)._replace(parts=[Span(*s) for s in item[4]]) for item in components]
     return Timings(began, timings, waits)

@@ -106,6 +106,9 @@ class Instrumentation(NamedTuple):
             down=step.down and self._wrap(step.down, actor, "down"),
             timeout=times * min(limits) if limits else None,
             down_timeout=times * step.down_timeout,
+            # Each run is fresh, and what an altered command makes must not reach the cache.
+            inputs=(),
+            cache=False,
         )
 
     def _wrap(self, command: Command, actor: Actor, phase: Phase) -> Command:

@@ -65,7 +65,7 @@ class StackDriver:
             os.unlink(location.timings)
         self._conversation = Conversation(self._target, self._observer, self._signals)
         result = Lease(self._conversation).take(
-            Boot(manifest, self._target.caller(), (), Owner.RUN)
+            Boot(manifest, self._target.caller(), (), Owner.RUN, fresh=True)
         )
         if result.is_success and self._conversation.signal:
             self.tear_down()

@@ -21,6 +21,7 @@ def boot(
     no_rollback: Annotated[
         bool, flag("--no-rollback", "After a failure, leave what started as it is.")
     ] = False,
+    fresh: options.Fresh = False,
     forget: options.Forget = False,
     timeout: options.Timeout = None,
     jobs: options.Jobs = None,
@@ -42,7 +43,7 @@ def boot(
     show_notices(manifest, quiet)
     owner = Owner.FOREGROUND if foreground else Owner.BOOT
     request = Boot(
-        manifest, target.caller(), names or (), owner, jobs, timeout, not no_rollback, forget
+        manifest, target.caller(), names or (), owner, jobs, timeout, not no_rollback, forget, fresh
     )
     if dry_run:
         from revl.cli.views.dry_run import actions_document, foreseen_exit_code, show_actions

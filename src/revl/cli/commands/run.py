@@ -15,6 +15,7 @@ def run(
     only: Annotated[
         list[str] | None, options.names_option("--only", "Boot only this, and what it needs.")
     ] = None,
+    fresh: options.Fresh = False,
     timeout: options.Timeout = None,
     jobs: options.Jobs = None,
     quiet: options.Quiet = False,
@@ -34,5 +35,5 @@ def run(
     manifest = target.manifest()
     check_names(only or (), manifest.components)
     show_notices(manifest, quiet)
-    request = Boot(manifest, target.caller(), only or (), Owner.RUN, jobs, timeout)
+    request = Boot(manifest, target.caller(), only or (), Owner.RUN, jobs, timeout, fresh=fresh)
     raise typer.Exit(run_beside_stack(target, request, command, quiet))

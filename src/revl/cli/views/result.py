@@ -182,6 +182,7 @@ def result_document(result: Result) -> dict[str, Any]:
         "started": result.started,
         "unchanged": result.unchanged,
         "recorded": result.recorded,
+        "reused": result.reused,
         "stopped": result.stopped,
         "stale": [one.name for one in result.stale],
         "skipped": result.skipped,

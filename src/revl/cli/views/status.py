@@ -110,7 +110,9 @@ def _advice(status: Status, target: Target) -> list[str]:
     if status.state != "degraded":
         return []
     if has_lost_its_folder(target.location, status.records):
-        return [f"The folder that it came up in was deleted. Run `{teardown}`, and then `{boot}`."]
+        return [
+            f"The folder that it came up in was deleted. Run `{teardown} --force`, then `{boot}`."
+        ]
     records = status.records.components.values()
     stuck = {
         debt

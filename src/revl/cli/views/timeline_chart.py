@@ -6,7 +6,7 @@ import sys
 from rich.console import Console
 from rich.text import Text
 
-from revl.cli.views.text import Painter, chain, duration, listed
+from revl.cli.views.text import Painter, chain, duration, listed, safe
 from revl.client.timeline import Bar, Timeline
 
 
@@ -49,10 +49,11 @@ def _findings(timeline: Timeline) -> list[str]:
         slowest = max(critical, key=lambda bar: bar.seconds)
         share = f"{slowest.seconds / timeline.seconds:.0%} of the boot"
         findings.append(f"Slowest on it: {slowest.name}, {share}{_parts(slowest)}")
+    findings += [f"{bar.name}: {safe(bar.note)}" for bar in timeline.bars if bar.note]
     for outcome in ("failed", "cancelled"):
         if names := [bar.name for bar in timeline.bars if bar.outcome == outcome]:
             findings.append(f"{outcome.title()}: {listed(names)}")
-    return [*findings, f"Skipped: {listed(timeline.skipped)}"] if timeline.skipped else findings
+    return [*findings, f"Not started: {listed(timeline.skipped)}"] if timeline.skipped else findings
 
 
 def _parts(bar: Bar) -> str:

@@ -1,0 +1,19 @@
+from typing import Annotated
+
+from revl.cli import options
+
+EXAMPLES = ("revl cache", "revl cache --clear")
+
+
+def cache(
+    clear: Annotated[bool, options.flag("--clear", "Remove every entry.")] = False,
+    as_json: options.Json = False,
+) -> None:
+    """List the results that are kept in the cache."""
+    from revl.cli.views.cache import show_cache
+    from revl.state.cache import Cache
+    from revl.state.cache_settings import cache_root, cache_size
+
+    root, limit = cache_root(), cache_size()
+    entries = Cache(root).trim(0) if clear else Cache(root).entries()
+    show_cache(root, limit, entries, clear, as_json)

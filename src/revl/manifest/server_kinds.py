@@ -1,0 +1,90 @@
+"""What differs between the built-in servers.
+
+In the commands, `$dir` is a private folder for sockets and settings, `$data` the folder of the
+data, `$port` and `$password` its own, `$server` its program, and `$bin` the folder of that.
+"""
+
+from typing import NamedTuple
+
+
+class ServerKind(NamedTuple):
+    programs: tuple[str, ...]
+    folders: tuple[str, ...]  # globs, searched after PATH
+    packages: str
+    url: str
+    initialise: str  # makes the folder `new`, in the current one
+    marker: str  # what an initialised folder holds. Empty if any folder will do
+    run: str  # started in the folder of the data
+    ready: str  # the line that it logs
+    stop_signal: str = "TERM"
+    throwaway: str = ""  # added to `run` when the data need not survive a loss of power
+    lasting: str = ""
+    admit: str = ""  # sets the password on the live server, unless `run` does
+    companion: str = ""  # a program beside it, which a partial installation lacks
+    owners: tuple[str, ...] = ()  # if it refuses to run as root: the first of these that exists
+
+
+def _homebrew(formula: str) -> tuple[str, ...]:
+    prefixes = ("/opt/homebrew", "/usr/local", "/home/linuxbrew/.linuxbrew")
+    return tuple(f"{prefix}/opt/{formula}*/bin" for prefix in prefixes)
+
+
+SERVERS = {
+    "postgres": ServerKind(
+        programs=("postgres",),
+        companion="initdb",
+        folders=(
+            "/usr/lib/postgresql/*/bin",
+            "/usr/pgsql-*/bin",
+            *_homebrew("postgresql"),
+            "/Applications/Postgres.app/Contents/Versions/latest/bin",
+        ),
+        packages="postgresql, in Debian, Homebrew and conda-forge",
+        url="postgresql://postgres:{password}@127.0.0.1:{port}/postgres",
+        # Small segments of the write-ahead log make the data quicker to copy.
+        initialise='LC_ALL=C "$bin/initdb" -D new -U postgres -E UTF8 --no-locale --wal-segsize=1 '
+        "--auth-local=trust --auth-host=scram-sha-256 --no-sync",
+        marker="PG_VERSION",
+        # Under root it runs as another user, who may be unable to reach the data by its path.
+        run='[ -x "$data" ] || { exec 9<.; data=/proc/self/fd/9; }; cd /\n'
+        'LC_ALL=C exec "$server" -D "$data" -h 127.0.0.1 -p "$port" -k "$dir" -c lc_messages=C',
+        throwaway=" -c fsync=off -c full_page_writes=off -c min_wal_size=2MB",
+        ready="ready to accept connections",
+        stop_signal="INT",  # on TERM it waits for its clients
+        admit='env -i "$bin/psql" -Xq -v ON_ERROR_STOP=1 -h "$dir" -p "$port" -U postgres <<SQL\n'
+        "ALTER ROLE postgres PASSWORD '$password'\nSQL",
+        owners=("postgres", "nobody"),
+    ),
+    "redis": ServerKind(
+        programs=("redis-server", "valkey-server"),
+        folders=(*_homebrew("redis"), *_homebrew("valkey")),
+        packages="redis-server in Debian and conda-forge, and redis in Homebrew",
+        url="redis://default:{password}@127.0.0.1:{port}/0",
+        initialise="mkdir new",
+        marker="",
+        run='echo "requirepass $password" > "$dir/redis.conf"\n'
+        'LC_ALL=C exec "$server" "$dir/redis.conf" --bind 127.0.0.1 --port "$port" --dir .',
+        throwaway=' --save "86400 1"',  # so that it saves as it stops
+        lasting=' --save "60 1"',
+        ready="Ready to accept connections",
+    ),
+    "mariadb": ServerKind(
+        programs=("mariadbd",),
+        folders=("/usr/sbin", "/usr/libexec", *_homebrew("mariadb")),
+        packages="mariadb-server in Debian, and mariadb in Homebrew",
+        url="mysql://root:{password}@127.0.0.1:{port}/app",
+        initialise='PATH="$bin:$bin/../bin:$bin/../scripts:$PATH" mariadb-install-db --no-defaults '
+        '--datadir="$PWD/new" --auth-root-authentication-method=normal --skip-test-db '
+        "--skip-name-resolve --innodb-log-file-size=8M",
+        marker="mysql",
+        run='cat > "$dir/start.sql" <<SQL\nCREATE DATABASE IF NOT EXISTS app;\n'
+        "CREATE OR REPLACE USER root@'127.0.0.1' IDENTIFIED BY '$password';\n"
+        "GRANT ALL ON *.* TO root@'127.0.0.1' WITH GRANT OPTION;\nSQL\n"
+        'exec "$server" --no-defaults --user="$(id -un)" --datadir="$data" --port="$port" '
+        '--bind-address=127.0.0.1 --skip-name-resolve --socket="$dir/socket" --tmpdir="$dir" '
+        '--pid-file="$dir/pid" --init-file="$dir/start.sql" --character-set-server=utf8mb4 '
+        "--innodb-log-file-size=8M",
+        throwaway=" --innodb-flush-log-at-trx-commit=2",
+        ready="ready for connections",
+    ),
+}

@@ -1,0 +1,160 @@
+"""Whether a step's result exists already, in place or in the cache. A dry run shares this.
+
+It reads files, which may take long, so a supervisor calls it in a thread.
+"""
+
+import os
+from collections.abc import Iterable
+from enum import StrEnum
+from typing import NamedTuple
+
+from revl.decisions.fingerprints import (
+    EARLIER,
+    basis_of,
+    digest,
+    earlier_steps,
+    fingerprint_of,
+    first_difference,
+)
+from revl.decisions.moves import is_done
+from revl.decisions.staleness import Stale
+from revl.errors import RevlError
+from revl.manifest.environment import Environment, Inherited, Resolver
+from revl.manifest.model import Component, Variables
+from revl.state.cache import Cache
+from revl.state.input_digests import digest_inputs
+from revl.state.records import ComponentRecord, Records, State, StepRecord
+from revl.state.successes import Success, real_paths
+
+
+class Source(StrEnum):
+    """Where a step's result comes from."""
+
+    RUN = "run"
+    SKIPPED = "skipped"
+    RESTORED = "restored"
+
+
+NO_SUCH_DATA = "the cache has no data for these inputs"
+
+
+def has_cached_data(component: Component) -> bool:
+    """Whether it is a server whose data is thrown away, and follows from its `inputs`."""
+    return bool(component.server and not component.server.data and component.steps[-1].inputs)
+
+
+class Verdict(NamedTuple):
+    source: Source
+    reason: str  # why it is not skipped
+
+
+class Reuse:
+    def __init__(
+        self,
+        records: Records,
+        record: ComponentRecord,
+        position: int,
+        environment: Environment,
+        waited_for: Iterable[str],
+    ) -> None:
+        """`waited_for` are the components that its own waits for, directly or not."""
+        self.step = step = record.declaration.steps[position]
+        self.component = record.declaration
+        self._record = record
+        self._environment = environment
+        self._root = record.context.caller.cache_root
+        self._folder = os.path.realpath(environment.cwd)
+        self.paths = real_paths(self._folder, step.creates)
+        self.success = Success(self._root, self.paths)
+        self.cache = Cache(self._root)
+        is_compared = step.creates or step.role
+        self._earlier = (
+            earlier_steps(records, waited_for, record, position) if is_compared else None
+        )
+
+    def read_basis(self) -> dict[str, str]:
+        """Raises RevlError for an input that is missing."""
+        inputs = digest_inputs(self._root, self._folder, self.step.inputs, self.step.creates)
+        return basis_of(inputs, self._earlier if self.step.creates else None)
+
+    def fingerprint(
+        self, basis: Variables, environment: Environment | None = None
+    ) -> dict[str, str]:
+        system = os.uname()
+        return fingerprint_of(
+            self._record.declaration,
+            self.step,
+            environment or self._environment,
+            basis,
+            f"{system.sysname} {system.machine}",
+        )
+
+    def verdict(self, basis: Variables, is_fresh: bool) -> Verdict:
+        if not self.step.creates:
+            return Verdict(Source.RUN, "")
+        if is_fresh:
+            return Verdict(Source.RUN, "--fresh")
+        fingerprint = self.fingerprint(basis)
+        last, reason = self.success.last()
+        if not (reason := reason or first_difference(last, fingerprint)):
+            return Verdict(Source.SKIPPED, "")
+        is_stored = self.step.cache and self.cache.has(digest(fingerprint))
+        is_restored = is_stored and not any(map(os.path.lexists, self.paths))
+        return Verdict(Source.RESTORED if is_restored else Source.RUN, reason)
+
+    def why_outdated(self, done: StepRecord, is_fresh: bool) -> str:
+        """For a step that is done in a live stack. Empty if it is up to date. Raises RevlError."""
+        basis = self.read_basis()
+        # What a step has not yet recorded, as its `inputs` were only just added, counts as changed.
+        if difference := first_difference({k: done.basis.get(k, "") for k in basis}, basis):
+            return difference
+        if not self.step.creates:
+            return ""
+        if is_fresh and done.is_skipped:
+            return "--fresh"
+        last, reason = self.success.last()
+        is_others = last and any(last.get(part) != found for part, found in basis.items())
+        return "another stack has rebuilt its results" if is_others else reason
+
+    def key_of_server_data(self, basis: Variables, records: Records, resolver: Resolver) -> str:
+        """For a server's `setup`. What differs from one stack to the next counts by name only."""
+        record, component = self._record, self._record.declaration
+        assert component.server
+        outputs = records.inherited_by(component, record.outputs()).outputs
+        program = component.server.program
+        servers = (one.declaration for one in records.components.values() if one.declaration.server)
+        by_name = {name: name for server in servers for name in server.outputs}
+        inherited = Inherited({name: by_name.get(name, value) for name, value in outputs.items()})
+        environment = resolver.with_ports_by_name().for_step(
+            component, self.step, record.context, inherited
+        )
+        [version] = digest_inputs(
+            self._root, os.path.dirname(program), [os.path.basename(program)]
+        ).values()
+        made_by = [step.up for step in component.steps if step.role == "initialise"]
+        parts = {
+            EARLIER: self._earlier or "",
+            "the server": digest([version, made_by, component.run]),
+        }
+        return digest(self.fingerprint({**basis, **parts}, environment))
+
+
+def with_edited_inputs(records: Records) -> list[Stale]:
+    """The components with a step whose own inputs have changed since it ran."""
+    found = []
+    for name, record in records.components.items():
+        for position, done in record.steps.items() if record.state is State.UP else ():
+            step = record.declaration.steps[position]
+            if step.inputs and is_done(step, done) and not (record.is_emitted or done.is_outdated):
+                root = record.context.caller.cache_root
+                try:
+                    basis = basis_of(
+                        digest_inputs(root, done.folder, step.inputs, step.creates), None
+                    )
+                    cause = first_difference({k: done.basis.get(k, "") for k in basis}, basis)
+                except RevlError as error:
+                    cause = str(error)
+                if cause:
+                    found.append(Stale(name, cause, "boot"))
+                    break
+    return found

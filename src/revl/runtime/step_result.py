@@ -1,0 +1,182 @@
+"""Gets a step's result by the cheapest way: it is there, it is in the cache, or `up` makes it."""
+
+import shlex
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager
+from typing import TypeVar
+
+from revl.decisions.bookkeeping import record_outdated
+from revl.decisions.fingerprints import digest
+from revl.decisions.moves import is_done
+from revl.engine import GaveUp
+from revl.engine.flags import first
+from revl.errors import RevlError
+from revl.host.accounts import find_account
+from revl.host.capture import Sink
+from revl.manifest.model import Variables
+from revl.runtime.change import Change, Failed
+from revl.runtime.component import LiveComponent
+from revl.runtime.reuse import Reuse, Source
+from revl.runtime.step import LiveStep
+from revl.state.cache import remove_unfinished_restores
+
+T = TypeVar("T")
+_PAUSE_FOR_A_LOCK = 0.02
+
+
+class StepResult:
+    def __init__(
+        self, component: LiveComponent, position: int, serial: int, change: Change
+    ) -> None:
+        self.step = LiveStep(component, position, change)
+        self._component = component
+        self.position = position
+        self._serial = serial
+        self._change = change
+
+    async def obtain(self, sink: Sink, reason: str = "") -> None:
+        """Does nothing for a step that is done and up to date. Raises Failed or GaveUp."""
+        component, declared = self._component, self.step.declaration
+        was_done = is_done(declared, component.record.steps.get(self.position))
+        if declared.inputs or declared.creates:
+            await self._obtain_by_inputs(was_done, sink, reason)
+        elif not was_done:
+            component.begin(reason)
+            await self.step.up(self._serial, sink)
+
+    def reuse(self) -> Reuse:
+        component, waited_for = self._component, self._change.waited_for(self._component.name)
+        records, environment = component.stack.records, self.step.environment()
+        return Reuse(records, component.record, self.position, environment, waited_for)
+
+    async def read(self, work: Callable[[], T]) -> T:
+        try:
+            return await self._component.machine.in_thread(work)
+        except RevlError as error:
+            raise Failed(self.step.label, f"`up` did not start: {error}") from None
+
+    def note(self, source: Source, reason: str) -> None:
+        words = {
+            Source.SKIPPED: "skipped, as it is up to date",
+            Source.RESTORED: "restored from the cache",
+        }
+        if text := words.get(
+            source, reason and f"ran, as {reason.replace('--fresh', '--fresh asks')}"
+        ):
+            own = self.step.label.removeprefix(self._component.name)
+            self._component.notes.append(f"{own} {text}".strip())
+        if source is not Source.RUN:
+            self._change.result.reused[self.step.label] = source.value
+
+    async def store(self, reuse: Reuse, key: str, paths: Sequence[str]) -> None:
+        """A boot does not fail for want of a copy."""
+        stack, label = self._component.stack, self.step.label
+        limit, manifest = self._component.record.context.caller.cache_size, stack.location.manifest
+        try:
+            await stack.machine.in_thread(
+                lambda: reuse.cache.store(key, paths, label, manifest, limit)
+            )
+        except OSError as error:
+            stack.notice(f"{label} was not stored in the cache: {error.strerror}")
+
+    async def restore(
+        self, reuse: Reuse, key: str, paths: Sequence[str], user: str, record: Callable[[], None]
+    ) -> bool:
+        """The journal has it before the paths appear, so no kill hides a `down` that is owed."""
+        account = find_account(user)
+        owner = (account.uid, account.gid) if account else None
+        copies = await self._component.machine.in_thread(
+            lambda: reuse.cache.copy_out(key, paths, owner)
+        )
+        if copies is None:
+            return False
+        try:
+            record()
+            self._component.journal.commit(sync=self.step.declaration.down is not None)
+            copies.put_in_place()
+        except (RevlError, OSError) as error:
+            self.step.forget()
+            raise Failed(self.step.label, f"its result could not be restored: {error}") from None
+        finally:
+            copies.discard()
+        return True
+
+    async def _obtain_by_inputs(self, was_done: bool, sink: Sink, reason: str) -> None:
+        component, reuse, change = self._component, self.reuse(), self._change
+        async with self._locked(reuse):
+            cause = await self._why_due_again(reuse) if was_done else ""
+            if was_done and not cause:
+                return
+            basis = await self.read(reuse.read_basis)
+            source, why = reuse.verdict(
+                basis, change.is_fresh or component.name in change.restarted
+            )
+            if change.cancelled:
+                raise GaveUp
+            if source is Source.SKIPPED:
+                component.begin(is_told=False)
+                self.step.count_as_done(self._serial, basis, is_skipped=True)
+                self.note(source, "")
+                return
+            component.begin(cause or why or reason)
+            await self.read(reuse.success.erase)
+            is_restored = source is Source.RESTORED and await self._restore_own(reuse, basis)
+            self.note(Source.RESTORED if is_restored else Source.RUN, cause or why)
+            if not is_restored:
+                await self.step.up(self._serial, sink, basis)
+            if reuse.paths:
+                await self._keep(reuse, basis, is_stored=is_restored)
+
+    async def _why_due_again(self, reuse: Reuse) -> str:
+        """Empty if it stays as it is. The boot fails if only a `down` could make it current."""
+        component, done, change = self._component, self.step.record, self._change
+        if not change.reads_inputs:
+            return ""
+        cause = await self.read(lambda: reuse.why_outdated(done, change.is_fresh))
+        if record_outdated(
+            component.journal, component.name, self.position, cause, change.dependants
+        ):
+            return cause
+        if cause:
+            change.result.error = (
+                f"{self.step.label} is stale, as {cause}. It has a `down` and is not "
+                f"idempotent, so it was kept; `revl restart {shlex.quote(component.name)}` "
+                "undoes it and runs it again"
+            )
+        return ""
+
+    async def _restore_own(self, reuse: Reuse, basis: Variables) -> bool:
+        key, user = digest(reuse.fingerprint(basis)), self.step.environment().user
+        return await self.restore(
+            reuse, key, reuse.paths, user, lambda: self.step.count_as_done(self._serial, basis)
+        )
+
+    async def _keep(self, reuse: Reuse, basis: Variables, is_stored: bool) -> None:
+        """Only if the inputs are still those that it started with."""
+        if await self.has_same_inputs(reuse, basis):
+            fingerprint = reuse.fingerprint(basis)
+            reuse.success.write(fingerprint)
+            if reuse.step.cache and not is_stored:
+                await self.store(reuse, digest(fingerprint), reuse.paths)
+
+    async def has_same_inputs(self, reuse: Reuse, basis: Variables) -> bool:
+        try:
+            return await self.read(reuse.read_basis) == basis
+        except Failed:
+            return False
+
+    @asynccontextmanager
+    async def _locked(self, reuse: Reuse) -> AsyncIterator[None]:
+        if not reuse.success.try_lock():
+            self._component.stack.notice(
+                f"{self.step.label} waits for another that creates the same"
+            )
+            while not reuse.success.try_lock():
+                if await first(self._change.cancelled, timeout=_PAUSE_FOR_A_LOCK):
+                    raise GaveUp
+        try:
+            if reuse.step.cache:
+                remove_unfinished_restores(reuse.paths)
+            yield
+        finally:
+            reuse.success.unlock()

@@ -1,0 +1,36 @@
+"""Small files that a kill, a full disk or a second writer must not turn into a wrong answer."""
+
+import hashlib
+import json
+import os
+from contextlib import suppress
+
+
+def write_json(path: str, value: object) -> None:
+    write_whole(path, json.dumps(value).encode())
+
+
+def write_whole(path: str, data: bytes) -> None:
+    """Whole or not at all, and for the owner alone. Raises OSError."""
+    draft = f"{path}.{os.urandom(4).hex()}"
+    try:
+        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as stream:
+            stream.write(data)
+        os.replace(draft, path)
+    except OSError:
+        with suppress(OSError):
+            os.unlink(draft)
+        raise
+
+
+def write_checked(path: str, data: bytes) -> None:
+    write_whole(path, hashlib.sha256(data).digest() + data)
+
+
+def read_checked(path: str) -> bytes:
+    """Raises OSError, or ValueError if it is damaged."""
+    with open(path, "rb") as stream:
+        checksum, data = stream.read(32), stream.read()
+    if hashlib.sha256(data).digest() != checksum:
+        raise ValueError(f"{path} is damaged")
+    return data
