@@ -11,7 +11,8 @@ import pytest
 import typer
 from sandbox import EXAMPLES, REVL, ROOT
 
-from revl.cli.app import COMMANDS, build_app
+from revl.cli.parameters import COMMANDS
+from revl.cli.typer_app import build_app
 from revl.manifest.loader import load_manifest
 
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *EXAMPLES.glob("*/*.md")]

@@ -1,7 +1,5 @@
 from typing import Annotated
 
-import typer
-
 from revl.cli import options
 from revl.cli.options import flag, names_argument
 from revl.cli.views.notices import show_notices
@@ -30,7 +28,7 @@ def boot(
     file: options.File = None,
     name: options.Name = None,
     state_dir: options.StateDir = None,
-) -> None:
+) -> int:
     """Bring the stack up, or change a live one to match the manifest."""
     from revl.protocol import Boot
     from revl.state.records import Owner
@@ -54,11 +52,11 @@ def boot(
             print_json(actions_document(actions))
         else:
             show_actions(actions)
-        raise typer.Exit(foreseen_exit_code(actions, is_teardown=False))
+        return foreseen_exit_code(actions, is_teardown=False)
     if foreground:
         from revl.cli.foreground import stay_in_foreground
 
-        raise typer.Exit(stay_in_foreground(target, request, quiet))
+        return stay_in_foreground(target, request, quiet)
     from revl.cli.requests import carry_out
 
-    raise typer.Exit(carry_out(target, request, quiet, as_json)[1])
+    return carry_out(target, request, quiet, as_json)[1]

@@ -8,7 +8,7 @@ EXAMPLES = ("revl cache", "revl cache --clear")
 def cache(
     clear: Annotated[bool, options.flag("--clear", "Remove every entry.")] = False,
     as_json: options.Json = False,
-) -> None:
+) -> int:
     """List the results that are kept in the cache."""
     from revl.cli.views.cache import show_cache
     from revl.state.cache import Cache
@@ -17,3 +17,4 @@ def cache(
     root, limit = cache_root(), cache_size()
     entries = Cache(root).trim(0) if clear else Cache(root).entries()
     show_cache(root, limit, entries, clear, as_json)
+    return 0

@@ -2,9 +2,8 @@ import os
 import sys
 from typing import Annotated
 
-import typer
-
 from revl.cli import options
+from revl.cli.parameters import Argument
 from revl.cli.views.text import counted, table
 from revl.client.target import Target
 from revl.state.location import MANIFEST, Location
@@ -15,7 +14,7 @@ EXAMPLES = ("revl emit steps.toml", """echo '{"step": [{"up": "date"}]}' | revl 
 
 def emit(
     steps: Annotated[
-        str, typer.Argument(metavar="FILE", help="TOML with [[step]] tables, or - for JSON input.")
+        str, Argument(metavar="FILE", help="TOML with [[step]] tables, or - for JSON input.")
     ],
     keep_going: Annotated[
         bool, options.flag("--keep-going", "Run every step whatever fails, and keep what was done.")
@@ -26,7 +25,7 @@ def emit(
     file: options.File = None,
     name: options.Name = None,
     state_dir: options.StateDir = None,
-) -> None:
+) -> int:
     """Run a list of steps, overlapped where that is safe. Teardown undoes them."""
     from revl.manifest.step_file import load_steps
 
@@ -37,7 +36,7 @@ def emit(
         planned = StepPlan(component, keep_going)
         heading = f"{counted(planned.plan.size, 'step')}, depth {planned.plan.depth}"
         print("\n".join([heading, *table(planned.rows())]))
-        return
+        return 0
     try:
         target = Target.find(file, name, state_dir)
     except NoManifest:  # the steps are then a stack of their own, in this folder
@@ -46,4 +45,4 @@ def emit(
         target = Target.find(file, name, state_dir)
     from revl.cli.emit_request import emit_steps
 
-    raise typer.Exit(emit_steps(target, component, keep_going, jobs, quiet))
+    return emit_steps(target, component, keep_going, jobs, quiet)

@@ -19,7 +19,7 @@ def env(
     file: options.File = None,
     name: options.Name = None,
     state_dir: options.StateDir = None,
-) -> None:
+) -> int:
     """Print the stack's top-level environment, ports and outputs, or one component's."""
     from revl.client.status import read_status
     from revl.client.variables import component_variables, record_of, stack_variables
@@ -32,9 +32,10 @@ def env(
         variables = component_variables(target, records, record_of(target, records, component))
     if as_json:
         print_json(variables)
-        return
+        return 0
     for key, value in with_note(variables, target.variables(), keeps_earlier=True).items():
         if re.fullmatch(IDENTIFIER, key):
             sys.stdout.buffer.write(os.fsencode(f"export {key}={shlex.quote(value)}\n"))
         else:
             say(f"note: left out '{safe(key)}', which a shell cannot export; --json has it")
+    return 0

@@ -1,8 +1,7 @@
 from typing import Annotated
 
-import typer
-
 from revl.cli import options
+from revl.cli.parameters import Argument
 from revl.client.target import Target
 
 EXAMPLES = ("revl exec api -- python manage.py shell", "revl exec api")
@@ -11,13 +10,13 @@ EXAMPLES = ("revl exec api -- python manage.py shell", "revl exec api")
 def exec(
     component: Annotated[str, options.names_argument("A component that is up.")],
     command: Annotated[
-        list[str] | None, typer.Argument(metavar="CMD", help="What to run, after --.")
+        list[str] | None, Argument(metavar="CMD", help="What to run, after --.")
     ] = None,
     quiet: options.Quiet = False,
     file: options.File = None,
     name: options.Name = None,
     state_dir: options.StateDir = None,
-) -> None:
+) -> int:
     """Run a command with a component's environment, folder and user.
 
     Without CMD, the service is stopped, run in this terminal, and started again afterwards.
@@ -25,4 +24,4 @@ def exec(
     from revl.cli.component_command import run_as_component
 
     target = Target.find(file, name, state_dir)
-    raise typer.Exit(run_as_component(target, component, command or (), quiet))
+    return run_as_component(target, component, command or (), quiet)

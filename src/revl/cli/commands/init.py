@@ -24,7 +24,7 @@ ready = { http = "http://127.0.0.1:${WEB_PORT}/" }
 """
 
 
-def init() -> None:
+def init() -> int:
     """Write a first revl.toml here, from the Procfile if there is one."""
     from revl.importers.procfile import convert_procfile
 
@@ -40,3 +40,4 @@ def init() -> None:
         raise exists from None
     source = f" from {procfile}" if procfile else ""
     print(f"Wrote {MANIFEST}{source}. Look it over, then run `revl boot`.")
+    return 0

@@ -4,10 +4,9 @@ import select
 import sys
 from typing import Annotated
 
-import typer
-
 from revl.cli import options
 from revl.cli.options import flag, names_argument
+from revl.cli.parameters import Option
 from revl.cli.views.text import say
 from revl.client.target import Target, component_names
 from revl.errors import UsageError, check_names
@@ -22,15 +21,15 @@ def logs(
     follow: Annotated[bool, flag("--follow", "Go on as output comes, until Ctrl-C.")] = False,
     tail: Annotated[
         int | None,
-        typer.Option("--tail", "-n", min=0, metavar="N", help="Only each one's last N lines."),
+        Option("--tail", "-n", min=0, metavar="N", help="Only each one's last N lines."),
     ] = None,
     timestamps: Annotated[
-        bool, typer.Option("--timestamps", "-t", help="Start each line with its time.")
+        bool, Option("--timestamps", "-t", help="Start each line with its time.")
     ] = False,
     file: options.File = None,
     name: options.Name = None,
     state_dir: options.StateDir = None,
-) -> None:
+) -> int:
     """Show the components' output, merged in time order."""
     from revl.cli.views.logs import LogView
     from revl.host.log_reader import LogReader, logged_names
@@ -60,3 +59,4 @@ def logs(
     closed.register(sys.stdout, 0)  # which still reports a pipe whose reader has gone
     while follow and not closed.poll(_MILLISECONDS_BETWEEN_READS):
         view.show(reader.read())
+    return 0

@@ -1,9 +1,8 @@
 import sys
 from typing import Annotated, Literal
 
-import typer
-
 from revl.cli.options import File, Json, Name, StateDir, names_argument
+from revl.cli.parameters import Option
 from revl.cli.views.notices import show_notices
 from revl.cli.views.text import Painter, print_json
 from revl.client.target import Target
@@ -16,13 +15,13 @@ def plan(
     names: Annotated[list[str] | None, names_argument("Only these, and what they need.")] = None,
     form: Annotated[
         Literal["text", "dot", "mermaid"],
-        typer.Option("--format", help="A graph for Graphviz or Mermaid."),
+        Option("--format", help="A graph for Graphviz or Mermaid."),
     ] = "text",
     as_json: Json = False,
     file: File = None,
     name: Name = None,
     state_dir: StateDir = None,
-) -> None:
+) -> int:
     """Check the manifest, and show what waits for what. Runs nothing."""
     from revl.cli.views.graph import as_dot, as_mermaid
     from revl.cli.views.plan import plan_document, plan_lines
@@ -40,3 +39,4 @@ def plan(
         print((as_dot if form == "dot" else as_mermaid)(planned, components))
     else:
         print("\n".join(plan_lines(planned, components, Painter(sys.stdout))))
+    return 0

@@ -1,7 +1,5 @@
 from typing import Annotated
 
-import typer
-
 from revl.cli import options
 from revl.client.target import Target
 from revl.errors import UsageError
@@ -16,11 +14,11 @@ def restart(
     file: options.File = None,
     name: options.Name = None,
     state_dir: options.StateDir = None,
-) -> None:
+) -> int:
     """Restart services in place, or tasks with what needs them."""
     from revl.cli.requests import control
     from revl.protocol import Restart
 
     if not names:
         raise UsageError("name the components to restart; `revl status` lists them")
-    raise typer.Exit(control(Target.find(file, name, state_dir), Restart(names), quiet, as_json))
+    return control(Target.find(file, name, state_dir), Restart(names), quiet, as_json)

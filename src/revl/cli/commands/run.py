@@ -1,8 +1,7 @@
 from typing import Annotated
 
-import typer
-
 from revl.cli import options
+from revl.cli.parameters import Argument
 from revl.cli.views.notices import show_notices
 from revl.client.target import Target
 from revl.errors import check_names
@@ -11,7 +10,7 @@ EXAMPLES = ("revl run -- pytest", "revl run --only db -- sh -c 'psql -p \"$PGPOR
 
 
 def run(
-    command: Annotated[list[str], typer.Argument(metavar="CMD", help="What to run, after --.")],
+    command: Annotated[list[str], Argument(metavar="CMD", help="What to run, after --.")],
     only: Annotated[
         list[str] | None, options.names_option("--only", "Boot only this, and what it needs.")
     ] = None,
@@ -22,7 +21,7 @@ def run(
     file: options.File = None,
     name: options.Name = None,
     state_dir: options.StateDir = None,
-) -> None:
+) -> int:
     """Boot, run a command, and tear down.
 
     The command gets the stack's variables, and revl exits as it did.
@@ -36,4 +35,4 @@ def run(
     check_names(only or (), manifest.components)
     show_notices(manifest, quiet)
     request = Boot(manifest, target.caller(), only or (), Owner.RUN, jobs, timeout, fresh=fresh)
-    raise typer.Exit(run_beside_stack(target, request, command, quiet))
+    return run_beside_stack(target, request, command, quiet)

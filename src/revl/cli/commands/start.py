@@ -1,7 +1,5 @@
 from typing import Annotated
 
-import typer
-
 from revl.cli import options
 from revl.client.target import Target
 from revl.errors import UsageError
@@ -16,11 +14,11 @@ def start(
     file: options.File = None,
     name: options.Name = None,
     state_dir: options.StateDir = None,
-) -> None:
+) -> int:
     """Start components that are stopped or have failed."""
     from revl.cli.requests import control
     from revl.protocol import Start
 
     if not names:
         raise UsageError("name the components to start; `revl boot` starts the whole stack")
-    raise typer.Exit(control(Target.find(file, name, state_dir), Start(names), quiet, as_json))
+    return control(Target.find(file, name, state_dir), Start(names), quiet, as_json)

@@ -1,8 +1,6 @@
 import sys
 from typing import Annotated
 
-import typer
-
 from revl.cli import options
 from revl.cli.views.text import Painter, complain, print_json, safe, table
 from revl.client.target import Target, component_names
@@ -23,7 +21,7 @@ def status(
     file: options.File = None,
     name: options.Name = None,
     state_dir: options.StateDir = None,
-) -> None:
+) -> int:
     """Show what is up. Exits 1 if something failed, and 3 if the stack is down."""
     from revl.cli.views.status import status_document, status_lines
     from revl.client.status import find_stale, read_status
@@ -31,7 +29,7 @@ def status(
     if every:
         if file or ready:
             raise UsageError("--all lists every stack, so it cannot be used with -f or --ready")
-        raise typer.Exit(_list_all(state_dir, as_json))
+        return _list_all(state_dir, as_json)
     target = Target.find(file, name, state_dir)
     found = read_status(target.location)
     if as_json:
@@ -42,7 +40,7 @@ def status(
         )
     else:
         print("\n".join(status_lines(found, target, Painter(sys.stdout))))
-    raise typer.Exit(int(found.state != "up") if ready else _EXIT_CODES[found.state])
+    return int(found.state != "up") if ready else _EXIT_CODES[found.state]
 
 
 def _list_all(state_dir: str | None, as_json: bool) -> int:

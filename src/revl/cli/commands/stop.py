@@ -1,7 +1,5 @@
 from typing import Annotated
 
-import typer
-
 from revl.cli import options
 from revl.client.target import Target
 from revl.errors import UsageError
@@ -16,11 +14,11 @@ def stop(
     file: options.File = None,
     name: options.Name = None,
     state_dir: options.StateDir = None,
-) -> None:
+) -> int:
     """Stop services. Their steps, and what needs them, stay up."""
     from revl.cli.requests import control
     from revl.protocol import Stop
 
     if not names:
         raise UsageError("name the services to stop; `revl teardown` takes the whole stack down")
-    raise typer.Exit(control(Target.find(file, name, state_dir), Stop(names), quiet, as_json))
+    return control(Target.find(file, name, state_dir), Stop(names), quiet, as_json)

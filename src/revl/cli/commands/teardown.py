@@ -1,7 +1,5 @@
 from typing import Annotated
 
-import typer
-
 from revl.cli import options
 from revl.cli.options import flag, names_argument
 from revl.cli.views.text import print_json
@@ -26,7 +24,7 @@ def teardown(
     file: options.File = None,
     name: options.Name = None,
     state_dir: options.StateDir = None,
-) -> None:
+) -> int:
     """Undo what is up, in reverse order, from the journal alone."""
     from revl.cli.teardown_request import TeardownCommand
     from revl.decisions.debts import Policy
@@ -49,4 +47,4 @@ def teardown(
         code, document = job.take_one(target, state_dir)
     if as_json:
         print_json(document)
-    raise typer.Exit(code)
+    return code

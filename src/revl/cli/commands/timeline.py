@@ -1,9 +1,8 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
 from revl.cli import options
+from revl.cli.parameters import Option
 from revl.cli.views.text import print_json, say
 from revl.client.target import Target
 
@@ -12,16 +11,16 @@ EXAMPLES = ("revl timeline", "revl timeline --svg boot.svg --trace boot.json")
 
 def timeline(
     svg: Annotated[
-        str | None, typer.Option("--svg", metavar="FILE", help="Write the chart as a picture.")
+        str | None, Option("--svg", metavar="FILE", help="Write the chart as a picture.")
     ] = None,
     trace: Annotated[
-        str | None, typer.Option("--trace", metavar="FILE", help="Write a trace for Perfetto.")
+        str | None, Option("--trace", metavar="FILE", help="Write a trace for Perfetto.")
     ] = None,
     as_json: options.Json = False,
     file: options.File = None,
     name: options.Name = None,
     state_dir: options.StateDir = None,
-) -> None:
+) -> int:
     """Show where the last boot's time went, and its critical path."""
     from revl.cli.views.timeline_chart import print_chart
     from revl.cli.views.timeline_files import as_svg, as_trace
@@ -37,3 +36,4 @@ def timeline(
         print_json(found.document())
     elif not (svg or trace):
         print_chart(found)
+    return 0

@@ -1,9 +1,8 @@
 import sys
 from typing import Annotated
 
-import typer
-
 from revl.cli import options
+from revl.cli.parameters import Option
 from revl.cli.views.text import Painter, complain, print_json, say
 from revl.client.target import Target
 from revl.errors import UsageError
@@ -18,22 +17,22 @@ _WARNING = (
 
 
 def verify(
-    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
+    yes: Annotated[bool, Option("--yes", "-y", help="Do not ask first.")] = False,
     seed: Annotated[
-        int | None, typer.Option(metavar="N", help="Replay the schedules of an earlier run.")
+        int | None, Option("--seed", metavar="N", help="Replay the schedules of an earlier run.")
     ] = None,
     rounds: Annotated[
-        int, typer.Option(min=1, metavar="N", help="Try at most N other schedules.")
+        int, Option("--rounds", min=1, metavar="N", help="Try at most N other schedules.")
     ] = _DEFAULT_ROUNDS,
     ignore: Annotated[
-        list[str] | None, typer.Option(metavar="GLOB", help="Pay no heed to these files.")
+        list[str] | None, Option("--ignore", metavar="GLOB", help="Pay no heed to these files.")
     ] = None,
     as_json: options.Json = False,
     quiet: options.Quiet = False,
     file: options.File = None,
     name: options.Name = None,
     state_dir: options.StateDir = None,
-) -> None:
+) -> int:
     """Boot and tear down many times, and report where the declarations are untrue."""
     import random
 
@@ -77,7 +76,7 @@ def verify(
         complain(verdict.error)
         failures = [verdict.failure] if verdict.failure else []
         show_trouble(Result(failures=failures, left=verdict.left), target)
-    raise typer.Exit(128 + signal if signal else int(verdict.has_faults or bool(verdict.error)))
+    return 128 + signal if signal else int(verdict.has_faults or bool(verdict.error))
 
 
 def _ask_first() -> None:
