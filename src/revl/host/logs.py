@@ -99,6 +99,11 @@ class Log:
         if self._open_line is not None or (not self._path and os.path.exists(self._locate())):
             self._append(b"", ends_line=True)
 
+    def end_own_line(self) -> None:
+        """Costs nothing after a command that printed nothing."""
+        if self._open_line is not None:
+            self._append(b"", ends_line=True)
+
     def note(self, text: str) -> None:
         self._append(b"", ends_line=True)
         self._append(f"revl: {text}\n".encode(errors="replace"))

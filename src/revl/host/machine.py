@@ -11,7 +11,7 @@ from typing import TypeVar
 
 from revl.engine.flags import Flag
 from revl.errors import RevlError
-from revl.host.capture import Capture, Sink
+from revl.host.capture import Capture, LateListeners, Sink
 from revl.host.children import Child, Children
 from revl.host.finder import Finder
 from revl.host.inheritance import Inheritance
@@ -47,6 +47,7 @@ class Machine:
         self._stopper = Stopper(self._children, self._finder)
         self._inheritance = Inheritance(scratch, self._ledger.path, self._children.wake)
         self._pipes = PipePool(scratch)
+        self._late_listeners = LateListeners()
         self._inherited_output: dict[str, Capture] = {}
 
     @property
@@ -110,6 +111,7 @@ class Machine:
         child = self._spawn(command, launch, mark, attempt, name, pipe, output, sink)
         assert child.capture
         child.capture.on_end = lambda: self._pipes.give_back(pipe)
+        self._late_listeners.add(child.capture)
         return child
 
     def spawn_service(
@@ -128,6 +130,8 @@ class Machine:
                 os.close(stdin)
         except OSError as error:
             raise _no_pipe(error) from None
+        assert child.capture
+        child.capture.listen()
         process = describe(child.pid)
         child.started = process.started if process else None
         return child
@@ -140,7 +144,11 @@ class Machine:
             reader, writer = os.pipe()
         except OSError as error:
             raise _no_pipe(error) from None
-        return self._start(command, launch, mark, attempt, (reader, writer), sinks, None)
+        os.set_blocking(reader, False)
+        child = self._start(command, launch, mark, attempt, (reader, writer), sinks, None)
+        assert child.capture
+        child.capture.listen()
+        return child
 
     def release_service(self, child: Child, mark: int) -> None:
         """Once its processes have ended."""
@@ -217,6 +225,7 @@ class Machine:
         self._ledger.note_pipe(path, name)
         capture = self._inherited_output[path] = Capture(fd, log.write)
         capture.drain()  # a pipe that has had no writer since it was opened is never reported
+        capture.listen()
 
     def _service_pipe(self, mark: int) -> str:
         return f"output.{mark - self.marks.start}"

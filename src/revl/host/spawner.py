@@ -81,10 +81,10 @@ class Spawner:
             os.chdir(launch.cwd)
         except OSError as error:
             raise RevlError(f"its folder {launch.cwd} cannot be used: {error.strerror}") from None
-        variables = {**launch.variables, marks.VARIABLE: str(mark)}
+        launch = Launch({**launch.variables, marks.VARIABLE: str(mark)}, *launch[1:])
         streams = (self._null if stdin is None else stdin, output)
         try:
-            return self._start(command, launch._replace(variables=variables), mark, streams)
+            return self._start(command, launch, mark, streams)
         except (OSError, ValueError, subprocess.SubprocessError) as error:
             program = "/bin/sh" if isinstance(command, str) else command[0]
             cause = getattr(error, "strerror", None) or error

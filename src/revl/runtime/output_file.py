@@ -75,6 +75,8 @@ class OutputFile:
             os.unlink(self.path)
 
     def _text(self) -> str:
+        if not os.access(self.path, os.F_OK, follow_symlinks=False):  # cheaper than an exception
+            return ""
         try:
             fd = os.open(self.path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
         except OSError:

@@ -26,7 +26,7 @@ async def run_steps(
             if change.halted:
                 raise GaveUp
             await obtain(0, component.log.write)
-        component.log.end_line()
+        component.log.end_own_line()
         return
 
     output = OrderedOutput(component.log, component.stack.location.scratch, echo)
