@@ -5,7 +5,6 @@ import os
 import signal
 import sys
 
-_WITH_SUPERVISOR = ("boot", "run", "emit")
 _SHARED_OPTIONS = ("-f", "--file", "--name", "--state-dir")
 
 
@@ -16,21 +15,14 @@ def main() -> None:
     # The kernel drops a signal to PID 1 that has no handler.
     signal.signal(signal.SIGTERM, lambda number, _: os._exit(128 + number))
     arguments = _command_first(sys.argv[1:])
-    has_standby = os.name == "posix" and bool(arguments) and arguments[0] in _WITH_SUPERVISOR
     try:
-        if has_standby:
-            from revl.supervisor.launch import fork_standby
-
-            fork_standby()
         from revl.cli.app import run_app
 
         code = run_app(arguments)
     except KeyboardInterrupt:
         code = 128 + signal.SIGINT
-    if has_standby:
-        from revl.supervisor.launch import dismiss_standby
-
-        dismiss_standby()
+    if launch := sys.modules.get("revl.supervisor.launch"):
+        launch.dismiss_standby()
     os._exit(code)  # all is flushed, and taking the interpreter apart costs 20 ms
 
 

@@ -7,7 +7,6 @@ from contextlib import suppress
 from functools import cache
 
 from revl.cli.signals import Signals
-from revl.cli.views.live_progress import LiveProgress
 from revl.cli.views.progress import Progress
 from revl.cli.views.result import (
     exit_code,
@@ -19,7 +18,6 @@ from revl.cli.views.result import (
 from revl.cli.views.text import is_terminal, print_json
 from revl.client.conversation import Conversation
 from revl.client.lease import Lease
-from revl.client.status import read_status
 from revl.client.target import Target
 from revl.errors import RevlError
 from revl.manifest.model import Manifest
@@ -28,8 +26,11 @@ from revl.state.records import Owner
 
 
 def progress_for(target: Target, is_quiet: bool, manifest: Manifest | None = None) -> Progress:
-    is_live = not is_quiet and _has_the_terminal()
-    progress = LiveProgress(target.location.logs) if is_live else Progress(is_quiet)
+    progress = Progress(is_quiet)
+    if not is_quiet and _has_the_terminal():
+        from revl.cli.views.live_progress import LiveProgress
+
+        progress = LiveProgress(target.location.logs)
     if manifest:
         progress.waits_for = _waits_in(manifest)
     return progress
@@ -62,6 +63,8 @@ def carry_out(
     result, signal = send(target, request, progress)
     conclude(request, result, target, progress)
     if result.failures and not result.left and isinstance(request, Boot | Start | Restart):
+        from revl.client.status import read_status
+
         with suppress(RevlError):  # the failure itself may be that the journal cannot be read
             status, names = read_status(target.location), (one.name for one in result.failures)
             show_what_follows(status.states_of(names), request, target)
@@ -78,6 +81,8 @@ def send(target: Target, request: Request, progress: Progress) -> tuple[Result, 
 
 
 def control(target: Target, request: Start | Stop | Restart, is_quiet: bool, as_json: bool) -> int:
+    from revl.client.status import read_status
+
     if read_status(target.location).state == "down":
         raise RevlError(f"the stack is down; `{target.command('boot')}` starts it")
     return carry_out(target, request, is_quiet, as_json)[1]

@@ -47,11 +47,28 @@ def one_line(command: Command) -> str:
     return " ".join(command.split()) if isinstance(command, str) else shlex.join(command)
 
 
+def _up_text(component: Component, position: int) -> str:
+    """A built-in server's own scripts are long, and `revl plan --commands` has them."""
+    step = component.steps[position]
+    return f"({step.role}, built in)" if step.is_built_in else one_line(step.up)
+
+
+def _down_text(component: Component, position: int) -> str:
+    step = component.steps[position]
+    return f"(undo {step.role}, built in)" if step.is_built_in else one_line(step.down or "")
+
+
+def _run_text(component: Component) -> str:
+    server, run = component.server, component.run or ""
+    is_built_in = server and isinstance(run, str) and f"${server.prefix}_DIR" in run
+    return f"({server.kind}, built in)" if server and is_built_in else one_line(run)
+
+
 def _step_lines(component: Component, verdicts: Mapping[int, Verdict]) -> list[str]:
     words = {Source.RUN: "up", Source.SKIPPED: "skip", Source.RESTORED: "restore"}
     is_restored = any(verdict.source is Source.RESTORED for verdict in verdicts.values())
     return [
-        f"{words[verdict.source]}: {one_line(component.steps[position].up)}"
+        f"{words[verdict.source]}: {_up_text(component, position)}"
         for position, verdict in verdicts.items()
         if not (is_restored and component.steps[position].role == "initialise")
     ]
@@ -138,7 +155,9 @@ class Preview:
                 step = record.declaration.steps[position]
                 fate = fate_of(step, record.steps[position], stays, policy)
                 stays |= fate is Fate.IN_DOUBT
-                commands += [f"{fate}: {one_line(step.down or '')}"] * (fate is not Fate.NOTHING)
+                commands += [f"{fate}: {_down_text(record.declaration, position)}"] * (
+                    fate is not Fate.NOTHING
+                )
                 if fate in (Fate.DOWN, Fate.FORGET) or (fate is Fate.NOTHING and not stays):
                     self._journal.update_step(name, position, phase=Phase.UNDONE, is_due=False)
             self._actions.append(
@@ -173,7 +192,7 @@ class Preview:
         verdicts, obstacle = steps.of(component.name)
         commands = _step_lines(component, verdicts)
         if component.run and self._is_started(records.components[component.name], is_named):
-            commands.append(f"run: {one_line(component.run)}")
+            commands.append(f"run: {_run_text(component)}")
         why = next((verdict.reason for verdict in verdicts.values() if verdict.reason), "")
         if obstacle:
             self._actions.append(

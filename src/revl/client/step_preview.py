@@ -6,7 +6,7 @@ from revl.decisions.bookkeeping import record_outdated
 from revl.decisions.moves import is_done
 from revl.errors import RevlError
 from revl.manifest.environment import Resolver
-from revl.manifest.model import Variables
+from revl.manifest.model import NO_VARIABLES, Variables
 from revl.runtime.reuse import NO_SUCH_DATA, Reuse, Source, Verdict, has_cached_data
 from revl.state.journal import Journal
 from revl.state.records import Phase, StepRecord
@@ -38,7 +38,7 @@ class StepPreview:
             record, cause = self._journal.records.components[name], ""
             inherited = self._journal.records.inherited_by(component, record.outputs(position))
             environment = self._resolver.for_step(component, step, record.context, inherited)
-            done, basis = record.steps.get(position), dict[str, str]()
+            done, basis = record.steps.get(position), NO_VARIABLES
             verdict = Verdict(Source.RUN, "")
             if step.inputs or step.creates:
                 reuse = Reuse(
@@ -52,8 +52,8 @@ class StepPreview:
                         ):
                             obstacle = obstacle or cause
                             continue
-                    basis = reuse.read_basis()
-                    verdict = self._verdict(reuse, basis, is_clean)
+                    read = reuse.read_basis()
+                    verdict, basis = self._verdict(reuse, read, is_clean), reuse.to_record(read)
                 except RevlError as error:
                     verdict = Verdict(Source.RUN, str(error) if done else _NOT_YET)
             elif is_done(step, done):

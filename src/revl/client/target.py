@@ -71,6 +71,15 @@ class Target(NamedTuple):
             cache_size(),
         )
 
+    def expect_request(self) -> None:
+        """Have a supervisor load meanwhile, unless the stack has one."""
+        from revl.host.lock import lock_holder
+        from revl.supervisor.launch import fork_standby
+
+        with suppress(RevlError, OSError):  # the request itself reports it
+            if lock_holder(self.location.lock) is None:
+                fork_standby()
+
     def manifest(self) -> Manifest:
         from revl.manifest.loader import load_manifest
 

@@ -3,9 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import networkx
-
-from revl.planner import earliest_ends
+from revl.planner import Plan, canonical_order, earliest_ends, longest_path
 from revl.state.timings import Span, Timings
 
 
@@ -66,22 +64,14 @@ def slack_and_path(
     lengths: Sequence[float], waits: Sequence[Sequence[int]]
 ) -> tuple[list[float], list[int]]:
     """By the critical path method. Joins, which follow the nodes in `waits`, take no time."""
-    graph: networkx.DiGraph[int] = networkx.DiGraph()
-    graph.add_nodes_from(range(len(waits)))
-    graph.add_edges_from((other, node) for node, earlier in enumerate(waits) for other in earlier)
-    order = list(networkx.topological_sort(graph))
+    order, followers = canonical_order(waits), Plan(len(lengths), waits, ()).followers
     length = [*lengths, *[0.0] * (len(waits) - len(lengths))]
     earliest, latest = earliest_ends(waits, lengths), [0.0] * len(waits)
     total = max(earliest, default=0.0)
     for node in reversed(order):
-        latest[node] = min((latest[n] - length[n] for n in graph.successors(node)), default=total)
-    path = []
-    candidates: Sequence[int] = order
-    while candidates:
-        path.append(max(candidates, key=earliest.__getitem__))
-        candidates = waits[path[-1]]
+        latest[node] = min((latest[n] - length[n] for n in followers[node]), default=total)
     slack = [max(round(late - early, 9), 0.0) for late, early in zip(latest, earliest, strict=True)]
-    return slack, [node for node in reversed(path) if length[node]]
+    return slack, [node for node in longest_path(waits, earliest) if length[node]]
 
 
 def analyse(timings: Timings) -> Timeline:

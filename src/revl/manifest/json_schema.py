@@ -1,15 +1,19 @@
 """The manifest's JSON Schema: its keys and values, and the rules that hold between keys."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
+from typing import Annotated, Any, NamedTuple, get_args, get_origin, is_typeddict
 
-from pydantic import TypeAdapter
+from pydantic import ConfigDict, TypeAdapter
+from pydantic_core import CoreSchema, core_schema
+from typing_extensions import TypedDict
 
 from revl.manifest import rules
-from revl.manifest.schema import ManifestTable, Schema
+from revl.manifest.schema import ManifestTable, Means, Schema, Value
 
 
 def json_schema() -> Schema:
-    schema = TypeAdapter(ManifestTable).json_schema()
+    schema = TypeAdapter(_table_for_pydantic(ManifestTable)).json_schema()
     tables = schema["$defs"]
     tables["StepTable"]["required"] = [rules.REQUIRED_IN_A_STEP]
     tables["StepTable"]["dependentSchemas"] = _companions(rules.STEP_COMPANIONS)
@@ -32,6 +36,46 @@ def json_schema() -> Schema:
         tables[f"{word.title()}Table"]["oneOf"] = _having(kinds)
     draft = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
     return draft | schema | {"title": "revl.toml"}
+
+
+class _Accepts(NamedTuple):
+    schema: Schema
+
+    def __get_pydantic_core_schema__(self, _: Any, __: Any) -> CoreSchema:
+        return core_schema.any_schema()
+
+    def __get_pydantic_json_schema__(self, _: CoreSchema, __: Any) -> Schema:
+        return dict(self.schema)
+
+
+class _Described(NamedTuple):
+    description: str
+
+    def __get_pydantic_json_schema__(self, schema: CoreSchema, handler: Any) -> Schema:
+        return {**handler(schema), "description": self.description}
+
+
+@cache
+def _table_for_pydantic(table: type) -> Any:
+    """It takes only the TypedDict of typing_extensions, which is too slow to load for a boot."""
+    fields = {word: _for_pydantic(one) for word, one in table.__annotations__.items()}
+    declare: Any = TypedDict
+    copy = declare(table.__name__, fields, total=False)
+    copy.__doc__, copy.__pydantic_config__ = table.__doc__, ConfigDict(extra="forbid")
+    return copy
+
+
+def _for_pydantic(annotation: Any) -> Any:
+    if isinstance(annotation, Value):
+        return _Accepts(annotation.schema)
+    if isinstance(annotation, Means):
+        return _Described(annotation.description)
+    if is_typeddict(annotation):
+        return _table_for_pydantic(annotation)
+    origin: Any = get_origin(annotation)
+    if origin in (Annotated, dict, list):
+        return origin[tuple(map(_for_pydantic, get_args(annotation)))]
+    return annotation
 
 
 def _having(words: Iterable[str]) -> list[Schema]:

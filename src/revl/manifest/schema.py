@@ -1,11 +1,7 @@
 """Every key of a manifest, with its type and meaning: the validator and the JSON Schema."""
 
 from collections.abc import Callable
-from typing import Annotated, Any, Literal, NamedTuple
-
-from pydantic import ConfigDict, GetCoreSchemaHandler
-from pydantic_core import CoreSchema, core_schema
-from typing_extensions import TypedDict
+from typing import Annotated, Any, Literal, NamedTuple, TypedDict
 
 from revl.manifest import values
 from revl.manifest.model import Command
@@ -19,20 +15,11 @@ class Value(NamedTuple):
     parse: Callable[[Any], Any]
     schema: Schema
 
-    def __get_pydantic_core_schema__(self, _: Any, __: GetCoreSchemaHandler) -> CoreSchema:
-        return core_schema.no_info_plain_validator_function(self.parse)
-
-    def __get_pydantic_json_schema__(self, _: CoreSchema, __: Any) -> Schema:
-        return dict(self.schema)
-
 
 class Means(NamedTuple):
-    """A key's description. Lighter than `Field`, whose cost every boot would pay."""
+    """A key's description."""
 
     description: str
-
-    def __get_pydantic_json_schema__(self, schema: CoreSchema, handler: Any) -> Schema:
-        return {**handler(schema), "description": self.description}
 
 
 def _one_or_many(item: Schema) -> Schema:
@@ -150,11 +137,7 @@ _PATHS: Schema = {"anyOf": [_FILLED, {"type": "array", "items": _FILLED, "minIte
 Inputs = Annotated[tuple[str, ...], Value(values.input_paths, _PATHS)]
 
 
-class _Table(TypedDict, total=False):
-    __pydantic_config__ = ConfigDict(extra="forbid", strict=True)  # type: ignore[misc]
-
-
-class _ProbeTable(_Table, total=False):
+class _ProbeTable(TypedDict, total=False):
     tcp: Annotated[
         str,
         Value(values.tcp_target, _TCP),
@@ -193,7 +176,7 @@ class HealthTable(_ProbeTable, total=False):
     ]
 
 
-class _StepKeys(_Table, total=False):
+class _StepKeys(TypedDict, total=False):
     up: Annotated[Run, Means("A command that runs to its end; success is exit 0.")]
     down: Annotated[Run, Means("The command that puts back what `up` changed.")]
     idempotent: Annotated[
@@ -232,7 +215,7 @@ class StepTable(_StepKeys, total=False):
     name: Annotated[Name, Means("A label for the step. Default: its position.")]
 
 
-class ServerTable(_Table, total=False):
+class ServerTable(TypedDict, total=False):
     """The settings of a built-in server."""
 
     setup: Annotated[Run, Means("A command that migrates and seeds the live server.")]
@@ -286,7 +269,7 @@ class ComponentTable(_StepKeys, _ServerKeys, total=False):
     ports: Annotated[VariableNames, Means("Variables that each get a free port.")]
 
 
-class ManifestTable(_Table, total=False):
+class ManifestTable(TypedDict, total=False):
     """A revl manifest."""
 
     component: Annotated[dict[Name, ComponentTable], Means("The components, by name.")]
@@ -298,7 +281,7 @@ class ManifestTable(_Table, total=False):
     ]
 
 
-class StepFileTable(_Table, total=False):
+class StepFileTable(TypedDict, total=False):
     """What `revl emit` reads."""
 
     step: list[StepTable]

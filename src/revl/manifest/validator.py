@@ -1,10 +1,7 @@
-"""Holds a parsed document to its shape, and words what pydantic finds."""
+"""Holds a parsed document to the shape that `schema` declares, and words what differs."""
 
-from collections.abc import Mapping
 from functools import cache
-from typing import Any, cast
-
-from pydantic import TypeAdapter, ValidationError
+from typing import Annotated, Any, Literal, get_args, get_origin
 
 from revl.manifest import schema
 from revl.manifest.errors import ErrorList, Key, format_key
@@ -34,7 +31,7 @@ _PEER_SPELLINGS = {
     "failures": "retries failure_threshold",
     "timeout": "timeout_seconds",
 }
-_EXPECTED = {"dict_type": "a table", "list_type": "a list of tables", "bool_type": "true or false"}
+_EXPECTED = {dict: "a table", list: "a list of tables", bool: "true or false"}
 _EXAMPLES = {
     "component": "; write each as [component.NAME]",
     "ready": ", as in ready = { tcp = 8000 }",
@@ -42,11 +39,7 @@ _EXAMPLES = {
     "env": ', as in env = { NAME = "value" }',
     "step": "; write each under a header in double brackets",
 }
-
-
-@cache
-def _adapter(table: type) -> TypeAdapter[Any]:
-    return TypeAdapter(table)
+_INVALID = object()
 
 
 def validate(document: dict[str, Any], table: type, errors: ErrorList) -> tuple[Any, set[Key]]:
@@ -54,52 +47,90 @@ def validate(document: dict[str, Any], table: type, errors: ErrorList) -> tuple[
 
     Those are left out, so that the later checks can still report on the rest.
     """
-    try:
-        return _adapter(table).validate_python(document), set()
-    except ValidationError as failure:
-        found = failure.errors(include_url=False)
-    invalid: set[Key] = set()
-    for error in found:
-        key = error["loc"][:-1] if error["loc"][-1] == "[key]" else error["loc"]
-        errors.add(key, _cause(key, error, table, errors))
-        invalid.add(key)
-    for key in sorted(invalid, key=len, reverse=True):
-        holder: Any = document
-        for part in key[:-1]:
-            holder = holder[part]
-        if isinstance(holder, list):
-            holder[cast(int, key[-1])] = {}
-        else:
-            del holder[key[-1]]
-    return _adapter(table).validate_python(document), invalid
+    walk = _Walk(errors)
+    return walk.parse(document, _shape_of(table), ()), walk.invalid
 
 
-def _cause(key: Key, error: Mapping[str, Any], top: type, errors: ErrorList) -> str:
-    kind = error["type"]
-    if kind == "extra_forbidden":
-        return _unknown_key(key, error["input"], top, errors)
-    if kind == "value_error":
-        return str(error["ctx"]["error"])
-    if kind == "literal_error":
-        return f"expected {error['ctx']['expected']}, not {error['input']!r}"
-    if kind in _EXPECTED:
-        example = _EXAMPLES.get(str(key[-1]), "")
-        return f"expected {_EXPECTED[kind]}, not {describe(error['input'])}{example}"
-    return str(error["msg"])
+_Shape = tuple[Any, Any]  # a kind, and what that kind needs to know
 
 
-def _unknown_key(key: Key, value: Any, top: type, errors: ErrorList) -> str:
-    table: type
-    if len(key) == 1:
-        table = top
-    elif isinstance(key[-2], int):
-        table = schema.StepTable
-    elif len(key) == 3:
-        table = schema.ComponentTable
-    elif key[-2] == "with":
-        table = schema.ServerTable
-    else:
-        table = schema.ReadyTable if key[-2] == "ready" else schema.HealthTable
+@cache
+def _shape_of_table(table: type) -> _Shape:
+    fields = {word: _shape_of(one) for word, one in table.__annotations__.items()}
+    return table, (fields, {word: place for place, word in enumerate(fields)})
+
+
+def _shape_of(annotation: Any) -> _Shape:
+    origin, arguments = get_origin(annotation), get_args(annotation)
+    if origin is Annotated:
+        parsers = [one.parse for one in arguments if isinstance(one, schema.Value)]
+        return (schema.Value, parsers[-1]) if parsers else _shape_of(arguments[0])
+    if origin is Literal:
+        return Literal, arguments
+    if origin in (dict, list) or annotation is bool:
+        return origin or bool, [_shape_of(one) for one in arguments]
+    return _shape_of_table(annotation)
+
+
+class _Walk:
+    def __init__(self, errors: ErrorList) -> None:
+        self.invalid: set[Key] = set()
+        self._errors = errors
+
+    def parse(self, value: Any, shape: _Shape, key: Key) -> Any:
+        kind, details = shape
+        if kind is schema.Value:
+            try:
+                return details(value)
+            except ValueError as error:
+                return self._refuse(key, str(error))
+        if kind is Literal:
+            if value in details:
+                return value
+            expected = " or ".join(", ".join(map(repr, details)).rsplit(", ", 1))
+            return self._refuse(key, f"expected {expected}, not {value!r}")
+        if not isinstance(value, holder := kind if kind in _EXPECTED else dict):
+            example = _EXAMPLES.get(str(key[-1]), "")
+            return self._refuse(
+                key, f"expected {_EXPECTED[holder]}, not {describe(value)}{example}"
+            )
+        if kind is bool:
+            return value
+        if kind is list:  # an invalid table keeps its place, so that the others keep their numbers
+            items = (self.parse(one, details[0], (*key, n)) for n, one in enumerate(value))
+            return [{} if item is _INVALID else item for item in items]
+        if kind is dict:
+            return self._mapping(value, details[0], details[1], key)
+        return self._table(value, kind, details, key)
+
+    def _mapping(self, value: Any, of_keys: _Shape, of_values: _Shape, key: Key) -> dict[str, Any]:
+        parsed = {}
+        for word, item in value.items():
+            name = self.parse(word, of_keys, (*key, word))
+            item = self.parse(item, of_values, (*key, word))
+            if name is not _INVALID and item is not _INVALID:
+                parsed[name] = item
+        return parsed
+
+    def _table(self, value: Any, table: type, details: Any, key: Key) -> dict[str, Any]:
+        """Its keys come in the order of their declaration, however they were written."""
+        fields, places = details
+        parsed = {}
+        for word in sorted(value, key=lambda word: places.get(word, len(places))):
+            at = (*key, word)
+            if word not in fields:
+                self._refuse(at, _unknown_key(at, value[word], table, self._errors))
+            elif (item := self.parse(value[word], fields[word], at)) is not _INVALID:
+                parsed[word] = item
+        return parsed
+
+    def _refuse(self, key: Key, cause: str) -> object:
+        self._errors.add(key, cause)
+        self.invalid.add(key)
+        return _INVALID
+
+
+def _unknown_key(key: Key, value: Any, table: type, errors: ErrorList) -> str:
     word, known = str(key[-1]), list(table.__annotations__)
     for right, spellings in _PEER_SPELLINGS.items():
         if right in known and word.lower().replace("-", "_") in spellings.split():

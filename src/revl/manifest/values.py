@@ -4,11 +4,13 @@ import math
 import os
 import re
 import signal
-from typing import Any
-from urllib.parse import SplitResult, urlsplit
+from typing import TYPE_CHECKING, Any
 
 from revl.manifest.model import Command
 from revl.planner import parse_path
+
+if TYPE_CHECKING:
+    from urllib.parse import SplitResult
 
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _DURATION_PART = r"(\d+(?:\.\d+)?|\.\d+)\s*(ms|s|m|h|d)\s*"
@@ -184,7 +186,9 @@ def tcp_address(target: str) -> tuple[str, int]:
     return host.strip("[]") or "localhost", int(port)
 
 
-def http_address(target: str) -> tuple[SplitResult, tuple[str, int]]:
+def http_address(target: str) -> tuple["SplitResult", tuple[str, int]]:
+    from urllib.parse import urlsplit
+
     try:
         url = urlsplit(target)
         port = url.port or {"http": 80, "https": 443}[url.scheme]

@@ -1,7 +1,14 @@
 """Capabilities, who waits for whom, depth and groups. Pure: no I/O, no clock."""
 
 from revl.planner.capability import Mode, Use, conflict, first_conflict, parse_path
-from revl.planner.graph import CycleError, Node, canonical_order, earliest_ends, plan_graph
+from revl.planner.graph import (
+    CycleError,
+    Node,
+    canonical_order,
+    earliest_ends,
+    longest_path,
+    plan_graph,
+)
 from revl.planner.lists import Item, plan_list
 from revl.planner.plan import Plan, plan_reversal, plan_sequence
 
@@ -16,6 +23,7 @@ __all__ = [
     "conflict",
     "earliest_ends",
     "first_conflict",
+    "longest_path",
     "parse_path",
     "plan_graph",
     "plan_list",

@@ -49,6 +49,16 @@ def earliest_ends(waits: Sequence[Sequence[int]], lengths: Sequence[float]) -> l
     return ends
 
 
+def longest_path(waits: Sequence[Sequence[int]], ends: Sequence[float]) -> list[int]:
+    """The chain that decides the last of `ends`, with its joins. Ties go to the earlier node."""
+    path = []
+    candidates: Sequence[int] = range(len(waits))
+    while candidates:
+        path.append(max(candidates, key=ends.__getitem__))
+        candidates = waits[path[-1]]
+    return path[::-1]
+
+
 def _cycles(needs: Sequence[Sequence[int]], pending: list[int]) -> list[list[int]]:
     # Every node that was not taken needs another such node, so each walk ends in a loop.
     cycles = []

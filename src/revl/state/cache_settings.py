@@ -4,6 +4,7 @@ import os
 import re
 
 from revl.errors import UsageError
+from revl.state.user_folders import user_folder
 
 _DEFAULT_SIZE = "5G"
 _UNITS = {"": 1, "K": 2**10, "M": 2**20, "G": 2**30, "T": 2**40}
@@ -12,9 +13,7 @@ _UNITS = {"": 1, "K": 2**10, "M": 2**20, "G": 2**30, "T": 2**40}
 def cache_root() -> str:
     if given := os.environ.get("REVL_CACHE_DIR"):
         return os.path.abspath(given)
-    import platformdirs
-
-    return platformdirs.user_cache_dir("revl")
+    return user_folder("cache")
 
 
 def cache_size() -> int:

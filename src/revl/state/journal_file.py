@@ -3,7 +3,6 @@
 import os
 import sqlite3
 from contextlib import closing, suppress
-from urllib.parse import quote
 
 from revl.errors import RevlError
 from revl.host.folders import is_on_network
@@ -109,7 +108,8 @@ class JournalFile:
         if not os.path.exists(self._path):
             return Records()
         mode = "rw" if self._is_shared else "ro"  # to roll back a write that was cut off
-        uri = f"file:{quote(os.fsencode(self._path))}?mode={mode}"
+        escaped = "".join(f"%{byte:02X}" for byte in os.fsencode(self._path))
+        uri = f"file:{escaped}?mode={mode}"
         try:
             with closing(sqlite3.connect(uri, uri=True, timeout=30)) as database:
                 database.execute("BEGIN")  # one consistent view while a supervisor writes

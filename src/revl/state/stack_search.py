@@ -7,6 +7,7 @@ from contextlib import suppress
 from revl.errors import RevlError, UsageError
 from revl.state.links import earlier_targets
 from revl.state.location import MANIFEST, Location
+from revl.state.user_folders import user_folder
 
 
 class NoManifest(UsageError):
@@ -14,11 +15,7 @@ class NoManifest(UsageError):
 
 
 def state_root(given: str | None) -> str:
-    if given:
-        return os.path.abspath(given)
-    import platformdirs
-
-    return platformdirs.user_state_dir("revl")
+    return os.path.abspath(given) if given else user_folder("state")
 
 
 def recorded_stacks(root: str) -> list[Location]:

@@ -1,4 +1,4 @@
-"""Forks a supervisor. That is much cheaper than a new interpreter, so this imports little."""
+"""Forks a supervisor. That is much cheaper than a new interpreter."""
 
 import fcntl
 import gc
@@ -7,15 +7,20 @@ import signal
 import socket
 import sys
 from contextlib import suppress
+from importlib import import_module
 
+# Loading these before the fork delays neither process, and saves one of them the work.
+_NEEDED_BY_BOTH = ("revl.protocol", "revl.state.ownership", "revl.manifest.values")
 _standby: list[tuple[socket.socket, int]] = []
 
 
 def fork_standby() -> None:
-    """Fork now, so that the supervisor loads its modules while the client loads its own.
+    """Fork now, so that the supervisor loads its modules while the client reads the manifest.
 
     It touches nothing until it gets a request, and exits if the client does so first.
     """
+    for module in _NEEDED_BY_BOTH:
+        import_module(module)
     _standby.append(_fork())
 
 
@@ -58,7 +63,7 @@ def _leave_unsafe_fork(channel: socket.socket) -> None:
 
 def _detach(channel: socket.socket) -> socket.socket:
     """Let go of the caller's terminal, descriptors, folder and signal settings."""
-    from revl.host.platform import system  # in the child, so that the fork does not wait for it
+    from revl.host.platform import system
 
     os.setsid()
     gc.freeze()  # a collected file of the client's would close a descriptor that is reused here

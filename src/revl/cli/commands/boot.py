@@ -36,6 +36,8 @@ def boot(
     if foreground and as_json and not dry_run:
         raise UsageError("--foreground prints the logs, so it cannot be used with --json")
     target = Target.find(file, name, state_dir, to_read=True)
+    if not dry_run:
+        target.expect_request()
     manifest = target.manifest()
     check_names(names or (), manifest.components)
     show_notices(manifest, quiet)

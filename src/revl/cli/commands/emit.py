@@ -43,6 +43,7 @@ def emit(
         here = Location(os.path.join(working_folder(), MANIFEST), name or "", state_root(state_dir))
         here.record()
         target = Target.find(file, name, state_dir)
+    target.expect_request()
     from revl.cli.emit_request import emit_steps
 
     return emit_steps(target, component, keep_going, jobs, quiet)

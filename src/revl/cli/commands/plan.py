@@ -8,7 +8,12 @@ from revl.cli.views.text import Painter, print_json
 from revl.client.target import Target
 from revl.errors import UsageError, check_names
 
-EXAMPLES = ("revl plan", "revl plan api --json", "revl plan --format dot | dot -Tsvg > plan.svg")
+EXAMPLES = (
+    "revl plan",
+    "revl plan api --json",
+    "revl plan db --commands",
+    "revl plan --format dot | dot -Tsvg > plan.svg",
+)
 
 
 def plan(
@@ -17,26 +22,34 @@ def plan(
         Literal["text", "dot", "mermaid"],
         Option("--format", help="A graph for Graphviz or Mermaid."),
     ] = "text",
+    commands: Annotated[bool, Option("--commands", help="Also print each one's commands.")] = False,
     as_json: Json = False,
     file: File = None,
     name: Name = None,
     state_dir: StateDir = None,
 ) -> int:
     """Check the manifest, and show what waits for what. Runs nothing."""
+    from revl.cli.views.command_list import command_lines
     from revl.cli.views.graph import as_dot, as_mermaid
     from revl.cli.views.plan import plan_document, plan_lines
 
     if as_json and form != "text":
         raise UsageError("--json and --format are two forms of output; use one of them")
+    if commands and form != "text":
+        raise UsageError("a graph has no place for commands; use --commands without --format")
     manifest = Target.find(file, name, state_dir, to_read=True).manifest()
     check_names(names or (), manifest.components)
     show_notices(manifest)
     components = manifest.select(names or manifest.components)
     planned = manifest.plan(components)
     if as_json:
-        print_json(plan_document(planned, components))
+        print_json(plan_document(planned, components, commands))
     elif form != "text":
         print((as_dot if form == "dot" else as_mermaid)(planned, components))
     else:
-        print("\n".join(plan_lines(planned, components, Painter(sys.stdout))))
+        paint = Painter(sys.stdout)
+        lines = plan_lines(planned, components, paint)
+        for number in planned.order if commands else ():
+            lines += command_lines(components[number], paint)
+        print("\n".join(lines))
     return 0

@@ -26,11 +26,13 @@ def run(
 
     The command gets the stack's variables, and revl exits as it did.
     """
-    from revl.cli.leased_run import run_beside_stack
     from revl.protocol import Boot
     from revl.state.records import Owner
 
     target = Target.find(file, name, state_dir, to_read=True)
+    target.expect_request()
+    from revl.cli.leased_run import run_beside_stack
+
     manifest = target.manifest()
     check_names(only or (), manifest.components)
     show_notices(manifest, quiet)

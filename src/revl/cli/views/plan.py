@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from itertools import islice
 from typing import Any, Literal, NamedTuple
 
+from revl.cli.views.command_list import commands_of
 from revl.cli.views.text import Painter, chain, counted, table
 from revl.manifest.model import Component
-from revl.planner import Plan, first_conflict, plan_list
+from revl.planner import Plan, earliest_ends, first_conflict, longest_path, plan_list
 from revl.planner.lists import why_item_waits, why_not_taken_back
 
 # Thousands of readers before thousands of writers would be millions of lines.
@@ -69,7 +70,9 @@ class StepPlan:
         return {"step_groups": self.plan.groups, "step_waits": waits}
 
 
-def plan_document(plan: Plan, components: Sequence[Component]) -> dict[str, Any]:
+def plan_document(
+    plan: Plan, components: Sequence[Component], with_commands: bool = False
+) -> dict[str, Any]:
     described = {}
     for number, component in enumerate(components):
         waits, has_more = waits_of(plan, components, number)
@@ -78,6 +81,8 @@ def plan_document(plan: Plan, components: Sequence[Component]) -> dict[str, Any]
             "has_more_waits": has_more,
             **StepPlan(component).document(),
         }
+        if with_commands:
+            described[component.name]["commands"] = [c._asdict() for c in commands_of(component)]
     groups = [[components[number].name for number in group] for group in plan.groups]
     return {"depth": plan.depth, "groups": groups, "components": described}
 
@@ -117,10 +122,5 @@ def _reasons(waits: Sequence[Wait], has_more: bool) -> list[str]:
 
 
 def _longest_chain(plan: Plan, components: Sequence[Component]) -> str:
-    import networkx
-
-    graph: networkx.DiGraph[int] = networkx.DiGraph()
-    for node, earlier in enumerate(plan.waits):
-        graph.add_edges_from(((other, node) for other in earlier), weight=int(node < plan.size))
-    names = [components[n].name for n in networkx.dag_longest_path(graph) if n < plan.size]
-    return chain(names)
+    path = longest_path(plan.waits, earliest_ends(plan.waits, [1] * plan.size))
+    return chain([components[node].name for node in path if node < plan.size])
