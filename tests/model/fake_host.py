@@ -162,6 +162,10 @@ class FakeMachine:
         if not self.is_dead:
             self._tasks.start_soon(call)
 
+    async def in_thread(self, work):
+        await trio.lowlevel.checkpoint()
+        return work()
+
     def has_processes(self):
         return bool(self._host.alive())
 

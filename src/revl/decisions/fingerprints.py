@@ -4,14 +4,18 @@ import hashlib
 import json
 import os
 from collections.abc import Callable, Iterable, Sequence
+from functools import cache
 
 from revl.manifest.environment import Environment, named_in
-from revl.manifest.model import Component, Step, Variables
+from revl.manifest.model import Component, Manifest, Step, Variables
 from revl.planner import Plan, plan_list
-from revl.state.records import ComponentRecord, Records
+from revl.state.records import ComponentRecord, Phase, Records
 
 EARLIER = "a step that it waits for"
 _INPUT = "its input "
+# A part of a recorded success whose inputs were written during its run, and ended as they began.
+# That may have been an edit that was taken back, so it matches no fingerprint.
+DOUBT = "the time of an input, while it last ran,"
 
 
 def digest(value: object) -> str:
@@ -46,6 +50,21 @@ def first_difference(old: Variables, new: Variables) -> str:
     )
 
 
+def without_doubt(fingerprint: Variables) -> dict[str, str]:
+    return {part: found for part, found in fingerprint.items() if part != DOUBT}
+
+
+def waits_among(manifest: Manifest) -> Callable[[str], list[str]]:
+    """By the whole manifest, so that a fingerprint is the same whichever components are named."""
+
+    @cache
+    def waits() -> Callable[[str], list[str]]:
+        components = list(manifest.components.values())
+        return waits_in(manifest.plan(components), [one.name for one in components])
+
+    return lambda name: waits()(name) if name in manifest.components else []
+
+
 def waits_in(plan: Plan, names: Sequence[str]) -> Callable[[str], list[str]]:
     """For each component of a plan, all those that it waits for, directly or not."""
     numbers = {name: number for number, name in enumerate(names)}
@@ -66,5 +85,7 @@ def earlier_steps(
 
 def _up_and_inputs(record: ComponentRecord, position: int) -> object:
     step, done = record.declaration.steps[position], record.steps.get(position)
-    inputs = {part: found for part, found in done.basis.items() if part != EARLIER} if done else {}
-    return step.role or step.up, inputs
+    if not (step.role or (done and done.phase is Phase.UP_DONE)):
+        return None
+    # That of a step with `creates` is its whole fingerprint, so its variables count here too.
+    return step.role or step.up, dict(done.basis) if done else {}

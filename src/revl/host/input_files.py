@@ -1,67 +1,147 @@
-"""Lists the files that a step's `inputs` name."""
+"""Which files one of a step's `inputs` names: whether a path is among them, and a list of them."""
 
 import errno
-import glob
+import fnmatch
 import os
+import re
 import stat
+from collections.abc import Callable, Iterable
+from functools import cache
 
 # A file's name from the step's folder, and what tells that it is unchanged without reading it:
 # mode, size, inode, and the times of its last write and of its last change of any kind.
 Listing = dict[str, tuple[int, int, int, int, int]]
+# The parts of a pattern that the next name of a path may match. Past the last, everything does.
+_Places = frozenset[int]
+
+# Python writes it beside the sources that a step imports, and it follows from them.
+_BYTECODE = "__pycache__"
+_LEADS_NOWHERE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
 
 
 def is_glob(pattern: str) -> bool:
     return any(character in pattern for character in "*?[")
 
 
-def list_input(folder: str, pattern: str, left_out: frozenset[str]) -> Listing:
-    """Links are followed, as a command would follow them. Raises OSError.
+class Input:
+    """A file, a folder or a glob. A folder that matches brings all that it holds.
 
-    `left_out` are the paths that the step itself creates.
+    Links are followed, as a command would follow them. What the step itself creates is left out,
+    unless the pattern starts inside it.
     """
-    if os.path.lexists(os.path.join(folder, pattern)):
-        names = [pattern]
-    elif is_glob(pattern):
-        names = glob.glob(pattern, root_dir=folder, recursive=True, include_hidden=True)
-    else:
-        raise FileNotFoundError(errno.ENOENT, "it does not exist", pattern)
-    listing: Listing = {}
-    beneath = tuple(f"{path}/" for path in left_out)
-    for name in map(os.path.normpath, names):
-        if name not in listing and name not in left_out and not name.startswith(beneath):
-            _add(listing, folder, name, left_out, ())
-    return listing
+
+    def __init__(self, folder: str, pattern: str, created: Iterable[str] = ()) -> None:
+        parts = [part for part in pattern.split("/") if part not in ("", ".")]
+        plain = next((n for n, part in enumerate(parts) if is_glob(part)), len(parts))
+        if ".." in parts[plain:]:  # no folder lists it, so all that it could lead to counts
+            parts[plain:] = [".."] * _most_levels_up(parts[plain:]) + ["**"]
+            plain = len(parts) - 1
+        self._pattern, self._parts = pattern, tuple(parts[plain:])
+        self._start = "/" * pattern.startswith("/") + "".join(f"{part}/" for part in parts[:plain])
+        self.top = os.path.join(folder, self._start).rstrip("/") or "/"  # all of it is in here
+        real = os.path.realpath(self.top)
+        self._created = {self._start + os.path.relpath(path, real) for path in created}
+
+    def matches(self, path: str) -> bool:
+        """For an absolute path, which need not exist."""
+        names = [name for name in os.path.relpath(path, self.top).split("/") if name != "."]
+        places, name_so_far = _reached(self._parts, 0), self._start
+        for name in names:
+            if name == ".." or self._is_left_out(name_so_far, name):
+                return False
+            places, name_so_far = _after(self._parts, places, name), f"{name_so_far}{name}/"
+        return len(self._parts) in places
+
+    def list(self) -> Listing:
+        """Raises OSError, which has the pattern for its file name if a plain path is missing."""
+        if not self._parts and not os.path.exists(self.top):
+            raise FileNotFoundError(errno.ENOENT, "it does not exist", self._pattern)
+        listing: Listing = {}
+        self._add(listing, self.top, self._start, _reached(self._parts, 0), ())
+        return listing
+
+    def _is_left_out(self, prefix: str, name: str) -> bool:
+        return name == _BYTECODE or prefix + name in self._created
+
+    def _add(
+        self, listing: Listing, path: str, prefix: str, places: _Places, above: tuple[object, ...]
+    ) -> None:
+        """`prefix` is its name with a slash."""
+        name, is_match = prefix.rstrip("/") or ".", len(self._parts) in places
+        try:
+            seen = os.stat(path)
+            if not stat.S_ISDIR(mode := seen.st_mode):
+                if is_match:
+                    listing[name] = mode, seen[6], seen[1], seen.st_mtime_ns, seen.st_ctime_ns
+                return
+            # The step may make the folders on the way to its result.
+            if is_match and above and not any(one.startswith(prefix) for one in self._created):
+                listing[name] = (stat.S_IFDIR | mode & 0o777, 0, 0, 0, 0)
+            if (identity := (seen.st_dev, seen.st_ino, places)) in above:  # a loop of links
+                return
+            others = sorted(self._add_files(listing, path, prefix, places))
+        except OSError as error:
+            if is_match and error.errno in _LEADS_NOWHERE:
+                listing[name] = (stat.S_IFLNK, 0, 0, 0, 0)
+            elif is_match or error.errno not in (*_LEADS_NOWHERE, errno.EACCES):
+                raise
+            return
+        for inner in others:
+            if not self._is_left_out(prefix, inner) and (on := _after(self._parts, places, inner)):
+                self._add(listing, f"{path}/{inner}", f"{prefix}{inner}/", on, (*above, identity))
+
+    def _add_files(self, listing: Listing, path: str, prefix: str, places: _Places) -> set[str]:
+        """Those of one folder, which is where the time goes. Returns the rest of its names."""
+        is_all, last = len(self._parts) in places, _last_name(self._parts, places)
+        created, others = self._created, set()
+        fd = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
+        try:
+            with os.scandir(fd) as entries:  # by descriptor, so the kernel looks up one name each
+                for entry in entries:
+                    name = entry.name
+                    if not entry.is_file(follow_symlinks=False):
+                        others.add(name)
+                    elif (is_all or last(name)) and (inner := prefix + name) not in created:
+                        try:
+                            one = entry.stat()
+                        except FileNotFoundError:  # it was removed just now
+                            continue
+                        listing[inner] = one[0], one[6], one[1], one.st_mtime_ns, one.st_ctime_ns
+        finally:
+            os.close(fd)
+        return others
 
 
-def _add(
-    listing: Listing, folder: str, name: str, left_out: frozenset[str], above: tuple[object, ...]
-) -> None:
-    path = os.path.join(folder, name)
-    try:
-        seen = os.stat(path)
-    except OSError as error:
-        if error.errno not in (errno.ENOENT, errno.ELOOP):
-            raise
-        listing[name] = (stat.S_IFLNK, 0, 0, 0, 0)  # it leads nowhere
-        return
-    if not stat.S_ISDIR(seen.st_mode):
-        listing[name] = seen.st_mode, seen.st_size, seen.st_ino, seen.st_mtime_ns, seen.st_ctime_ns
-        return
-    listing[name] = (stat.S_IFDIR, 0, 0, 0, 0)
-    if (identity := (seen.st_dev, seen.st_ino)) in above:  # a link to a folder that holds it
-        return
-    prefix, others = "" if name == "." else f"{name}/", []
-    fd = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
-    try:
-        for entry in os.scandir(fd):  # by descriptor, so the kernel looks up one name for each
-            if (inner := prefix + entry.name) in left_out:
-                continue
-            if entry.is_file(follow_symlinks=False):
-                one = entry.stat()
-                listing[inner] = one[0], one[6], one[1], one.st_mtime_ns, one.st_ctime_ns
-            else:
-                others.append(inner)
-    finally:
-        os.close(fd)
-    for inner in others:
-        _add(listing, folder, inner, left_out, (*above, identity))
+def _most_levels_up(parts: list[str]) -> int:
+    depth = lowest = 0
+    for part in parts:
+        depth += -1 if part == ".." else part != "**"
+        lowest = min(lowest, depth)
+    return -lowest
+
+
+@cache
+def _matcher(part: str) -> Callable[[str], object]:
+    """A part also matches as it is written, since folders are named like `[id]`."""
+    return re.compile(rf"{fnmatch.translate(part)}|{re.escape(part)}\Z").match
+
+
+@cache
+def _reached(parts: tuple[str, ...], place: int) -> _Places:
+    """`**` may stand for no folder at all."""
+    is_optional = parts[place : place + 1] == ("**",)
+    return frozenset({place}).union(_reached(parts, place + 1) if is_optional else ())
+
+
+def _after(parts: tuple[str, ...], places: _Places, name: str) -> _Places:
+    if len(parts) in places:
+        return frozenset({len(parts)})
+    matched = (n + (parts[n] != "**") for n in places if _matcher(parts[n])(name))
+    return frozenset().union(*(_reached(parts, n) for n in matched))
+
+
+@cache
+def _last_name(parts: tuple[str, ...], places: _Places) -> Callable[[str], object]:
+    """The test of a name that would complete the pattern from these places."""
+    ends = (n for n in places if n < len(parts) and len(parts) in _reached(parts, n + 1))
+    return next((_matcher(parts[n]) for n in ends), lambda _: False)

@@ -12,7 +12,7 @@ from revl.operations.teardown import take_down
 from revl.protocol import Teardown
 from revl.runtime.change import Change, Failed
 from revl.runtime.stack import Stack
-from revl.runtime.step import LiveStep
+from revl.runtime.step_result import StepResult
 from revl.state.records import Actual, Phase
 
 
@@ -31,7 +31,8 @@ async def adopt(stack: Stack, change: Change) -> None:
             for position, step in record.steps.items():
                 if step.phase in (Phase.UP_RUNNING, Phase.DOWN_RUNNING):
                     tasks.start_soon(
-                        _see_to_its_end, LiveStep(stack.component(name), position, change)
+                        _see_to_its_end,
+                        StepResult(stack.component(name), position, step.serial, change),
                     )
     loose = abandoned(stack.records)
     record_interruptions(stack.journal)
@@ -68,7 +69,7 @@ async def _take_over_processes(stack: Stack) -> None:
             service.adopt()
 
 
-async def _see_to_its_end(step: LiveStep) -> None:
+async def _see_to_its_end(step: StepResult) -> None:
     """Its phase then says how it ended, and the request that follows goes by that."""
     with suppress(Failed, GaveUp):
         await step.adopt()

@@ -9,6 +9,7 @@ from revl.decisions.boot_plan import (
     foreseen_obstacle,
     plan_boot,
 )
+from revl.decisions.fingerprints import waits_among
 from revl.decisions.service_states import Event
 from revl.decisions.staleness import matches_manifest, stale_components
 from revl.errors import RevlError
@@ -36,6 +37,7 @@ async def boot(stack: Stack, change: Change, request: Boot) -> None:
     stack.allocate_ports(manifest.settings)
     named = request.names if request.owner is not Owner.RUN else ()
     bring_up = BringUp(stack, change, request.owner, dict.fromkeys(named, Event.START))
+    change.waited_for = waits_among(manifest)
     names, graph, is_complete = request.names, None, False
     while not is_complete:
         plan = plan_boot(records, manifest, context, stack.resolver, names, request.owner)

@@ -4,7 +4,6 @@ import time
 from collections.abc import Collection, Mapping
 
 from revl.decisions.bookkeeping import holds_nothing, record_taken_down
-from revl.decisions.fingerprints import waits_in
 from revl.decisions.moves import Goal
 from revl.decisions.service_states import Event
 from revl.decisions.teardown_order import dependants_of, free_to_go
@@ -46,10 +45,7 @@ class BringUp:
         """
         stack, change, ordered = self._stack, self._change, list(goals.values())
         live = stack.records.components
-        change.dependants, change.waited_for = (
-            dependants_of(stack.records),
-            waits_in(plan, list(goals)),
-        )
+        change.dependants = dependants_of(stack.records)
         self._names = dict.fromkeys(name for name in goals if name in (only or goals))
         is_complete = True
         for name in self._names:

@@ -57,6 +57,8 @@ def _join(stack: Stack, change: Change, request: Emit) -> Goal:
     number = next(n for n in count(records.facts.emits + 1) if f"emit-{n}" not in taken)
     stack.journal.set_facts(emits=number, context=latest or context)
     # It needs all that is up. Naming those that nothing else needs is enough for that.
+    booted = [one.name for one in up if not records.components[one.name].is_emitted]
+    change.waited_for = lambda _: booted
     covered = {need for component in up for need in component.needs}
     needs = tuple(component.name for component in up if component.name not in covered)
     return Goal(request.steps._replace(name=f"emit-{number}", needs=needs), context)

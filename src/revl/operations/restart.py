@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from revl.decisions.fingerprints import waits_among
 from revl.decisions.moves import Goal
 from revl.decisions.service_states import Event
 from revl.decisions.teardown_order import among_all_in_order, dependants_of, going_down
@@ -56,6 +57,7 @@ async def start(stack: Stack, change: Change, names: Sequence[str], event: Event
         live[names[0]].context.settings,
         {one.name: one.declaration for one in among_all_in_order(stack.records, live)},
     )
+    change.waited_for = waits_among(recorded)
     needed = recorded.select(chosen)
     wanted = set(chosen) | {one.name for one in needed if live[one.name].state is not State.UP}
     goals = {one.name: Goal(one, live[one.name].context) for one in needed}

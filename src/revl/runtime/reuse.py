@@ -15,6 +15,7 @@ from revl.decisions.fingerprints import (
     earlier_steps,
     fingerprint_of,
     first_difference,
+    without_doubt,
 )
 from revl.decisions.moves import is_done
 from revl.decisions.staleness import Stale
@@ -22,7 +23,7 @@ from revl.errors import RevlError
 from revl.manifest.environment import Environment, Inherited, Resolver
 from revl.manifest.model import Component, Variables
 from revl.state.cache import Cache
-from revl.state.input_digests import digest_inputs
+from revl.state.input_digests import digest_inputs, read_inputs
 from revl.state.records import ComponentRecord, Records, State, StepRecord
 from revl.state.successes import Success, real_paths
 
@@ -67,6 +68,7 @@ class Reuse:
         self.paths = real_paths(self._folder, step.creates)
         self.success = Success(self._root, self.paths)
         self.cache = Cache(self._root)
+        self.stamps: list[bytes] = []  # of its inputs, when they were last read
         is_compared = step.creates or step.role
         self._earlier = (
             earlier_steps(records, waited_for, record, position) if is_compared else None
@@ -74,7 +76,9 @@ class Reuse:
 
     def read_basis(self) -> dict[str, str]:
         """Raises RevlError for an input that is missing."""
-        inputs = digest_inputs(self._root, self._folder, self.step.inputs, self.step.creates)
+        readings = read_inputs(self._root, self._folder, self.step.inputs, self.step.creates)
+        self.stamps = [reading.stamp for reading in readings.values()]
+        inputs = {pattern: reading.digest for pattern, reading in readings.items()}
         return basis_of(inputs, self._earlier if self.step.creates else None)
 
     def fingerprint(
@@ -89,8 +93,12 @@ class Reuse:
             f"{system.sysname} {system.machine}",
         )
 
+    def to_record(self, basis: Variables) -> Variables:
+        """What the journal keeps of a run. With `creates`, that is the whole fingerprint."""
+        return self.fingerprint(basis) if self.step.creates else basis
+
     def verdict(self, basis: Variables, is_fresh: bool) -> Verdict:
-        if not self.step.creates:
+        if not self.step.creates or self._environment.error:
             return Verdict(Source.RUN, "")
         if is_fresh:
             return Verdict(Source.RUN, "--fresh")
@@ -113,7 +121,7 @@ class Reuse:
         if is_fresh and done.is_skipped:
             return "--fresh"
         last, reason = self.success.last()
-        is_others = last and any(last.get(part) != found for part, found in basis.items())
+        is_others = last and without_doubt(last) != done.basis
         return "another stack has rebuilt its results" if is_others else reason
 
     def key_of_server_data(self, basis: Variables, records: Records, resolver: Resolver) -> str:

@@ -83,12 +83,16 @@ class LiveStep:
         record = record._replace(phase=Phase.UP_DONE, is_skipped=is_skipped)
         component.journal.set_step(component.name, self._position, record)
 
-    def forget(self) -> None:
-        self._component.journal.set_step(self._component.name, self._position, None)
-
     def environment(self) -> Environment:
         """What its `up` gets if it starts now."""
-        return self._environment(self._component.record.context, NO_VARIABLES)
+        environment = self._environment(self._component.record.context, NO_VARIABLES)
+        earlier = self._component.record.steps.get(self._position)
+        is_owed = self.declaration.down and not (earlier and earlier.is_skipped)
+        if earlier and earlier.phase is Phase.UP_DONE and is_owed:
+            # One `down` will undo both runs, so another caller's variables must not come between.
+            as_before = self._environment(earlier.environment.context, NO_VARIABLES)
+            return environment if as_before.error else as_before
+        return environment
 
     async def down(self) -> None:
         """Raises Failed. The journal then tells whether it is still owed, or in doubt."""
@@ -166,14 +170,9 @@ class LiveStep:
     def _record_for_up(
         self, earlier: StepRecord | None, serial: int, basis: Variables
     ) -> StepRecord:
-        context = self._component.record.context
-        environment = self._environment(context, NO_VARIABLES)
+        environment = self.environment()
         if earlier is None:
             earlier = StepRecord(serial, Phase.UP_RUNNING, environment, "")
-        if earlier.phase is Phase.UP_DONE and self.declaration.down:
-            # One `down` will undo both runs, so another caller's variables must not come between.
-            as_before = self._environment(earlier.environment.context, NO_VARIABLES)
-            environment = environment if as_before.error else as_before
         if self.declaration.down and debt_of(self.declaration, earlier) is Debt.NONE:
             earlier = earlier._replace(outputs=NO_VARIABLES)  # its `down` must not get old ones
         if earlier.phase is Phase.UNDONE and not self.declaration.volatile:

@@ -1,12 +1,13 @@
 """Gets a step's result by the cheapest way: it is there, it is in the cache, or `up` makes it."""
 
+import os
 import shlex
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from revl.decisions.bookkeeping import record_outdated
-from revl.decisions.fingerprints import digest
+from revl.decisions.fingerprints import DOUBT, digest
 from revl.decisions.moves import is_done
 from revl.engine import GaveUp
 from revl.engine.flags import first
@@ -19,6 +20,8 @@ from revl.runtime.component import LiveComponent
 from revl.runtime.reuse import Reuse, Source
 from revl.runtime.step import LiveStep
 from revl.state.cache import remove_unfinished_restores
+from revl.state.records import Phase
+from revl.state.successes import NO_SUCCESS
 
 T = TypeVar("T")
 _PAUSE_FOR_A_LOCK = 0.02
@@ -43,6 +46,18 @@ class StepResult:
         elif not was_done:
             component.begin(reason)
             await self.step.up(self._serial, sink)
+
+    async def adopt(self) -> None:
+        """An `up` that outlived its supervisor is not repeated, but nobody watched its inputs."""
+        was_up = self.step.record.phase is Phase.UP_RUNNING
+        await self.step.adopt()
+        done = self._component.record.steps.get(self.position)
+        declared = self.step.declaration
+        if was_up and done and declared.creates and is_done(declared, done):
+            success = self.reuse().success
+            if success.try_lock() and success.last()[1] == NO_SUCCESS:
+                success.write({**done.basis, DOUBT: ""})
+            success.unlock()
 
     def reuse(self) -> Reuse:
         component, waited_for = self._component, self._change.waited_for(self._component.name)
@@ -90,12 +105,17 @@ class StepResult:
         )
         if copies is None:
             return False
+        journal, before = self._component.journal, self._component.record.steps.get(self.position)
         try:
             record()
-            self._component.journal.commit(sync=self.step.declaration.down is not None)
+            self._update(is_due=True)  # so that after a kill, the next boot finishes it
+            journal.commit(sync=self.step.declaration.down is not None)
             copies.put_in_place()
+            self._update(is_due=False)
         except (RevlError, OSError) as error:
-            self.step.forget()
+            journal.set_step(self._component.name, self.position, before)
+            if isinstance(error, FileExistsError) and not reuse.step.role:
+                return False
             raise Failed(self.step.label, f"its result could not be restored: {error}") from None
         finally:
             copies.discard()
@@ -111,21 +131,24 @@ class StepResult:
             source, why = reuse.verdict(
                 basis, change.is_fresh or component.name in change.restarted
             )
+            recorded = reuse.to_record(basis)
             if change.cancelled:
                 raise GaveUp
             if source is Source.SKIPPED:
                 component.begin(is_told=False)
-                self.step.count_as_done(self._serial, basis, is_skipped=True)
+                self.step.count_as_done(self._serial, recorded, is_skipped=True)
                 self.note(source, "")
                 return
             component.begin(cause or why or reason)
+            last = reuse.success.last()[0] if reuse.paths else {}
             await self.read(reuse.success.erase)
-            is_restored = source is Source.RESTORED and await self._restore_own(reuse, basis)
+            is_restored = source is Source.RESTORED and await self._restore_own(reuse, recorded)
             self.note(Source.RESTORED if is_restored else Source.RUN, cause or why)
-            if not is_restored:
-                await self.step.up(self._serial, sink, basis)
-            if reuse.paths:
-                await self._keep(reuse, basis, is_stored=is_restored)
+            if is_restored:
+                reuse.success.write(recorded)
+            else:
+                await self.step.up(self._serial, sink, recorded)
+                await self._keep(reuse, basis, last)
 
     async def _why_due_again(self, reuse: Reuse) -> str:
         """Empty if it stays as it is. The boot fails if only a `down` could make it current."""
@@ -145,25 +168,42 @@ class StepResult:
             )
         return ""
 
-    async def _restore_own(self, reuse: Reuse, basis: Variables) -> bool:
-        key, user = digest(reuse.fingerprint(basis)), self.step.environment().user
+    async def _restore_own(self, reuse: Reuse, fingerprint: Variables) -> bool:
+        key, user = digest(fingerprint), self.step.environment().user
         return await self.restore(
-            reuse, key, reuse.paths, user, lambda: self.step.count_as_done(self._serial, basis)
+            reuse,
+            key,
+            reuse.paths,
+            user,
+            lambda: self.step.count_as_done(self._serial, fingerprint),
         )
 
-    async def _keep(self, reuse: Reuse, basis: Variables, is_stored: bool) -> None:
-        """Only if the inputs are still those that it started with."""
-        if await self.has_same_inputs(reuse, basis):
-            fingerprint = reuse.fingerprint(basis)
-            reuse.success.write(fingerprint)
-            if reuse.step.cache and not is_stored:
-                await self.store(reuse, digest(fingerprint), reuse.paths)
+    async def _keep(self, reuse: Reuse, basis: Variables, last: Variables) -> None:
+        """After its `up`. `last` is the success that was on record before."""
+        stamps, recorded = reuse.stamps, self.step.record.basis
+        if changed := await self._changed(reuse, basis):
+            # Nobody knows what it read, so neither its result nor one made from that may match.
+            unknown = {part: os.urandom(16).hex() for part in changed}
+            self._update(basis={**recorded, **unknown})
+        elif reuse.paths and reuse.stamps != stamps and last != {**recorded, DOUBT: ""}:
+            reuse.success.write({**recorded, DOUBT: ""})  # a second time, it is its own habit
+        elif reuse.paths:
+            reuse.success.write(recorded)
+            if reuse.step.cache:
+                await self.store(reuse, digest(recorded), reuse.paths)
+
+    async def _changed(self, reuse: Reuse, basis: Variables) -> list[str]:
+        try:
+            now = await self.read(reuse.read_basis)
+        except Failed:
+            now = {}
+        return [part for part in basis if now.get(part) != basis[part]]
+
+    def _update(self, **changes: Any) -> None:
+        self._component.journal.update_step(self._component.name, self.position, **changes)
 
     async def has_same_inputs(self, reuse: Reuse, basis: Variables) -> bool:
-        try:
-            return await self.read(reuse.read_basis) == basis
-        except Failed:
-            return False
+        return not await self._changed(reuse, basis)
 
     @asynccontextmanager
     async def _locked(self, reuse: Reuse) -> AsyncIterator[None]:
@@ -175,8 +215,9 @@ class StepResult:
                 if await first(self._change.cancelled, timeout=_PAUSE_FOR_A_LOCK):
                     raise GaveUp
         try:
+            remove_unfinished_restores(reuse.paths)
             if reuse.step.cache:
-                remove_unfinished_restores(reuse.paths)
+                reuse.cache.remove_abandoned_drafts()
             yield
         finally:
             reuse.success.unlock()

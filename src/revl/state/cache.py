@@ -10,7 +10,7 @@ import json
 import os
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from typing import NamedTuple
 
 from revl.host import file_trees
@@ -19,6 +19,7 @@ from revl.host.processes import host_identity
 from revl.state.small_files import read_checked, write_checked, write_json
 
 _DAMAGE = (OSError, ValueError, LookupError, TypeError)
+_SECONDS_TO_LOCK = 60
 
 
 class Entry(NamedTuple):
@@ -35,8 +36,14 @@ class Copies(NamedTuple):
     paths: Sequence[str]
 
     def put_in_place(self) -> None:
-        for path in self.paths:
-            os.rename(_draft_of(path), path)
+        """All or none. Raises OSError, also if one of the paths has appeared meanwhile."""
+        with ExitStack() as undo:
+            for path in self.paths:
+                if os.path.lexists(path):
+                    raise FileExistsError(path)
+                os.rename(_draft_of(path), path)
+                undo.callback(os.rename, path, _draft_of(path))
+            undo.pop_all()
 
     def discard(self) -> None:
         remove_unfinished_restores(self.paths)
@@ -76,6 +83,7 @@ class Cache:
 
     def store(self, key: str, paths: Sequence[str], step: str, manifest: str, limit: int) -> None:
         """Raises OSError, and then the cache is as it was."""
+        self.remove_abandoned_drafts()  # they may be what fills the disk
         trees = [file_trees.list_tree(path) for path in paths]
         size = sum(node.size for nodes in trees for node in files_in(nodes))
         if size > limit:
@@ -89,7 +97,7 @@ class Cache:
                     raise OSError(0, "it changed while it was copied")
             write_checked(f"{entry}/trees", json.dumps([trees, checksums]).encode())
             write_json(f"{entry}/about.json", [step, manifest, size])
-            write_json(f"{entry}/seal.json", _seal(entry, trees))
+            write_checked(f"{entry}/seal", _seal(entry, trees))
             self._remove(key)
             with suppress(OSError):  # another boot has just stored the same
                 os.rename(entry, f"{self._entries}/{key}")
@@ -103,6 +111,7 @@ class Cache:
         if not self.has(key) or any(map(os.path.lexists, paths)):
             return None
         try:
+            stored = _identity(entry)
             trees = _verified(entry, len(paths))
         except _DAMAGE:
             self._remove(key)
@@ -113,7 +122,8 @@ class Cache:
                 remove_tree(_draft_of(path))
                 _copy_out(f"{entry}/{number}", _draft_of(path), nodes, owner)
             os.utime(f"{entry}/about.json")
-            if not any(map(os.path.lexists, paths)):
+            # If another boot has replaced the entry meanwhile, the copy may be a mix of the two.
+            if _identity(entry) == stored and not any(map(os.path.lexists, paths)):
                 return copies
         except OSError:
             pass
@@ -128,7 +138,7 @@ class Cache:
             if size > limit or not (limit and entry.used):
                 self._remove(entry.key)
                 removed.append(entry)
-        self._remove_abandoned_drafts()
+        self.remove_abandoned_drafts()
         return removed
 
     def _is_own(self) -> bool:
@@ -162,16 +172,23 @@ class Cache:
             remove_tree(draft)
             os.close(lock)
 
-    def _remove_abandoned_drafts(self) -> None:
-        for name in os.listdir(self._drafts) if os.path.isdir(self._drafts) else ():
+    def remove_abandoned_drafts(self) -> None:
+        for name in os.listdir(self._drafts) if os.access(self._drafts + "/", os.R_OK) else ():
             with suppress(OSError):
                 lock = os.open(draft := f"{self._drafts}/{name}", os.O_RDONLY)
                 try:
                     fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                    if os.listdir(draft):  # an empty one may be about to be locked
+                    # One that is new and empty may be about to be locked.
+                    is_old = os.fstat(lock).st_mtime < time.time() - _SECONDS_TO_LOCK
+                    if is_old or os.listdir(draft):
                         remove_tree(draft)
                 finally:
                     os.close(lock)
+
+
+def _identity(entry: str) -> tuple[int, int]:
+    seen = os.stat(f"{entry}/trees")
+    return seen.st_ino, seen.st_ctime_ns
 
 
 def _copy_in(path: str, copy: str, nodes: Sequence[Node]) -> list[int]:
@@ -209,8 +226,8 @@ def _verified(entry: str, count: int) -> list[list[Node]]:
     if len(trees) != count:
         raise ValueError("it has other paths")
     seal = _seal(entry, trees)
-    with suppress(*_DAMAGE), open(f"{entry}/seal.json") as stream:
-        if json.load(stream) == seal:
+    with suppress(*_DAMAGE):
+        if read_checked(f"{entry}/seal") == seal:
             return trees
     for number, nodes in enumerate(trees):
         copy = f"{entry}/{number}"
@@ -218,12 +235,12 @@ def _verified(entry: str, count: int) -> list[list[Node]]:
         if found != checksums[number]:
             raise ValueError("a file differs")
     with suppress(OSError):
-        write_json(f"{entry}/seal.json", seal)
+        write_checked(f"{entry}/seal", seal)
     return trees
 
 
-def _seal(entry: str, trees: Sequence[Sequence[Node]]) -> str:
+def _seal(entry: str, trees: Sequence[Sequence[Node]]) -> bytes:
     """Changes if a file is touched, and after a restart, since nothing here is synced to disk."""
     names = (f"{entry}/{n}{node.name}" for n, nodes in enumerate(trees) for node in files_in(nodes))
     seen = [(one.st_ino, one.st_size, one.st_ctime_ns) for one in map(os.stat, names)]
-    return hashlib.sha256(f"{host_identity()}{seen}".encode()).hexdigest()
+    return hashlib.sha256(f"{host_identity()}{seen}".encode()).digest()

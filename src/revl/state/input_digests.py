@@ -7,50 +7,63 @@ import stat
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from revl.errors import RevlError
-from revl.host.input_files import list_input
+from revl.host.input_files import Input, Listing
 from revl.state.small_files import read_checked, write_checked
+from revl.state.successes import real_paths
 
 # A write within one tick of a file system's clock leaves a file's times as they were.
 _TICK_NS = 20_000_000
 _COARSE_TICK_NS = 2_000_000_000
+_SECONDS_KEPT = 30 * 24 * 3600
+
+
+class Reading(NamedTuple):
+    digest: str  # of names, modes and contents
+    stamp: bytes  # differs after any write too, even one that was taken back
 
 
 def digest_inputs(
     cache_root: str, folder: str, patterns: Sequence[str], created: Sequence[str] = ()
 ) -> dict[str, str]:
-    """Of names, modes and contents. Raises RevlError for one that is missing or unreadable."""
-    left_out = frozenset(os.path.relpath(os.path.join(folder, path), folder) for path in created)
-    digests = {}
+    readings = read_inputs(cache_root, folder, patterns, created)
+    return {pattern: reading.digest for pattern, reading in readings.items()}
+
+
+def read_inputs(
+    cache_root: str, folder: str, patterns: Sequence[str], created: Sequence[str] = ()
+) -> dict[str, Reading]:
+    """Raises RevlError for one that is missing or unreadable."""
+    left_out, readings = real_paths(folder, created), {}
     for pattern in patterns:
         try:
-            digests[pattern] = _digest(cache_root, folder, pattern, left_out)
+            began = time.time_ns()
+            listing = Input(folder, pattern, left_out).list()
+            key = hashlib.sha256(os.fsencode(f"{folder}\0{pattern}")).hexdigest()[:32]
+            readings[pattern] = _read(folder, listing, _Memo(f"{cache_root}/digests/{key}"), began)
         except OSError as error:
-            cause = "does not exist" if error.filename == pattern else f"cannot be read: {error}"
+            is_missing = isinstance(error, FileNotFoundError) and error.filename == pattern
+            cause = f"cannot be read: {error.filename}: {error.strerror}"
+            cause = "does not exist" if is_missing else cause
             raise RevlError(f"its input {pattern} {cause}") from None
-    return digests
+    return readings
 
 
-def _digest(cache_root: str, folder: str, pattern: str, left_out: frozenset[str]) -> str:
-    began = time.time_ns()
-    listing = list_input(folder, pattern, left_out)
-    key = hashlib.sha256(os.fsencode(f"{folder}\0{pattern}")).hexdigest()[:32]
-    memo = _Memo(f"{cache_root}/digests/{key}")
+def _read(folder: str, listing: Listing, memo: "_Memo", began: int) -> Reading:
     # Version 2 writes equal values alike, whichever of them are one object.
     summary = hashlib.sha256(marshal.dumps(listing, 2)).digest()
     if summary == memo.summary:
-        return memo.digest
+        return Reading(memo.digest, summary)
     known, total, settled = memo.files(), hashlib.sha256(), {}
     for name, seen in sorted(listing.items()):
         contents = known.get((name, seen)) or _contents(os.path.join(folder, name), seen[0])
-        # Only the owner's bits count, as checkouts differ in the others by their umask.
-        total.update(b"%b\0%o\0%b" % (os.fsencode(name), seen[0] & ~0o077, contents))
+        total.update(b"%b\0%o\0%b" % (os.fsencode(name), seen[0], contents))
         if _is_settled(seen[4], began):
             settled[name, seen] = contents
     memo.save(summary if len(settled) == len(listing) else b"", total.hexdigest(), settled)
-    return total.hexdigest()
+    return Reading(total.hexdigest(), summary)
 
 
 def _is_settled(changed: int, now: int) -> bool:
@@ -60,8 +73,14 @@ def _is_settled(changed: int, now: int) -> bool:
 def _contents(path: str, mode: int) -> bytes:
     if not stat.S_ISREG(mode):
         return b"-"
-    with open(path, "rb", buffering=0) as stream:
-        return hashlib.file_digest(stream, "sha256").digest()
+    total = hashlib.sha256()
+    try:
+        with open(path, "rb", buffering=0) as stream:
+            while data := stream.read(1 << 16):
+                total.update(data)
+    except FileNotFoundError:  # it was removed since it was listed
+        return b"gone"
+    return total.digest()
 
 
 class _Memo:
@@ -81,5 +100,15 @@ class _Memo:
     def save(self, summary: bytes, digest: str, files: dict[Any, bytes]) -> None:
         with suppress(OSError):
             os.makedirs(os.path.dirname(self._path), 0o700, exist_ok=True)
+            if not self.digest:
+                self._remove_old_ones()
             write_checked(f"{self._path}.files", marshal.dumps(files))
             write_checked(self._path, marshal.dumps((summary, digest)))
+
+    def _remove_old_ones(self) -> None:
+        """Most belong to folders that are gone."""
+        with os.scandir(os.path.dirname(self._path)) as memos:
+            for memo in memos:
+                with suppress(OSError):
+                    if memo.stat().st_mtime < time.time() - _SECONDS_KEPT:
+                        os.unlink(memo)

@@ -24,7 +24,9 @@ def write_whole(path: str, data: bytes) -> None:
 
 
 def write_checked(path: str, data: bytes) -> None:
-    write_whole(path, hashlib.sha256(data).digest() + data)
+    """In place, so that a kill leaves no draft: the checksum tells a file that is not whole."""
+    with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as stream:
+        stream.write(hashlib.sha256(data).digest() + data)
 
 
 def read_checked(path: str) -> bytes:

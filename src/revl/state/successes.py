@@ -10,7 +10,9 @@ from contextlib import suppress
 from revl.errors import RevlError
 from revl.host.platform import files
 from revl.manifest.model import Variables
-from revl.state.small_files import write_json
+from revl.state.small_files import read_checked, write_checked
+
+NO_SUCCESS = "it has no recorded success"
 
 
 def real_paths(folder: str, created: Sequence[str]) -> list[str]:
@@ -54,13 +56,12 @@ class Success:
             if not os.path.lexists(path):
                 return {}, f"{name} is missing"
             try:
-                with open(record) as stream:
-                    identity, fingerprint = json.load(stream)
+                identity, fingerprint = json.loads(read_checked(record))
                 if identity != _identity(path):
                     return {}, f"{name} was replaced"
                 fingerprints.append(dict(fingerprint))
             except (OSError, ValueError, TypeError):
-                return {}, "it has no recorded success"
+                return {}, NO_SUCCESS
         if any(other != fingerprints[0] for other in fingerprints):
             return {}, "another step has written its results"
         return fingerprints[0], ""
@@ -78,7 +79,7 @@ class Success:
     def write(self, fingerprint: Variables) -> None:
         with suppress(OSError):
             for path, record in self._records.items():
-                write_json(record, [_identity(path), dict(fingerprint)])
+                write_checked(record, json.dumps([_identity(path), dict(fingerprint)]).encode())
 
 
 def _identity(path: str) -> str:
