@@ -14,6 +14,7 @@ SAMPLE = [
     "order-of-false-commutes",
     "repeat-that-appends",
     "residue-of-a-file",
+    "input-of-a-build",
     "unused-need-of-a-task",
 ]
 SERVED = """
@@ -220,4 +221,57 @@ def test_the_fix_for_residue_with_a_random_name_or_after_a_cd(box):
     assert [edit["line"] for edit in finding["fix"]] == [
         """down = '(cd sub && rm x) && rm -rf sub "$TEMPORARY"'""",
         'outputs = ["TEMPORARY"]',
+    ]
+
+
+def test_only_sources_are_undeclared_inputs(box):
+    installed = [".git/HEAD", "env/pyvenv.cfg", "env/bin/tool", "node_modules/a/index.js"]
+    sources = ["listed/a", "seen", "lock", "real/a", "src/a.c", "src/b.c", "src/c/d.c"]
+    for name in (*installed, *sources, ".env"):
+        (box.folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (box.folder / name).touch()
+    (box.folder / "link").symlink_to("real")
+    text = f"""
+        env_file = ".env"
+        [component.clone]
+        up = "mkdir cloned && touch cloned/a"
+        creates = "cloned"
+        [component.first]
+        needs = "clone"
+        up = "touch made"
+        inputs = "lock"
+        [component.build]
+        needs = "first"
+        up = '''
+        ls listed; test -e seen; cat absent own; touch own
+        cat {" ".join(installed)} .env revl.toml cloned/a made lock real/a src/*.c src/c/* > out
+        '''
+        inputs = "link"
+        creates = "out"
+        cache = true
+    """
+    verdict = verdict_on(box, text)
+    assert faults(verdict) == [("undeclared-input", ["build"])]
+    assert verdict["findings"][0]["fix"][0]["line"] == 'inputs = ["link", "src/**/*.c"]'
+    assert "clone cannot run over what it created" in verdict["left_out"][0]
+    assert "build" not in box.revl("cache").stdout
+
+
+def test_a_server_gets_throwaway_data(box):
+    require(shutil.which("redis-server"), "redis-server is not installed")
+    box.write("incr runs", "seed").write("", "other")
+    text = """
+        [component.kv]
+        use = "redis"
+        with = { setup = 'redis-cli -u "$KV_URL" < seed', inputs = "other", data = "kept" }
+        [component.app]
+        needs = "kv"
+        up = 'test "$(redis-cli -u "$KV_URL" get runs)" = 1'
+    """
+    verdict = verdict_on(box, text)
+    assert faults(verdict) == [("undeclared-input", ["kv[setup]"])]
+    assert verdict["findings"][0]["fix"][0]["line"].endswith('["other", "seed"], data = "kept" }')
+    assert not list(box.folder.glob("kept*")) and "kv" not in box.revl("cache").stdout
+    assert found(verdict_on(box, text.replace('needs = "kv"', ""))) == [
+        ("missing-need", ["app", "kv"])
     ]

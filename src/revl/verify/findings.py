@@ -12,6 +12,7 @@ Kind = Literal[
     "order-dependent",
     "not-idempotent",
     "residue",
+    "undeclared-input",
     "unused-need",
 ]
 

@@ -1,11 +1,12 @@
 """The lines of TOML that repair each kind of fault."""
 
 import json
+import os
 import re
 import shlex
 from collections.abc import Iterable, Sequence
 
-from revl.manifest.model import Component
+from revl.manifest.model import Manifest
 from revl.planner import Mode, Use
 from revl.verify.findings import Edit
 from revl.verify.schedules import Actor
@@ -25,8 +26,9 @@ def capability_for(resource: str) -> str:
 class Fixes:
     """A later line for a key includes what earlier ones added, so they can be applied in turn."""
 
-    def __init__(self, components: Sequence[Component]) -> None:
-        self._components = components
+    def __init__(self, manifest: Manifest) -> None:
+        self._components = list(manifest.components.values())
+        self._folder = os.path.realpath(manifest.settings.folder)
         self._lists: dict[tuple[str, int | None, str], list[str]] = {}
 
     def uses(self, actor: Actor, beside: Actor) -> Sequence[Use]:
@@ -78,6 +80,18 @@ class Fixes:
         lines = [f"down = {_toml(command)}"]
         lines += [f"outputs = {_toml([*step.outputs, *outputs])}"] if outputs else []
         return [self._on_step(actor, line) for line in lines]
+
+    def inputs(self, actor: Actor, patterns: Iterable[str]) -> list[Edit]:
+        component = self._components[actor.component]
+        # A `setup` is last, and has fewer steps before it where its data is thrown away.
+        step = component.steps[-1 if component.server else actor.step or 0]
+        line = f"inputs = {_toml([*step.inputs, *patterns])}"
+        if not component.server:
+            return [self._on_step(actor, line)]
+        keys = [f"setup = {_toml(step.up if isinstance(step.up, str) else list(step.up))}", line]
+        if data := component.server.data:
+            keys.append(f"data = {_toml(data.removeprefix(f'{self._folder}/'))}")
+        return [Edit(component.name, None, f"with = {{ {', '.join(keys)} }}")]
 
     def own_port(self, actor: Actor) -> list[Edit]:
         component = self._components[actor.component]

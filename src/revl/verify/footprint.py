@@ -24,6 +24,12 @@ class Footprint:
     def __getitem__(self, access: Access) -> dict[str, float]:
         return self._times[access]
 
+    @property
+    def folder(self) -> str:
+        """Where the command started. Empty if it was not traced."""
+        entered = next(iter(self._times[Access.ENTER]), "")
+        return entered and os.path.realpath(entered)
+
     def of(self, *accesses: Access) -> set[str]:
         return set().union(*(self._times[access] for access in accesses))
 

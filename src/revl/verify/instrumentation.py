@@ -68,6 +68,7 @@ class Instrumentation(NamedTuple):
     repeated: Collection[Actor]
     lent: tuple[int, str] | None  # a component, and a need that it lacks
     limits: Mapping[Actor, float]  # so that one which waits for a later one does not hang
+    kept: Collection[Actor]  # steps that are not run again over what they created
 
     def record(self, actor: Actor, phase: Phase) -> str:
         return f"{self.folder}/{actor.component}.{actor.step}.{phase}"
@@ -99,15 +100,17 @@ class Instrumentation(NamedTuple):
         )
 
     def _step(self, actor: Actor, step: Step) -> Step:
+        if step.is_built_in:  # revl's own commands are not under test
+            return step
         times = 2 if actor in self.repeated else 1
         limits = [limit for limit in (step.timeout, self.limits.get(actor)) if limit]
         return step._replace(
-            up=self._wrap(step.up, actor, "up"),
+            up=":" if actor in self.kept else self._wrap(step.up, actor, "up"),
             down=step.down and self._wrap(step.down, actor, "down"),
             timeout=times * min(limits) if limits else None,
             down_timeout=times * step.down_timeout,
-            # Each run is fresh, and what an altered command makes must not reach the cache.
-            inputs=(),
+            # What an altered command makes must not reach the cache, as a server's data would.
+            inputs=() if step.role else step.inputs,
             cache=False,
         )
 

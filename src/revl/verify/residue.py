@@ -44,7 +44,7 @@ class Residue:
         for (actor, phase), footprint in trial.traces.items():
             is_undone = phase == "up" and self._runner.schedules.has_down(actor)
             if is_undone and (left := self._left(actor, footprint)):
-                yield self._finding(actor, left, next(iter(footprint[A.ENTER]), "/"))
+                yield self._finding(actor, left, footprint.folder or "/")
 
     def _finding(self, actor: Actor, left: list[str], folder: str) -> Finding:
         label = self._runner.schedules.label(actor)
@@ -64,14 +64,19 @@ class Residue:
     def _left(self, actor: Actor, footprint: Footprint) -> list[str]:
         """Only the topmost paths."""
         left: dict[str, None] = {}
+        results = set(self._runner.created_by(actor, footprint))
         made = (path for path in footprint.of(A.CREATE, A.MKDIR) if os.path.lexists(path))
         for path in sorted(made):
             is_beneath = any(above in left for above in lineage(path))
-            if not is_beneath and self._is_its_own(actor, path) and self._is_new(path, footprint):
+            if is_beneath or not self._is_its_own(actor, path, results):
+                continue
+            if self._is_new(path, footprint):
                 left[path] = None
         return list(left)
 
-    def _is_its_own(self, actor: Actor, path: str) -> bool:
+    def _is_its_own(self, actor: Actor, path: str, results: set[str]) -> bool:
+        if not results.isdisjoint(lineage(path)):
+            return False  # what `creates` names is meant to last
         runner, name = self._runner, self._name(path)
         if not name or any(name in down[A.APPEND] for down in runner.downs.values()):
             return False  # a log, which is meant to stay
@@ -86,7 +91,7 @@ class Residue:
         if any(name in lineage(one) for one in shared):
             return False
         inside = [os.path.join(path, entry) for entry in os.listdir(path)]
-        return not inside or any(self._is_its_own(actor, entry) for entry in inside)
+        return not inside or any(self._is_its_own(actor, entry, results) for entry in inside)
 
     def _is_new(self, path: str, footprint: Footprint) -> bool:
         if self._runner.stable_names.folder in lineage(path):

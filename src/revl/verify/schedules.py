@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from random import Random
 from typing import NamedTuple
 
-from revl.manifest.model import Component, Manifest
+from revl.manifest.model import Component, Manifest, Step
 from revl.planner import plan_list
 from revl.planner.orders import Order, Orders, swapped, swaps_between
 
@@ -36,13 +36,17 @@ class Schedules:
         component = self.components[actor.component]
         return component.name if actor.step is None else component.step_label(actor.step)
 
+    def step(self, actor: Actor) -> Step | None:
+        return None if actor.step is None else self.components[actor.component].steps[actor.step]
+
     def has_down(self, actor: Actor) -> bool:
-        steps = self.components[actor.component].steps
-        return actor.step is not None and steps[actor.step].down is not None
+        step = self.step(actor)
+        return step is not None and step.down is not None
 
     def is_idempotent(self, actor: Actor) -> bool:
-        steps = self.components[actor.component].steps
-        return actor.step is not None and steps[actor.step].idempotent
+        """Whether the user declares it so."""
+        step = self.step(actor)
+        return step is not None and step.idempotent and not step.is_built_in
 
     def actors(self) -> Iterator[Actor]:
         for number, component in enumerate(self.components):

@@ -11,6 +11,7 @@ from typing import NamedTuple, Protocol
 from revl.errors import RevlError
 from revl.manifest.model import Manifest
 from revl.protocol import Failure, Leftover, Result
+from revl.state.successes import real_paths
 from revl.state.timings import Timings
 from revl.verify.accesses import Access
 from revl.verify.footprint import WRITES, Footprint, TraceFile
@@ -95,6 +96,7 @@ class TrialRunner:
         self.ups: dict[Actor, Footprint] = defaultdict(Footprint)
         self.downs: dict[Actor, Footprint] = defaultdict(Footprint)
         self.wholes: dict[int, Footprint] = defaultdict(Footprint)  # by component
+        self.kept: set[Actor] = set()  # steps that cannot run over what they created
         self.filled: set[str] = set()  # files that were seen to hold something
         self.durations: dict[int, list[float]] = defaultdict(list)
         # By the name that a failure has. A lone step goes by its component's.
@@ -110,7 +112,14 @@ class TrialRunner:
             for actor in self.schedules.actors()
             if setup.schedule and self.durations[actor.component]
         }
-        return Instrumentation(self._folder, self.strace, *setup, limits)
+        return Instrumentation(self._folder, self.strace, *setup, limits, self.kept)
+
+    def created_by(self, actor: Actor, footprint: Footprint) -> list[str]:
+        """The paths that its `creates` named in that run."""
+        step = self.schedules.step(actor)
+        return list(
+            map(os.path.normpath, real_paths(footprint.folder, step.creates if step else ()))
+        )
 
     def run(self, setup: Setup, purpose: str) -> Trial:
         """Raises Stuck."""

@@ -35,7 +35,7 @@ def unseen_outputs(manifest: Manifest, caller: Variables) -> Iterator[Finding]:
     components, settings = list(manifest.components.values()), manifest.settings
     givers = {name: number for number, one in enumerate(components) for name in one.outputs}
     ports = dict.fromkeys((*settings.ports, "REVL_STACK"), "1")
-    scope, fixes = Scope(settings, caller, ports), Fixes(components)
+    scope, fixes = Scope(settings, caller, ports), Fixes(manifest)
     for number, component in enumerate(components if givers else ()):
         needed = manifest.select([component.name])
         visible = {output: "x" for one in needed for output in one.outputs}
@@ -49,7 +49,8 @@ def unseen_outputs(manifest: Manifest, caller: Variables) -> Iterator[Finding]:
                 if component in manifest.select([maker.name]):
                     continue  # no need can cure it, and the boot will show what it does
                 blamed.add(giver)
-                through = "" if output == name else f", which is made from ${output}"
+                is_direct = output == name or maker.server
+                through = "" if is_direct else f", which is made from ${output}"
                 evidence = f"{component.name} expands ${name}{through}; for it, that is unset"
                 fix = fixes.need(Actor(number), Actor(giver), name)
                 yield _lacks_output(component.name, maker.name, evidence, fix)
@@ -67,7 +68,8 @@ def outputs_that_cure(runner: TrialRunner, fixes: Fixes, failure: Failure) -> li
             lent = Setup(last, lent=(user.component, giver.name))
             now = runner.run(lent, f"with the outputs of {giver.name} lent to {name}").failure
             if now is None or runner.actors[now.name].component != user.component:
-                evidence = f"it fails in every order, and passes with {', '.join(giver.outputs)}"
+                given = f"the URL of {giver.name}" if giver.server else ", ".join(giver.outputs)
+                evidence = f"it fails in every order, and passes with {given}"
                 fix = fixes.need(user, Actor(number), "")
                 return [_lacks_output(name, giver.name, evidence, fix)]
     return []

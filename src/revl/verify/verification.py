@@ -13,6 +13,7 @@ from typing import NamedTuple
 from revl.errors import UsageError
 from revl.host.lock import try_lock
 from revl.manifest.model import Manifest, Variables
+from revl.manifest.throwaway_data import with_throwaway_data
 from revl.protocol import Failure
 from revl.state.location import Location
 from revl.verify.differences import Comparer
@@ -25,13 +26,14 @@ from revl.verify.races import Races
 from revl.verify.residue import Residue
 from revl.verify.stable_names import StableNames
 from revl.verify.trials import Driver, Setup, Stuck, Trial, TrialRunner
+from revl.verify.undeclared_inputs import UndeclaredInputs
 from revl.verify.unseen_outputs import outputs_that_cure, unseen_outputs
 from revl.verify.unused_needs import unused_needs
 
 _OVERLAPPED_BOOTS = 2
 _UNTRACED = (
     "{}, so the commands were not observed. Left out: undeclared-conflict, residue, "
-    "unused-need, and each missing-need that no schedule brings out"
+    "undeclared-input, unused-need, and each missing-need that no schedule brings out"
 )
 
 
@@ -51,16 +53,19 @@ def verify(manifest: Manifest, driver: Driver, options: Options, verdict: Verdic
     with _folder_for_records(manifest, options.location) as folder:
         strace, why_not = find_strace(folder)
         own = (os.path.dirname(folder), options.location.state_root)
+        # The files of a built-in server are its own business, and differ in every run.
+        servers = [one.server for one in manifest.components.values() if one.server]
+        private = [f"${one.prefix}_{name}" for one in servers for name in ("DIR", "DATA")]
         runner = TrialRunner(
-            manifest,
+            with_throwaway_data(manifest, options.caller),
             driver,
-            StableNames(manifest.settings.folder, own, options.ignored),
+            StableNames(manifest.settings.folder, own, [*options.ignored, *private]),
             folder,
             strace,
         )
         verdict.left_out += [_UNTRACED.format(why_not)] if why_not else []
         try:
-            _Verification(runner, options.rounds, verdict).carry_out()
+            _Verification(runner, Fixes(manifest), options.rounds, verdict).carry_out()
         finally:
             verdict.boots = runner.boots
 
@@ -84,11 +89,12 @@ def _folder_for_records(manifest: Manifest, location: Location) -> Iterator[str]
 
 
 class _Verification:
-    def __init__(self, runner: TrialRunner, rounds: int, verdict: Verdict) -> None:
+    def __init__(self, runner: TrialRunner, fixes: Fixes, rounds: int, verdict: Verdict) -> None:
         self._runner = runner
         self._rounds = rounds
         self._verdict = verdict
-        self._fixes = Fixes(runner.schedules.components)
+        self._fixes = fixes
+        self._inputs = UndeclaredInputs(runner, fixes)
         self._races = Races(runner, self._fixes)
         self._residue: Residue | None = Residue(runner, self._fixes, time.time())
         self._comparer = Comparer(self._run)
@@ -104,11 +110,13 @@ class _Verification:
             verdict.left = stuck.left
         if self._first_failure and not (verdict.has_faults or verdict.error):
             self._give_up("a boot failed, and no order accounts for it", self._first_failure)
+        verdict.findings += self._inputs.findings()
         if self._runner.strace and not verdict.error:
             verdict.findings += unused_needs(self._runner, self._fixes)
 
     def _run(self, setup: Setup, purpose: str) -> Trial:
         trial = self._runner.run(setup, purpose)
+        self._inputs.observe(trial)
         if not setup.repeated:  # what a step does only when repeated is no fault of another
             self._verdict.findings += self._races.findings()
         if trial.failure:
@@ -158,9 +166,7 @@ class _Verification:
             runner.strace = None  # a setuid program, or one that traces, cannot run under it
             if not (plain := self._run(Setup(), "without strace")).failure:
                 verdict.left_out.append(_UNTRACED.format("the stack does not boot under strace"))
-                self._comparer.latest.clear()
-                self._first_failure = None
-                self._perturb(plain)
+                self._start_over(plain)
                 return False
         if first.failure:
             verdict.findings += outputs_that_cure(runner, self._fixes, first.failure)
@@ -181,8 +187,32 @@ class _Verification:
             verdict.findings.append(not_idempotent(runner, self._fixes, actor, evidence))
             verdict.left_out.append("the stack boots only once, so nothing was compared")
         else:
-            self._give_up("the stack does not boot again after a teardown", failure)
+            self._keep_results(failure)
         return failure is None
+
+    def _keep_results(self, failure: Failure) -> None:
+        """A step such as `git clone` runs only once, and an ordinary boot then skips it."""
+        runner = self._runner
+        actor = runner.actors[failure.name]
+        step = runner.schedules.step(actor)
+        if not step or not step.creates or step.inputs or step.down or actor in runner.kept:
+            self._give_up("the stack does not boot again after a teardown", failure)
+            return
+        runner.kept.add(actor)
+        self._verdict.left_out.append(
+            f"{failure.name} cannot run over what it created, so it ran only once; "
+            f"remove {', '.join(step.creates)} before the next boot"
+        )
+        trial = self._run(Setup(), f"without {failure.name}")
+        if trial.failure:
+            self._keep_results(trial.failure)
+        else:
+            self._start_over(trial)
+
+    def _start_over(self, first: Trial) -> None:
+        self._comparer.latest.clear()
+        self._first_failure = None
+        self._perturb(first)
 
     def _give_up(self, why: str, failure: Failure | None) -> None:
         self._verdict.error, self._verdict.failure = why, failure
