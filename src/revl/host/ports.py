@@ -2,7 +2,6 @@
 
 import errno
 import os
-import random
 import socket
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -30,6 +29,8 @@ class Ports:
             if name in earlier and (in_use or self._claim(earlier[name]))
         }
         if missing := [name for name in names if name not in ports]:
+            import random
+
             taken = set(earlier.values())
             shuffled = random.sample(_CANDIDATES, min(len(_CANDIDATES), 2 * len(names) + 500))
             free = (port for port in shuffled if port not in taken and self._claim(port))

@@ -8,14 +8,16 @@ import socket
 import ssl
 from contextlib import suppress
 from functools import cache, lru_cache
-from typing import Any, NamedTuple
-from urllib.parse import SplitResult, quote, unquote, unquote_to_bytes
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from anyio import move_on_after
 
 from revl.engine.flags import Flag, first
 from revl.host.sockets import socket_address
 from revl.manifest.values import http_address, tcp_address
+
+if TYPE_CHECKING:
+    from urllib.parse import SplitResult
 
 _LOOPBACK = [(socket.AF_INET, "127.0.0.1"), (socket.AF_INET6, "::1")]
 _URL_CHARACTERS = "/?&=%:@!$'()*+,;~"
@@ -124,7 +126,9 @@ def _any_certificate() -> ssl.SSLContext:
     return context
 
 
-def _request(url: SplitResult, host: str) -> bytes:
+def _request(url: "SplitResult", host: str) -> bytes:
+    from urllib.parse import quote, unquote_to_bytes
+
     path = os.fsencode((url.path or "/") + (f"?{url.query}" if url.query else ""))
     authority = f"[{host.partition('%')[0]}]" if ":" in host else host
     lines = [
@@ -151,6 +155,8 @@ async def _read_status(reader: asyncio.StreamReader) -> int | None:
 
 
 async def _get(target: str) -> Answer:
+    from urllib.parse import unquote
+
     url, (host, port) = http_address(target)
     host = unquote(host).encode("idna").decode()
     tls = _any_certificate() if url.scheme == "https" else None

@@ -1,6 +1,5 @@
 """Keeps the output of overlapping steps apart, and releases it in list order."""
 
-import tempfile
 from contextlib import suppress
 from typing import IO
 
@@ -49,6 +48,8 @@ class OrderedOutput:
             return
         with suppress(OSError):  # as with the log, a full disk drops output
             if self._spool is None:
+                import tempfile
+
                 self._spool = tempfile.SpooledTemporaryFile(_IN_MEMORY, dir=self._scratch)  # noqa: SIM115
             start = self._spool.seek(0, 2)
             self._spool.write(data)

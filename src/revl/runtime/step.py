@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import tempfile
 from collections.abc import Callable
 from contextlib import ExitStack
 
@@ -307,6 +306,8 @@ class LiveStep:
             gone = "was deleted, and the one there now is another" if is_replaced else "is gone"
             raise RevlError(f"its folder {launch.cwd} {gone}; --force runs it in an empty one")
         try:
+            import tempfile
+
             empty = tempfile.TemporaryDirectory(prefix="revl-empty.", ignore_cleanup_errors=True)
             folder = cleanup.enter_context(empty)
             if launch.account:

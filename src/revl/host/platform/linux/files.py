@@ -1,6 +1,5 @@
 """Folders and file systems."""
 
-import ctypes
 import os
 import struct
 
@@ -11,6 +10,8 @@ _FIRST_PID_NAMESPACE = 0xEFFFFFFC
 
 def birth_time(path: str) -> str:
     """Empty where the file system does not keep it."""
+    import ctypes
+
     statx, answer = getattr(ctypes.CDLL(None), "statx", None), ctypes.create_string_buffer(256)
     if statx is None or statx(_CURRENT_FOLDER, os.fsencode(path), 0, _BIRTH_TIME, answer):
         return ""
