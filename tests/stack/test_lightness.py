@@ -3,28 +3,41 @@
 import resource
 import sys
 
+import platformdirs
 import pytest
 
-# Runs the command, and has each process report its modules when it first spawns or exits.
+from revl.state.user_folders import user_folder
+
+# Runs the command, and has each process report its modules when it first forks, spawns or exits.
 SPY = """
 import os, sys
 def report(who):
     if not os.path.exists(path := os.path.join(os.environ["SANDBOX"], who)):
         with open(path, "w") as file:
             file.write(" ".join(sys.modules))
-client, leave, spawns = os.getpid(), os._exit, ("os.posix_spawn", "subprocess.Popen")
-sys.addaudithook(lambda event, _: event in spawns and report("supervisor"))
+def listen(event, _):
+    if os.getpid() == client and event == "os.fork":
+        report("fork")
+    elif os.getpid() != client and event in ("os.posix_spawn", "subprocess.Popen"):
+        report("supervisor")
+client, leave = os.getpid(), os._exit
+sys.addaudithook(listen)
 os._exit = lambda code: (os.getpid() == client and report("client"), leave(code))
 import revl.__main__
 """
-SLOW = {"rich", "networkx", "psutil", "dotenv", "revl.calls", "revl.verify"}
+SLOW = {
+    *("typer", "pydantic", "rich", "networkx", "psutil", "dotenv", "platformdirs"),
+    *("difflib", "tempfile", "revl.calls", "revl.verify"),
+}
+# A supervisor gets most of these with its event loop.
+NOT_IN_A_CLIENT = {"ssl", "inspect", "dataclasses", "shutil", "typing_extensions", "random"}
 LOOP = {"asyncio", "anyio"}
 PARSER = {"tomli", "revl.manifest.loader"}
 
 
 def modules(box, *arguments, code=0):
     box.revl(*arguments, program=[sys.executable, "-c", SPY], code=code)
-    files = [box.base / who for who in ("client", "supervisor")]
+    files = [box.base / who for who in ("client", "supervisor", "fork")]
     loaded = [set(file.read_text().split()) if file.exists() else None for file in files]
     for file in files:
         file.unlink(missing_ok=True)
@@ -33,12 +46,37 @@ def modules(box, *arguments, code=0):
 
 def test_what_each_command_loads(box):
     box.write("[component.a]\nrun = 'sleep 1000'\n[component.b]\nneeds = 'a'")
-    client, supervisor = modules(box, "boot")
-    assert client & (SLOW | LOOP) == set() and client >= PARSER
-    assert supervisor & (SLOW | PARSER | {"typer", "pydantic"}) == set()
-    for command in ("status", "logs", "teardown", "teardown"):
-        assert modules(box, command)[0] & (SLOW | LOOP | PARSER) == set(), command
-    assert modules(box, "plan", "--json")[0] & (SLOW | LOOP | {"sqlite3"}) == set()
+    heavy = SLOW | LOOP | NOT_IN_A_CLIENT
+    client, supervisor, at_fork = modules(box, "boot", "-qj2", "--timeout=1m", "-f", ".")
+    assert client & (heavy | {"sqlite3"}) == set() and client >= PARSER
+    assert supervisor & (SLOW | PARSER) == set()
+    assert at_fork & PARSER == set(), "the supervisor loads while the manifest is read"
+    assert modules(box, "boot")[2] is None, "a live stack needs no second supervisor"
+    for line, unneeded in {
+        "--version": {"sqlite3", "socket", "hashlib"},
+        "status --json": {"socket", "subprocess"},
+        "env": {"socket", "subprocess"},
+        "logs --tail 1": {"sqlite3", "socket", "ctypes"},
+        "timeline --json": {"sqlite3", "socket"},
+        "restart a": set(),
+        "teardown": set(),
+        "teardown -q": {"socket", "ctypes"},  # with nothing up
+    }.items():
+        assert modules(box, *line.split())[0] & (heavy | PARSER | unneeded) == set(), line
+    assert modules(box, "run", "--only", "a", "--", "true")[0] & heavy == set()
+    for line in ("plan", "plan --json", "plan --commands"):
+        assert modules(box, *line.split())[0] & (heavy | {"sqlite3", "socket"}) == set(), line
+
+
+@pytest.mark.parametrize("home", ["/home/a", "/home/a/", "/", "//a", "relative", "", None])
+def test_the_users_folders_are_those_of_platformdirs(home, monkeypatch):
+    for base in ("/a", "/a/", "/a b", " /a", "/a ", "/a/../b", "relative", "~/a", " ", "", None):
+        for name, value in {"HOME": home, "XDG_STATE_HOME": base, "XDG_CACHE_HOME": base}.items():
+            monkeypatch.setenv(name, value or "")
+            if value is None:
+                monkeypatch.delenv(name)
+        assert user_folder("state") == platformdirs.user_state_dir("revl"), base
+        assert user_folder("cache") == platformdirs.user_cache_dir("revl"), base
 
 
 def test_plan_and_the_api_need_nothing_that_is_unix_only(box):

@@ -6,7 +6,7 @@ import sys
 from contextlib import suppress
 
 from revl.cli.light_parser import parse
-from revl.cli.parameters import COMMANDS, load_command
+from revl.cli.parameters import COMMANDS, VERSION_LINE, load_command
 from revl.cli.views.text import complain
 from revl.errors import RevlError, UsageError
 
@@ -43,6 +43,9 @@ def run_app(arguments: list[str]) -> int:
 def _run(arguments: list[str]) -> int:
     if arguments and (meant := _PEER_COMMANDS.get(arguments[0])):
         raise UsageError(f"there is no command '{arguments[0]}'; did you mean '{meant}'?")
+    if arguments == ["--version"]:
+        print(VERSION_LINE)
+        return 0
     named = [load_command(name) for name in arguments[:1] if name in COMMANDS]
     is_ordinary = named and not os.environ.get("_REVL_COMPLETE")
     if is_ordinary and (values := parse(named[0], arguments[1:])) is not None:

@@ -8,6 +8,9 @@ from importlib import import_module
 from types import NoneType, UnionType
 from typing import Any, Literal, NamedTuple, get_args, get_origin
 
+from revl import __version__
+
+VERSION_LINE = f"revl {__version__}"
 COMMANDS = (
     *("init", "plan", "boot", "run", "teardown", "stop", "start", "restart", "exec", "emit"),
     *("verify", "status", "logs", "env", "timeline", "cache", "schema"),

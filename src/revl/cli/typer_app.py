@@ -8,8 +8,15 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperArgument, TyperCommand
 
-from revl import __version__
-from revl.cli.parameters import COMMANDS, OPTIONS_FIRST, Argument, Command, Option, load_command
+from revl.cli.parameters import (
+    COMMANDS,
+    OPTIONS_FIRST,
+    VERSION_LINE,
+    Argument,
+    Command,
+    Option,
+    load_command,
+)
 
 
 class _Command(TyperCommand):
@@ -22,7 +29,7 @@ class _Command(TyperCommand):
 
 def _show_version(is_asked: bool) -> None:
     if is_asked:
-        print(f"revl {__version__}")
+        print(VERSION_LINE)
         raise typer.Exit
 
 

@@ -1,4 +1,3 @@
-from pathlib import Path
 from typing import Annotated
 
 from revl.cli import options
@@ -30,7 +29,8 @@ def timeline(
     found = analyse(read_timings(Target.find(file, name, state_dir).location.timings))
     for path, render in ((svg, as_svg), (trace, as_trace)):
         if path:
-            Path(path).write_text(render(found), encoding="utf-8")
+            with open(path, "w", encoding="utf-8") as stream:
+                stream.write(render(found))
             say(f"Wrote {path}")
     if as_json:
         print_json(found.document())

@@ -3,9 +3,6 @@
 import math
 import sys
 
-from rich.console import Console
-from rich.text import Text
-
 from revl.cli.views.text import Painter, chain, duration, listed, safe
 from revl.client.timeline import Bar, Timeline
 
@@ -19,6 +16,9 @@ def headline(timeline: Timeline) -> str:
 
 
 def print_chart(timeline: Timeline) -> None:
+    from rich.console import Console
+    from rich.text import Text
+
     console = Console(color_system="standard" if Painter(sys.stdout).is_on else None)
     longest = max((Text(bar.name).cell_len for bar in timeline.bars), default=0)
     name_width = max(min(longest, console.width // 3), 4)
