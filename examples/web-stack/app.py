@@ -5,22 +5,27 @@ import os
 import socket
 import subprocess
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import urlsplit
 
-PSQL = os.path.join(os.environ["PG_BIN"], "psql")
-REDIS = ("127.0.0.1", int(os.environ["REDIS_PORT"]))
+DB = urlsplit(os.environ["DB_URL"])
+REDIS = urlsplit(os.environ["REDIS_URL"])
 
 
+# A real application gives these URLs to its drivers. This one needs nothing installed.
 def products() -> list[dict[str, object]]:
     query = "SELECT coalesce(json_agg(p ORDER BY name), '[]') FROM products p"
-    return json.loads(subprocess.check_output([PSQL, "-XAtc", query], timeout=10))
+    psql = ["psql", f"postgresql://{DB.username}@{DB.hostname}:{DB.port}{DB.path}", "-XAtc", query]
+    env = os.environ | {"PGPASSWORD": DB.password}
+    return json.loads(subprocess.check_output(psql, env=env, timeout=10))
 
 
-def redis(*words: str) -> str:
+def redis(command: str) -> str:
     """Send one command whose reply is a status or an integer."""
-    request = f"*{len(words)}\r\n" + "".join(f"${len(w.encode())}\r\n{w}\r\n" for w in words)
-    with socket.create_connection(REDIS, timeout=10) as conn, conn.makefile("rb") as replies:
-        conn.sendall(request.encode())
-        reply = replies.readline().decode().rstrip()
+    address = (REDIS.hostname, REDIS.port)
+    with socket.create_connection(address, timeout=10) as conn, conn.makefile() as replies:
+        conn.sendall(f"AUTH {REDIS.password}\r\n{command}\r\n".encode())
+        replies.readline()
+        reply = replies.readline().rstrip()
     if not reply.startswith(("+", ":")):
         raise ConnectionError(f"Redis answered {reply!r}")
     return reply[1:]
@@ -41,7 +46,7 @@ class Handler(BaseHTTPRequestHandler):
 
     def route(self) -> tuple[int, dict[str, object]]:
         if self.path == "/":
-            return 200, {"products": products(), "visits": int(redis("INCR", "visits"))}
+            return 200, {"products": products(), "visits": int(redis("INCR visits"))}
         if self.path == "/health":
             # Reaches both stores without counting as a visit.
             products()

@@ -7,9 +7,12 @@ import shutil
 import subprocess
 import time
 
+import peers
 import psutil
-from measuring import FLOOR, interleaved, show, timed
+from measuring import interleaved, ratios, show, timed
 from sandbox import REVL, scratch
+
+AGAINST = (("boot", "ninja"), ("boot", "0.1.0_boot"))
 
 
 def layers():
@@ -48,16 +51,18 @@ def write(box, graph, extra=""):
 def race(graph, rounds, extra=""):
     with scratch() as box:
         write(box, graph, extra)
+        old, old_state = peers.first_release(), ["--state-dir", box.state / "old"]
 
         def measure():
             shutil.rmtree(box.state, ignore_errors=True)
             (box.folder / ".ninja_log").unlink(missing_ok=True)
             return {
-                "floor": timed(box, FLOOR),
                 "ninja": timed(box, ["ninja", "-j0"]),
                 "make": timed(box, ["make", "-j"]),
                 "boot": timed(box, [*REVL, "boot"]),
                 "teardown": timed(box, [*REVL, "teardown"]),
+                "0.1.0_boot": timed(box, [*old, "boot", *old_state]),
+                "0.1.0_teardown": timed(box, [*old, "teardown", *old_state]),
             }
 
         return interleaved(rounds, measure)
@@ -66,24 +71,24 @@ def race(graph, rounds, extra=""):
 def bench_layers(rounds):
     graph, critical_path = layers()
     seconds = race(graph, rounds)
-    over = (seconds["boot"] - seconds["ninja"]) / seconds["floor"]
-    show("48 sleeping tasks (s)", critical_path=critical_path, **seconds, floors_over_ninja=over)
+    over = ratios(seconds, *AGAINST)
+    show("48 sleeping tasks (s)", critical_path=critical_path, **seconds, **over)
 
 
 def bench_chain(rounds):
     seconds = race(chain(1000), rounds)
-    show("A chain of 1,000 (s)", **seconds, boot_to_ninja=seconds["boot"] / seconds["ninja"])
+    show("A chain of 1,000 (s)", **seconds, **ratios(seconds, *AGAINST))
 
 
 def bench_wide(rounds):
     seconds = race(wide(1000), rounds)
-    show("1,000 at once (s)", **seconds, boot_to_ninja=seconds["boot"] / seconds["ninja"])
+    show("1,000 at once (s)", **seconds, **ratios(seconds, *AGAINST))
 
 
 def bench_downs(rounds):
     seconds = race(chain(1000), rounds, "down = '/bin/true'\n")
-    ratios = {f"{name}_to_ninja": seconds[name] / seconds["ninja"] for name in ("boot", "teardown")}
-    show("A chain of 1,000, each with a down (s)", **seconds, **ratios)
+    over = ratios(seconds, *AGAINST, ("teardown", "ninja"))
+    show("A chain of 1,000, each with a down (s)", **seconds, **over)
 
 
 def peak_megabytes(box, command):
@@ -127,10 +132,10 @@ def bench_scale(rounds):
                 "boot_MB": peak_megabytes(box, [*REVL, "boot", "-q"]),
             }
     figures = {f"{name}_{size}": seconds[size][name] for name in seconds[1000] for size in seconds}
-    ratios = {
+    growth = {
         f"{name}_ratio": seconds[10_000][name] / seconds[1000][name] for name in seconds[1000]
     }
-    show("10,000 components against 1,000 (s)", **figures, **ratios, **memory)
+    show("10,000 components against 1,000 (s)", **figures, **growth, **memory)
 
 
 def bench_live_view(rounds):

@@ -2,18 +2,15 @@
 
 import statistics
 import subprocess
-import sys
 import time
 
-FLOOR = [sys.executable, "-c", "import typer\napp = typer.Typer()\napp.command()(lambda: 0)\napp()"]
 
-
-def timed(box, command, **options):
+def timed(box, command, code=0, **options):
     """Seconds for one whole process, whose output goes to a pipe."""
     began = time.perf_counter()
     done = subprocess.run(command, cwd=box.folder, env=box.env, capture_output=True, **options)
     seconds = time.perf_counter() - began
-    assert done.returncode == 0, done.stderr.decode()
+    assert done.returncode == code, (done.stdout + done.stderr).decode()
     return seconds
 
 
@@ -21,6 +18,10 @@ def interleaved(rounds, measure):
     """The median of each figure that `measure` returns. A first round warms the caches."""
     samples = [measure() for _ in range(rounds + 1)][1:]
     return {name: statistics.median(sample[name] for sample in samples) for name in samples[0]}
+
+
+def ratios(seconds, *pairs):
+    return {f"{one}_/_{other}": seconds[one] / seconds[other] for one, other in pairs}
 
 
 def show(title, **figures):

@@ -1,4 +1,4 @@
-"""Readiness, everyday commands, and what the supervisor costs."""
+"""Chains of services, readiness, and what the supervisor costs."""
 
 import os
 import statistics
@@ -6,8 +6,9 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import peers
 import psutil
-from measuring import FLOOR, interleaved, show, timed
+from measuring import interleaved, ratios, show, timed
 from sandbox import REVL, scratch, until
 
 # It notes the time just before it becomes ready, and its dependant prints the time of its start.
@@ -124,24 +125,26 @@ def bench_probe_cost(_):
     show("The supervisor, over the minute that a service takes (% of a core)", **figures)
 
 
-def bench_commands(rounds):
-    with scratch() as up, scratch() as down:
-        for box in (up, down):
-            box.copy_example("quickstart")
-            box.revl("boot")
-        down.revl("teardown")
-        seconds = interleaved(
-            4 * rounds,
-            lambda: {
-                "floor": timed(up, FLOOR),
-                "status": timed(up, [*REVL, "status"]),
-                "unchanged_boot": timed(up, [*REVL, "boot"]),
-                "idle_teardown": timed(down, [*REVL, "teardown"]),
-            },
-        )
-        up.revl("teardown")
-    floors = {f"{name}_in_floors": value / seconds["floor"] for name, value in seconds.items()}
-    show("Everyday commands on the quickstart (s)", **seconds, **dict(list(floors.items())[1:]))
+def bench_services(rounds):
+    command, old = "echo ready; exec sleep 1000", peers.first_release()
+    for size in (1, 10, 50):
+        needs = {f"s{n}": [f"s{n - 1}"] * bool(n) for n in range(size)}
+        with scratch() as box:
+            table = "[component.{}]\nneeds = {}\nrun = '{}'\nready = {{ log = 'ready' }}\n"
+            box.write("".join(table.format(*item, command) for item in needs.items()))
+            scripts = {name: peers.service(command, "ready", needs[name]) for name in needs}
+            last = {"command": "true", "dependencies": [f"s{size - 1}"]}
+            wireit = peers.wireit(box, scripts | {"last": last}, "last")
+            commands = {
+                "revl": [*REVL, "run", "--", "true"],
+                "0.1.0": [*old, "run", "--state-dir", box.base / "old", "--", "true"],
+                **wireit,
+            }
+            seconds = interleaved(
+                rounds, lambda box=box, all=commands: {k: timed(box, v) for k, v in all.items()}
+            )
+        over = ratios(seconds, *(("revl", other) for other in commands if other != "revl"))
+        show(f"Run `true` on a chain of {size} services (s)", **seconds, **over)
 
 
 def bench_flood(rounds):

@@ -23,6 +23,7 @@ import psutil
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
 from sandbox import Sandbox, is_alive, until
+from server_folders import left_by_servers, remove_what_servers_left, watch_server_folders
 
 from revl.state.records import Phase
 
@@ -184,7 +185,7 @@ def trial(box, seed, point=None, action=None, victim=None, recovery=None, is_web
     )
     if is_web:
         box.copy_example("web-stack")
-        box.edit("/tmp/revl-web-stack", f"{box.base}/tmp/revl-web-stack")
+        watch_server_folders(box)
         span *= 1 if action == "teardown" else 5
     else:
         box.write(STACK)
@@ -233,8 +234,10 @@ def recover_by_boot(box, action, victim, pids, is_web):
         assert undone <= ({"inserted"} if is_rolled_back else set()), f"{undone} were undone"
         assert is_rolled_back or events.count("list[0]") <= 1, "it was redone twice"
         now = live_services(box)
-        # A service that tells of its readiness by `notify` cannot do so twice.
-        for name in pids.keys() - edit.restarts - ({"postgres", "redis"} if is_web else set()):
+        # A boot with a cold cache stops the database once, to store its data.
+        for name in (
+            pids.keys() - edit.restarts - ({"db"} if is_web and action == "boot" else set())
+        ):
             assert now.get(name) == pids[name], f"{name} has another pid"
     if result.returncode:
         assert "in doubt" in kinds and "failed" not in kinds, result.stderr
@@ -269,6 +272,8 @@ def recover_by_teardown(box, rng, is_web):
     reported = {label for label, name, _ in steps_in(box.status().records) if name in left}
     unreported = {"scratch" if is_web else path.name for path in effects} - reported
     assert not unreported, f"{unreported} remain, and are not reported"
+    if is_web and not any(name.startswith(("db[", "redis[")) for name in left):
+        assert left_by_servers(box) == [], "a server's folder remains, and is not reported"
     if left and box.revl("teardown", "--force", code=None).returncode:
         box.revl("teardown", "--forget")  # only a missing output can stop --force
     box.assert_nothing_left()
@@ -291,6 +296,8 @@ def _attempt(seed, is_web):
         try:
             outcome = trial(box, seed, is_web=is_web)
         finally:
+            if is_web:
+                remove_what_servers_left(box)
             box.close()
     except AssertionError as error:
         print(f"seed {seed} failed, and is kept in {base}: {error}", flush=True)

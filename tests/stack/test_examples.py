@@ -5,16 +5,24 @@ import re
 import shutil
 import signal
 import socket
-import subprocess
 import sys
 import tomllib
 import urllib.request
 
 import psutil
 import pytest
+from ordinary_user import become_ordinary
 from sandbox import EXAMPLES, is_listening, require, until
+from server_folders import left_by_servers, remove_what_servers_left, watch_server_folders
 
 WEB_COMPONENTS = list(tomllib.loads((EXAMPLES / "web-stack/revl.toml").read_text())["component"])
+BREAKAGES = {
+    "db": ('use = "postgres"', 'use = "postgres"\nready = { command = "false", timeout = 0.3 }'),
+    "redis": ('use = "redis"', 'use = "redis"\nrun = "exit 9"'),
+    "app": ("exec python3", "exit 9; python3"),
+    "scratch": ("up = 'dir=", "up = 'exit 9; dir="),
+    "nginx": ("exec nginx", "exit 9; nginx"),
+}
 
 
 def has_servers():
@@ -22,17 +30,25 @@ def has_servers():
     return programs and glob.glob("/usr/lib/postgresql/*/bin/initdb")
 
 
+@pytest.fixture(scope="session")
+def shared_cache(tmp_path_factory):
+    """So that PostgreSQL is initialised once."""
+    return tmp_path_factory.mktemp("cache")
+
+
 @pytest.fixture
-def web(open_box):
+def web(open_box, shared_cache):
     require(has_servers(), "needs Debian's postgresql, redis-server and nginx-light")
     open_box.copy_example("web-stack")
-    open_box.edit("/tmp/revl-web-stack", f"{open_box.base}/tmp/revl-web-stack")
-    return open_box
+    open_box.env["REVL_CACHE_DIR"] = str(shared_cache)
+    watch_server_folders(open_box)
+    yield open_box
+    remove_what_servers_left(open_box)
 
 
 def assert_web_stack_gone(box):
     box.assert_nothing_left()
-    assert list((box.base / "tmp").iterdir()) == []
+    assert list((box.base / "tmp").iterdir()) == left_by_servers(box) == []
     assert not any(map(is_listening, box.status().records.facts.ports.values()))
     assert not [p for p in psutil.process_iter(["cmdline"]) if str(box.base) in str(p.info)]
 
@@ -53,11 +69,10 @@ def test_two_copies_of_the_web_stack_serve_side_by_side(web):
 
 
 def test_a_row_in_the_web_stacks_database_outlives_every_change_above_it(web):
-    services = ("postgres", "redis", "app", "nginx")
+    services = ("db", "redis", "app", "nginx")
 
     def sql(statement):
-        psql = ["sh", "-c", '"$PG_BIN/psql" -XAtc "$0"', statement]
-        return web.revl("exec", "migrate", "--", *psql).stdout
+        web.revl("exec", "app", "--", "sh", "-c", 'psql "$DB_URL" -Xc "$0"', statement)
 
     def pids():
         return {name: web.pid(name) for name in services}
@@ -71,16 +86,13 @@ def test_a_row_in_the_web_stacks_database_outlives_every_change_above_it(web):
     web.revl("boot")
     sql("UPDATE products SET name = 'my row' WHERE name = 'mug'")
     for old, new, restarted in [
-        ("{ notify = true }", '{ notify = true, timeout = "70s" }', []),
-        ('stop_signal = "INT"', 'restart = "always"\nstop_timeout = "9s"\nstop_signal = "INT"', []),
-        ('writes = ["cache/visits"]', 'writes = ["cache"]', []),
-        ("rm -rf data data.new", "rm -rf data.new data", []),
-        ("-c fsync=off", "-c fsync=off -c work_mem=5MB", ["postgres"]),
-        ('cwd = "${SCRATCH}"', 'cwd = "${SCRATCH}/.."', ["redis"]),
+        ('use = "postgres"', 'use = "postgres"\nrestart = "always"\nstop_timeout = "9s"', []),
+        ("rm -rf", "rm -fr", []),
+        ("-X -1", "-X -q -1", ["app"]),
         ('ports = ["APP_PORT"]', 'ports = ["APP_PORT", "DEBUG_PORT"]', ["app", "nginx"]),
-        ('needs = ["scratch", "app"]', 'needs = ["scratch", "app", "seed"]', ["nginx"]),
+        ('needs = ["scratch", "app"]', 'needs = ["scratch", "app", "db"]', ["nginx"]),
         ("[component.app]", '[component.app]\nenv = { DEBUG = "1" }', ["app"]),
-        ('install -d -m 711 "$SCRATCH/nginx"', 'install -dm 711 "$SCRATCH/nginx"', ["nginx"]),
+        ("up = 'sed", "up = 'sed -e", ["nginx"]),
         ("[env]", '[env]\nPATH = "${PATH}:bin"\nADDED = "1"', [*services]),
     ]:
         web.edit(old, new)
@@ -102,34 +114,21 @@ def test_a_row_in_the_web_stacks_database_outlives_every_change_above_it(web):
 
 
 def test_the_web_stack_as_an_ordinary_user(web):
-    if os.geteuid():
-        pytest.skip("the other tests already run as an ordinary user")
-    # Leave to read lets that user run an interpreter that is installed in root's home.
-    may_read = ["--inh-caps=+dac_read_search", "--ambient-caps=+dac_read_search"]
-    as_nobody = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", *may_read]
-    if subprocess.run([*as_nobody, "true"], capture_output=True).returncode:
-        pytest.skip("this machine does not allow setpriv to keep a capability")
-    subprocess.run(["chown", "-R", "65534", web.base], check=True)
-    done = web.revl("run", "--", "python3", "check.py", program=[*as_nobody, "revl"])
+    web.env["REVL_CACHE_DIR"] = str(web.base / "cache")
+    become_ordinary(web)
+    done = web.revl("run", "--", "python3", "check.py")
     assert "kettle, mug, teapot" in done.stdout
-    assert web.processes() == list((web.base / "tmp").iterdir()) == []
+    assert web.processes() == list((web.base / "tmp").iterdir()) == left_by_servers(web) == []
 
 
 @pytest.mark.parametrize("name", WEB_COMPONENTS)
 def test_the_web_stack_leaves_nothing_after_a_failure_at(web, name):
-    text = (web.folder / "revl.toml").read_text()
-    before, header, after = text.partition(f"[component.{name}]")
-    table = tomllib.loads(text)["component"][name]
-    key = "run" if "run" in table else "up"
-    quote = after.partition(f"\n{key} = ")[2][:3]
-    quote = quote if quote == "'''" else quote[0]
-    broken = after.replace(f"\n{key} = {quote}", f"\n{key} = {quote}exit 9; ", 1)
-    web.write(before + header + broken)
+    web.edit(*BREAKAGES[name])
     assert f"error: {name}" in web.revl("boot", code=1).stderr
     assert_web_stack_gone(web)
 
 
-@pytest.mark.parametrize("line", ["starting  postgres\n", "up  migrate"])
+@pytest.mark.parametrize("line", ["starting  db\n", "up  app"])
 def test_the_web_stack_leaves_nothing_after_ctrl_c_at(web, line):
     with (web.folder / "revl.toml").open("a") as manifest:
         manifest.write("[component.endless]\nup = 'sleep 1000'\n")

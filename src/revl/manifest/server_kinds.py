@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 class ServerKind(NamedTuple):
     programs: tuple[str, ...]
-    folders: tuple[str, ...]  # globs, searched after PATH
+    formulas: tuple[str, ...]  # Homebrew's, which may be off PATH
+    folders: tuple[str, ...]  # globs, searched last
     packages: str
     url: str
     initialise: str  # makes the folder `new`, in the current one
@@ -24,19 +25,14 @@ class ServerKind(NamedTuple):
     owners: tuple[str, ...] = ()  # if it refuses to run as root: the first of these that exists
 
 
-def _homebrew(formula: str) -> tuple[str, ...]:
-    prefixes = ("/opt/homebrew", "/usr/local", "/home/linuxbrew/.linuxbrew")
-    return tuple(f"{prefix}/opt/{formula}*/bin" for prefix in prefixes)
-
-
 SERVERS = {
     "postgres": ServerKind(
         programs=("postgres",),
         companion="initdb",
+        formulas=("postgresql",),
         folders=(
             "/usr/lib/postgresql/*/bin",
             "/usr/pgsql-*/bin",
-            *_homebrew("postgresql"),
             "/Applications/Postgres.app/Contents/Versions/latest/bin",
         ),
         packages="postgresql, in Debian, Homebrew and conda-forge",
@@ -47,8 +43,10 @@ SERVERS = {
         marker="PG_VERSION",
         # Under root it runs as another user, who may be unable to reach the data by its path.
         run='[ -x "$data" ] || { exec 9<.; data=/proc/self/fd/9; }; cd /\n'
-        'LC_ALL=C exec "$server" -D "$data" -h 127.0.0.1 -p "$port" -k "$dir" -c lc_messages=C',
-        throwaway=" -c fsync=off -c full_page_writes=off -c min_wal_size=2MB",
+        'LC_ALL=C exec "$server" -D "$data" -h 127.0.0.1 -p "$port" -k "$dir" '
+        "-c lc_messages=C -c logging_collector=off -c log_destination=stderr",
+        # Spare segments of the log would be copied to the cache, and back in every boot.
+        throwaway=" -c fsync=off -c full_page_writes=off -c wal_recycle=off -c wal_init_zero=off",
         ready="ready to accept connections",
         stop_signal="INT",  # on TERM it waits for its clients
         admit='env -i "$bin/psql" -Xq -v ON_ERROR_STOP=1 -h "$dir" -p "$port" -U postgres <<SQL\n'
@@ -57,7 +55,8 @@ SERVERS = {
     ),
     "redis": ServerKind(
         programs=("redis-server", "valkey-server"),
-        folders=(*_homebrew("redis"), *_homebrew("valkey")),
+        formulas=("redis", "valkey"),
+        folders=(),
         packages="redis-server in Debian and conda-forge, and redis in Homebrew",
         url="redis://default:{password}@127.0.0.1:{port}/0",
         initialise="mkdir new",
@@ -70,7 +69,8 @@ SERVERS = {
     ),
     "mariadb": ServerKind(
         programs=("mariadbd",),
-        folders=("/usr/sbin", "/usr/libexec", *_homebrew("mariadb")),
+        formulas=("mariadb",),
+        folders=("/usr/sbin", "/usr/libexec"),
         packages="mariadb-server in Debian, and mariadb in Homebrew",
         url="mysql://root:{password}@127.0.0.1:{port}/app",
         initialise='PATH="$bin:$bin/../bin:$bin/../scripts:$PATH" mariadb-install-db --no-defaults '

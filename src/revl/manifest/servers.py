@@ -11,6 +11,7 @@ from revl.manifest.model import Server, Variables
 from revl.manifest.server_kinds import SERVERS, ServerKind
 
 _SHORT_NAMES = ("dir", "data", "password", "server", "owner")
+_HOMEBREW_PREFIXES = ("/opt/homebrew", "/usr/local", "/home/linuxbrew/.linuxbrew")
 
 # $REVL_SECRET stays the same for as long as the step stands, so this can run again after a restart
 # of the host. Its first half names the folder, in /tmp because a socket's path must be short.
@@ -26,12 +27,15 @@ printf '{prefix}_%s\\n' "DIR=$dir" "DATA=$data" "PASSWORD=${{REVL_SECRET#*-}}" \
 # The link says which stack has the data, for as long as that stack's folder exists.
 _CLAIM = """\
 mkdir -p "${{data%/*}}" || exit
-[ -e "$data.in-use" ] || rm -f "$data.in-use"
-[ "$(readlink "$data.in-use")" = "$dir" ] || ln -sn "$dir" "$data.in-use" 2> /dev/null ||
-    {{ echo "another stack is using $data, as the link $data.in-use says" >&2; exit 1; }}
+[ ! -L "$data.in-use" ] || [ -e "$data.in-use" ] || rm -f "$data.in-use"
+[ "$(readlink "$data.in-use")" = "$dir" ] || problem=$(ln -sn "$dir" "$data.in-use" 2>&1) || {{
+    [ ! -L "$data.in-use" ] ||
+        problem="another stack is using $data; tear it down, or if it is gone remove $data.in-use"
+    echo "$problem" >&2; exit 1
+}}
 if [ -e "$data/{marker}" ]; then : > "$dir/initialised"
 elif [ -e "$data" ] && ! rmdir "$data" 2> /dev/null; then
-    echo "$data is not empty, and holds no data of {kind}; choose another folder" >&2; exit 1
+    echo "$data holds no data of {kind}, and cannot be replaced; choose a new folder" >&2; exit 1
 fi
 """
 _RELEASE = '[ "$(readlink "$data.in-use")" != "$dir" ] || rm "$data.in-use"\n'
@@ -147,7 +151,12 @@ def _find(kind: ServerKind, caller: Variables) -> str:
         folder for folder in caller.get("PATH", os.defpath).split(":") if os.path.isabs(folder)
     ]
     folders += [f"{caller['CONDA_PREFIX']}/bin"] if caller.get("CONDA_PREFIX") else []
-    for pattern in kind.folders:
+    brewed = (
+        f"{glob.escape(prefix)}/opt/{formula}*/bin"
+        for prefix in filter(None, (caller.get("HOMEBREW_PREFIX"), *_HOMEBREW_PREFIXES))
+        for formula in kind.formulas
+    )
+    for pattern in (*brewed, *kind.folders):
         folders += sorted(glob.glob(pattern), key=_version_in, reverse=True)
     for path in (f"{folder}/{program}" for program in kind.programs for folder in folders):
         if os.access(path, os.X_OK) and not os.path.isdir(path):
