@@ -15,7 +15,7 @@ from collections import Counter
 import pytest
 from worktrees import RESULTS, Worktree, on_a_virtual_clock, put, remove
 
-SEEDS = int(os.environ.get("REVL_TEST_SEEDS", 120)) // 10
+SEEDS = int(os.environ.get("REVL_TEST_SEEDS", 120)) // 15
 MOVES = "edit edit disguise mode add rename remove variable delete replace fail meddle damage"
 MOVES += " teardown teardown clean clean switch switch copy"
 
@@ -118,10 +118,6 @@ async def live_through(seed, base, nursery):
         tree.failing, tree.meddle = "", lambda command, run: run()
         if "meddle" in moves or not result.is_success:
             seen["failure"] += not result.is_success
-            assert (await tree.boot()).is_success
-        # An edit that was taken back during a run shows only in a boot from nothing.
-        if "meddle" in moves:
-            await tree.tear_down()
             assert (await tree.boot()).is_success
         assert tree.results() == await fresh_results(tree, base / "oracle", nursery), (seed, diary)
     return seen

@@ -4,10 +4,10 @@ from collections.abc import Collection, Mapping, Sequence
 
 from revl.decisions.debts import Debt, debt_of
 from revl.decisions.moves import Goal, Moves, is_refreshable
-from revl.manifest.model import NO_VARIABLES
+from revl.manifest.model import NO_VARIABLES, Step
 from revl.planner import plan_list
 from revl.state.journal import Journal
-from revl.state.records import Actual, Phase, ServiceRecord, State, Wanted
+from revl.state.records import Actual, Phase, ServiceRecord, State, StepRecord, Wanted
 
 RESTARTED_HOST = "the host restarted"
 
@@ -31,6 +31,10 @@ def record_moves(
         _refresh(journal, dependants.get(name, ()))
 
 
+def can_run_in_place(step: Step, done: StepRecord) -> bool:
+    return step.idempotent or debt_of(step, done) is Debt.NONE
+
+
 def record_outdated(
     journal: Journal, name: str, position: int, cause: str, dependants: Mapping[str, Sequence[str]]
 ) -> bool:
@@ -40,7 +44,7 @@ def record_outdated(
     """
     record = journal.records.components[name]
     steps, done = record.declaration.steps, record.steps[position]
-    is_kept = debt_of(steps[position], done) is not Debt.NONE and not steps[position].idempotent
+    is_kept = not can_run_in_place(steps[position], done)
     if done.is_outdated != bool(cause and is_kept):
         journal.update_step(name, position, is_outdated=not done.is_outdated)
     if is_kept or not cause:

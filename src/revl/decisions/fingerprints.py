@@ -13,9 +13,9 @@ from revl.state.records import ComponentRecord, Phase, Records
 
 EARLIER = "a step that it waits for"
 _INPUT = "its input "
-# A part of a recorded success whose inputs were written during its run, and ended as they began.
-# That may have been an edit that was taken back, so it matches no fingerprint.
-DOUBT = "the time of an input, while it last ran,"
+# A part of the record of a run during which an input was written, and ended as it began. That may
+# have been an edit that was taken back, so such a record matches no fingerprint.
+DOUBT = "an input was written during its last run"
 
 
 def digest(value: object) -> str:
@@ -45,9 +45,8 @@ def fingerprint_of(
 
 
 def first_difference(old: Variables, new: Variables) -> str:
-    return next(
-        (f"{part} changed" for part in {**new, **old} if old.get(part) != new.get(part)), ""
-    )
+    part = next((part for part in {**new, **old} if old.get(part) != new.get(part)), "")
+    return part if part in ("", DOUBT) else f"{part} changed"
 
 
 def without_doubt(fingerprint: Variables) -> dict[str, str]:

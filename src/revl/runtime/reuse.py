@@ -8,7 +8,9 @@ from collections.abc import Iterable
 from enum import StrEnum
 from typing import NamedTuple
 
+from revl.decisions.bookkeeping import can_run_in_place
 from revl.decisions.fingerprints import (
+    DOUBT,
     EARLIER,
     basis_of,
     digest,
@@ -120,8 +122,10 @@ class Reuse:
             return ""
         if is_fresh and done.is_skipped:
             return "--fresh"
+        if DOUBT in done.basis and can_run_in_place(self.step, done):
+            return DOUBT
         last, reason = self.success.last()
-        is_others = last and without_doubt(last) != done.basis
+        is_others = last and without_doubt(last) != without_doubt(done.basis)
         return "another stack has rebuilt its results" if is_others else reason
 
     def key_of_server_data(self, basis: Variables, records: Records, resolver: Resolver) -> str:

@@ -185,8 +185,9 @@ class StepResult:
             # Nobody knows what it read, so neither its result nor one made from that may match.
             unknown = {part: os.urandom(16).hex() for part in changed}
             self._update(basis={**recorded, **unknown})
-        elif reuse.paths and reuse.stamps != stamps and last != {**recorded, DOUBT: ""}:
-            reuse.success.write({**recorded, DOUBT: ""})  # a second time, it is its own habit
+        elif reuse.stamps != stamps and last != {**recorded, DOUBT: ""}:  # twice is its own doing
+            self._update(basis={**recorded, DOUBT: os.urandom(16).hex()})
+            reuse.success.write({**recorded, DOUBT: ""})
         elif reuse.paths:
             reuse.success.write(recorded)
             if reuse.step.cache:
