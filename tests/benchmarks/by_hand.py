@@ -10,7 +10,7 @@ _AS_OWNER = "setpriv --reuid postgres --regid postgres --clear-groups " * _IS_RO
 _OWN = "chown -R postgres pgdata && " * _IS_ROOT + "chmod 700 pgdata"
 
 INITIALISE = (
-    f"mkdir pgdata && {_OWN} && {_AS_OWNER}{BIN}/initdb -D pgdata -U postgres -E UTF8 "
+    f"mkdir pgdata && {_OWN} && TZ=UTC {_AS_OWNER}{BIN}/initdb -D pgdata -U postgres -E UTF8 "
     "--no-locale --wal-segsize=1 --auth=trust --no-sync"
 )
 # With the settings that revl gives to throwaway data.

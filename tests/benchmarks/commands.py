@@ -99,11 +99,13 @@ def bench_commands(rounds):
 
 def bench_verify(rounds):
     for size in (3, 30):
-        task = "[component.t{0}]\nup = 'touch {0}'\ndown = 'rm {0}'\n".format
+        text = "".join(
+            f"[component.t{n}]\nup = 'touch {n}'\ndown = 'rm {n}'\n" for n in range(size)
+        )
         against_first_release(
             f"{size} tasks",
             rounds,
-            lambda box, text="".join(map(task, range(size))): box.write(text),
+            lambda box, text=text: box.write(text),
             lambda box, revl: [("verify", timed(box, [*revl, "verify", "--yes", "--seed", "1"]))],
         )
 

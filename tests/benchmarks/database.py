@@ -33,7 +33,8 @@ up = '{MIGRATE}'
 SCRIPTS = {
     "data": {
         "command": f"{by_hand.INITIALISE} && {{ ({by_hand.SERVE}) & "
-        f"until {by_hand.IS_READY}; do sleep 0.01; done; ({MIGRATE}) && kill -INT $! && wait $!; }}",
+        f"until {by_hand.IS_READY}; do sleep 0.01; done; "
+        f"({MIGRATE}) && kill -INT $! && wait $!; }}",
         "files": ["migrations/**"],
         "output": ["pgdata/**"],
     },

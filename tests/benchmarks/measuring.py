@@ -5,12 +5,12 @@ import subprocess
 import time
 
 
-def timed(box, command, code=0, **options):
+def timed(box, command, **options):
     """Seconds for one whole process, whose output goes to a pipe."""
     began = time.perf_counter()
     done = subprocess.run(command, cwd=box.folder, env=box.env, capture_output=True, **options)
     seconds = time.perf_counter() - began
-    assert done.returncode == code, (done.stdout + done.stderr).decode()
+    assert done.returncode == 0, (done.stdout + done.stderr).decode()
     return seconds
 
 

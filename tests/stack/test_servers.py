@@ -241,6 +241,14 @@ def test_keys_beside_use_win_and_what_needs_it_gets_its_variables(box):
     assert_gone(box)
 
 
+@pytest.mark.parametrize("key", ['stop = "ask SHUTDOWN NOSAVE"', 'stop_signal = "KILL"'])
+def test_a_server_that_may_not_save_is_not_stopped_for_the_cache(box, key):
+    prepare(box, "redis")
+    box.edit("with =", f"{key}\nwith =")
+    assert box.revl("run", "show").stdout == "first\n"
+    assert not list(box.base.glob("cache/entries/*"))
+
+
 def test_another_version_of_the_server_has_its_own_entry(box):
     prepare(box, "redis")
     (box.base / "bin/redis-server").symlink_to("installed")

@@ -4,15 +4,18 @@ import errno
 import os
 import shutil
 import stat
+from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from itertools import accumulate
 from threading import Thread
 from typing import NamedTuple, TypeVar
 from zlib import crc32
 
 T = TypeVar("T")
 _MOST_THREADS = 4
-_CHUNK = 1 << 20
+_CHUNK = 1 << 18  # stays in the processor's cache from the read to the write
+_COST_OF_A_FILE = 1 << 16  # making one takes as long as copying this many bytes
 
 
 class Node(NamedTuple):
@@ -119,12 +122,13 @@ def remove_tree(top: str) -> None:
 def in_parallel(work: Callable[[Node], T], nodes: Sequence[Node]) -> list[T]:
     """Each thread takes one stretch, since threads that write to one folder wait for each other."""
     count = min(os.cpu_count() or 1, _MOST_THREADS, len(nodes) // 64 + 1)
-    size = len(nodes) // count + 1
+    costs = list(accumulate((node.size + _COST_OF_A_FILE for node in nodes), initial=0))
+    cuts = [bisect_left(costs, costs[-1] * part // count) for part in range(count + 1)]
     parts: list[list[T] | OSError] = [[] for _ in range(count)]
 
     def do(part: int) -> None:
         try:
-            parts[part] = list(map(work, nodes[part * size : (part + 1) * size]))
+            parts[part] = list(map(work, nodes[cuts[part] : cuts[part + 1]]))
         except OSError as error:
             parts[part] = error
 

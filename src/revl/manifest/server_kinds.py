@@ -6,6 +6,8 @@ data, `$port` and `$password` its own, `$server` its program, and `$bin` the fol
 
 from typing import NamedTuple
 
+from revl.manifest.model import Component
+
 
 class ServerKind(NamedTuple):
     programs: tuple[str, ...]
@@ -38,8 +40,9 @@ SERVERS = {
         packages="postgresql, in Debian, Homebrew and conda-forge",
         url="postgresql://postgres:{password}@127.0.0.1:{port}/postgres",
         # Small segments of the write-ahead log make the data quicker to copy.
-        initialise='LC_ALL=C "$bin/initdb" -D new -U postgres -E UTF8 --no-locale --wal-segsize=1 '
-        "--auth-local=trust --auth-host=scram-sha-256 --no-sync",
+        # It would take its locale and time zone from the caller, who is no part of the fingerprint.
+        initialise='LC_ALL=C TZ=UTC "$bin/initdb" -D new -U postgres -E UTF8 --no-locale '
+        "--wal-segsize=1 --auth-local=trust --auth-host=scram-sha-256 --no-sync",
         marker="PG_VERSION",
         # Under root it runs as another user, who may be unable to reach the data by its path.
         run='[ -x "$data" ] || { exec 9<.; data=/proc/self/fd/9; }; cd /\n'
@@ -59,7 +62,7 @@ SERVERS = {
         folders=(),
         packages="redis-server in Debian and conda-forge, and redis in Homebrew",
         url="redis://default:{password}@127.0.0.1:{port}/0",
-        initialise="mkdir new",
+        initialise="mkdir -m 700 new",
         marker="",
         run='echo "requirepass $password" > "$dir/redis.conf"\n'
         'LC_ALL=C exec "$server" "$dir/redis.conf" --bind 127.0.0.1 --port "$port" --dir .',
@@ -88,3 +91,11 @@ SERVERS = {
         ready="ready for connections",
     ),
 }
+
+
+def saves_as_it_stops(component: Component) -> bool:
+    """With a `run` or a stop of the user's, the data may be elsewhere, or only in memory."""
+    assert component.server
+    kind = SERVERS[component.server.kind]
+    is_own_run = str(component.run).endswith(kind.run + kind.throwaway)
+    return is_own_run and not component.stop and component.stop_signal == kind.stop_signal
