@@ -27,6 +27,7 @@ LINES = {
     "OF_PORT=:${PORT}": None,
     "LIBS=./lib:$LIBS": "secret",
     "app.base-url=x": None,
+    'BACKSLASH="dir\\\\${HOST} \\${HOST}"': "dir\\db ${HOST}",
 }
 
 

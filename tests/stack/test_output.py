@@ -13,6 +13,11 @@ def test_a_progress_bar_does_not_bury_an_error(box):
     assert box.revl("logs", "a").stdout == "no such table\n3000 done\n"
 
 
+def test_a_long_line_does_not_bury_an_error(box):
+    box.script("build", "echo 'no such table'; printf '%070000d\\n' 0; exit 1")
+    assert "no such table" in box.write("[component.a]\nup = 'build'").revl("boot", code=1).stderr
+
+
 def service(box, pattern, output, timeout=30):
     box.write(output, "output")
     return box.write(f"""

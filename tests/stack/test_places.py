@@ -39,6 +39,25 @@ def test_a_down_keeps_the_value_that_its_up_had_when_a_later_step_gives_another(
     assert box.events() == ["up own", "down own"]
 
 
+def test_an_edited_down_gets_no_variable_that_was_unset_for_its_up(box):
+    manifest = "[component.a]\nup = 'note up ${DB:-dev}'\ndown = 'note drop ${DB:-dev} %s'"
+    box.write(manifest % "").revl("boot")
+    box.write(manifest % "$STRAY $NEW" + "\nenv.NEW = 'new'")
+    box.revl("boot", env={"DB": "prod", "STRAY": "stray"})
+    box.revl("teardown")
+    assert box.events() == ["up dev", "drop dev new"]
+
+
+def test_a_stack_that_a_step_boots_gets_only_the_env_of_that_component(box):
+    (box.folder / "inner").mkdir()
+    box.write("DB=outer", ".env").write("DB=inner\nMODE=inner", "inner/.env")
+    box.write("env_file = '.env'\n[component.db]\nup = 'note $DB $MODE'", "inner/revl.toml")
+    box.write(
+        "env_file = '.env'\n[component.a]\nup = 'revl run -f inner true'\nenv.MODE = 'given'"
+    ).revl("run", "true")
+    assert box.events() == ["inner given"]
+
+
 def test_a_checkout_that_was_made_again_is_another_folder(box):
     manifest = "[component.a]\nup = 'mkdir data'\ndown = 'rm -rf data'"
     box.write(manifest).revl("boot")

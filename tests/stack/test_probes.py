@@ -119,6 +119,26 @@ def test_a_daemon_may_listen_for_a_service(box, port):
     box.revl("teardown")
 
 
+def test_one_of_two_services_with_one_chosen_port_fails(box):
+    box.write(LISTEN, "listen.py").write("""
+        [component.slow]
+        run = 'touch $SANDBOX/started; serve slow'
+        ready = { tcp = "${P}" }
+        [component.quick]
+        ports = "P"
+        run = 'await started; exec python listen.py $P'
+        ready = { tcp = "${P}" }
+    """)
+    assert "which quick started" in box.revl("boot", code=1).stderr
+
+
+def test_an_old_file_with_a_new_mode_is_still_old(box):
+    box.write("", "f").write(
+        "[component.a]\nrun = 'chmod 600 f; serve a'\nready = { file = 'f', timeout = 0.5 }"
+    )
+    assert "unchanged since before" in box.revl("boot", code=1).stderr
+
+
 def test_one_of_two_services_with_one_port_fails(box, port):
     box.write(LISTEN, "listen.py").write(f"""
         [component.slow]

@@ -7,12 +7,12 @@ from revl.cli.requests import carry_out, progress_for, send
 from revl.cli.user_command import run_user_command
 from revl.cli.views.result import exit_code, show_trouble, stopped_lines
 from revl.cli.views.text import safe
-from revl.client.exports import with_note
 from revl.client.status import read_status
 from revl.client.target import Target
 from revl.client.variables import environment_of, record_of
 from revl.errors import RevlError, UsageError
 from revl.host.accounts import find_account
+from revl.manifest.exports import with_note
 from revl.protocol import Result, Start, Stop
 from revl.state.records import ComponentRecord
 

@@ -7,9 +7,9 @@ from revl.cli.signals import Signals
 from revl.cli.user_command import run_user_command
 from revl.cli.views.result import exit_code
 from revl.client.conversation import Conversation
-from revl.client.exports import with_note
 from revl.client.lease import Lease
 from revl.client.target import Target
+from revl.manifest.exports import with_note
 from revl.manifest.scope import NO_COMPONENT, Scope
 from revl.protocol import Boot
 

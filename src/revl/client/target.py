@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from revl.client.exports import before_exports
 from revl.errors import RevlError, UsageError
 from revl.manifest.environment import Caller
+from revl.manifest.exports import before_exports
 from revl.manifest.model import Manifest
 from revl.state.cache_settings import cache_root, cache_size
 from revl.state.location import Location

@@ -205,12 +205,16 @@ class _Comparison:
         return is_same and self._old.steps[before].idempotent
 
     def _with_variables_of_new_down(self, record: StepRecord, position: int) -> StepRecord:
-        """An edited `down` may name a variable that did not exist when `up` ran."""
+        """An edited `down` may name a variable that the manifest has gained since `up` ran.
+
+        One that `up` or the old `down` names was unset for them, and must stay so.
+        """
         step, then = self._new.steps[position], record.environment
-        if step.down == self._old.steps[self._matches[position]].down:
+        old, now = self._old.steps[self._matches[position]], self._environments[position]
+        if step.down == old.down:
             return record
-        now = self._environments[position].variables
-        added = {name: now[name] for name in named_in(step.down) if name in now}
+        names = (named_in(step.down) - named_in(old.up, old.down)) & now.counted.keys()
+        added = {name: now.variables[name] for name in names if name in now.variables}
         return record._replace(environment=then._replace(variables=added | dict(then.variables)))
 
     def _reason(self, causes: dict[int, str], stuck: set[int], has_other_needs: bool) -> str:

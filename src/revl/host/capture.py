@@ -11,6 +11,7 @@ Sink = Callable[[bytes], None]
 
 _TAIL_BYTES = 8192
 _TAIL_LINES = 10
+_LINE_BYTES = 800  # so that a long line leaves room for the others
 _BEFORE_LISTENING = 0.01
 _FLOOD_SHARE = 0.2  # of the supervisor's time, for one pipe; past that its writer waits
 
@@ -48,7 +49,7 @@ class Capture:
 
     def last_lines(self) -> list[str]:
         self.drain()
-        tail = self._tail + shown_so_far(self._lines.open)[-_TAIL_BYTES:]
+        tail = self._tail + shown_so_far(self._lines.open)[:_LINE_BYTES]
         text = tail.decode(errors="replace").rstrip()
         return text.split("\n")[-_TAIL_LINES:] if text else []
 
@@ -89,7 +90,9 @@ class Capture:
             if self.on_end:
                 self.on_end()
             return False
-        self._tail = (self._tail + self._lines.feed(data)[-_TAIL_BYTES:])[-_TAIL_BYTES:]
+        lines = self._lines.feed(data).rsplit(b"\n", 4 * _TAIL_LINES)[-4 * _TAIL_LINES :]
+        self._tail += b"\n".join([line[:_LINE_BYTES] for line in lines])
+        self._tail = self._tail[-_TAIL_BYTES:]
         for sink in self.sinks:
             sink(data)
         return True

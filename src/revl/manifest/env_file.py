@@ -21,6 +21,12 @@ class Assignment(NamedTuple):
         return "${" in self.value or self.value.startswith("#")
 
 
+def _with_escapes(value: str, written: str) -> str:
+    """A backslash makes `${` literal unless it is escaped itself, which only the file shows."""
+    runs = iter(re.findall(r"(\\*)\$\{", written.partition("=")[2]))
+    return re.sub(r"\\?\$\{", lambda seen: "$${" if len(next(runs, "")) % 2 else seen[0], value)
+
+
 def parse_env_file(text: str, file: str) -> list[Assignment]:
     # `dotenv_values` only warns of a bad line, where the parser beneath it reports one.
     from dotenv.parser import parse_stream
@@ -39,7 +45,7 @@ def parse_env_file(text: str, file: str) -> list[Assignment]:
             cause = "the value has curly quotes; use straight ones, around them if they are meant"
             errors.append(FileError(file, line, key, cause))
         elif key and value is not None:  # a bare name leaves the variable to the caller
-            meant = literal(value) if opening == "'" else re.sub(r"\\\$\{", "$${", value)
+            meant = literal(value) if opening == "'" else _with_escapes(value, written)
             template = repaired(meant) if "${" in meant else meant
             assignments.append(
                 Assignment(key, value, template, f"{file}:{line}", template != meant)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple
 
 from revl.errors import RevlError
+from revl.manifest.exports import noted_for_command
 from revl.manifest.model import NO_VARIABLES, Command, Component, Settings, Step, Variables
 from revl.manifest.scope import Scope
 from revl.manifest.templates import expand, names_in
@@ -145,4 +146,5 @@ class Resolver:
             **{name: variables.get(name) for name in names},
         }
         folder = os.path.join(settings.folder, cwd) if cwd else settings.folder
+        variables = noted_for_command(variables, context.caller.variables, component.env)
         return Environment(context, variables, counted, folder, user, error)

@@ -109,7 +109,8 @@ class Check:
         Any other holder may be a daemon to which the service has handed its work.
         """
         ports = self._component.journal.records.facts.ports
-        if self._address and self._address[1] in ports.values():  # no other stack gets it
+        is_reserved = self._address and self._address[1] in ports.values()  # from other stacks
+        if is_reserved and not self._twins():
             return ""
         reached = self._reached
         if not has_passed:
@@ -131,13 +132,17 @@ class Check:
         if mark not in component.machine.marks:
             # What runs inside a command of another stack carries that one's mark, daemons too.
             return "" if mark == mark_of(os.getpid(), ANY_STACKS_MARKS) else "another stack"
-        for name, record in component.journal.records.components.items():
-            # In one stack, only a service that waits for the same address, and is no proxy.
-            ready = record.declaration.ready
-            is_same = ready and ready[:2] == self.probe[:2] and ready.kind != "http"
-            if is_same and component.mark(record.serial) == mark:
-                return name
-        return ""
+        return self._twins().get(mark, "")
+
+    def _twins(self) -> dict[int, str]:
+        """By mark, the other services that wait for this address. With `http`, one is a proxy."""
+        component, kind, target = self._component, self.probe.kind, self.probe.target
+        return {
+            component.mark(record.serial): name
+            for name, record in component.journal.records.components.items()
+            if (ready := record.declaration.ready) and ready.target == target
+            if ready.kind == kind != "http" and name != component.name
+        }
 
     async def _connect(self) -> Answer | None:
         if self._address:
@@ -148,6 +153,7 @@ class Check:
         kind = self.probe.kind
         if kind == "file":
             version = _file_version(self._target)
+            self._old_file = self._old_file if version else None  # a new one may get its inode
             stale = "it is unchanged since before this start" if version else "it does not exist"
             problem = None if version not in (None, self._old_file) else stale
         elif kind == "command":
@@ -204,7 +210,7 @@ def _file_version(path: str) -> object:
         seen = os.stat(path)
     except (OSError, ValueError):
         return None
-    return seen.st_ino, seen.st_size, seen.st_mtime_ns, seen.st_ctime_ns
+    return seen.st_ino, seen.st_size, seen.st_mtime_ns  # a chmod or a new link is no news
 
 
 class Readiness:

@@ -6,8 +6,8 @@ from typing import Annotated
 
 from revl.cli import options
 from revl.cli.views.text import print_json, safe, say
-from revl.client.exports import with_note
 from revl.client.target import Target
+from revl.manifest.exports import with_note
 from revl.manifest.values import IDENTIFIER
 
 EXAMPLES = ('eval "$(revl env)"', "revl env api", "revl env --json | jq -r .API_PORT")

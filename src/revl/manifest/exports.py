@@ -10,6 +10,7 @@ from contextlib import suppress
 from zlib import crc32
 
 from revl.manifest.model import Variables
+from revl.manifest.templates import MOST_BYTES
 
 NOTE = "REVL_EXPORTED"
 
@@ -28,6 +29,14 @@ def with_note(exports: Variables, caller: Variables, keeps_earlier: bool = False
         if value != caller.get(name):
             note[name] = _checksum(value), caller.get(name)
     return {**exports, NOTE: json.dumps(note, separators=(",", ":"))}
+
+
+def noted_for_command(variables: Variables, caller: Variables, own: Variables) -> Variables:
+    """A component's command may boot another stack. Only its `own` env is meant for that one."""
+    shared = {k: v for k, v in variables.items() if k not in own and v != caller.get(k)}
+    shared.pop("REVL_STACK", None)  # each stack sets its own
+    note = with_note(shared, caller)[NOTE] if shared else ""
+    return {**variables, NOTE: note} if 0 < len(note) < MOST_BYTES - 64 else variables
 
 
 def before_exports(environment: Variables) -> dict[str, str]:
