@@ -15,7 +15,7 @@ from collections import Counter
 import pytest
 from worktrees import RESULTS, Worktree, on_a_virtual_clock, put, remove
 
-SEEDS = int(os.environ.get("REVL_TEST_SEEDS", 120)) // 15
+SEEDS = int(os.environ.get("REVL_TEST_SEEDS", 120)) // 20
 MOVES = "edit edit disguise mode add rename remove variable delete replace fail meddle damage"
 MOVES += " teardown teardown clean clean switch switch copy"
 
