@@ -14,7 +14,7 @@ from revl.decisions.bookkeeping import (
 )
 from revl.decisions.boot_plan import correct_downs, first_obstacle, foreseen_obstacle, plan_boot
 from revl.decisions.debts import Fate, Policy, fate_of, phase_after
-from revl.decisions.fingerprints import waits_in
+from revl.decisions.fingerprints import waits_among
 from revl.decisions.moves import Goal, Moves, moves_for
 from revl.decisions.teardown_order import (
     Undo,
@@ -111,7 +111,7 @@ class Preview:
             return [*self._actions, Action("refuse", name, "it cannot be undone")]
         dependants, goals = dependants_of(records), list(plan.goals.values())
         graph = manifest.plan([goal.declaration for goal in goals])
-        waited_for = waits_in(graph, list(plan.goals))
+        waited_for = waits_among(manifest)
         steps = StepPreview(self._journal, resolver, dependants, waited_for, request.fresh)
         for number in graph.order:
             is_named = goals[number].declaration.name in request.names

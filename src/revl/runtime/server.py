@@ -60,12 +60,16 @@ class ServerStart:
             lambda: reuse.key_of_server_data(basis, stack.records, stack.resolver)
         )
 
+        initialise, name = self._steps["initialise"], self._component.name
+
         def record() -> None:
-            self._steps["initialise"].step.count_as_done(self._serials[1], {})
+            initialise.step.count_as_done(self._serials[1], {})
+            stack.journal.update_step(name, initialise.position, is_due=True)  # until it is there
             setup.step.count_as_done(self._serials[-1], basis)
 
         paths, owner = [self._component.server_value("DATA")], self._component.server_value("OWNER")
         if not self._change.is_fresh and await setup.restore(reuse, key, paths, owner, record):
+            stack.journal.update_step(name, initialise.position, is_due=False)
             setup.note(Source.RESTORED, "")
             return None
         setup.note(Source.RUN, "--fresh" if self._change.is_fresh else NO_SUCH_DATA)
