@@ -24,6 +24,7 @@ from revl.decisions.staleness import Stale
 from revl.errors import RevlError
 from revl.manifest.environment import Environment, Inherited, Resolver
 from revl.manifest.model import Component, Variables
+from revl.manifest.server_kinds import saves_as_it_stops
 from revl.state.cache import Cache
 from revl.state.input_digests import digest_inputs, read_inputs
 from revl.state.records import ComponentRecord, Records, State, StepRecord
@@ -43,7 +44,9 @@ NO_SUCH_DATA = "the cache has no data for these inputs"
 
 def has_cached_data(component: Component) -> bool:
     """Whether it is a server whose data is thrown away, and follows from its `inputs`."""
-    return bool(component.server and not component.server.data and component.steps[-1].inputs)
+    if not component.server or component.server.data:
+        return False
+    return bool(component.steps[-1].inputs) and saves_as_it_stops(component)
 
 
 class Verdict(NamedTuple):

@@ -6,7 +6,6 @@ from revl.decisions.moves import is_done
 from revl.decisions.service_states import Event
 from revl.engine import GaveUp
 from revl.manifest.model import Variables
-from revl.manifest.server_kinds import saves_as_it_stops
 from revl.runtime.change import Change
 from revl.runtime.component import LiveComponent
 from revl.runtime.reuse import NO_SUCH_DATA, Source, has_cached_data
@@ -40,7 +39,7 @@ class ServerStart:
     def _is_cacheable(self) -> bool:
         """Only data that this very change makes from nothing, and that nothing else has used."""
         declaration, is_new = self._component.declaration, list(self._component.record.steps) == [0]
-        return is_new and has_cached_data(declaration) and saves_as_it_stops(declaration)
+        return is_new and has_cached_data(declaration)
 
     async def _obtain(self, *roles: str) -> None:
         for step in filter(None, map(self._steps.get, roles)):
