@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import signal
 import subprocess
 import sys
 import time
@@ -58,7 +57,7 @@ def in_sequence(box):
         subprocess.run(_WAIT(part.probe) if part.probe else part.command, check=True, **options)
     seconds = time.perf_counter() - began
     for process in reversed(services):
-        process.send_signal(signal.SIGINT)
+        process.terminate()
         process.wait()
     return seconds
 

@@ -214,3 +214,20 @@ def test_emitted_steps_are_skipped_too(box):
 )
 def test_bad_keys_are_refused(box, keys, cause):
     assert cause in said(box.write(f"[component.a]\nup = 'true'\n{keys}"), "plan", code=2)
+
+
+def test_fresh_on_a_live_stack_runs_a_step_that_was_restored(box):
+    folder = worktree(box, "project")
+    box.revl("run", "--", "true")
+    shutil.rmtree(folder / "out")
+    assert "restored" in said(box, "boot")
+    assert "--fresh was given" in said(box, "boot", "--fresh")
+    assert box.take_events() == ["build", "build"]
+    assert "it was restarted" in said(box, "restart", "build")
+
+
+def test_a_dry_run_refuses_a_missing_input_unless_an_earlier_step_may_make_it(box):
+    box.write(BUILD)
+    assert "refuse" in said(box, "boot", "--dry-run", code=1)
+    box.write(BUILD + "needs = 'make'\n[component.make]\nup = 'touch in'")
+    assert "refuse" not in said(box, "boot", "--dry-run")

@@ -187,11 +187,14 @@ def test_data_that_lasts(box, name, is_ordinary):
     client(box, url_of(box), "add", "mine")
     assert "another stack is using" in box.revl("boot", "--name", "other", code=1).stderr
     assert os.path.exists(f"{data}.in-use")
+    if name == "redis":  # a copy of the checkout has the link too
+        shutil.copytree(box.folder, box.base / "copy", symlinks=True)
+        box.revl("run", "--", "true", cwd=box.base / "copy")
     box.revl("teardown")
 
     box.write("second", "migrations/2").edit("with =", 'stop_timeout = "20s"\nwith =')
     assert sorted(box.revl("run", "show").stdout.split()) == ["first", "mine", "second"]
-    assert box.events() == ["setup", "setup"]
+    assert box.events() == ["setup"] * (3 if name == "redis" else 2)
 
     file, start, said = {
         "postgres": ("PG_VERSION", b"11", "incompatible"),

@@ -195,9 +195,7 @@ class Preview:
             commands.append(f"run: {_run_text(component)}")
         why = next((verdict.reason for verdict in verdicts.values() if verdict.reason), "")
         if obstacle:
-            self._actions.append(
-                Action("refuse", component.name, f"{obstacle}, and it has a `down`")
-            )
+            self._actions.append(Action("refuse", component.name, obstacle))
         elif before and moves:
             self._describe(before, component, moves, commands, why)
         else:

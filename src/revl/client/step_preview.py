@@ -7,7 +7,7 @@ from revl.decisions.moves import is_done
 from revl.errors import RevlError
 from revl.manifest.environment import Resolver
 from revl.manifest.model import NO_VARIABLES, Variables
-from revl.runtime.reuse import NO_SUCH_DATA, Reuse, Source, Verdict, has_cached_data
+from revl.runtime.reuse import FRESH, NO_SUCH_DATA, Reuse, Source, Verdict, has_cached_data
 from revl.state.journal import Journal
 from revl.state.records import Phase, StepRecord
 
@@ -28,6 +28,7 @@ class StepPreview:
         self._dependants = dependants
         self._waited_for = waited_for
         self._is_fresh = is_fresh
+        self._may_make_inputs = False  # true once an earlier step is due
 
     def of(self, name: str) -> tuple[dict[int, Verdict], str]:
         """A verdict on each step that is due, and why one cannot be brought up to date, if so."""
@@ -50,14 +51,17 @@ class StepPreview:
                         if not record_outdated(
                             self._journal, name, position, cause, self._dependants
                         ):
-                            obstacle = obstacle or cause
+                            obstacle = obstacle or (cause and f"{cause}, and it has a `down`")
                             continue
                     read = reuse.read_basis()
                     verdict, basis = self._verdict(reuse, read, is_clean), reuse.to_record(read)
                 except RevlError as error:
                     verdict = Verdict(Source.RUN, str(error) if done else _NOT_YET)
+                    if not self._may_make_inputs:
+                        obstacle = obstacle or str(error)
             elif is_done(step, done):
                 continue
+            self._may_make_inputs |= verdict.source is not Source.SKIPPED and not step.is_built_in
             verdicts[position] = verdict._replace(reason=cause or verdict.reason)
             outputs = done.outputs if done else dict.fromkeys(step.outputs, "?")
             after = StepRecord(0, Phase.UP_DONE, environment, environment.cwd, outputs, basis=basis)
@@ -69,7 +73,7 @@ class StepPreview:
             not (reuse.step.role and is_clean and has_cached_data(reuse.component))
             or self._is_fresh
         ):
-            return reuse.verdict(basis, self._is_fresh)
+            return reuse.verdict(basis, FRESH * self._is_fresh)
         key = reuse.key_of_server_data(basis, self._journal.records, self._resolver)
         is_stored = reuse.cache.has(key)
         return Verdict(Source.RESTORED, "") if is_stored else Verdict(Source.RUN, NO_SUCH_DATA)

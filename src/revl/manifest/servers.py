@@ -24,10 +24,15 @@ printf '{prefix}_%s\\n' "DIR=$dir" "DATA=$data" "PASSWORD=${{REVL_SECRET#*-}}" \
 [ -d "$dir" ] || mkdir -m 700 "$dir" || exit
 [ "$owner" = {uid} ] || chown "$owner" "$dir" || exit
 """
-# The link says which stack has the data, for as long as that stack's folder exists.
+# The link says which stack has the data, for as long as that stack's folder exists. One that was
+# copied with a checkout leads to a stack that has other data.
 _CLAIM = """\
 mkdir -p "${{data%/*}}" || exit
+[ -L "$dir/claimed" ] || ln -s "$data" "$dir/claimed" || exit
 [ ! -L "$data.in-use" ] || [ -e "$data.in-use" ] || rm -f "$data.in-use"
+if claimed=$(readlink "$data.in-use/claimed") && [ -e "$claimed" ] && [ ! "$claimed" -ef "$data" ]
+then rm -f "$data.in-use"
+fi
 [ "$(readlink "$data.in-use")" = "$dir" ] || problem=$(ln -sn "$dir" "$data.in-use" 2>&1) || {{
     [ ! -L "$data.in-use" ] ||
         problem="another stack is using $data; tear it down, or if it is gone remove $data.in-use"

@@ -39,6 +39,8 @@ class Source(StrEnum):
     RESTORED = "restored"
 
 
+FRESH = "--fresh was given"
+RESTARTED = "it was restarted"
 NO_SUCH_DATA = "the cache has no data for these inputs"
 
 
@@ -102,11 +104,12 @@ class Reuse:
         """What the journal keeps of a run. With `creates`, that is the whole fingerprint."""
         return self.fingerprint(basis) if self.step.creates else basis
 
-    def verdict(self, basis: Variables, is_fresh: bool) -> Verdict:
+    def verdict(self, basis: Variables, forced_by: str) -> Verdict:
+        """`forced_by` is what the user asked that rules out a skip and a restore, if anything."""
         if not self.step.creates or self._environment.error:
             return Verdict(Source.RUN, "")
-        if is_fresh:
-            return Verdict(Source.RUN, "--fresh")
+        if forced_by:
+            return Verdict(Source.RUN, forced_by)
         fingerprint = self.fingerprint(basis)
         last, reason = self.success.last()
         if not (reason := reason or first_difference(last, fingerprint)):
@@ -123,8 +126,8 @@ class Reuse:
             return difference
         if not self.step.creates:
             return ""
-        if is_fresh and done.is_skipped:
-            return "--fresh"
+        if is_fresh and (done.is_skipped or done.is_restored):
+            return FRESH
         if DOUBT in done.basis and can_run_in_place(self.step, done):
             return DOUBT
         last, reason = self.success.last()

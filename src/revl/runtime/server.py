@@ -8,7 +8,7 @@ from revl.engine import GaveUp
 from revl.manifest.model import Variables
 from revl.runtime.change import Change
 from revl.runtime.component import LiveComponent
-from revl.runtime.reuse import NO_SUCH_DATA, Source, has_cached_data
+from revl.runtime.reuse import FRESH, NO_SUCH_DATA, Source, has_cached_data
 from revl.runtime.step_result import StepResult
 
 
@@ -71,7 +71,7 @@ class ServerStart:
             stack.journal.update_step(name, initialise.position, is_due=False)
             setup.note(Source.RESTORED, "")
             return None
-        setup.note(Source.RUN, "--fresh" if self._change.is_fresh else NO_SUCH_DATA)
+        setup.note(Source.RUN, FRESH if self._change.is_fresh else NO_SUCH_DATA)
         self._basis = basis
         return key
 

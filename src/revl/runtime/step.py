@@ -77,9 +77,12 @@ class LiveStep:
         """For a result that was restored, or was there already. A debt from before stays."""
         component = self._component
         earlier = component.record.steps.get(self._position)
+        is_restored = not is_skipped
         is_skipped &= debt_of(self.declaration, earlier) is Debt.NONE
         record = self._record_for_up(earlier, serial, basis)
-        record = record._replace(phase=Phase.UP_DONE, is_skipped=is_skipped)
+        record = record._replace(
+            phase=Phase.UP_DONE, is_skipped=is_skipped, is_restored=is_restored
+        )
         component.journal.set_step(component.name, self._position, record)
 
     def environment(self) -> Environment:
@@ -186,6 +189,7 @@ class LiveStep:
             is_due=False,
             basis=basis,
             is_skipped=False,
+            is_restored=False,
             is_outdated=False,
         )
 

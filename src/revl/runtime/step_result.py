@@ -17,7 +17,7 @@ from revl.host.capture import Sink
 from revl.manifest.model import Variables
 from revl.runtime.change import Change, Failed
 from revl.runtime.component import LiveComponent
-from revl.runtime.reuse import Reuse, Source
+from revl.runtime.reuse import FRESH, RESTARTED, Reuse, Source
 from revl.runtime.step import LiveStep
 from revl.state.cache import remove_unfinished_restores
 from revl.state.records import Phase
@@ -75,9 +75,7 @@ class StepResult:
             Source.SKIPPED: "skipped, as it is up to date",
             Source.RESTORED: "restored from the cache",
         }
-        if text := words.get(
-            source, reason and f"ran, as {reason.replace('--fresh', '--fresh asks')}"
-        ):
+        if text := words.get(source, reason and f"ran, as {reason}"):
             own = self.step.label.removeprefix(self._component.name)
             self._component.notes.append(f"{own} {text}".strip())
         if source is not Source.RUN:
@@ -128,9 +126,8 @@ class StepResult:
             if was_done and not cause:
                 return
             basis = await self.read(reuse.read_basis)
-            source, why = reuse.verdict(
-                basis, change.is_fresh or component.name in change.restarted
-            )
+            forced_by = RESTARTED if component.name in change.restarted else FRESH * change.is_fresh
+            source, why = reuse.verdict(basis, forced_by)
             recorded = reuse.to_record(basis)
             if change.cancelled:
                 raise GaveUp

@@ -77,6 +77,7 @@ class StepRecord(NamedTuple):
     folder_identity: str = ""  # if it has a `down`
     basis: Variables = NO_VARIABLES  # digests of its inputs, as they were when it ran
     is_skipped: bool = False  # its result was there already, so it owes no `down`
+    is_restored: bool = False
     is_outdated: bool = False  # its inputs have changed, and only a restart may run it again
     replaced_outputs: Variables = NO_VARIABLES  # from before an edit, while others may use them
 
