@@ -70,8 +70,9 @@ class Sandbox:
             self.script(name, script)
         not_a_users = ("REVL_", "NO_COLOR", "PYTHONUNBUFFERED", "PYTHONDONTWRITEBYTECODE")
         self.env = {k: v for k, v in os.environ.items() if not k.startswith(not_a_users)}
+        programs = (self.base / "bin", Path(REVL[0]).parent, Path(sys.executable).parent)
         self.env |= {
-            "PATH": f"{self.base}/bin:{Path(REVL[0]).parent}:{Path(sys.executable).parent}:{os.environ['PATH']}",
+            "PATH": ":".join([*map(str, programs), os.environ["PATH"]]),
             "REVL_STATE_DIR": str(self.state),
             "REVL_CACHE_DIR": str(self.base / "cache"),
             "SANDBOX": str(self.base),

@@ -30,7 +30,7 @@ from revl.manifest.model import (
 from revl.state.location import Location
 from revl.state.records import Owner
 
-_PROTOCOL = 1  # raise it with any change to these messages
+_PROTOCOL = 2  # raise it with any change to these messages
 VERSION = [_PROTOCOL, *map(int, re.findall(r"\d+", __version__)[:3])]
 
 Message = dict[str, Any]

@@ -14,16 +14,19 @@ from revl.manifest.loader import load_manifest
 KEYS = [
     *("up = 'x'", "down = 'x'", "idempotent = true", "volatile = false", "outputs = 'O'"),
     *("timeout = 1", "down_timeout = 1", "reads = 'r'", "name = 'n'", "nope = 1"),
+    "retries = 1",
 ]
 COMPONENT_KEYS = [
     *KEYS,
     *("run = 'x'", "step = [{ up = 'x' }]", "ready = { tcp = 1 }", "health = { tcp = 1 }"),
     *("restart = 'always'", "stop = 'x'", "stop_signal = 'INT'", "stop_timeout = 0"),
     *("user = 'u'", "cwd = '.'", "env = {}", "env_file = []", "ports = 'P'"),
+    *("replicas = 1", "pid_file = 'p'", "log_file = 'l'", "max_restarts = 1", "autostart = false"),
 ]
 PROBE_KEYS = [
     *("tcp = 1", "unix = 's'", "http = 'http://h'", "command = 'x'", "log = 'x'", "file = 'f'"),
     *("notify = true", "notify = false", "timeout = 1", "every = 1", "failures = 1"),
+    *("uptime = 0.5", "status = 401"),
 ]
 DURATIONS = [0, 0.0, -1, 0.5, 1e9, 2e9, True, "0", "0s", "0m 0.0s", "1m30s", " 2 h", ".5s", ".5"]
 DURATIONS += ["1.2.3", "1.", ".", "soon", "", "5x", []]
@@ -36,6 +39,13 @@ VALUES = {
     "stop = {}": ["", " ", "x", "x\0", [], [""], ["x", ""], ["x", 1], [" "], 1],
     "cwd = {}": ["", " ", ".", 1],
     "ports = {}": [*NAMES, ["A", "A"], ["A", "B"], [], [80], 80],
+    "ports = {{ P = {} }}": [0, 3000, 65536, -1, "3000", True],
+    "ports = {{ {} = 1 }}": NAMES,
+    "replicas = {}": [0, 1, 1000, 1001, 1.5, True],
+    "retries = {}": [-1, 0, 1, "1"],
+    "watch = {}": [False, "src", ["a", "b"], [], "", 1],
+    "ready = {{ uptime = {} }}": DURATIONS,
+    "ready = {{ http = 'http://h', status = {} }}": [200, [200, 401], [], 99, 600, "200", [True]],
     "provides = {}": [*NAMES, ["k", "k"], 1],
     "env = {{ {} = 1 }}": NAMES,
     "env = {{ A = {} }}": ["", "\0", 1.5, True, [], "${U:-d}"],

@@ -55,7 +55,7 @@ def load(tmp_path):
         (A + "provides = 'k'\n[component.b]\nprovides = 'k'", "already provided by 'a'"),
         (A + "provides = 'a'", "is a component's name too"),
         (A + "ports = 'P'\n[component.b]\nup = 'x'\noutputs = 'P'", "P is already declared"),
-        (A + "ports = [8080]", "a fixed port goes in `env`"),
+        (A + "ports = [8080]", "a port that it prefers"),
         (A + "writes = 'db/../x'", "holds '..'"),
         (
             A + "up = 'x'\noutputs = 'O'\n[component.b]\nup = 'x'\ncwd = '${O}'",

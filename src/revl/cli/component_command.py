@@ -25,6 +25,10 @@ def run_as_component(target: Target, name: str, command: Sequence[str], is_quiet
     records = read_status(target.location).records
     record = record_of(target, records, name)
     environment, run = environment_of(target, records, record), record.declaration.run
+    if replicas := () if command else record.declaration.replicas:
+        raise UsageError(
+            f"{name} has replicas; name one, as in `{target.command('exec', replicas[0])}`"
+        )
     if not (command or run):
         example = f"{target.command('exec', name)} -- sh"
         raise UsageError(f"{name} has no `run`; give a command, as in `{example}`")

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from revl.client.status import read_status
 from revl.client.step_preview import StepPreview
 from revl.decisions.bookkeeping import (
+    drop_need,
     record_host_restart,
     record_interruptions,
     record_moves,
@@ -99,13 +100,15 @@ class Preview:
         check_folder(self._location, records)
         self._adopt(policy, takes_abandoned=True)
         ports = dict.fromkeys(manifest.settings.ports, 0) | dict(records.facts.ports)
+        before = records.facts.context.settings.preferred_ports if records.facts.context else {}
+        ports |= dict(manifest.settings.preferred_ports.items() - before.items())
         resolver = Resolver(self._location.id, ports, account_variables)
         context = Context(manifest.settings, request.caller)
         plan = plan_boot(records, manifest, context, resolver, request.names, request.owner)
         if not request.forget and (doubt := foreseen_obstacle(records, plan, resolver)):
             return [*self._actions, Action("refuse", *doubt)]
         correct_downs(self._journal, plan)
-        self._undo(plan.undo, plan.reasons, policy, plan.goals)
+        self._undo(plan.undo, plan.reasons, policy, plan.coming_back)
         is_left = any(action.action == "left" for action in self._actions)
         if is_left and (name := first_obstacle(records, plan, resolver)):
             return [*self._actions, Action("refuse", name, "it cannot be undone")]
@@ -113,8 +116,9 @@ class Preview:
         graph = manifest.plan([goal.declaration for goal in goals])
         waited_for = waits_among(manifest)
         steps = StepPreview(self._journal, resolver, dependants, waited_for, request.fresh)
+        named = manifest.asked_for(request.names) if request.names else ()
         for number in graph.order:
-            is_named = goals[number].declaration.name in request.names
+            is_named = goals[number].declaration.name in named
             self._bring_up(goals[number], is_named, resolver, dependants, steps)
         return self._actions
 
@@ -147,6 +151,7 @@ class Preview:
         coming_back: Collection[str] = (),
     ) -> None:
         held: set[str] = set()
+        dependants = dependants_of(self._records)
         for record in reversed(among_all_in_order(self._records, undo)):
             name, positions = record.name, undo[record.name]
             pid = self._status.pid_of(record)
@@ -174,6 +179,7 @@ class Preview:
                 record_taken_down(self._journal, name)
             else:
                 self._journal.remove(name)
+                drop_need(self._journal, name, dependants.get(name, ()))
 
     def _bring_up(
         self,
@@ -198,7 +204,7 @@ class Preview:
             self._actions.append(Action("refuse", component.name, obstacle))
         elif before and moves:
             self._describe(before, component, moves, commands, why)
-        else:
+        elif not component.only_names_replicas:
             is_skipped = commands and all(line.startswith("skip:") for line in commands)
             self._actions.append(
                 Action("skip" if is_skipped else "up", component.name, why, commands)

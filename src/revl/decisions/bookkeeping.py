@@ -64,7 +64,7 @@ def _refresh(journal: Journal, names: Sequence[str]) -> None:
     components = journal.records.components
     for other in names:
         if other in components and components[other].state is not State.PENDING:
-            journal.update(other, is_refresh_due=not components[other].is_emitted)
+            journal.update(other, is_refresh_due=not components[other].is_one_off)
 
 
 def record_taken_down(journal: Journal, name: str) -> None:
@@ -80,6 +80,9 @@ def drop_need(journal: Journal, need: str, dependants: Sequence[str]) -> None:
     for record in filter(None, map(journal.records.components.get, dependants)):
         needs = tuple(other for other in record.declaration.needs if other != need)
         declaration = record.declaration._replace(needs=needs)
+        if need in declaration.needed_replicas or record.declaration.is_on_demand:
+            journal.declare(record._replace(declaration=declaration), record.steps)
+            continue
         steps = {
             position: step._replace(is_due=True)
             if is_refreshable(declaration.steps[position])
@@ -106,11 +109,11 @@ def record_host_restart(journal: Journal, host: str) -> None:
             step = component.steps[position]
             if step.volatile:
                 journal.update_step(name, position, phase=Phase.UNDONE, is_due=False)
-            elif (step.idempotent or step.role) and not record.is_emitted:
+            elif (step.idempotent or step.role) and not record.is_one_off:
                 journal.update_step(name, position, is_due=True)
         # Those numbers mean other processes now.
         journal.update_service(name, pid=None, pid_started=None, attempt="")
-        if record.state is State.UP and not record.is_emitted:
+        if record.state is State.UP and not record.is_one_off:
             journal.update(name, state=State.FAILED, note=RESTARTED_HOST)
     journal.set_facts(host=host)
 

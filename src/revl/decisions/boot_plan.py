@@ -1,6 +1,6 @@
 """What a boot must undo, and then bring up: the manifest, compared with the journal."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from revl.decisions.debts import Debt, Fate, Policy, debts_of, fate_of, why_in_doubt
@@ -14,6 +14,7 @@ from revl.state.journal import Journal
 from revl.state.records import ComponentRecord, Owner, Phase, Records, State
 
 TAKEN_ALONG = "tied to one that goes down"
+NAMED_AGAIN = "it runs each time that it is named"
 
 
 class BootPlan(NamedTuple):
@@ -21,6 +22,11 @@ class BootPlan(NamedTuple):
     reasons: dict[str, str]  # for each of those
     goals: dict[str, Goal]  # of all that this boot concerns, in the manifest's order
     untouched: set[str]  # those of them that stay as they were recorded
+
+    @property
+    def coming_back(self) -> set[str]:
+        """Those that stay on record while they are down."""
+        return {name for name, goal in self.goals.items() if not goal.declaration.is_on_demand}
 
 
 def check_not_emptied(records: Records, manifest: Manifest, owner: Owner) -> None:
@@ -39,21 +45,30 @@ def plan_boot(
     resolver: Resolver,
     names: Sequence[str],
     owner: Owner,
+    repeats: bool = True,
 ) -> BootPlan:
-    """Raises RevlError if a `run` would have to change what a boot brought up."""
+    """Raises RevlError if a `run` would have to change what a boot brought up.
+
+    `repeats` is false when a boot plans again, so that a named task does not run twice.
+    """
     live = records.components
+    repeated = [n for n in names if repeats and n in live and manifest.components[n].is_on_demand]
     goals = {name: Goal(one, context) for name, one in manifest.components.items()}
     untouched = {
         name
         for name, record in live.items()
         if owner is Owner.RUN and record.owner is not Owner.RUN and record.state is not State.LEFT
     }
-    asked = set(names or manifest.components)
+    untouched -= {name for name in repeated if not debts_of(live[name])}
+    asked = set(manifest.asked_for(names))
     planner = _Planner(records, goals, resolver, untouched)
+    planner.repeat(name for name in repeated if name not in untouched)
+    unnamed = [] if names else [name for name in live if not _is_left_alone(live[name], goals)]
+    asked.update(n for n in unnamed if n in goals and _is_due_unnamed(live[n], goals[n], untouched))
     while live:
         wanted = {component.name for component in manifest.select(asked)}
         # What goes down comes up again, and what needs a step that runs again is refreshed.
-        if not (more := planner.consider(wanted if names else list(live)) - wanted):
+        if not (more := planner.consider([*unnamed, *wanted]) - wanted):
             break
         asked |= more
     chosen = {component.name: goals[component.name] for component in manifest.select(asked)}
@@ -61,6 +76,21 @@ def plan_boot(
         _check_usable(live[name])
         chosen[name] = Goal(live[name].declaration, live[name].context, is_fixed=True)
     return BootPlan(planner.undo, planner.reasons, chosen, untouched)
+
+
+def _is_left_alone(record: ComponentRecord, goals: Mapping[str, Goal]) -> bool:
+    """By a boot without names. One whose `autostart` was only just turned off is recorded."""
+    if record.name not in goals or record.state is State.LEFT:
+        return False
+    old, new = record.declaration, goals[record.name].declaration
+    return not (old.autostart or new.autostart) and (record.is_up or new.is_on_demand)
+
+
+def _is_due_unnamed(record: ComponentRecord, goal: Goal, untouched: set[str]) -> bool:
+    """Whether a boot without names brings it up to date, whatever its `autostart` says."""
+    if goal.declaration.is_on_demand:
+        return record.declaration.autostart and record.is_up and record.name not in untouched
+    return record.state is not State.LEFT and record.name not in untouched
 
 
 def _check_usable(record: ComponentRecord) -> None:
@@ -86,6 +116,12 @@ class _Planner:
         self._disturbing: set[str] = set()  # what needs one of these is refreshed
         self._toppling: set[str] = set()  # what is tied to one of these goes down
 
+    def repeat(self, names: Iterable[str]) -> None:
+        """Each of these tasks goes down, and then comes up from nothing."""
+        for name in names:
+            self._seen.add(name)
+            self._plan_undo(name, None, NAMED_AGAIN, bool(debts_of(self._records.components[name])))
+
     def consider(self, names: Collection[str]) -> set[str]:
         """Returns the components that must be part of the boot because of these."""
         live = self._records.components
@@ -107,7 +143,12 @@ class _Planner:
         for name in affected:
             affected += dependants.pop(name, ())
         affected += [name for name in self.undo if live[name].state is not State.LEFT]
-        return {name for name in affected if name in self._goals and name not in self._untouched}
+        return {
+            name
+            for name in affected
+            if name in self._goals and name not in self._untouched
+            if not self._goals[name].declaration.is_on_demand
+        }
 
     def _consider(self, record: ComponentRecord) -> None:
         name = record.name

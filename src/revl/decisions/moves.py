@@ -40,6 +40,7 @@ class Moves(NamedTuple):
     stale: str  # what differs for the steps that are kept
 
 
+_OF_THE_PROCESS = ("run", "pid_file")
 _NO_MOVES = Moves((), True, {}, (), (), frozenset(), False, False, False, True, "", "")
 
 
@@ -108,7 +109,7 @@ class _Comparison:
         redone = {n for cause in causes for n in self._redone_with(cause)}
         owing = {n for n in redone if debt_of(old.steps[n], standing[n]) is not Debt.NONE}
         stuck = {n for n, step in standing.items() if is_stuck(old.steps[n], step)}
-        has_other_needs = set(old.needs) != set(new.needs)
+        has_other_needs = set(old.written_needs) != set(new.written_needs)
         is_refreshed = has_other_needs or record.is_refresh_due or record.state is State.LEFT
 
         steps = {
@@ -131,10 +132,11 @@ class _Comparison:
             if kept.is_due and (kept.phase is Phase.UP_DONE or not standing[before].is_due):
                 again.add(position)
         to_run = tuple(n for n, step in enumerate(new.steps) if not is_done(step, steps.get(n)))
-        is_other_service = (old.run, set(old.ports)) != (new.run, set(new.ports))
+        is_other_service = bool(self._other_service_key())
         # A step that is only inserted disturbs nothing.
         before_start = {n for n in again if new.steps[n].role != "setup"}
         is_disturbed = bool(before_start or is_refreshed or self._service_differences)
+        is_service = new.run or new.replicas
         dropped = (step for n, step in standing.items() if n in redone or self._is_removed(n))
         reason = self._reason(causes, stuck, has_other_needs)
         return Moves(
@@ -146,11 +148,18 @@ class _Comparison:
             inserted=frozenset(n for n in to_run if self._matches.get(n) not in record.steps),
             is_redo=bool(causes),
             restarts_service=bool(new.run and (is_disturbed or is_other_service)),
-            refreshes_dependants=bool(again) or (record.is_refresh_due and not new.run),
+            refreshes_dependants=bool(again) or (record.is_refresh_due and not is_service),
             is_recorded=not (reason or self._is_edited or record.stale),
             reason=reason,
             stale=_listed(stale),
         )
+
+    def _other_service_key(self) -> str:
+        """The first that only a new process can follow."""
+        old, new = self._old, self._new
+        if set(old.ports) != set(new.ports) and old.run == new.run:
+            return "ports"
+        return next((key for key in _OF_THE_PROCESS if getattr(old, key) != getattr(new, key)), "")
 
     def _is_as_recorded(self) -> bool:
         record = self._record
@@ -228,8 +237,8 @@ class _Comparison:
             return "unfinished"
         if old.run and not new.run:
             return "`run` was removed"
-        if old.run != new.run or set(old.ports) != set(new.ports):
-            return "`run` changed" if old.run != new.run else "`ports` changed"
+        if key := self._other_service_key():
+            return f"`{key}` changed"
         if has_other_needs:
             return "`needs` changed"
         if len(self._matches) < len(new.steps):

@@ -10,7 +10,7 @@ from revl.state.records import ComponentRecord, Records, State
 class Stale(NamedTuple):
     name: str
     cause: str
-    remedy: Literal["boot", "restart", "teardown"]
+    remedy: Literal["boot", "boot NAME", "restart", "teardown"]
 
 
 def stale_components(records: Records, manifest: Manifest | None) -> list[Stale]:
@@ -21,8 +21,13 @@ def stale_components(records: Records, manifest: Manifest | None) -> list[Stale]
             continue
         if manifest and name not in manifest.components and not record.is_emitted:
             found.append(Stale(name, "removed from the manifest", "boot"))
+        elif record.declaration.is_on_demand or record.declaration.only_names_replicas:
+            continue
         elif manifest and _differs(record, manifest):
-            found.append(Stale(name, "edited since the boot", "boot"))
+            is_unasked = record.declaration.autostart or manifest.components[name].autostart
+            found.append(
+                Stale(name, "edited since the boot", "boot" if is_unasked else "boot NAME")
+            )
         elif record.is_outdated:
             found.append(Stale(name, "its inputs or its results changed", "restart"))
         elif record.is_refresh_due:

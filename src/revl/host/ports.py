@@ -4,6 +4,7 @@ import errno
 import os
 import socket
 from collections.abc import Mapping, Sequence
+from types import MappingProxyType
 from typing import NamedTuple
 
 from revl.errors import RevlError
@@ -20,18 +21,29 @@ class Ports:
         self._claims: dict[int, socket.socket | None] = {}
 
     def allocate(
-        self, names: Sequence[str], earlier: Mapping[str, int], in_use: bool
+        self,
+        names: Sequence[str],
+        earlier: Mapping[str, int],
+        in_use: bool,
+        preferred: Mapping[str, int] = MappingProxyType({}),
     ) -> dict[str, int]:
-        """A port for each name: the earlier one if the stack is using them, or it is still free."""
-        ports = {
+        """A free `preferred` port, else the earlier one if it is in use or free, else any."""
+        ports: dict[str, int] = {}
+        given = set(earlier.values()) if in_use else set()
+        for name, port in preferred.items():
+            if port not in given and self._claim(port):
+                ports[name] = port
+                given.add(port)
+        ports |= {
             name: earlier[name]
             for name in names
-            if name in earlier and (in_use or self._claim(earlier[name]))
+            if name in earlier and name not in ports
+            if in_use or (earlier[name] not in given and self._claim(earlier[name]))
         }
         if missing := [name for name in names if name not in ports]:
             import random
 
-            taken = set(earlier.values())
+            taken = given.union(earlier.values())
             shuffled = random.sample(_CANDIDATES, min(len(_CANDIDATES), 2 * len(names) + 500))
             free = (port for port in shuffled if port not in taken and self._claim(port))
             for name in missing:
@@ -58,7 +70,7 @@ def _is_free(port: int) -> bool:
                 trial.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
                 trial.bind((host, port))
         except OSError as error:
-            if error.errno == errno.EADDRINUSE:
+            if error.errno in (errno.EADDRINUSE, errno.EACCES):
                 return False
     return True
 

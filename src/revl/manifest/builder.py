@@ -1,5 +1,6 @@
 """Turns one validated table into the model, and refuses keys that could have no effect."""
 
+import math
 import os
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -14,6 +15,7 @@ from revl.manifest.rules import (
     EXCLUSIONS,
     NEEDS_ALL,
     NOT_BESIDE_A_LIST,
+    PROBE_COMPANIONS,
     PROBES,
     PROBES_OF_RUN,
     REQUIRED_IN_A_STEP,
@@ -41,8 +43,12 @@ _COPIED = (
     "env",
     "cwd",
     "user",
-    "ports",
     "server",
+    "description",
+    "autostart",
+    "max_restarts",
+    "pid_file",
+    "log_file",
 )
 
 
@@ -85,6 +91,12 @@ class Builder:
         self._check_companions(key, table, COMPANIONS)
         uses = (*(_uses(table) or ()), *(use for step in steps for use in step.uses or ()))
         fields = {word: table[word] for word in _COPIED if word in table}
+        if "ports" in table:
+            fields["ports"] = tuple(variable for variable, _ in table["ports"])
+        if table.get("watch"):
+            fields |= self._watch((*key, "watch"), table, steps)
+        if "max_restarts" in table and table.get("restart") == "never":
+            self._errors.add((*key, "max_restarts"), 'has no effect with restart = "never"')
         if "env_file" in table:
             fields |= self.env_files(key, table["env_file"])
             fields["env_file_lines"] = tuple(fields["env_file_lines"])
@@ -130,6 +142,18 @@ class Builder:
             "env_file_lines": [f"{one.name}={one.template}" for one in lines],
         }
 
+    def _watch(self, key: Key, table: Table, steps: Sequence[Step]) -> dict[str, Any]:
+        is_complete = not any(one[:2] == key[:2] for one in self._incomplete)
+        if table["watch"] is True:
+            if is_complete and not any(step.inputs for step in steps):
+                advice = 'give it `inputs`, or list the files, as in watch = ["src"]'
+                self._errors.add(key, f"true follows `inputs`, and it has none; {advice}")
+            return {"watches_inputs": True}
+        if is_complete and "run" not in table:
+            advice = "for a task, list the files in `inputs` and write watch = true"
+            self._errors.add(key, f"a list of files restarts `run`, and there is none; {advice}")
+        return {"watch": table["watch"]}
+
     def _counted(self, key: Key, lines: list[Assignment]) -> list[Assignment]:
         """Nothing once the env files are too large together."""
         if self._env_file_bytes > _MOST_ENV_FILE_BYTES:
@@ -162,6 +186,9 @@ class Builder:
             self._errors.add(key, f"needs one of {', '.join(PROBES[str(key[-1])])}")
         if len(kinds) != 1:
             return None
+        self._check_companions(key, table, PROBE_COMPANIONS)
+        if kinds[0] == "uptime" and float(table["uptime"]) >= table.get("timeout", math.inf):
+            self._errors.add((*key, "timeout"), "must be longer than `uptime`")
         if kinds[0] in PROBES_OF_RUN and not has_run and key[:-1] not in self._incomplete:
             self._errors.add((*key, kinds[0]), "has no effect without `run`")
         options = {word: value for word, value in table.items() if word != kinds[0]}

@@ -34,6 +34,7 @@ def json_schema() -> Schema:
         ]
     for word, kinds in rules.PROBES.items():
         tables[f"{word.title()}Table"]["oneOf"] = _having(kinds)
+        tables[f"{word.title()}Table"]["dependentSchemas"] = _companions(rules.PROBE_COMPANIONS)
     draft = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
     return draft | schema | {"title": "revl.toml"}
 

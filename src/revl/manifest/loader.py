@@ -9,6 +9,7 @@ from revl.manifest.files import parse_toml, read_file, shown_path
 from revl.manifest.model import Manifest, Settings, Variables
 from revl.manifest.needs import check_declared_once, link, order_of
 from revl.manifest.notices import Notices
+from revl.manifest.replicas import as_first_replica, check_replicas, ports_of, with_replicas
 from revl.manifest.schema import ManifestTable
 from revl.manifest.template_checks import TemplateCheck
 from revl.manifest.validator import validate
@@ -25,17 +26,23 @@ def load_manifest(path: str, caller: Variables) -> Manifest:
     components = {name: builder.component(name, table) for name, table in tables.items()}
     components = link(components, tables, errors)
     check_declared_once({("component", name): table for name, table in tables.items()}, errors)
+    check_replicas(components, tables, errors)
+    ports = {
+        variable: port for table in tables.values() for variable, port in ports_of(table).items()
+    }
     settings = Settings(
         folder=os.path.dirname(path),
         env=dict(table["url"] for table in tables.values() if "url" in table)
         | document.get("env", {}),
-        ports=[port for component in components.values() for port in component.ports],
+        ports=list(ports),
         outputs=[output for component in components.values() for output in component.outputs],
         parallel_teardown=document.get("teardown") == "parallel",
         **builder.env_files((), document.get("env_file", ())),
     )
-    manifest = Manifest(settings, components, sources | builder.sources)
+    if preferred := {variable: port for variable, port in ports.items() if port}:
+        settings = settings._replace(preferred_ports=preferred)
+    manifest = Manifest(settings, as_first_replica(components, tables), sources | builder.sources)
     notices = Notices(manifest, builder.assignments)
     TemplateCheck(manifest, caller, errors, notices).run(order_of(components, errors))
     errors.raise_any()
-    return manifest._replace(notices=notices.lines())
+    return manifest._replace(components=with_replicas(components, tables), notices=notices.lines())

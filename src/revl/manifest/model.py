@@ -11,7 +11,7 @@ from revl.planner import Item, Node, Plan, Use, plan_graph
 
 Command = str | tuple[str, ...]
 Variables = Mapping[str, str]
-ProbeKind = Literal["tcp", "unix", "http", "command", "log", "file", "notify"]
+ProbeKind = Literal["tcp", "unix", "http", "command", "log", "file", "notify", "uptime"]
 
 NO_VARIABLES: Variables = MappingProxyType({})
 _DEFAULTS: dict[type, tuple[object, ...]] = {}
@@ -32,6 +32,7 @@ class Step(NamedTuple):
     creates: tuple[str, ...] = ()
     cache: bool = False
     role: str = ""  # in a built-in server: prepare, initialise, place, admit or setup
+    retries: int = 0
 
     @property
     def is_built_in(self) -> bool:
@@ -50,6 +51,7 @@ class Probe(NamedTuple):
     timeout: float = 60.0
     every: float = 10.0
     failures: int = 3
+    status: tuple[int, ...] = ()  # that pass an `http` probe, in place of 2xx and 3xx
 
 
 class Server(NamedTuple):
@@ -82,6 +84,27 @@ class Component(NamedTuple):
     ports: tuple[str, ...] = ()
     env_file_lines: Sequence[str] = ()  # as in Settings
     server: Server | None = None
+    description: str = ""
+    autostart: bool = True
+    is_on_demand: bool = False  # a task without `autostart` that nothing needs
+    after: tuple[str, ...] = ()
+    replicas: tuple[str, ...] = ()  # the components that run its `run`
+    replica_of: str = ""
+    needed_replicas: tuple[str, ...] = ()  # the part of `needs` that only follows from the rest
+    max_restarts: int | None = None
+    pid_file: str = ""
+    log_file: str = ""
+    watch: tuple[str, ...] = ()
+    watches_inputs: bool = False
+
+    @property
+    def written_needs(self) -> list[str]:
+        return [need for need in self.needs if need not in self.needed_replicas]
+
+    @property
+    def only_names_replicas(self) -> bool:
+        """Then it has nothing of its own to show."""
+        return bool(self.replicas) and not self.steps
 
     @property
     def outputs(self) -> list[str]:
@@ -104,7 +127,7 @@ class Component(NamedTuple):
         """The values outside `env` in which `${NAME}` is expanded."""
         probes = (probe for probe in (self.ready, self.health) if probe)
         targets = (str(probe.target) for probe in probes if probe.kind in EXPANDED_PROBES)
-        return [self.cwd, self.user, *targets]
+        return [self.cwd, self.user, self.pid_file, self.log_file, *targets]
 
     def step_label(self, position: int) -> str:
         if len(self.steps) == 1 and not self.steps[0].name:
@@ -124,6 +147,7 @@ class Settings(NamedTuple):
     # Each line as NAME=template, if any value's meaning depends on its quotes. Without these, as
     # in a journal of format 1, `env_file_values` are literal.
     env_file_lines: Sequence[str] = ()
+    preferred_ports: Mapping[str, int] = MappingProxyType({})
 
 
 def env_file_templates(holder: Component | Settings) -> list[tuple[str, str]]:
@@ -139,6 +163,12 @@ class Manifest(NamedTuple):
     sources: Variables = NO_VARIABLES  # a digest of each file that it was read from
     notices: Sequence[str] = ()  # for whoever loaded it; they are not sent or recorded
 
+    def asked_for(self, names: Sequence[str]) -> list[str]:
+        """These with their replicas, or without names all that start by themselves."""
+        if not names:
+            return [name for name, component in self.components.items() if component.autostart]
+        return [one for name in names for one in (name, *self.components[name].replicas)]
+
     def select(self, names: Iterable[str]) -> list[Component]:
         """These components and all that they need, in file order."""
         chosen = set(names)
@@ -151,13 +181,13 @@ class Manifest(NamedTuple):
 
     def plan(self, components: Sequence[Component]) -> Plan:
         """The plan for a selection, whose conflicts keep the order that the whole file has."""
-        whole = plan_graph(graph_of(list(self.components.values())))
+        whole = plan_graph(boot_graph_of(list(self.components.values())))
         if len(components) == whole.size:
             return whole
         names = list(self.components)
         numbers = {component.name: number for number, component in enumerate(components)}
         order = [numbers[names[node]] for node in whole.order if names[node] in numbers]
-        return plan_graph(graph_of(components), order)
+        return plan_graph(boot_graph_of(components), order)
 
 
 def graph_of(components: Sequence[Component]) -> list[Node]:
@@ -167,6 +197,13 @@ def graph_of(components: Sequence[Component]) -> list[Node]:
         Node([numbers[need] for need in component.needs if need in numbers], component.uses)
         for component in components
     ]
+
+
+def boot_graph_of(components: Sequence[Component]) -> list[Node]:
+    """`after` orders a boot as a need does, and has no other effect."""
+    return graph_of(
+        [one._replace(needs=(*one.needs, *one.after)) if one.after else one for one in components]
+    )
 
 
 def without_defaults(value: Any) -> dict[str, Any]:

@@ -1,42 +1,59 @@
 """Checks what components say of each other: needs, provided keys and declared variables."""
 
 from collections.abc import Iterator, Mapping
+from itertools import pairwise
 
 from revl.manifest.builder import Table
 from revl.manifest.errors import ErrorList, Key
-from revl.manifest.model import Component, graph_of
+from revl.manifest.model import Component, boot_graph_of
+from revl.manifest.replicas import ports_of
 from revl.planner import CycleError, canonical_order
 
 
 def link(
     components: Mapping[str, Component], tables: Mapping[str, Table], errors: ErrorList
 ) -> dict[str, Component]:
-    """The components with their needs resolved to names."""
+    """The components with `needs` and `after` resolved to names."""
     providers = _providers(tables, errors)
+
+    def resolve(name: str, word: str) -> tuple[str, ...]:
+        written = tables[name].get(word, ())
+        for other in written:
+            if other not in tables and other not in providers:
+                hint = errors.suggest(other, [*tables, *providers])
+                cause = f"no component is named '{other}' or provides it{hint}"
+                errors.add(("component", name, word), cause)
+        names = dict.fromkeys(providers.get(other, other) for other in written)
+        return tuple(other for other in names if other in tables)
+
     linked = {}
     for name, component in components.items():
-        written = tables[name].get("needs", ())
-        for need in written:
-            if need not in tables and need not in providers:
-                hint = errors.suggest(need, [*tables, *providers])
-                cause = f"no component is named '{need}' or provides it{hint}"
-                errors.add(("component", name, "needs"), cause)
-        needs = dict.fromkeys(providers.get(need, need) for need in written)
-        keys = {providers[need]: need for need in written if need in providers}
-        known = tuple(need for need in needs if need in tables)
-        linked[name] = component._replace(needs=known, needed_keys=keys) if known else component
+        if needs := resolve(name, "needs"):
+            keys = {providers[need]: need for need in tables[name]["needs"] if need in providers}
+            component = component._replace(needs=needs, needed_keys=keys)
+        if "after" in tables[name]:
+            after = tuple(other for other in resolve(name, "after") if other not in needs)
+            component = component._replace(after=after)
+        linked[name] = component
+    needed = {need for component in linked.values() for need in component.needs}
+    for name, component in linked.items():
+        if not (component.autostart or component.run or name in needed):
+            linked[name] = component._replace(is_on_demand=True)
     return linked
 
 
 def order_of(components: Mapping[str, Component], errors: ErrorList) -> list[str] | None:
-    """The names with each after what it needs, or None where a cycle forbids that."""
+    """The names with each after what it waits for, or None where a cycle forbids that."""
     names = list(components)
     try:
-        order = canonical_order([node.needs for node in graph_of(list(components.values()))])
+        order = canonical_order([node.needs for node in boot_graph_of(list(components.values()))])
     except CycleError as error:
         for cycle in error.cycles:
-            path = " -> ".join(names[node] for node in (*cycle, cycle[0]))
-            errors.add(("component", names[cycle[0]], "needs"), f"the needs form a cycle: {path}")
+            path = [names[node] for node in (*cycle, cycle[0])]
+            soft = [one for one, other in pairwise(path) if other in components[one].after]
+            key = (soft[0], "after") if soft else (path[0], "needs")
+            what = "`after` closes" if soft else "the needs form"
+            errors.add(("component", *key), f"{what} a cycle: {' -> '.join(path)}")
         return None
     return [names[node] for node in order]
 
@@ -64,8 +81,11 @@ def check_declared_once(tables: Mapping[Key, Table], errors: ErrorList) -> None:
 
 
 def _declarations(key: Key, table: Table) -> Iterator[tuple[Key, str]]:
-    for word in ("ports", "outputs"):
-        for variable in table.get(word, ()):
-            yield (*key, word), variable
+    for variable, _ in table.get("ports", ()):
+        yield (*key, "ports"), variable
+    for variable in ports_of(table) if "replicas" in table else ():
+        yield (*key, "ports"), variable
+    for variable in table.get("outputs", ()):
+        yield (*key, "outputs"), variable
     for position, step in enumerate(table.get("step", ())):
         yield from _declarations((*key, "step", position), step)

@@ -12,6 +12,7 @@ STEP_COMPANIONS = {
     "idempotent": ("up",),
     "outputs": ("up",),
     "timeout": ("up",),
+    "retries": ("up",),
     "volatile": ("down",),
     "inputs": ("up",),
     "creates": ("up",),
@@ -22,6 +23,11 @@ COMPANIONS = {
     "with": ("use",),
     "health": ("run", "use"),
     "restart": ("run", "use"),
+    "max_restarts": ("restart",),
+    "replicas": ("run",),
+    "pid_file": ("run",),
+    "watch": ("run", "use", "up", "step"),
+    "log_file": ("run", "use", "up", "step"),
     "stop": ("run", "use"),
     "stop_signal": ("run", "use"),
     "stop_timeout": ("run", "use", "up", "step"),
@@ -31,11 +37,13 @@ COMPANIONS = {
     "env_file": ("run", "use", "up", "step", "ready"),
 }
 SERVER_COMPANIONS = {"inputs": ("setup",)}
+PROBE_COMPANIONS = {"status": ("http",)}
 # A key needs all of these beside it.
 NEEDS_ALL = {"cache": ("inputs", "creates")}
 # A key cannot stand beside any of these, for this reason.
 EXCLUSIONS = {
     "creates": (("outputs",), "a step that is skipped gives none"),
+    "replicas": (("use",), "declare a component for each server"),
     "use": (
         ("up", "step"),
         "put its commands in `with = { setup = ... }`, or in another component",
@@ -48,4 +56,4 @@ PROBES: dict[str, list[ProbeKind]] = {
     word: [kind for kind in get_args(ProbeKind) if kind in table.__annotations__]
     for word, table in (("ready", ReadyTable), ("health", HealthTable))
 }
-PROBES_OF_RUN = ("log", "notify")
+PROBES_OF_RUN = ("log", "notify", "uptime")

@@ -37,10 +37,19 @@ def _env_files(value: Any) -> list[tuple[str, bool]]:
     return files
 
 
-def _count(value: Any) -> int:
-    if type(value) is not int or value < 1:
-        raise ValueError("expected a whole number, 1 or more")
-    return value
+def _whole_number(least: int, most: int = 10**6) -> Value:
+    def parse(value: Any) -> int:
+        if type(value) is not int or value < least:
+            raise ValueError(f"expected a whole number, {least} or more")
+        if value > most:
+            raise ValueError(f"is more than the limit of {most}")
+        return value
+
+    return Value(parse, {"type": "integer", "minimum": least, "maximum": most})
+
+
+def _uptime(value: Any) -> str:
+    return repr(values.time_limit(value))
 
 
 def _true(value: Any) -> str:
@@ -115,9 +124,17 @@ Text = Annotated[str, Value(values.text, _STRING)]
 Filled = Annotated[str, Value(values.filled, _FILLED)]
 Name = Annotated[str, Value(values.name, _NAME)]
 Names = Annotated[tuple[str, ...], Value(values.names, _one_or_many(_NAME))]
-VariableNames = Annotated[
-    tuple[str, ...], Value(values.variable_names, _one_or_many(_VARIABLE) | {"uniqueItems": True})
+_VARIABLES = _one_or_many(_VARIABLE) | {"uniqueItems": True}
+VariableNames = Annotated[tuple[str, ...], Value(values.variable_names, _VARIABLES)]
+_PREFERRED_PORTS: Schema = {
+    "type": "object",
+    "propertyNames": _VARIABLE,
+    "additionalProperties": {"type": "integer", "minimum": 0, "maximum": 65535},
+}
+Ports = Annotated[
+    list[tuple[str, int]], Value(values.ports, {"anyOf": [_VARIABLES, _PREFERRED_PORTS]})
 ]
+_STATUS: Schema = {"type": "integer", "minimum": 200, "maximum": 599}
 Paths = Annotated[
     tuple[tuple[str, ...], ...], Value(values.capabilities, _one_or_many(_CAPABILITY))
 ]
@@ -147,6 +164,11 @@ class _ProbeTable(TypedDict, total=False):
     http: Annotated[
         str, Value(values.filled, _URL), Means("A URL that answers GET with a 2xx or 3xx status.")
     ]
+    status: Annotated[
+        tuple[int, ...],
+        Value(values.statuses, _one_or_many(_STATUS) | {"minItems": 1}),
+        Means("The statuses that pass an `http` probe. Default: 2xx and 3xx."),
+    ]
     command: Annotated[Run, Means("A command that exits 0.")]
 
 
@@ -162,6 +184,11 @@ class ReadyTable(_ProbeTable, total=False):
     notify: Annotated[
         str, Value(_true, {"const": True}), Means("Wait for READY=1 on $NOTIFY_SOCKET (sd_notify).")
     ]
+    uptime: Annotated[
+        str,
+        Value(_uptime, _duration("exclusiveMinimum", "[1-9]")),
+        Means("It is ready once `run` has been running for this long."),
+    ]
     timeout: Annotated[TimeLimit, Means("How long to wait. Default: 60s.")]
 
 
@@ -171,7 +198,7 @@ class HealthTable(_ProbeTable, total=False):
     every: Annotated[TimeLimit, Means("The time between checks. Default: 10s.")]
     failures: Annotated[
         int,
-        Value(_count, {"type": "integer", "minimum": 1}),
+        _whole_number(1),
         Means("Failed checks in a row that count as a crash. Default: 3."),
     ]
 
@@ -195,6 +222,9 @@ class _StepKeys(TypedDict, total=False):
         VariableNames, Means("Variables that `up` writes to $REVL_OUTPUT as NAME=value lines.")
     ]
     timeout: Annotated[TimeLimit, Means("The time limit for `up`. Default: none.")]
+    retries: Annotated[
+        int, _whole_number(0), Means("How often a failed `up` is tried again. Default: 0.")
+    ]
     inputs: Annotated[Inputs, Means("Files, folders or globs that decide its result.")]
     creates: Annotated[
         tuple[str, ...],
@@ -243,17 +273,39 @@ _ServerKeys = TypedDict(
 class ComponentTable(_StepKeys, _ServerKeys, total=False):
     """A task, a service, or both: its steps, then its `run`, then its `ready` probe."""
 
+    description: Annotated[Text, Means("What it is for. `plan` and `status` show it.")]
     needs: Annotated[Names, Means("Components, or provided keys, that must be up first.")]
+    after: Annotated[Names, Means("Components to wait for, if they are part of the same boot.")]
+    autostart: Annotated[
+        bool, Means("If false, it comes up only when it is named or needed. Default: true.")
+    ]
     provides: Annotated[Names, Means("Keys by which others may need this component.")]
     step: Annotated[
         list[StepTable], Means("Steps in order, overlapped where their declarations allow.")
     ]
     run: Annotated[Run, Means("The long-running command. It stays in the foreground.")]
+    replicas: Annotated[
+        int, _whole_number(1, 1000), Means("Start `run` this many times, as NAME.1 to NAME.N.")
+    ]
+    pid_file: Annotated[
+        Filled, Means("`run` may daemonise, and the process named in this file is the service.")
+    ]
+    watch: Annotated[
+        bool | tuple[str, ...],
+        Value(values.watched, {"anyOf": [{"type": "boolean"}, _PATHS]}),
+        Means("Globs whose change restarts the service, or true to follow its steps' `inputs`."),
+    ]
+    log_file: Annotated[Filled, Means("A file to which its output is also appended.")]
     ready: Annotated[ReadyTable, Means("How to tell that it is up. Default: once started.")]
     health: Annotated[HealthTable, Means("A repeated check; failing it counts as a crash.")]
     restart: Annotated[
         Literal["never", "on-failure", "always"],
         Means("Whether `run` is started again after a crash. Default: never."),
+    ]
+    max_restarts: Annotated[
+        int,
+        _whole_number(0),
+        Means("Restarts in a row before revl gives up. Default: 4 for on-failure, else no limit."),
     ]
     stop_signal: Annotated[
         str,
@@ -266,7 +318,9 @@ class ComponentTable(_StepKeys, _ServerKeys, total=False):
     env_file: Annotated[EnvFiles, Means("Files of NAME=value lines for its commands.")]
     cwd: Annotated[Filled, Means("The folder for its commands. Default: the manifest's.")]
     user: Annotated[Text, Means("The user who runs its commands. Default: the caller.")]
-    ports: Annotated[VariableNames, Means("Variables that each get a free port.")]
+    ports: Annotated[
+        Ports, Means("Variables that each get a free port, or a table of the ports they prefer.")
+    ]
 
 
 class ManifestTable(TypedDict, total=False):

@@ -83,7 +83,7 @@ def with_server(
         "stop_signal": kind.stop_signal,
         **written,
         "step": _steps(server, port, options),
-        "ports": tuple(dict.fromkeys((port, *table.get("ports", ())))),
+        "ports": list(({port: 0} | dict(table.get("ports", ()))).items()),
         "server": server,
         "url": _url(name, kind),
     }

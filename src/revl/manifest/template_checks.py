@@ -86,6 +86,8 @@ class TemplateCheck:
                 self._expand(("env", name), template, variables)
         self._expand(("cwd",), component.cwd, before)
         self._expand(("user",), component.user, before)
+        self._expand(("log_file",), component.log_file, before)
+        self._expand(("pid_file",), component.pid_file, variables)
         for word, probe in (("ready", component.ready), ("health", component.health)):
             if probe and probe.kind in EXPANDED_PROBES:
                 target = self._expand((word, probe.kind), str(probe.target), variables)

@@ -10,7 +10,7 @@ from revl.manifest.values import describe
 # How Compose, process-compose, supervisord and systemd spell revl's keys.
 _PEER_SPELLINGS = {
     "component": "components services service processes process program programs tasks daemons",
-    "needs": "depends_on depends dependencies deps requires after wants",
+    "needs": "depends_on depends dependencies deps requires wants",
     "run": "command cmd exec entrypoint exec_start start",
     "up": "command cmd run do",
     "down": "undo cleanup rollback teardown",
@@ -24,6 +24,9 @@ _PEER_SPELLINGS = {
     "stop_signal": "stopsignal signal",
     "stop_timeout": "stop_grace_period stopwaitsecs",
     "step": "steps",
+    "replicas": "numprocs scale",
+    "pid_file": "pidfile",
+    "log_file": "log_location stdout_logfile",
     "command": "exec test cmd",
     "http": "http_get url",
     "tcp": "port",

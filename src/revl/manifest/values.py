@@ -66,11 +66,33 @@ def names(value: Any) -> tuple[str, ...]:
 def variable_names(value: Any) -> tuple[str, ...]:
     for item in _items(value):
         if isinstance(item, int) or re.fullmatch(r"[\d:]+", text(item)):
-            raise ValueError(f"expected a variable's name, not {item}; a fixed port goes in `env`")
+            advice = "a port that it prefers is written `ports = { PORT = 3000 }`"
+            raise ValueError(f"expected a variable's name, not {item}; {advice}")
         if not re.fullmatch(IDENTIFIER, item):
             raise ValueError(f"'{item}' is not a variable's name (letters, digits and _)")
         env_name(item)
     return tuple(_items(value))
+
+
+def ports(value: Any) -> list[tuple[str, int]]:
+    """Each variable with the port that it prefers, or 0."""
+    if not isinstance(value, dict):
+        return [(variable, 0) for variable in variable_names(value)]
+    for variable, port in value.items():
+        if type(port) is not int or not 0 <= port < 65536:
+            raise ValueError(f"expected a port up to 65535 for {variable}, or 0 for any free one")
+    return list(zip(variable_names(list(value)), value.values(), strict=True))
+
+
+def statuses(value: Any) -> tuple[int, ...]:
+    items = value if isinstance(value, list) else [value]
+    if not items or not all(type(item) is int and 200 <= item < 600 for item in items):
+        raise ValueError("expected HTTP statuses from 200 to 599, as in [200, 401]")
+    return tuple(items)
+
+
+def watched(value: Any) -> bool | tuple[str, ...]:
+    return value if isinstance(value, bool) else input_paths(value)
 
 
 def env_name(value: Any) -> str:

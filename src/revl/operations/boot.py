@@ -2,6 +2,7 @@
 
 from revl.decisions.bookkeeping import accept_new_outputs
 from revl.decisions.boot_plan import (
+    NAMED_AGAIN,
     TAKEN_ALONG,
     BootPlan,
     correct_downs,
@@ -35,12 +36,15 @@ async def boot(stack: Stack, change: Change, request: Boot) -> None:
     stack.begin(change)
     journal.set_facts(folder_identity=folder_identity(manifest.settings.folder))
     stack.allocate_ports(manifest.settings)
-    named = request.names if request.owner is not Owner.RUN else ()
+    is_named = request.names and request.owner is not Owner.RUN
+    named = manifest.asked_for(request.names) if is_named else ()
     bring_up = BringUp(stack, change, request.owner, dict.fromkeys(named, Event.START))
     change.waited_for = waits_among(manifest)
     names, graph, is_complete = request.names, None, False
     while not is_complete:
-        plan = plan_boot(records, manifest, context, stack.resolver, names, request.owner)
+        plan = plan_boot(
+            records, manifest, context, stack.resolver, names, request.owner, not graph
+        )
         names = list(plan.goals) if names else names
         await _undo(stack, change, plan)
         if change.halted:
@@ -48,7 +52,11 @@ async def boot(stack: Stack, change: Change, request: Boot) -> None:
         stack.prepare_to_start()
         _take_ownership(stack, plan, request.owner)
         if not plan.untouched or not records.facts.context:
-            journal.set_facts(context=context, declared=list(manifest.components), sources={})
+            described = {k: v.description for k, v in manifest.components.items() if v.description}
+            declared = list(manifest.components)
+            journal.set_facts(
+                context=context, declared=declared, descriptions=described, sources={}
+            )
         graph = manifest.plan([manifest.components[name] for name in plan.goals])
         is_complete = await bring_up.run(plan.goals, graph)
         # What needs a step whose inputs turned out to have changed is refreshed too.
@@ -91,11 +99,11 @@ async def _undo(stack: Stack, change: Change, plan: BootPlan) -> None:
         raise RevlError("nothing was changed, because a step is in doubt")
     if plan.undo:
         for name, reason in plan.reasons.items():
-            if reason not in (TAKEN_ALONG, "unfinished"):
+            if reason not in (TAKEN_ALONG, NAMED_AGAIN, "unfinished"):
                 stack.notice(f"{name} was removed" if reason == "removed" else f"{name}: {reason}")
         correct_downs(stack.journal, plan)
         coming_back = {
-            name for name in plan.goals if name in live and live[name].state is not State.LEFT
+            name for name in plan.coming_back if name in live and live[name].state is not State.LEFT
         }
         await take_down(stack, change, plan.undo, coming_back)
     if change.halted:

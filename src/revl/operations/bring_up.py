@@ -30,10 +30,15 @@ class BringUp:
         self._change = change
         self._owner = owner
         self._asked = asked
-        self._before = {name: one.state for name, one in stack.records.components.items()}
+        self._before = {
+            name: one.state
+            for name, one in stack.records.components.items()
+            if not one.declaration.is_on_demand  # whose every run is a first one
+        }
         self._names: dict[str, None] = {}
         self._finished: set[str] = set()
         self._edited: set[str] = set()
+        self._unshown: set[str] = set()
         self._inserted: dict[str, frozenset[int]] = {}
         self._timings: dict[str, Timing] = {}
         self._errors: list[Exception] = []
@@ -49,7 +54,9 @@ class BringUp:
         self._names = dict.fromkeys(name for name in goals if name in (only or goals))
         is_complete = True
         for name in self._names:
-            if name not in self._timings and not (name in live and live[name].is_up):
+            if goals[name].declaration.only_names_replicas:
+                self._unshown.add(name)
+            elif name not in self._timings and not (name in live and live[name].is_up):
                 stack.tell_waiting(name)
 
         async def act(number: int) -> None:
@@ -75,8 +82,8 @@ class BringUp:
         """Roll back after a failure, and say what became of each component."""
         change, result, live = self._change, self._change.result, self._stack.records.components
         ran = [name for name, timing in self._timings.items() if timing.outcome == "up"]
-        idle = [name for name in self._names if name not in self._timings]
-        result.started = ran
+        idle = [n for n in self._names if n not in self._timings and n not in self._unshown]
+        result.started = [name for name in ran if name not in self._unshown]
         result.skipped = [
             n for n in idle if n not in self._finished and not (n in live and live[n].is_up)
         ]

@@ -17,8 +17,20 @@ def check_request(request: Request, records: Records) -> None:
         check_not_emptied(records, request.manifest, request.owner)
     _check_names(request, records, ())
     if isinstance(request, Start | Stop | Restart):
-        for name in request.names:
+        for name in meant_by(request, records):
             _check_target(request, records, name)
+
+
+def meant_by(request: Start | Stop | Restart, records: Records) -> list[str]:
+    """A component with replicas stands for them, unless its own steps are due."""
+    names: list[str] = []
+    for name in request.names:
+        record = records.components.get(name)
+        replicas = record.declaration.replicas if record else ()
+        if not replicas or (isinstance(request, Restart) and record and record.is_outdated):
+            names.append(name)
+        names += [one for one in replicas if one in records.components] or replicas
+    return list(dict.fromkeys(names))
 
 
 def has_lost_its_folder(location: Location, records: Records) -> bool:

@@ -4,7 +4,7 @@ from revl.decisions.service_states import Event
 from revl.decisions.teardown_order import going_down, unleased
 from revl.operations.adopt import adopt
 from revl.operations.boot import boot
-from revl.operations.checks import check_folder, check_request
+from revl.operations.checks import check_folder, check_request, meant_by
 from revl.operations.emit import emit
 from revl.operations.restart import start, stop
 from revl.operations.teardown import take_down
@@ -39,11 +39,11 @@ async def _dispatch(stack: Stack, change: Change) -> None:
         case Emit():
             await emit(stack, change, request)
         case Stop():
-            await stop(stack, change, request.names)
+            await stop(stack, change, meant_by(request, stack.records))
         case Start():
-            await start(stack, change, request.names, Event.START)
+            await start(stack, change, meant_by(request, stack.records), Event.START)
         case Restart():
-            await start(stack, change, request.names, Event.RESTART)
+            await start(stack, change, meant_by(request, stack.records), Event.RESTART)
         case Teardown():
             names = going_down(stack.records, request.names)
             if names or stack.has_processes or stack.records.facts.is_changing:

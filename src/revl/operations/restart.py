@@ -10,9 +10,10 @@ from revl.errors import RevlError
 from revl.manifest.model import Manifest
 from revl.operations.bring_up import BringUp
 from revl.operations.teardown import still_running, take_down
+from revl.planner import CycleError
 from revl.runtime.change import Change
 from revl.runtime.stack import Stack
-from revl.state.records import Owner, State
+from revl.state.records import Owner, Records, State
 
 
 async def stop(stack: Stack, change: Change, names: Sequence[str]) -> None:
@@ -44,8 +45,9 @@ async def start(stack: Stack, change: Change, names: Sequence[str], event: Event
         if event is Event.RESTART and (live[name].is_outdated or not live[name].declaration.run)
     ]
     cycled = going_down(stack.records, tasks) if tasks else set()
+    back = {name for name in cycled if name in names or not live[name].is_one_off}
     if cycled:
-        await take_down(stack, change, dict.fromkeys(cycled), coming_back=cycled)
+        await take_down(stack, change, dict.fromkeys(cycled), coming_back=back)
         if change.result.left:
             raise RevlError("nothing was started, because something could not be undone")
         stack.prepare_to_start()
@@ -53,10 +55,7 @@ async def start(stack: Stack, change: Change, names: Sequence[str], event: Event
     dependants, chosen = dependants_of(stack.records), [*names, *(cycled & live.keys())]
     for name in chosen:
         chosen += [n for n in dependants.pop(name, ()) if live[n].state is State.PENDING]
-    recorded = Manifest(
-        live[names[0]].context.settings,
-        {one.name: one.declaration for one in among_all_in_order(stack.records, live)},
-    )
+    recorded = _recorded_manifest(stack.records, names[0])
     change.waited_for = waits_among(recorded)
     needed = recorded.select(chosen)
     wanted = set(chosen) | {one.name for one in needed if live[one.name].state is not State.UP}
@@ -65,3 +64,14 @@ async def start(stack: Stack, change: Change, names: Sequence[str], event: Event
     await bring_up.conclude()
     if not is_complete:
         raise RevlError("something must be undone before it can start; run `revl boot`")
+
+
+def _recorded_manifest(records: Records, name: str) -> Manifest:
+    live = among_all_in_order(records, records.components)
+    settings = records.components[name].context.settings
+    manifest = Manifest(settings, {one.name: one.declaration for one in live})
+    try:
+        manifest.plan(())
+    except CycleError:  # the records are from different edits of the file
+        return Manifest(settings, {one.name: one.declaration._replace(after=()) for one in live})
+    return manifest

@@ -56,6 +56,8 @@ def _is_worth_telling(
     record: ComponentRecord, positions: Collection[int] | None, coming_back: Collection[str]
 ) -> bool:
     """Not for one that never came up and holds nothing, nor for steps that were only just added."""
+    if record.declaration.only_names_replicas:
+        return False
     if positions is not None:
         return record.name in coming_back
     was_up = record.state in (State.UP, State.STOPPING, State.LEFT)

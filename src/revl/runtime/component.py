@@ -96,7 +96,9 @@ class LiveComponent:
         self.journal.update(self.name, state=state, note=note, since=time.time(), **changes)
 
     def tell(self, stage: Stage, detail: str = "", seconds: float = 0.0) -> None:
-        self.stack.tell(Event(self.name, stage, detail, seconds))
+        record = self.unrecorded or self.journal.records.components.get(self.name)
+        if not (record and record.declaration.only_names_replicas):
+            self.stack.tell(Event(self.name, stage, detail, seconds))
 
     def tell_awaited(self, probe: str) -> None:
         if self.record.state is State.STARTING:

@@ -163,7 +163,7 @@ def with_edited_inputs(records: Records) -> list[Stale]:
     for name, record in records.components.items():
         for position, done in record.steps.items() if record.state is State.UP else ():
             step = record.declaration.steps[position]
-            if step.inputs and is_done(step, done) and not (record.is_emitted or done.is_outdated):
+            if step.inputs and is_done(step, done) and not (record.is_one_off or done.is_outdated):
                 root = record.context.caller.cache_root
                 try:
                     basis = basis_of(

@@ -74,11 +74,18 @@ class Stack:
         in_use = bool(states - {State.LEFT, State.PENDING}) and not self.has_host_restarted
         allocate, names = self.machine.ports.allocate, settings.ports
         others = {name: port for name, port in earlier.items() if name not in names}
+        # A live stack moves to another port only if the manifest has come to prefer that.
+        context = self.records.facts.context
+        before = context.settings.preferred_ports if context and in_use else {}
+        preferred = {k: v for k, v in settings.preferred_ports.items() if before.get(k) != v}
         ports = PortReservation(self.location.folder).secure(
-            allocate(names, earlier, in_use),
+            allocate(names, earlier, in_use, preferred),
             set(earlier.values()) if in_use else (),
             lambda kept: allocate(names, {**others, **kept}, True),
         )
+        for name, port in preferred.items():
+            if ports[name] != port:
+                self.notice(f"port {port} is not free, so {name} is {ports[name]}")
         self.has_host_restarted = False
         self._record_ports({**earlier, **ports} if states else ports)
 

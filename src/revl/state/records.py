@@ -117,6 +117,11 @@ class ComponentRecord(NamedTuple):
         return self.declaration.name
 
     @property
+    def is_one_off(self) -> bool:
+        """It never runs again as a side effect of anything."""
+        return self.is_emitted or self.declaration.is_on_demand
+
+    @property
     def is_stopped(self) -> bool:
         return self.service.wanted is Wanted.STOPPED and self.declaration.run is not None
 
@@ -155,6 +160,7 @@ class Facts(NamedTuple):
     emits: int = 0
     ports: Mapping[str, int] = MappingProxyType({})
     declared: Sequence[str] = ()
+    descriptions: Variables = NO_VARIABLES  # also of the components that are not up
     sources: Variables = NO_VARIABLES  # digests of the files, if all that is up matches them
 
 

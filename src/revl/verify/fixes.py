@@ -45,7 +45,7 @@ class Fixes:
 
     def need(self, user: Actor, maker: Actor, resource: str) -> list[Edit]:
         if user.component != maker.component:
-            name = self._components[maker.component].name
+            name = self._written_name(maker.component)
             return [self._needs(user.component, add=name)]
         if written := [use for use in self.uses(maker, user) if use.mode == "writes"]:
             return [self._declare(user, maker, "reads", written[0].capability)]
@@ -56,7 +56,7 @@ class Fixes:
         ]
 
     def drop_need(self, user: int, need: int) -> list[Edit]:
-        return [self._needs(user, drop=self._components[need].name)]
+        return [self._needs(user, drop=self._written_name(need))]
 
     def conflict(self, one: Actor, other: Actor, resource: str) -> list[Edit]:
         shared = self.commuting(one, other)
@@ -98,21 +98,25 @@ class Fixes:
         port = re.sub(r"^(?=\d)|\W", "_", component.name, flags=re.ASCII).upper() + "_OWN_PORT"
         return [Edit(component.name, None, f"ports = {_toml([*component.ports, port])}")]
 
+    def _written_name(self, number: int) -> str:
+        return self._components[number].replica_of or self._components[number].name
+
     def _on_step(self, actor: Actor, line: str) -> Edit:
         component = self._components[actor.component]
         is_listed = actor.step is not None and component.step_label(actor.step) != component.name
         return Edit(component.name, actor.step if is_listed else None, line)
 
     def _needs(self, number: int, add: str = "", drop: str = "") -> Edit:
-        component = self._components[number]
+        name = self._written_name(number)
+        component = next(one for one in self._components if one.name == name)
         keys = component.needed_keys
-        written = [keys.get(need, need) for need in component.needs]
+        written = [keys.get(need, need) for need in component.written_needs]
         needs = self._lists.setdefault((component.name, None, "needs"), written)
         needs[:] = [need for need in (*needs, add) if need and need != keys.get(drop, drop)]
         return Edit(component.name, None, f"needs = {_toml(needs)}")
 
     def _declare(self, actor: Actor, beside: Actor, mode: Mode, capability: str) -> Edit:
-        name = self._components[actor.component].name
+        name = self._written_name(actor.component)
         step = actor.step if actor.component == beside.component else None
         declared = [use.capability for use in self.uses(actor, beside) if use.mode == mode]
         values = self._lists.setdefault((name, step, mode), declared)

@@ -24,6 +24,8 @@ def unused_needs(runner: TrialRunner, fixes: Fixes) -> Iterator[Finding]:
         if not (needs and (components[user].steps or components[user].run)):
             continue
         need = max(needs, key=ends.__getitem__)  # no other can be on the critical path
+        if components[need].replica_of or components[need].replicas:
+            continue
         without = list(nodes)
         without[user] = Node([other for other in needs if other != need], uses)
         cost = max(ends) - max(earliest_ends(plan_graph(without, plan.order).waits, lengths))

@@ -46,6 +46,10 @@ class Options(NamedTuple):
 
 def verify(manifest: Manifest, driver: Driver, options: Options, verdict: Verdict) -> None:
     """Fills in the verdict as it goes, so that an interruption loses nothing."""
+    booted = {one.name: one for one in manifest.select(manifest.asked_for(()))}
+    if unasked := [name for name in manifest.components if name not in booted]:
+        verdict.left_out.append(f"not run, as `autostart` is false: {', '.join(unasked)}")
+        manifest = manifest._replace(components=booted)
     verdict.findings += unseen_outputs(manifest, options.caller)
     if verdict.findings:  # an empty variable can turn a path in a scratch folder into one in /
         verdict.left_out.append("nothing was run with a variable missing; fix this, and try again")

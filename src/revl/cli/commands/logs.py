@@ -43,12 +43,15 @@ def logs(
     target.location.check_owner()
     names = list(dict.fromkeys(names or ()))
     logged = logged_names(target.location.logs)
+    names += [one for one in logged if one not in names and _is_replica(one, names)]
     if not set(names) <= set(logged):
         from revl.client.status import read_status
 
         records = read_status(target.location).records
         declared = component_names({"file": target.location.manifest})
         check_names(names, [*logged, *records.components, *records.facts.declared, *declared])
+        live = (records.components[name] for name in names if name in records.components)
+        names += [one for record in live for one in record.declaration.replicas if one not in names]
     if not follow and not (set(names) & set(logged) if names else logged):
         say("There is no output yet.")
     view = LogView(None if len(names) == 1 else names or logged, timestamps)
@@ -60,3 +63,9 @@ def logs(
     while follow and not closed.poll(_MILLISECONDS_BETWEEN_READS):
         view.show(reader.read())
     return 0
+
+
+def _is_replica(name: str, of: list[str]) -> bool:
+    """By its name, as logs outlast the records."""
+    stem, _, number = name.rpartition(".")
+    return number.isdigit() and stem in of

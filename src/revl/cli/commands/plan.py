@@ -31,7 +31,7 @@ def plan(
     """Check the manifest, and show what waits for what. Runs nothing."""
     from revl.cli.views.command_list import command_lines
     from revl.cli.views.graph import as_dot, as_mermaid
-    from revl.cli.views.plan import plan_document, plan_lines
+    from revl.cli.views.plan import plan_document, plan_lines, unasked_document, unasked_lines
 
     if as_json and form != "text":
         raise UsageError("--json and --format are two forms of output; use one of them")
@@ -40,15 +40,19 @@ def plan(
     manifest = Target.find(file, name, state_dir, to_read=True).manifest()
     check_names(names or (), manifest.components)
     show_notices(manifest)
-    components = manifest.select(names or manifest.components)
+    components = manifest.select(manifest.asked_for(names or ()))
+    chosen = {component.name for component in components}
+    unasked = (
+        [] if names else [one for one in manifest.components.values() if one.name not in chosen]
+    )
     planned = manifest.plan(components)
     if as_json:
-        print_json(plan_document(planned, components, commands))
+        print_json(plan_document(planned, components, commands) | unasked_document(unasked))
     elif form != "text":
         print((as_dot if form == "dot" else as_mermaid)(planned, components))
     else:
         paint = Painter(sys.stdout)
-        lines = plan_lines(planned, components, paint)
+        lines = plan_lines(planned, components, paint) + unasked_lines(unasked, paint)
         for number in planned.order if commands else ():
             lines += command_lines(components[number], paint)
         print("\n".join(lines))

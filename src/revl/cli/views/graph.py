@@ -7,6 +7,8 @@ from revl.cli.views.plan import Wait, waits_of
 from revl.manifest.model import Component
 from revl.planner import Plan
 
+_ONLY_ORDER = ("after", "conflict")
+
 
 def _nodes(
     plan: Plan, components: Sequence[Component]
@@ -28,8 +30,8 @@ def as_dot(plan: Plan, components: Sequence[Component]) -> str:
         shape = ", style=rounded" if components[number].run else ""
         lines.append(f"  n{number} [label={_dot_text(label)}{shape}];")
         for other, wait in waits:
-            style = ", style=dashed" if wait.cause == "conflict" else ""
-            attributes = f" [label={_dot_text(wait.detail)}{style}]" if wait.detail else ""
+            style = ", style=dashed" if wait.cause in _ONLY_ORDER else ""
+            attributes = f" [label={_dot_text(wait.detail)}{style}]" if wait.detail or style else ""
             lines.append(f"  n{other} -> n{number}{attributes};")
     return "\n".join([*lines, "}"])
 
@@ -44,7 +46,7 @@ def as_mermaid(plan: Plan, components: Sequence[Component]) -> str:
         opening, closing = "()" if components[number].run else "[]"
         lines.append(f"  n{number}{opening}{_mermaid_text(label)}{closing}")
         for other, wait in waits:
-            arrow = "-.->" if wait.cause == "conflict" else "-->"
+            arrow = "-.->" if wait.cause in _ONLY_ORDER else "-->"
             text = f"|{_mermaid_text(wait.detail)}|" if wait.detail else ""
             lines.append(f"  n{other} {arrow}{text} n{number}")
     return "\n".join(lines)

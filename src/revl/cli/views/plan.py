@@ -5,7 +5,7 @@ from itertools import islice
 from typing import Any, Literal, NamedTuple
 
 from revl.cli.views.command_list import commands_of
-from revl.cli.views.text import Painter, chain, counted, table
+from revl.cli.views.text import Painter, chain, counted, one_line_of, table
 from revl.manifest.model import Component
 from revl.planner import Plan, earliest_ends, first_conflict, longest_path, plan_list
 from revl.planner.lists import why_item_waits, why_not_taken_back
@@ -16,7 +16,7 @@ _MOST_CONFLICTS = 50
 
 class Wait(NamedTuple):
     name: str
-    cause: Literal["need", "key", "conflict"]
+    cause: Literal["need", "key", "after", "conflict"]
     detail: str = ""
 
 
@@ -28,6 +28,10 @@ def waits_of(plan: Plan, components: Sequence[Component], number: int) -> tuple[
         Wait(need, "key", keys[need]) if need in keys else Wait(need, "need")
         for need in component.needs
     ]
+    if component.after:
+        planned = {components[n].name for n in plan.waits_for(number)}
+        waits += [Wait(name, "after") for name in component.after if name in planned]
+        needs.update(component.after)
     others = (n for n in plan.waits_for(number) if components[n].name not in needs)
     found = list(islice(others, _MOST_CONFLICTS + 1)) if component.uses else []
     for other in (components[n] for n in sorted(found[:_MOST_CONFLICTS])):
@@ -77,6 +81,7 @@ def plan_document(
     for number, component in enumerate(components):
         waits, has_more = waits_of(plan, components, number)
         described[component.name] = {
+            "description": component.description,
             "waits": [{"for": w.name, "cause": w.cause, "detail": w.detail} for w in waits],
             "has_more_waits": has_more,
             **StepPlan(component).document(),
@@ -93,9 +98,8 @@ def plan_lines(plan: Plan, components: Sequence[Component], paint: Painter) -> l
         heading = paint(f"group {depth}", "cyan")
         for number in group:
             component = components[number]
-            block = _rows(
-                paint(component.name, "bold"), _reasons(*waits_of(plan, components, number))
-            )
+            reasons = _reasons(*waits_of(plan, components, number))
+            block = _rows(paint(component.name, "bold"), _description(component, paint) + reasons)
             block += StepPlan(component).rows("  ") if len(component.steps) > 1 else []
             for name, reason in block:
                 rows.append((heading, name, reason))
@@ -106,6 +110,24 @@ def plan_lines(plan: Plan, components: Sequence[Component], paint: Painter) -> l
     return [*lines, "", *table(rows)] if rows else lines
 
 
+def unasked_document(unasked: Sequence[Component]) -> dict[str, Any]:
+    return {"only_when_named": [component.name for component in unasked]}
+
+
+def unasked_lines(unasked: Sequence[Component], paint: Painter) -> list[str]:
+    rows = [
+        (f"  {paint(one.name, 'bold')}", "".join(_description(one, paint)))
+        for one in unasked
+        if not one.replica_of
+    ]
+    return ["", "Only when named:", *table(rows)] if rows else []
+
+
+def _description(component: Component, paint: Painter) -> list[str]:
+    is_shown = component.description and not component.replica_of
+    return [paint(one_line_of(component.description), "dim")] if is_shown else []
+
+
 def _rows(name: str, reasons: Sequence[str]) -> list[tuple[str, str]]:
     return [("" if place else name, reason) for place, reason in enumerate(reasons or [""])]
 
@@ -114,9 +136,11 @@ def _reasons(waits: Sequence[Wait], has_more: bool) -> list[str]:
     needs = [
         f"{w.detail} (from {w.name})" if w.detail else w.name
         for w in waits
-        if w.cause != "conflict"
+        if w.cause in ("need", "key")
     ]
     reasons = [f"needs {', '.join(needs)}"] if needs else []
+    if after := [w.name for w in waits if w.cause == "after"]:
+        reasons.append(f"after {', '.join(after)}")
     reasons += [f"after {w.name}: {w.detail}" for w in waits if w.cause == "conflict"]
     return [*reasons, "after more that conflict with it"] if has_more else reasons
 

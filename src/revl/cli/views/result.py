@@ -61,7 +61,7 @@ def summary_of(request: Request, result: Result, target: Target) -> str:
 def _summary_of_boot(result: Result, took: str) -> str:
     unchanged = len(result.unchanged) + len(result.recorded)
     if not (result.started or unchanged or result.undone or result.stopped):
-        return "Nothing to start: the manifest has no [component.NAME] table."
+        return "Nothing to start: the manifest has no [component.NAME] table that starts by itself."
     recorded = f" Recorded the new settings of {listed(result.recorded)}." * bool(result.recorded)
     if not result.started:
         gone = f"; took down {listed(result.undone)}" if result.undone else ""
@@ -84,10 +84,10 @@ def stale_lines(stale: Sequence[Stale], target: Target) -> list[str]:
         groups.setdefault((one.cause, one.remedy), []).append(one.name)
     lines = []
     for (cause, remedy), names in groups.items():
-        command = target.command(remedy, *names if remedy != "boot" else ())
+        command = target.command(remedy.split()[0], *names if remedy != "boot" else ())
         command += f" && {target.command('boot')}" if remedy == "teardown" else ""
         lines.append(f"Stale: {listed(names)} ({cause}). Run `{command}` to apply the change.")
-    if any(one.remedy != "boot" for one in stale):
+    if any(not one.remedy.startswith("boot") for one in stale):
         lines.append(_COST_OF_A_REDO)
     return lines
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from revl.cli.views.result import stale_lines, stopped_lines, ways_to_settle
-from revl.cli.views.text import Painter, duration, safe, table
+from revl.cli.views.text import Painter, duration, one_line_of, safe, table
 from revl.client.status import Status, find_stale
 from revl.client.target import Target
 from revl.decisions.debts import Debt, debts_of, is_stuck
@@ -23,6 +23,7 @@ def status_document(
     """`declared` names the components of a stack that has never been booted."""
     records, stale_names = status.records, {one.name for one in stale}
     names = dict.fromkeys([*(records.facts.declared or declared), *records.components])
+    unshown = {k for k, one in records.components.items() if one.declaration.only_names_replicas}
     return {
         "state": status.state,
         "stale": bool(stale),
@@ -31,8 +32,13 @@ def status_document(
         "name": target.location.name,
         "id": target.location.id,
         "components": {
-            name: _component(status, records.components.get(name)) | {"stale": name in stale_names}
+            name: _component(status, records.components.get(name))
+            | {
+                "stale": name in stale_names,
+                "description": records.facts.descriptions.get(name, ""),
+            }
             for name in names
+            if name not in unshown
         },
     }
 
@@ -67,7 +73,8 @@ def status_lines(status: Status, target: Target, paint: Painter) -> list[str]:
     state = paint(status.state, STYLES.get(status.state, "yellow"))
     lines = [f"{safe(title_of(target))}: {state}{supervisor}"]
     if status.state != "down":
-        rows = [tuple(paint(word, "dim") for word in _HEADINGS)]
+        last = "DESCRIPTION" * any(item["description"] for item in components.values())
+        rows = [tuple(paint(word, "dim") if word else "" for word in (*_HEADINGS, last))]
         rows += [_row(name, item, paint) for name, item in components.items()]
         notes = [
             f"{name}: {safe(item['note'])}" for name, item in components.items() if item["note"]
@@ -96,6 +103,7 @@ def _row(name: str, item: dict[str, Any], paint: Painter) -> tuple[str, ...]:
         "-" if item["uptime"] is None else duration(item["uptime"]),
         str(item["restarts"]) if item["pid"] or item["restarts"] else "-",
         " ".join(f"{variable}={port}" for variable, port in item["ports"].items()),
+        one_line_of(item["description"]),
     )
 
 

@@ -104,3 +104,7 @@ def table(rows: Sequence[Sequence[str]], widest: int = 32) -> list[str]:
         ).rstrip()
         for number, row in enumerate(rows)
     ]
+
+
+def one_line_of(text: str) -> str:
+    return safe(" ".join(text.split()))
