@@ -23,8 +23,9 @@ def status(
     state_dir: options.StateDir = None,
 ) -> int:
     """Show what is up. Exits 1 if something failed, and 3 if the stack is down."""
-    from revl.cli.views.status import status_document, status_lines
+    from revl.cli.views.status import status_lines
     from revl.client.status import find_stale, read_status
+    from revl.client.status_document import status_document
 
     if every:
         if file or ready:
@@ -44,8 +45,9 @@ def status(
 
 
 def _list_all(state_dir: str | None, as_json: bool) -> int:
-    from revl.cli.views.status import STYLES, status_document, title_of
+    from revl.cli.views.status import STYLES, title_of
     from revl.client.status import find_stale, read_status
+    from revl.client.status_document import status_document
     from revl.state.ownership import recall_supervisors
 
     paint, code = Painter(sys.stdout), 0

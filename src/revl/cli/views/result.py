@@ -4,13 +4,13 @@ import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from revl.cli.views.text import Painter, complain, counted, duration, listed, safe, say
+from revl.cli.views.text import Painter, counted, duration, listed, safe, say
 from revl.client.target import Target
+from revl.client.trouble import Trouble
 from revl.decisions.staleness import Stale
 from revl.protocol import (
     Boot,
     Emit,
-    Leftover,
     Release,
     Request,
     Restart,
@@ -20,8 +20,6 @@ from revl.protocol import (
     Teardown,
 )
 
-_MOST_SHOWN = 8
-_LONGEST_LINE = 400
 _COST_OF_A_REDO = (
     "A restart or teardown of these also takes down what needs them, and runs each `down`, "
     "which may delete data."
@@ -96,23 +94,8 @@ def show_trouble(
     result: Result, target: Target, is_rolled_back: bool = True, is_boot: bool = False
 ) -> None:
     """Says nothing of a change that went well."""
-    if result.killed:
-        say(safe(f"Killed, for not stopping within `stop_timeout`: {listed(result.killed)}"))
-    if result.forgotten:
-        say(f"Forgotten, without running `down`: {listed(result.forgotten)}")
-    for place, failure in enumerate(result.failures[:_MOST_SHOWN]):
-        complain(f"{failure.name} failed: {failure.cause}")
-        _show_log(failure.log if place < 2 else failure.log[-2:])
-    if len(result.failures) > _MOST_SHOWN:
-        complain(f"these failed too: {listed(f.name for f in result.failures[_MOST_SHOWN:])}")
-    if result.cancelled:
-        complain(f"cancelled by {result.cancelled}")
-    if result.failures or result.cancelled:
-        _show_aftermath(result, target, is_rolled_back)
-    if result.left:
-        _show_left(result.left, target, is_boot)
-    if result.error:
-        complain(result.error)
+    for line in Trouble(target, Painter(sys.stderr), is_rolled_back, is_boot).lines(result):
+        say(line)
 
 
 def show_what_follows(states: Mapping[str, str], request: Request, target: Target) -> None:
@@ -124,55 +107,6 @@ def show_what_follows(states: Mapping[str, str], request: Request, target: Targe
             target.command("boot") if isinstance(request, Boot) else target.command("start", *names)
         )
         say(safe(f"  Once the cause is fixed, run `{again}` to try {listed(names)} again."))
-
-
-def _show_log(lines: Sequence[str], indent: str = "  ") -> None:
-    bar = Painter(sys.stderr)("|", "dim")
-    for line in lines:
-        say(f"{indent}{bar} {safe(line)[-_LONGEST_LINE:]}".rstrip())
-
-
-def _show_aftermath(result: Result, target: Target, is_rolled_back: bool) -> None:
-    if result.skipped:
-        say(f"  skipped: {listed(result.skipped)}")
-    if result.undone:
-        say(f"  undone:  {listed(dict.fromkeys(result.undone))}")
-    if result.lost:
-        say(f"  Up before, and now down until a boot succeeds: {listed(result.lost)}")
-    if not is_rolled_back:
-        say(f"  What started was left as it is; `{target.command('teardown')}` undoes it.")
-    if any(failure.log for failure in result.failures):
-        say(f"  `{target.command('logs')}` shows all the output.")
-
-
-def _show_left(left: Sequence[Leftover], target: Target, is_boot: bool) -> None:
-    complain("not everything could be undone")
-    ranked = sorted(left, key=lambda leftover: leftover.kind == "held back")
-    for leftover in ranked[: 2 * _MOST_SHOWN]:
-        say(f"  {leftover.kind:<9}  {leftover.name}: {safe(leftover.cause)}")
-        _show_log(leftover.log[-5:], " " * 13)
-    if rest := ranked[2 * _MOST_SHOWN :]:
-        say(f"  and {len(rest)} more, which `{target.command('status')}` lists")
-    can_retry = any(leftover.kind in ("failed", "still running") for leftover in left)
-    say("\n".join(ways_to_settle(target, can_retry, is_boot)))
-
-
-def ways_to_settle(target: Target, can_retry: bool = True, is_boot: bool = False) -> list[str]:
-    ways = {}
-    if is_boot and can_retry:
-        ways[target.command("boot")] = "retries a failed `down`, as the manifest now has it"
-    if is_boot:
-        ways[target.command("boot", "--forget")] = "drops what failed or is in doubt, and boots"
-    if can_retry:
-        ways[target.command("teardown")] = "takes the whole stack down, and retries what is owed"
-    ways |= {
-        target.command("teardown", "--force"): "takes it down, with what is in doubt or held back",
-        target.command(
-            "teardown", "--forget"
-        ): "takes it down, and drops what failed or is in doubt",
-    }
-    width = max(map(len, ways))
-    return ["To go on:", *(f"  {command:<{width}}  {does}" for command, does in ways.items())]
 
 
 def result_document(result: Result) -> dict[str, Any]:

@@ -2,30 +2,16 @@
 
 import json
 import os
-import re
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, TextIO
 
-from revl.host.lines import ESCAPE, shown
+from revl.client.text import COLOUR, MOST_NAMES
+from revl.client.text import listed as listed
+from revl.client.text import safe as safe
 
-_COLOUR = re.compile(r"\x1b\[(?!0*8m)[0-9;:]*m")  # 8 hides the text
-_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 _STYLES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "blue": 34, "cyan": 36}
-_MOST_NAMES = 12
-
-
-def safe(text: str, keep_colours: bool = False) -> str:
-    """Without control codes. A line that was redrawn is as a terminal would show it."""
-    if text.isprintable():
-        return text
-    lines = text.encode(errors="backslashreplace").split(b"\n")
-    text = b"\n".join(map(shown, lines)).decode()
-    if keep_colours and _COLOUR.search(text):
-        pieces = zip(_COLOUR.split(text), [*_COLOUR.findall(text), "\x1b[0m"], strict=True)
-        return "".join(safe(piece) + colour for piece, colour in pieces)
-    return "\n".join(_CONTROLS.sub("", re.sub(ESCAPE, "", line)) for line in text.split("\n"))
 
 
 def visible(text: str) -> str:
@@ -65,14 +51,8 @@ def counted(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
-def listed(names: Iterable[str], most: int = _MOST_NAMES) -> str:
-    names = list(names)
-    rest = f" and {len(names) - most} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + rest
-
-
 def chain(names: Sequence[str]) -> str:
-    return " -> ".join(names if len(names) <= _MOST_NAMES else [*names[:6], "...", *names[-5:]])
+    return " -> ".join(names if len(names) <= MOST_NAMES else [*names[:6], "...", *names[-5:]])
 
 
 def duration(seconds: float) -> str:
@@ -87,10 +67,10 @@ def duration(seconds: float) -> str:
 
 def width_of(text: str) -> int:
     if text.isascii():
-        return len(_COLOUR.sub("", text))
+        return len(COLOUR.sub("", text))
     from rich.cells import cell_len
 
-    return cell_len(_COLOUR.sub("", text))
+    return cell_len(COLOUR.sub("", text))
 
 
 def table(rows: Sequence[Sequence[str]], widest: int = 32) -> list[str]:

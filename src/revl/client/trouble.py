@@ -1,0 +1,89 @@
+"""Puts into words what went wrong in a change: what failed and why, and what is left."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from revl.client.target import Target
+from revl.client.text import listed, safe
+from revl.protocol import Leftover, Result
+
+_MOST_SHOWN = 8
+_LONGEST_LINE = 400
+
+
+class Trouble(NamedTuple):
+    target: Target
+    paint: Callable[[str, str], str] = lambda text, _: text  # is given a style's name too
+    is_rolled_back: bool = True
+    is_boot: bool = False
+    keeps_logs: bool = True
+    label: str = "error:"
+
+    def lines(self, result: Result) -> Iterator[str]:
+        """None for a change that went well."""
+        if result.killed:
+            yield safe(f"Killed, for not stopping within `stop_timeout`: {listed(result.killed)}")
+        if result.forgotten:
+            yield f"Forgotten, without running `down`: {listed(result.forgotten)}"
+        for place, failure in enumerate(result.failures[:_MOST_SHOWN]):
+            yield self._error(f"{failure.name} failed: {failure.cause}")
+            yield from self._log(failure.log if place < 2 else failure.log[-2:])
+        if rest := result.failures[_MOST_SHOWN:]:
+            yield self._error(f"these failed too: {listed(failure.name for failure in rest)}")
+        if result.cancelled:
+            yield self._error(f"cancelled by {result.cancelled}")
+        if result.failures or result.cancelled:
+            yield from self._aftermath(result)
+        if result.left:
+            yield from self._left(result.left)
+        if result.error:
+            yield self._error(result.error)
+
+    def _error(self, message: str) -> str:
+        return f"{self.paint(self.label, 'red')} {safe(message)}" if self.label else safe(message)
+
+    def _log(self, lines: Sequence[str], indent: str = "  ") -> Iterator[str]:
+        for line in lines:
+            yield f"{indent}{self.paint('|', 'dim')} {safe(line)[-_LONGEST_LINE:]}".rstrip()
+
+    def _aftermath(self, result: Result) -> Iterator[str]:
+        if result.skipped:
+            yield f"  skipped: {listed(result.skipped)}"
+        if result.undone:
+            yield f"  undone:  {listed(dict.fromkeys(result.undone))}"
+        if result.lost:
+            yield f"  Up before, and now down until a boot succeeds: {listed(result.lost)}"
+        if not self.is_rolled_back:
+            teardown = self.target.command("teardown")
+            yield f"  What started was left as it is; `{teardown}` undoes it."
+        if self.keeps_logs and any(failure.log for failure in result.failures):
+            yield f"  `{self.target.command('logs')}` shows all the output."
+
+    def _left(self, left: Sequence[Leftover]) -> Iterator[str]:
+        yield self._error("not everything could be undone")
+        ranked = sorted(left, key=lambda leftover: leftover.kind == "held back")
+        for leftover in ranked[: 2 * _MOST_SHOWN]:
+            yield f"  {leftover.kind:<9}  {leftover.name}: {safe(leftover.cause)}"
+            yield from self._log(leftover.log[-5:], " " * 13)
+        if rest := ranked[2 * _MOST_SHOWN :]:
+            yield f"  and {len(rest)} more, which `{self.target.command('status')}` lists"
+        can_retry = any(leftover.kind in ("failed", "still running") for leftover in left)
+        yield from ways_to_settle(self.target, can_retry, self.is_boot)
+
+
+def ways_to_settle(target: Target, can_retry: bool = True, is_boot: bool = False) -> list[str]:
+    ways = {}
+    if is_boot and can_retry:
+        ways[target.command("boot")] = "retries a failed `down`, as the manifest now has it"
+    if is_boot:
+        ways[target.command("boot", "--forget")] = "drops what failed or is in doubt, and boots"
+    if can_retry:
+        ways[target.command("teardown")] = "takes the whole stack down, and retries what is owed"
+    ways |= {
+        target.command("teardown", "--force"): "takes it down, with what is in doubt or held back",
+        target.command(
+            "teardown", "--forget"
+        ): "takes it down, and drops what failed or is in doubt",
+    }
+    width = max(map(len, ways))
+    return ["To go on:", *(f"  {command:<{width}}  {does}" for command, does in ways.items())]
