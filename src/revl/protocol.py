@@ -83,6 +83,12 @@ class Restart(NamedTuple):
     names: Sequence[str]
 
 
+class Refresh(NamedTuple):
+    """Follow a change of these components' watched files. Only the supervisor itself asks this."""
+
+    names: Sequence[str]
+
+
 class Emit(NamedTuple):
     steps: Component
     settings: Settings  # used if the stack is down
@@ -92,7 +98,7 @@ class Emit(NamedTuple):
     keep_going: bool = False
 
 
-Request = Boot | Teardown | Release | Start | Stop | Restart | Emit
+Request = Boot | Teardown | Release | Start | Stop | Restart | Refresh | Emit
 
 _KINDS: dict[str, Any] = {
     kind.__name__.lower(): kind for kind in (Boot, Teardown, Release, Start, Stop, Restart, Emit)

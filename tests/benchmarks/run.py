@@ -12,7 +12,7 @@ import peers
 
 BENCHMARKS = {
     name.removeprefix("bench_"): function
-    for module in ("database", "commands", "graphs", "services", "web", "emissions")
+    for module in ("database", "commands", "graphs", "services", "watching", "web", "emissions")
     for name, function in vars(importlib.import_module(module)).items()
     if name.startswith("bench_")
 }

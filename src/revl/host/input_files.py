@@ -7,6 +7,7 @@ import re
 import stat
 from collections.abc import Callable, Iterable
 from functools import cache
+from typing import NamedTuple
 
 # A file's name from the step's folder, and what tells that it is unchanged without reading it:
 # mode, size, inode, and the times of its last write and of its last change of any kind.
@@ -17,6 +18,13 @@ _Places = frozenset[int]
 # Python writes it beside the sources that a step imports, and it follows from them.
 _BYTECODE = "__pycache__"
 _LEADS_NOWHERE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
+
+
+class Place(NamedTuple):
+    """How far a path has come in a pattern."""
+
+    prefix: str  # its name from the step's folder, with a slash
+    parts: _Places
 
 
 def is_glob(pattern: str) -> bool:
@@ -45,12 +53,31 @@ class Input:
     def matches(self, path: str) -> bool:
         """For an absolute path, which need not exist."""
         names = [name for name in os.path.relpath(path, self.top).split("/") if name != "."]
-        places, name_so_far = _reached(self._parts, 0), self._start
+        place = self.start
         for name in names:
-            if name == ".." or self._is_left_out(name_so_far, name):
+            if name == ".." or not (inner := self.enter(place, name)):
                 return False
-            places, name_so_far = _after(self._parts, places, name), f"{name_so_far}{name}/"
-        return len(self._parts) in places
+            place = inner
+        return self.is_match(place)
+
+    @property
+    def start(self) -> Place:
+        """That of `top`."""
+        return Place(self._start, _reached(self._parts, 0))
+
+    def enter(self, place: Place, name: str) -> Place | None:
+        """None if neither that name nor anything beneath it can match."""
+        if self._is_left_out(place.prefix, name):
+            return None
+        parts = _after(self._parts, place.parts, name)
+        return Place(f"{place.prefix}{name}/", parts) if parts else None
+
+    def is_match(self, place: Place) -> bool:
+        return len(self._parts) in place.parts
+
+    def parts_matching(self, name: str) -> Iterable[str]:
+        """Those of the pattern, beneath `top`."""
+        return (part for part in self._parts if _matcher(part)(name))
 
     def list(self) -> Listing:
         """Raises OSError, which has the pattern for its file name if a plain path is missing."""

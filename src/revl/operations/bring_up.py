@@ -1,7 +1,7 @@
 """Runs a plan of components, checks that they are really up, and rolls back if they are not."""
 
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 
 from revl.decisions.bookkeeping import holds_nothing, record_taken_down
 from revl.decisions.moves import Goal
@@ -43,10 +43,17 @@ class BringUp:
         self._timings: dict[str, Timing] = {}
         self._errors: list[Exception] = []
 
-    async def run(self, goals: Mapping[str, Goal], plan: Plan, only: Collection[str] = ()) -> bool:
+    async def run(
+        self,
+        goals: Mapping[str, Goal],
+        plan: Plan,
+        only: Collection[str] = (),
+        has_work: Callable[[str], bool] = bool,
+    ) -> bool:
         """False means that something must be undone first, and the rest then run again.
 
-        With `only`, the other components of the plan just pass its order on.
+        With `only`, the other components of the plan just pass its order on. So does one that
+        `has_work` denies when its turn comes.
         """
         stack, change, ordered = self._stack, self._change, list(goals.values())
         live = stack.records.components
@@ -61,7 +68,8 @@ class BringUp:
 
         async def act(number: int) -> None:
             nonlocal is_complete
-            if ordered[number].declaration.name not in self._names:
+            name = ordered[number].declaration.name
+            if name not in self._names or not has_work(name):
                 return
             try:
                 await self._activate(Activation(stack, change, ordered[number]))

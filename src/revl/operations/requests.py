@@ -6,9 +6,10 @@ from revl.operations.adopt import adopt
 from revl.operations.boot import boot
 from revl.operations.checks import check_folder, check_request, meant_by
 from revl.operations.emit import emit
+from revl.operations.refresh import refresh
 from revl.operations.restart import start, stop
 from revl.operations.teardown import take_down
-from revl.protocol import Boot, Emit, Release, Restart, Start, Stop, Teardown
+from revl.protocol import Boot, Emit, Refresh, Release, Restart, Start, Stop, Teardown
 from revl.runtime.change import Change
 from revl.runtime.stack import Stack
 from revl.state.records import Owner, State
@@ -44,6 +45,8 @@ async def _dispatch(stack: Stack, change: Change) -> None:
             await start(stack, change, meant_by(request, stack.records), Event.START)
         case Restart():
             await start(stack, change, meant_by(request, stack.records), Event.RESTART)
+        case Refresh():
+            await refresh(stack, change, request.names)
         case Teardown():
             names = going_down(stack.records, request.names)
             if names or stack.has_processes or stack.records.facts.is_changing:

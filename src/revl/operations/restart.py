@@ -55,7 +55,7 @@ async def start(stack: Stack, change: Change, names: Sequence[str], event: Event
     dependants, chosen = dependants_of(stack.records), [*names, *(cycled & live.keys())]
     for name in chosen:
         chosen += [n for n in dependants.pop(name, ()) if live[n].state is State.PENDING]
-    recorded = _recorded_manifest(stack.records, names[0])
+    recorded = recorded_manifest(stack.records, names[0])
     change.waited_for = waits_among(recorded)
     needed = recorded.select(chosen)
     wanted = set(chosen) | {one.name for one in needed if live[one.name].state is not State.UP}
@@ -66,7 +66,7 @@ async def start(stack: Stack, change: Change, names: Sequence[str], event: Event
         raise RevlError("something must be undone before it can start; run `revl boot`")
 
 
-def _recorded_manifest(records: Records, name: str) -> Manifest:
+def recorded_manifest(records: Records, name: str) -> Manifest:
     live = among_all_in_order(records, records.components)
     settings = records.components[name].context.settings
     manifest = Manifest(settings, {one.name: one.declaration for one in live})

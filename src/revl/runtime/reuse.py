@@ -159,20 +159,20 @@ class Reuse:
 
 def with_edited_inputs(records: Records) -> list[Stale]:
     """The components with a step whose own inputs have changed since it ran."""
-    found = []
-    for name, record in records.components.items():
-        for position, done in record.steps.items() if record.state is State.UP else ():
-            step = record.declaration.steps[position]
-            if step.inputs and is_done(step, done) and not (record.is_one_off or done.is_outdated):
-                root = record.context.caller.cache_root
-                try:
-                    basis = basis_of(
-                        digest_inputs(root, done.folder, step.inputs, step.creates), None
-                    )
-                    cause = first_difference({k: done.basis.get(k, "") for k in basis}, basis)
-                except RevlError as error:
-                    cause = str(error)
-                if cause:
-                    found.append(Stale(name, cause, "boot"))
-                    break
-    return found
+    causes = ((name, edited_input(record)) for name, record in records.components.items())
+    return [Stale(name, cause, "boot") for name, cause in causes if cause]
+
+
+def edited_input(record: ComponentRecord) -> str:
+    """What has changed for the first such step of a component. Empty if there is none."""
+    for position, done in record.steps.items() if record.state is State.UP else ():
+        step = record.declaration.steps[position]
+        if step.inputs and is_done(step, done) and not (record.is_one_off or done.is_outdated):
+            root = record.context.caller.cache_root
+            try:
+                basis = basis_of(digest_inputs(root, done.folder, step.inputs, step.creates), None)
+            except RevlError as error:
+                return str(error)
+            if cause := first_difference({k: done.basis.get(k, "") for k in basis}, basis):
+                return cause
+    return ""

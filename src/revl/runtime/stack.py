@@ -38,6 +38,7 @@ class Stack:
         self.on_service_failed: list[Callable[[Failure], None]] = []
         self.on_service_idle: Callable[[], None] = lambda: None
         self.leases: list[Owner] = []  # one for each `run` or foreground boot that is live
+        self.is_watching = False  # files, for which the supervisor stays even with no process
         self.why_orphaned = "the supervisor died; a new one adopts the stack"
         self.is_orphaned = self.records.is_orphaned(machine.identity)
         self.has_host_restarted = self.records.facts.host != machine.identity
@@ -117,7 +118,7 @@ class Stack:
     def settle(self) -> None:
         """Record that a change is over, and whether the stack still depends on this process."""
         is_leased = bool(self.leases and self.records.components)
-        is_supervised = self.is_orphaned or is_leased or self.has_processes
+        is_supervised = self.is_orphaned or is_leased or self.is_watching or self.has_processes
         self.journal.set_facts(is_changing=False, is_supervised=is_supervised, is_leased=is_leased)
         if context := self.records.facts.context:
             declared = (

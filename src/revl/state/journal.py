@@ -1,5 +1,6 @@
 """The one way to change a stack's records. Only the supervisor that holds its lock saves them."""
 
+import time
 from collections.abc import Callable, Mapping
 from typing import Any, cast
 
@@ -63,6 +64,8 @@ class Journal:
         self._edited().names[record.serial] = name
 
     def update_service(self, name: str, **changes: Any) -> None:
+        if changes.get("attempt"):
+            changes["began"] = time.time()
         self.update(name, service=self.records.components[name].service._replace(**changes))
 
     def set_step(self, name: str, position: int, step: StepRecord | None) -> None:

@@ -90,6 +90,7 @@ class ServiceRecord(NamedTuple):
     pid: int | None = None
     pid_started: int | None = None
     attempt: str = ""
+    began: float = 0.0  # just before its latest spawn
     restarts: int = 0
     environment: Environment | None = None  # that its process has
     is_due: bool = False  # it must be restarted, as something that it uses has changed
@@ -109,6 +110,7 @@ class ComponentRecord(NamedTuple):
     note: str = ""
     stale: str = ""  # what has changed for steps that were kept
     is_refresh_due: bool = False  # a step that it needs has run again
+    watch_note: str = ""  # why its watch is not doing its work
     service: ServiceRecord = ServiceRecord()
     steps: Mapping[int, StepRecord] = MappingProxyType({})  # by position in the declaration
 
@@ -120,6 +122,12 @@ class ComponentRecord(NamedTuple):
     def is_one_off(self) -> bool:
         """It never runs again as a side effect of anything."""
         return self.is_emitted or self.declaration.is_on_demand
+
+    @property
+    def follows_files(self) -> bool:
+        """Whether a watch may run it again. What a test brought up must hold still."""
+        is_standing = self.state in (State.UP, State.FAILED)
+        return is_standing and self.owner is not Owner.RUN and not self.is_one_off
 
     @property
     def is_stopped(self) -> bool:

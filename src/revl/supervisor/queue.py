@@ -9,12 +9,14 @@ from anyio import current_time
 from revl.engine.flags import Flag, first
 from revl.errors import RevlError, UsageError
 from revl.operations.checks import check_before_queueing
+from revl.operations.refresh import Refreshing
 from revl.operations.requests import perform
-from revl.protocol import Boot, Event, Failure, Release, Request, Result, Teardown, kind_of
+from revl.protocol import Boot, Event, Failure, Refresh, Release, Request, Result, Teardown, kind_of
 from revl.runtime.change import Change
 from revl.runtime.stack import Stack
 from revl.state.records import Actual, Owner, State
 from revl.supervisor.peer import Peer
+from revl.supervisor.watching import Watching
 
 _OWN_STEP = (
     "a command of this stack asked to change it, and would wait for itself; "
@@ -29,16 +31,20 @@ class ChangeQueue:
         self._queue: deque[tuple[Change, Peer | None]] = deque()  # the first is under way
         self._is_release_put_off = False  # by a lease that ended while another was live
         self._news = Flag()
+        self._watching = Watching(stack, lambda: self._news.set())
         stack.tell = self._tell
         stack.on_service_failed.append(self._fail_leases)
         stack.on_service_idle = lambda: self._news.set()
 
     async def run(self) -> None:
-        """Until nothing lives and nobody waits."""
+        """Until nothing lives, nothing is watched and nobody waits."""
         stack = self._stack
         while True:
             self._news = Flag()
-            if not (self._queue or stack.has_processes) and all(p.is_served for p in self.peers):
+            if not self._queue and (refresh := self._watching.act()):
+                self._queue.append((Refreshing(refresh), None))
+            is_needed = self._queue or stack.is_watching or stack.has_processes
+            if not is_needed and all(peer.is_served for peer in self.peers):
                 stack.settle()
                 return
             for peer in self.peers:
@@ -68,7 +74,7 @@ class ChangeQueue:
 
     def cancel(self, change: Change, why: str) -> None:
         for place, (queued, peer) in enumerate(self._queue):
-            if queued is change:
+            if queued is change and not change.is_over:
                 change.cancel(why)
                 if place and change.cancelled:  # it need not wait for a turn in which to do nothing
                     del self._queue[place]
@@ -79,6 +85,8 @@ class ChangeQueue:
         """End a lease. What it brought up then goes down, unless another lease is using it."""
         if peer.lease is None:
             return
+        if self._is_refreshing and peer.lease is Owner.FOREGROUND:
+            self.cancel(self._queue[0][0], "the end of a foreground boot")
         self._set_lease(peer, None)
         peer.change = Change(Teardown() if takes_all else Release())
         peer.change.result.failures = peer.failures
@@ -91,6 +99,10 @@ class ChangeQueue:
             self.cancel(peer.change, "the death of its client")
         self.release(peer)
         self._news.set()
+
+    @property
+    def _is_refreshing(self) -> bool:
+        return bool(self._queue) and isinstance(self._queue[0][0].request, Refresh)
 
     def _check(self, request: Request, peer: Peer) -> None:
         if self._is_own_command(peer.pid):
@@ -129,6 +141,7 @@ class ChangeQueue:
             result.error = f"the supervisor met an error: {error!r}; there is more in {where}"
         result.seconds = change.elapsed()
         change.is_over.set()
+        failed_meanwhile = await self._start_watching(change)
         self._queue.popleft()
         if peer and peer.lease and not result.is_success:
             self._end_lease_of_failed_boot(peer)
@@ -136,10 +149,21 @@ class ChangeQueue:
         for name in result.lost:
             self._fail_leases(Failure(name, "it was taken down by a change that then failed", []))
         self._reply(peer, result)
+        if peer and peer.lease and failed_meanwhile:
+            peer.failures = failed_meanwhile
+            peer.send({"ended": True})
         if isinstance(request, Teardown) and not request.names:
             for other in self.peers:
                 if other.lease and other.change is None:
                     other.send({"ended": True})
+
+    async def _start_watching(self, change: Change) -> list[Failure]:
+        """Returns the services that failed while the folders were walked."""
+        failures: list[Failure] = []
+        self._stack.on_service_failed.append(failures.append)
+        await self._watching.follow_records(change)
+        self._stack.on_service_failed.remove(failures.append)
+        return failures
 
     def _end_lease_of_failed_boot(self, peer: Peer) -> None:
         """It is rolled back, but a lease that ended meanwhile left its teardown to this one."""
@@ -187,8 +211,10 @@ class ChangeQueue:
                 peer.tell(event)
 
     def _fail_leases(self, failure: Failure) -> None:
+        # A bad save must not end a foreground boot, as the next one may mend it.
+        is_from_a_save = self._is_refreshing or failure.name in self._watching.disturbed
         for peer in self.peers:
-            if peer.lease:
+            if peer.lease and not (is_from_a_save and peer.lease is Owner.FOREGROUND):
                 peer.failures.append(failure)
                 if peer.change is None:
                     peer.send({"ended": True})

@@ -29,6 +29,8 @@ def status_lines(status: Status, target: Target, paint: Painter) -> list[str]:
         notes = [
             f"{name}: {safe(item['note'])}" for name, item in components.items() if item["note"]
         ]
+        live = status.records.components.values()
+        notes += [f"{one.name}: {safe(one.watch_note)}" for one in live if one.watch_note]
         lines += ["", *table(rows), *([""] if notes else []), *notes]
     stopped = [name for name, item in components.items() if item["state"] == "stopped"]
     advice = [

@@ -1,0 +1,220 @@
+"""Keeps a watch on the files that the records name, and acts once no change is under way."""
+
+import os
+import time
+from collections.abc import Callable, Iterator
+
+from anyio import sleep
+
+from revl.decisions.self_triggers import SelfTriggers, Verdict
+from revl.decisions.service_states import Event
+from revl.engine.flags import first
+from revl.host.file_watcher import FileWatcher
+from revl.host.watched_files import FileChange, Watch
+from revl.operations.checks import has_lost_its_folder
+from revl.protocol import Refresh
+from revl.runtime.change import Change
+from revl.runtime.component import real_folder
+from revl.runtime.stack import Stack
+from revl.state.records import Actual, ComponentRecord, State, Wanted
+from revl.state.successes import real_paths
+
+_PATIENCE_WITH_A_WALK = 5.0  # a boot then returns, and the walk goes on
+
+
+class _Watched:
+    """What is known of one component."""
+
+    def __init__(self, watches: list[Watch]) -> None:
+        self.watches = watches
+        self.unjudged: list[FileChange] = []
+        self.held: list[FileChange] = []  # until the files are quiet
+        self.is_waited_for = False
+        self.triggers = SelfTriggers()
+        self.refreshed = 0.0  # when its steps last ran again
+
+
+class Watching:
+    def __init__(self, stack: Stack, wake: Callable[[], None]) -> None:
+        """`wake` asks for a call of `act`."""
+        self.disturbed: set[str] = set()  # a save has given each a new process
+        self._stack = stack
+        self._wake = wake
+        self._watched: dict[str, _Watched] = {}
+        self._watcher: FileWatcher | None = None
+        self._unchecked: set[str] = set()  # their inputs may have changed unseen
+        self._problem = ""
+
+    async def follow_records(self, change: Change) -> None:
+        """After each change. A problem is known on return, so its client hears of it."""
+        stack, live = self._stack, self._stack.records.components
+        if isinstance(change.request, Refresh):
+            self._conclude(change, change.request)
+        wanted = {
+            name: watches
+            for name, record in live.items()
+            if record.declaration.watch or record.declaration.watches_inputs
+            if record.follows_files and not stack.is_orphaned
+            if (watches := list(self._watches_of(record)))
+        }
+        before = {name: watched.watches for name, watched in self._watched.items()}
+        if wanted == before:
+            return
+        for name in wanted.keys() | before.keys():
+            if wanted.get(name) != before.get(name):
+                self._note(name, "")
+                self._watched.pop(name, None)
+        for name, watches in wanted.items():
+            self._watched.setdefault(name, _Watched(watches))
+        if self._watcher:
+            self._watcher.close()
+        stack.is_watching, self._problem = bool(wanted), ""
+        if wanted:
+            everything = [watch for watches in wanted.values() for watch in watches]
+            self._watcher = FileWatcher(
+                everything, self._catch_up, self._hear, self._on_problem, self._watcher
+            )
+            await first(self._watcher.has_begun, timeout=_PATIENCE_WITH_A_WALK)
+
+    def act(self) -> Refresh | None:
+        """Restarts services as a crash would, outside any change, so that the next save can too.
+
+        Returns the change that steps need, if any.
+        """
+        stack, names = self._stack, []
+        for name, watched in self._watched.items():
+            if not (watched.unjudged or watched.held):
+                continue
+            record = stack.records.components[name]
+            if not (changes := self._take_due(record, watched)):
+                continue
+            if has_lost_its_folder(stack.location, stack.records):
+                continue
+            component, cause = stack.component(name), _described(changes)
+            self._note(name, self._problem)
+            if record.declaration.watch and record.service.wanted is Wanted.UP:
+                component.log.note(f"{cause}; restarting")
+                component.tell("restarting", cause)
+                self.disturbed.add(name)
+                stack.service(name).post(Event.RESTART)
+            else:
+                component.log.note(cause)
+                watched.refreshed = time.time()
+                names.append(name)
+        names += self._unchecked.difference(names)
+        self._unchecked.clear()
+        return Refresh(names) if names else None
+
+    def _watches_of(self, record: ComponentRecord) -> Iterator[Watch]:
+        declaration, root = record.declaration, record.context.settings.folder
+        folder = real_folder(self._stack.component(record.name).environment())
+        state, cache = self._stack.location.state_root, record.context.caller.cache_root
+        own = tuple(os.path.realpath(path) for path in (state, cache) if path)
+        for pattern in declaration.watch:
+            yield Watch(record.name, pattern, folder, root, own)
+        for step in declaration.steps if declaration.watches_inputs else ():
+            left_out = (*own, *real_paths(folder, step.creates))
+            for pattern in step.inputs:
+                yield Watch(record.name, pattern, folder, root, left_out)
+
+    def _catch_up(self, newest: list[FileChange]) -> None:
+        """With what was saved during the boot, or while no supervisor was alive."""
+        live = self._stack.records.components
+        records = [live[name] for name in self._watched if name in live]
+        services = {one.name for one in records if one.declaration.watch and one.service.began}
+        self._unchecked.update(
+            one.name
+            for one in records
+            if one.declaration.watches_inputs and one.state is State.UP and not one.is_outdated
+        )
+        self._hear([change for change in newest if change.watch.name in services])
+
+    def _hear(self, changes: list[FileChange]) -> None:
+        for change in changes:
+            if (
+                watched := self._watched.get(change.watch.name)
+            ) and change.watch in watched.watches:
+                watched.unjudged.append(change)
+        self._wake()
+
+    def _take_due(self, record: ComponentRecord, watched: _Watched) -> list[FileChange]:
+        service, is_service = record.service, bool(record.declaration.watch)
+        # The user's stop holds, and a service that is stopping has its next process yet to come.
+        if is_service and (record.is_stopped or service.actual is Actual.STOPPING):
+            watched.unjudged, watched.held = [], []
+            return []
+        began = service.began if is_service else watched.refreshed
+        # A step's inputs are compared by content, so none of their changes is too old to count.
+        unseen = [one for one in watched.unjudged if one.when > began or not is_service]
+        watched.unjudged = []
+        watched.held = [one for one in watched.held if one.when > began or not is_service]
+        if unseen:
+            paths = {change.path for change in unseen}
+            edited = paths - {change.path for change in unseen if not change.is_edit}
+            verdict = watched.triggers.judge(began, max(one.when for one in unseen), paths, edited)
+            if verdict is Verdict.FOLLOW:
+                watched.held = []
+                return unseen
+            self._tell_of_loop(record, unseen, verdict)
+            watched.held = unseen if verdict is Verdict.WAIT else []
+        if watched.held and time.time() >= watched.triggers.quiet_at:
+            held, watched.held = watched.held, []
+            return held
+        if watched.held and not watched.is_waited_for:
+            watched.is_waited_for = True
+            self._stack.tasks.start_soon(self._wake_when_quiet, watched)
+        return []
+
+    async def _wake_when_quiet(self, watched: _Watched) -> None:
+        await sleep(max(watched.triggers.quiet_at - time.time(), 0))
+        watched.is_waited_for = False
+        self._wake()
+
+    def _tell_of_loop(
+        self, record: ComponentRecord, changes: list[FileChange], verdict: Verdict
+    ) -> None:
+        if record.watch_note == self._problem:  # once for each start
+            does = "seems to trigger" if verdict is Verdict.WAIT else "triggers"
+            so = "waits until that is quiet" if verdict is Verdict.WAIT else "ignores that"
+            key = "watch" if record.declaration.watch else "inputs"
+            self._announce(
+                record.name,
+                f"it {does} itself: {_described(changes)} after each of its last starts, so the "
+                f"watch {so}. Write such files elsewhere, or narrow `{key}`",
+            )
+
+    def _conclude(self, change: Change, request: Refresh) -> None:
+        live, result = self._stack.records.components, change.result
+        self.disturbed.update(result.started)
+        if result.cancelled:  # by a teardown, which may leave these up
+            self._unchecked.update(request.names)
+        if result.error:
+            self._stack.notice(result.error)
+            names = [name for name in request.names if name in live]
+            for name in [name for name in names if live[name].is_outdated] or names:
+                self._stack.component(name).log.note(result.error)
+
+    def _on_problem(self, problem: str) -> None:
+        self._problem = problem and f"its files are not watched: {problem}"
+        for name in self._watched:
+            self._announce(name, self._problem)
+
+    def _announce(self, name: str, text: str) -> None:
+        if self._note(name, text) and text:
+            self._stack.component(name).log.note(text)
+            self._stack.notice(f"{name}: {text}")
+
+    def _note(self, name: str, text: str) -> bool:
+        """For `revl status`. Tells whether that is news."""
+        record = self._stack.records.components.get(name)
+        if is_news := bool(record and record.watch_note != text):
+            self._stack.journal.update(name, watch_note=text)
+        return is_news
+
+
+def _described(changes: list[FileChange]) -> str:
+    shown = min(changes, key=lambda change: (not change.is_edit, change.path))
+    others = len({change.path for change in changes}) - 1
+    path = os.path.relpath(shown.path, shown.watch.folder)
+    path = path if path.isprintable() else ascii(path)
+    return f"{path} and {others} more changed" if others else f"{path} changed"
