@@ -4,11 +4,12 @@ import os
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from revl.cli.declared_names import declared_names
 from revl.cli.views.result import result_document
 from revl.cli.views.status import title_of
 from revl.cli.views.text import complain, safe, say
 from revl.client.status import read_status
-from revl.client.target import Target, component_names
+from revl.client.target import Target
 from revl.errors import RevlError, check_names
 from revl.protocol import Result, Teardown
 from revl.state.journal_file import JournalError
@@ -37,7 +38,7 @@ class TeardownCommand(NamedTuple):
         if target and not _is_down(target.location):
             return self._take(target)
         if target and self.request.names and os.path.exists(target.location.manifest):
-            known = component_names({"file": target.location.manifest})
+            known = declared_names(target.location.manifest)
             check_names(self.request.names, known or self.request.names)
         if not self.quiet:
             say(

@@ -17,6 +17,7 @@ from revl.cli.parameters import (
     Option,
     load_command,
 )
+from revl.errors import RevlError
 
 
 class _Command(TyperCommand):
@@ -113,8 +114,15 @@ def _for_typer(declared: Option) -> Any:
 
 
 def _component_names(ctx: typer.Context, incomplete: str) -> list[str]:
-    from revl.client.target import component_names
+    from revl.cli.declared_names import declared_names
+    from revl.client.target import Target
 
+    given = ctx.params.get
+    try:
+        target = Target.find(given("file"), given("name"), given("state_dir"))
+    except (RevlError, OSError):  # completion stays silent, whatever is wrong
+        return []
+    declared = declared_names(target.location.manifest)
     # typer's scripts put a name on the command line as it is, so only plain ones are offered.
-    names = (name for name in component_names(ctx.params) if re.fullmatch(r"\w[\w./@+-]*", name))
+    names = (name for name in declared if re.fullmatch(r"\w[\w./@+-]*", name))
     return [name for name in names if name.startswith(incomplete)]

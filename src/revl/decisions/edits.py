@@ -1,5 +1,6 @@
 """What the user has edited: one declaration of a component, against the next."""
 
+import os
 from collections.abc import Callable, Sequence
 
 from revl.manifest.model import Component, Settings, Step, Variables, env_file_templates
@@ -71,7 +72,8 @@ def edited_variables(
 
 
 def _tables(component: Component, settings: Settings) -> list[Variables]:
-    return [settings.env, component.env, {"`cwd`": component.cwd, "`user`": component.user}]
+    place = {"`cwd`": os.path.join(component.folder, component.cwd), "`user`": component.user}
+    return [settings.env, component.included_env, component.env, place]
 
 
 def _edited_in_files(old: Component | Settings, new: Component | Settings) -> set[str]:

@@ -33,7 +33,7 @@ def fingerprint_of(
 ) -> dict[str, str]:
     settings = environment.context.settings
     tables = (settings.env, settings.env_file_values, component.env, component.env_file_values)
-    names = sorted(named_in(step.up).union(*tables))
+    names = sorted(named_in(step.up).union(*tables, component.included_env))
     folder = os.path.relpath(environment.cwd, settings.folder)
     return {
         **basis,

@@ -3,13 +3,13 @@
 import math
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from revl.manifest.digests import digest_of
 from revl.manifest.env_file import Assignment, parse_env_file
 from revl.manifest.errors import ErrorList, Key, ManifestError
 from revl.manifest.files import read_file, shown_path
-from revl.manifest.model import Component, Probe, Step, Variables
+from revl.manifest.model import NO_VARIABLES, Component, Probe, Step, Variables
 from revl.manifest.rules import (
     COMPANIONS,
     EXCLUSIONS,
@@ -52,6 +52,17 @@ _COPIED = (
 )
 
 
+class Home(NamedTuple):
+    """What an included manifest gives its own components."""
+
+    key: Key = ()
+    folder: str = ""  # from the main manifest's
+    env: Variables = NO_VARIABLES
+
+
+MAIN = Home()
+
+
 class Builder:
     def __init__(self, folder: str, errors: ErrorList, invalid: set[Key]) -> None:
         self.sources: dict[str, str] = {}  # the digest of each env file
@@ -63,7 +74,7 @@ class Builder:
         self._incomplete = {key[:-1] for key in invalid} | invalid
         self._env_files: dict[str, list[Assignment]] = {}
 
-    def with_server(self, name: str, table: Table, caller: Variables) -> Table:
+    def with_server(self, name: str, table: Table, caller: Variables, home: Home) -> Table:
         """The table, with what its `use` stands for."""
         if "use" not in table:
             return table
@@ -72,9 +83,9 @@ class Builder:
         key = ("component", name)
         self._check_companions(key, table, {})
         self._check_companions((*key, "with"), table.get("with", {}), SERVER_COMPANIONS)
-        return with_server(name, table, self._folder, caller)
+        return with_server(name, table, self._folder_of(home), caller)
 
-    def component(self, name: str, table: Table) -> Component:
+    def component(self, name: str, table: Table, home: Home) -> Component:
         key = ("component", name)
         if "server" in table:
             steps = tuple(map(_step, table["step"]))
@@ -97,8 +108,14 @@ class Builder:
             fields |= self._watch((*key, "watch"), table, steps)
         if "max_restarts" in table and table.get("restart") == "never":
             self._errors.add((*key, "max_restarts"), 'has no effect with restart = "never"')
-        if "env_file" in table:
-            fields |= self.env_files(key, table["env_file"])
+        inherited: list[Assignment] = []
+        if home.key and any(word in table for word in COMPANIONS["env"]):
+            fields |= {"folder": home.folder} if home.folder else {}
+            fields |= {"included_env": home.env} if home.env else {}
+            inherited = self._counted((*home.key, "env_file"), self.assignments[home.key])
+        if "env_file" in table or inherited:
+            self.assignments[key] = list(inherited)
+            fields |= self.env_files(key, table.get("env_file", ()), home)
             fields["env_file_lines"] = tuple(fields["env_file_lines"])
         for word in ("ready", "health"):
             if word in table:
@@ -117,11 +134,13 @@ class Builder:
             labels.add(table.get("name"))
         return tuple(_step({"up": "", **table}) for table in tables)
 
-    def env_files(self, table: Key, files: Sequence[tuple[str, bool]]) -> dict[str, Any]:
+    def env_files(
+        self, table: Key, files: Sequence[tuple[str, bool]], home: Home = MAIN
+    ) -> dict[str, Any]:
         """The fields of a component, or of the settings, that these files give."""
         key, found = (*table, "env_file"), self.assignments.setdefault(table, [])
         for written, optional in files:
-            path = os.path.join(self._folder, written)
+            path = os.path.join(self._folder_of(home), written)
             if path not in self.sources:
                 self.sources[path] = digest_of(path)
             if not os.path.exists(path):
@@ -141,6 +160,9 @@ class Builder:
             "env_file_values": {one.name: one.value for one in found},
             "env_file_lines": [f"{one.name}={one.template}" for one in lines],
         }
+
+    def _folder_of(self, home: Home) -> str:
+        return os.path.normpath(os.path.join(self._folder, home.folder))
 
     def _watch(self, key: Key, table: Table, steps: Sequence[Step]) -> dict[str, Any]:
         is_complete = not any(one[:2] == key[:2] for one in self._incomplete)

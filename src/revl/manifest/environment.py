@@ -117,7 +117,7 @@ class Resolver:
     ) -> Environment:
         ports = [*sorted(inherited.ports), *sorted(name for name in named if name in self.ports)]
         has_own = component.env or component.env_file_values or any(component.templates)
-        if has_own or ports or inherited.outputs:
+        if has_own or component.folder or component.included_env or ports or inherited.outputs:
             return self._build(component, context, inherited.outputs, ports)
         if id(context) not in self._plain:  # one object, which the journal stores once
             self._plain[id(context)] = self._build(component, context, NO_VARIABLES, ())
@@ -139,12 +139,13 @@ class Resolver:
         expanded = (name for template in component.templates for name in names_in(template))
         lines = (*settings.env_file_lines, *component.env_file_lines)
         built = (line.partition("=")[0] for line in lines if "${" in line)
-        names = (*settings.env, *component.env, *built, *expanded, *ports, *outputs)
+        tables = (*settings.env, *component.included_env, *component.env)
+        names = (*tables, *built, *expanded, *ports, *outputs)
         counted = {
             **settings.env_file_values,
             **component.env_file_values,
             **{name: variables.get(name) for name in names},
         }
-        folder = os.path.join(settings.folder, cwd) if cwd else settings.folder
+        folder = os.path.join(settings.folder, *filter(None, (component.folder, cwd)))
         variables = noted_for_command(variables, context.caller.variables, component.env)
         return Environment(context, variables, counted, folder, user, error)

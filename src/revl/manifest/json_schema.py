@@ -12,11 +12,29 @@ from revl.manifest import rules
 from revl.manifest.schema import ManifestTable, Means, Schema, Value
 
 
-def json_schema() -> Schema:
+def json_schema(is_local: bool = False) -> Schema:
+    """A local file holds parts of tables, so only its steps, which replace a list, are whole."""
     schema = TypeAdapter(_table_for_pydantic(ManifestTable)).json_schema()
     tables = schema["$defs"]
     tables["StepTable"]["required"] = [rules.REQUIRED_IN_A_STEP]
     tables["StepTable"]["dependentSchemas"] = _companions(rules.STEP_COMPANIONS)
+    _add_pairs(tables["StepTable"])
+    if not is_local:
+        _add_rules_of_components(tables)
+    draft = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
+    return draft | schema | {"title": "revl.local.toml" if is_local else "revl.toml"}
+
+
+def _add_pairs(table: Schema) -> None:
+    table["dependentRequired"] = rules.NEEDS_ALL
+    table["allOf"] = [
+        {"not": {"required": [word, other]}}
+        for word, (others, _) in rules.EXCLUSIONS.items()
+        for other in others
+    ]
+
+
+def _add_rules_of_components(tables: Schema) -> None:
     tables["ComponentTable"]["dependentSchemas"] = _companions(rules.COMPANIONS) | {
         "step": {"not": {"anyOf": _having(rules.NOT_BESIDE_A_LIST)}},
         "ready": {
@@ -25,18 +43,10 @@ def json_schema() -> Schema:
         },
     }
     tables["ServerTable"]["dependentSchemas"] = _companions(rules.SERVER_COMPANIONS)
-    for table in (tables["StepTable"], tables["ComponentTable"]):
-        table["dependentRequired"] = rules.NEEDS_ALL
-        table["allOf"] = [
-            {"not": {"required": [word, other]}}
-            for word, (others, _) in rules.EXCLUSIONS.items()
-            for other in others
-        ]
+    _add_pairs(tables["ComponentTable"])
     for word, kinds in rules.PROBES.items():
         tables[f"{word.title()}Table"]["oneOf"] = _having(kinds)
         tables[f"{word.title()}Table"]["dependentSchemas"] = _companions(rules.PROBE_COMPANIONS)
-    draft = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
-    return draft | schema | {"title": "revl.toml"}
 
 
 class _Accepts(NamedTuple):

@@ -2,11 +2,10 @@
 
 import os
 
-from revl.manifest.builder import Builder
-from revl.manifest.digests import digest_of
-from revl.manifest.errors import ErrorList
-from revl.manifest.files import parse_toml, read_file, shown_path
-from revl.manifest.model import Manifest, Settings, Variables
+from revl.manifest.builder import MAIN, Builder, Home
+from revl.manifest.errors import ErrorList, as_written
+from revl.manifest.includes import ManifestFiles, Part
+from revl.manifest.model import Manifest, Override, Settings, Variables
 from revl.manifest.needs import check_declared_once, link, order_of
 from revl.manifest.notices import Notices
 from revl.manifest.replicas import as_first_replica, check_replicas, ports_of, with_replicas
@@ -16,14 +15,22 @@ from revl.manifest.validator import validate
 
 
 def load_manifest(path: str, caller: Variables) -> Manifest:
-    sources = {path: digest_of(path)}
-    text = read_file(path)
-    errors = ErrorList(shown_path(path), text)
-    document, invalid = validate(parse_toml(text, shown_path(path)), ManifestTable, errors)
-    builder = Builder(os.path.dirname(path), errors, invalid)
+    files, folder = ManifestFiles(path), os.path.dirname(path)
+    errors = files.errors
+    errors.raise_any()  # with a file missing, most other errors would only follow from that
+    main = {"component": files.components} | files.parts[path].table
+    document, invalid = validate(main, ManifestTable, errors)
+    builder = Builder(folder, errors, invalid)
+    by_path = {one: _home(part, folder, builder, errors) for one, part in files.parts.items()}
+    homes = {name: by_path[part.path] for name, part in files.homes.items()}
     written = document.get("component", {})
-    tables = {name: builder.with_server(name, table, caller) for name, table in written.items()}
-    components = {name: builder.component(name, table) for name, table in tables.items()}
+    tables = {
+        name: builder.with_server(name, table, caller, homes[name])
+        for name, table in written.items()
+    }
+    components = {
+        name: builder.component(name, table, homes[name]) for name, table in tables.items()
+    }
     components = link(components, tables, errors)
     check_declared_once({("component", name): table for name, table in tables.items()}, errors)
     check_replicas(components, tables, errors)
@@ -31,7 +38,7 @@ def load_manifest(path: str, caller: Variables) -> Manifest:
         variable: port for table in tables.values() for variable, port in ports_of(table).items()
     }
     settings = Settings(
-        folder=os.path.dirname(path),
+        folder=folder,
         env=dict(table["url"] for table in tables.values() if "url" in table)
         | document.get("env", {}),
         ports=list(ports),
@@ -41,8 +48,31 @@ def load_manifest(path: str, caller: Variables) -> Manifest:
     )
     if preferred := {variable: port for variable, port in ports.items() if port}:
         settings = settings._replace(preferred_ports=preferred)
-    manifest = Manifest(settings, as_first_replica(components, tables), sources | builder.sources)
-    notices = Notices(manifest, builder.assignments)
-    TemplateCheck(manifest, caller, errors, notices).run(order_of(components, errors))
+    sources = files.sources | builder.sources
+    manifest = Manifest(settings, as_first_replica(components, tables), sources)
+    keys = {name: home.key for name, home in homes.items()}
+    notices = Notices(manifest, builder.assignments, keys)
+    TemplateCheck(manifest, caller, errors, notices, keys).run(order_of(components, errors))
     errors.raise_any()
-    return manifest._replace(components=with_replicas(components, tables), notices=notices.lines())
+    lines = notices.lines()
+    if len(files.parts) > 1:
+        from revl.manifest.include_notices import include_notices
+
+        lines = (*include_notices(files, files.parts[path]), *lines)
+    return manifest._replace(
+        components=with_replicas(components, tables),
+        notices=lines,
+        files=files.declared_in,
+        overrides=tuple(Override(as_written(key), file) for key, file in files.overrides.items()),
+    )
+
+
+def _home(part: Part, main_folder: str, builder: Builder, errors: ErrorList) -> Home:
+    if not part.key:
+        return MAIN
+    table, _ = validate(part.table, ManifestTable, errors, part.key)
+    # Relative, so that fingerprints are the same in every checkout.
+    folder = os.path.relpath(os.path.dirname(part.path), os.path.realpath(main_folder))
+    home = Home(part.key, "" if folder == "." else folder, table.get("env", {}))
+    builder.env_files(part.key, table.get("env_file", ()), home)
+    return home

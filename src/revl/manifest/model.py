@@ -96,6 +96,9 @@ class Component(NamedTuple):
     log_file: str = ""
     watch: tuple[str, ...] = ()
     watches_inputs: bool = False
+    # Of the included manifest that declares it: the folder, from the main one's, and the `env`.
+    folder: str = ""
+    included_env: Variables = NO_VARIABLES
 
     @property
     def written_needs(self) -> list[str]:
@@ -157,17 +160,29 @@ def env_file_templates(holder: Component | Settings) -> list[tuple[str, str]]:
     return [(name, literal(value)) for name, value in holder.env_file_values.items()]
 
 
+class Override(NamedTuple):
+    """A key that a local file sets."""
+
+    key: tuple[str | int, ...]
+    file: str
+
+
 class Manifest(NamedTuple):
     settings: Settings
     components: Mapping[str, Component]  # in file order
-    sources: Variables = NO_VARIABLES  # a digest of each file that it was read from
+    sources: Variables = NO_VARIABLES  # a digest of each file that it depends on, its own first
     notices: Sequence[str] = ()  # for whoever loaded it; they are not sent or recorded
+    files: Variables = NO_VARIABLES  # of components that the main manifest does not declare
+    overrides: Sequence[Override] = ()  # like `files`, they are not sent either
 
     def asked_for(self, names: Sequence[str]) -> list[str]:
         """These with their replicas, or without names all that start by themselves."""
         if not names:
             return [name for name, component in self.components.items() if component.autostart]
         return [one for name in names for one in (name, *self.components[name].replicas)]
+
+    def file_of(self, name: str) -> str:
+        return self.files.get(self.components[name].replica_of or name) or next(iter(self.sources))
 
     def select(self, names: Iterable[str]) -> list[Component]:
         """These components and all that they need, in file order."""

@@ -63,9 +63,13 @@ def _providers(tables: Mapping[str, Table], errors: ErrorList) -> dict[str, str]
     for name, table in tables.items():
         for key in table.get("provides", ()):
             if key in tables:
-                errors.add(("component", name, "provides"), f"'{key}' is a component's name too")
+                at = ("component", name, "provides")
+                place = errors.elsewhere(("component", key), at)
+                errors.add(at, f"'{key}' is a component's name too{place}")
             elif providers.setdefault(key, name) != name:
+                first, second = (("component", one, "provides") for one in (providers[key], name))
                 cause = f"'{key}' is already provided by '{providers[key]}'"
+                cause += errors.elsewhere(first, second)
                 errors.add(("component", name, "provides"), cause)
     return providers
 
@@ -76,6 +80,7 @@ def check_declared_once(tables: Mapping[Key, Table], errors: ErrorList) -> None:
         if variable in declared:
             first = declared[variable]
             owner = f" of '{first[1]}'" if first[0] == "component" else ""
+            owner += errors.elsewhere(first, key)
             errors.add(key, f"{variable} is already declared, in the {first[-1]}{owner}")
         declared.setdefault(variable, key)
 

@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 from revl.manifest.env_file import Assignment
-from revl.manifest.errors import Key, format_key
+from revl.manifest.errors import Key, as_written, format_key
 from revl.manifest.model import Manifest
 from revl.manifest.values import IDENTIFIER
 
@@ -20,7 +20,12 @@ _DROPPED = (
 
 
 class Notices:
-    def __init__(self, manifest: Manifest, assignments: Mapping[Key, Sequence[Assignment]]) -> None:
+    def __init__(
+        self,
+        manifest: Manifest,
+        assignments: Mapping[Key, Sequence[Assignment]],
+        homes: Mapping[str, Key],
+    ) -> None:
         self._lines: dict[str, None] = {}
         self._places: dict[tuple[str, str], str] = {}
         tables = {
@@ -30,6 +35,9 @@ class Notices:
         }
         with_shell: dict[Key, Mapping[str, str]] = {(): manifest.settings.env} if tables else {}
         with_shell.update(tables.items())
+        for _, name in tables:
+            if homes[name]:
+                with_shell[homes[name]] = manifest.components[name].included_env
         for key, found in assignments.items():
             for one in found:
                 self._places[one.name, one.template] = one.place
@@ -40,7 +48,9 @@ class Notices:
         for key, env in with_shell.items():
             for name in env:
                 if not re.fullmatch(IDENTIFIER, name):
-                    self._lines[f"{format_key((*key, 'env'))}: {name} {_DROPPED}"] = None
+                    self._lines[f"{format_key(as_written((*key, 'env')))}: {name} {_DROPPED}"] = (
+                        None
+                    )
 
     def add(self, name: str, template: str, remark: str) -> None:
         """Of the line of an env file that has this name and template."""

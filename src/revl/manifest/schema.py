@@ -327,6 +327,11 @@ class ManifestTable(TypedDict, total=False):
     """A revl manifest."""
 
     component: Annotated[dict[Name, ComponentTable], Means("The components, by name.")]
+    include: Annotated[
+        tuple[str, ...],
+        Value(values.included_paths, _one_or_many(_FILLED)),
+        Means("Other manifests, or their folders, whose components join this stack."),
+    ]
     env: Annotated[Env, Means("Variables for every component. ${NAME} is expanded.")]
     env_file: Annotated[EnvFiles, Means("Files of NAME=value lines for every component.")]
     teardown: Annotated[

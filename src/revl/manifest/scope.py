@@ -12,6 +12,7 @@ OnError = Callable[[bool, tuple[str, str], ValueError], None]
 # Told the name and template of an env file's line, and what is surprising about it.
 OnNotice = Callable[[str, str, str], None]
 NO_COMPONENT = Component("")
+INCLUDED_ENV = "included env"  # in a key, for the top-level `env` of an included manifest
 # Linux starts no program with more, whatever the limit on its stack.
 MOST_ENVIRONMENT_BYTES = 6 * 2**20
 
@@ -58,7 +59,7 @@ class Scope:
         self, component: Component, outputs: Variables, account: Variables = NO_VARIABLES
     ) -> Variables:
         """`outputs` are those that are visible, and `account` is what another `user` changes."""
-        if component.env_file_values or outputs or account:
+        if component.env_file_values or component.included_env or outputs or account:
             layers = self._below_own_env(component, outputs, account)
         else:
             layers = self._plain = self._plain or self._below_own_env(NO_COMPONENT, {}, {})
@@ -80,6 +81,7 @@ class Scope:
         layers = _Layers(inherited | given, given, set())
         self._apply_env_files(component, inherited, layers)
         self._apply(self._settings.env, layers, is_top=True)
+        self._apply(component.included_env, layers, is_top=True, word=INCLUDED_ENV)
         return layers
 
     def _apply_env_files(self, component: Component, inherited: Variables, layers: _Layers) -> None:
@@ -96,7 +98,8 @@ class Scope:
                         overridden[name] = template
                     layers.variables[name] = inherited[name]
         for name, template in overridden.items():
-            if name not in self._settings.env and name not in component.env:
+            tables = (self._settings.env, component.included_env, component.env)
+            if not any(name in table for table in tables):
                 is_bare = re.search(rf"\${re.escape(name)}\b", template)
                 advice = f"; write ${{{name}}}, with braces, to extend it" if is_bare else ""
                 self._on_notice(name, template, f"is overridden by your environment{advice}")
@@ -113,10 +116,10 @@ class Scope:
 
         self._set(("env_file", name), template, layers, is_top, as_written)
 
-    def _apply(self, table: Variables, layers: _Layers, is_top: bool) -> None:
-        for name in self._in_order(table, is_top):
+    def _apply(self, table: Variables, layers: _Layers, is_top: bool, word: str = "env") -> None:
+        for name in self._in_order(table, is_top, word):
             if name not in layers.given:
-                self._set(("env", name), table[name], layers, is_top)
+                self._set((word, name), table[name], layers, is_top)
 
     def _set(
         self,
@@ -152,7 +155,7 @@ class Scope:
             self._on_error(is_top, key, excess)
             raise excess
 
-    def _in_order(self, table: Variables, is_top: bool) -> Iterator[str]:
+    def _in_order(self, table: Variables, is_top: bool, word: str) -> Iterator[str]:
         """Each name after those that it mentions. A name in its own value is the layer below."""
         mentions = {
             name: [other for other in names_in(template) if other in table and other != name]
@@ -165,5 +168,5 @@ class Scope:
         except CycleError as error:
             loop = error.args[1][::-1]
             cause = ValueError(f"refers to itself: {' -> '.join(loop)}")
-            self._on_error(is_top, ("env", loop[0]), cause)
+            self._on_error(is_top, (word, loop[0]), cause)
             return iter(table)

@@ -4,14 +4,14 @@ That finds each undefined name, each probe address that makes no sense, and what
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from revl.manifest import exec_limits, values
 from revl.manifest.errors import ErrorList, Key
 from revl.manifest.model import EXPANDED_PROBES, Component, Manifest, Variables
 from revl.manifest.notices import Notices
-from revl.manifest.scope import NO_COMPONENT, Scope, TooLarge
+from revl.manifest.scope import INCLUDED_ENV, NO_COMPONENT, Scope, TooLarge
 from revl.manifest.templates import MOST_BYTES, Undefined, expand, names_in, size_of
 
 _STAND_IN = "\0"
@@ -25,14 +25,22 @@ def _stand_ins(names: Sequence[str]) -> dict[str, str]:
 
 class TemplateCheck:
     def __init__(
-        self, manifest: Manifest, caller: Variables, errors: ErrorList, notices: Notices
+        self,
+        manifest: Manifest,
+        caller: Variables,
+        errors: ErrorList,
+        notices: Notices,
+        homes: Mapping[str, Key],
     ) -> None:
+        """`homes` has the key of each component's manifest."""
         settings = manifest.settings
         self._manifest = manifest
         self._errors = errors
         self._owners = {out: c.name for c in manifest.components.values() for out in c.outputs}
         self._bits = {name: 1 << place for place, name in enumerate(settings.outputs)}
+        self._homes = homes
         self._key: Key = ()
+        self._component = NO_COMPONENT
         self._known = [*caller, *settings.env_file_values, *settings.env, *settings.ports]
         # Ports that nothing expands would only make every scope larger.
         self._mentioned = dict.fromkeys(
@@ -77,10 +85,11 @@ class TemplateCheck:
             self._check(component, inherited, visible[name])
 
     def _check(self, component: Component, inherited: int, visible: int) -> None:
-        self._key = ("component", component.name)
+        self._key, self._component = ("component", component.name), component
         variables = self._variables(component, visible)
         before = variables if inherited == visible else self._variables(component, inherited)
         self._check_braces(self._key, component.env)
+        self._check_braces(self._homes[component.name], component.included_env)
         for name, template in component.env.items():
             if name not in variables:
                 self._expand(("env", name), template, variables)
@@ -98,6 +107,10 @@ class TemplateCheck:
         own = exec_limits.variable_sizes(variables, component.env)
         in_files = exec_limits.variable_sizes(variables, component.env_file_values.keys() - own)
         self._check_lengths(own, "env")
+        if component.included_env:
+            included = exec_limits.variable_sizes(variables, component.included_env.keys() - own)
+            self._check_lengths(included, "env", self._homes[component.name])
+            own |= included
         self._check_lengths(in_files, "env_file")
         commands = [exec_limits.word_sizes(command) for command in component.commands]
         if any(max(sizes) >= MOST_BYTES for sizes in commands):
@@ -110,10 +123,10 @@ class TemplateCheck:
             limit = f"{_MOST_EXPANDED_BYTES // 2**20} MiB"
             self._give_up(f"with this, the manifest expands to more than the limit of {limit}")
 
-    def _check_lengths(self, sizes: dict[str, int], word: str) -> None:
+    def _check_lengths(self, sizes: dict[str, int], word: str, table: Key = ()) -> None:
         for name, size in sizes.items():
             if size >= MOST_BYTES:
-                self._errors.add((*self._key, word, name), exec_limits.TOO_LONG)
+                self._errors.add((*(table or self._key), word, name), exec_limits.TOO_LONG)
 
     def _check_room(self, size: int) -> None:
         if size > self._room:
@@ -158,6 +171,8 @@ class TemplateCheck:
             )
 
     def _env_error(self, is_top: bool, key: Key, error: ValueError) -> None:
+        if key[0] == INCLUDED_ENV:
+            key = (*self._homes[self._component.name], "env", *key[1:])
         self._errors.add((*(() if is_top else self._key), *key), self._explain(error))
 
     def _explain(self, error: ValueError) -> str:
@@ -168,9 +183,10 @@ class TemplateCheck:
             return f"${{{error.name}}} is this component's own output, which comes too late here"
         if owner is not None:
             return f"${{{error.name}}} is an output of '{owner}'; add '{owner}' to `needs`"
-        if self._key and error.name in self._manifest.settings.env:
+        included = self._component.included_env
+        if self._key and (error.name in self._manifest.settings.env or error.name in included):
             return f"${{{error.name}}} uses an output that is not visible here; add to `needs`"
-        others = (name for name in (*self._known, *self._owners) if name != error.name)
+        others = (name for name in (*self._known, *included, *self._owners) if name != error.name)
         hint = self._errors.suggest(error.name, others)
         return f"{error}{hint or f'; set it, or write ${{{error.name}:-default}}'}"
 
@@ -179,4 +195,5 @@ def _templates(manifest: Manifest) -> list[str]:
     texts = [*manifest.settings.env.values(), *manifest.settings.env_file_lines]
     for component in manifest.components.values():
         texts += [*component.env.values(), *component.templates, *component.env_file_lines]
+        texts += component.included_env.values()
     return texts

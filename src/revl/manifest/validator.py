@@ -14,6 +14,7 @@ _PEER_SPELLINGS = {
     "run": "command cmd exec entrypoint exec_start start",
     "up": "command cmd run do",
     "down": "undo cleanup rollback teardown",
+    "include": "includes import imports extends",
     "env": "environment",
     "env_file": "env_files dotenv",
     "cwd": "working_dir workdir directory dir working_directory",
@@ -45,13 +46,15 @@ _EXAMPLES = {
 _INVALID = object()
 
 
-def validate(document: dict[str, Any], table: type, errors: ErrorList) -> tuple[Any, set[Key]]:
+def validate(
+    document: dict[str, Any], table: type, errors: ErrorList, key: Key = ()
+) -> tuple[Any, set[Key]]:
     """The document with its values parsed, and the keys that were invalid.
 
     Those are left out, so that the later checks can still report on the rest.
     """
     walk = _Walk(errors)
-    return walk.parse(document, _shape_of(table), ()), walk.invalid
+    return walk.parse(document, _shape_of(table), key), walk.invalid
 
 
 _Shape = tuple[Any, Any]  # a kind, and what that kind needs to know
@@ -139,7 +142,7 @@ def _unknown_key(key: Key, value: Any, table: type, errors: ErrorList) -> str:
         if right in known and word.lower().replace("-", "_") in spellings.split():
             task = " (or 'up', for a command that ends)" if right == "run" else ""
             return f"unknown key; did you mean '{right}'{task}?"
-    if table is schema.ComponentTable and word in ("teardown", "component"):
+    if table is schema.ComponentTable and word in ("teardown", "component", "include"):
         return "unknown key here; top-level keys go before the first [table]"
     hint = errors.suggest(word, (right for right in known if _is_slip(word.lower(), right)))
     if table is schema.ComponentTable and isinstance(value, dict) and not hint:

@@ -129,6 +129,10 @@ def input_paths(value: Any) -> tuple[str, ...]:
     return paths
 
 
+def included_paths(value: Any) -> tuple[str, ...]:
+    return tuple(map(literal_path, _items(value)))
+
+
 def created_paths(value: Any) -> tuple[str, ...]:
     paths = tuple(dict.fromkeys(os.path.normpath(literal_path(path)) for path in _items(value)))
     if not paths:

@@ -7,10 +7,9 @@ from functools import cache
 from typing import NamedTuple
 
 from revl.errors import RevlError
+from revl.manifest.file_names import MANIFEST as MANIFEST
 from revl.state.links import remember_target
 from revl.state.small_files import write_json
-
-MANIFEST = "revl.toml"
 
 
 @cache

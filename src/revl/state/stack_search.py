@@ -5,8 +5,9 @@ import os
 from contextlib import suppress
 
 from revl.errors import RevlError, UsageError
+from revl.manifest.file_names import MANIFEST, belongs_to_another
 from revl.state.links import earlier_targets
-from revl.state.location import MANIFEST, Location
+from revl.state.location import Location
 from revl.state.user_folders import user_folder
 
 
@@ -61,8 +62,11 @@ def _search_upward(name: str, root: str, to_read: bool) -> Location:
     while True:
         path = os.path.join(folder, MANIFEST)
         if os.path.isfile(path):
-            _check_manifest_owner(path)
-            return _at(path, name, root, to_read)
+            if belongs_to_another(path):
+                raise UsageError(
+                    f"{path} belongs to another user; if you trust it, name it with -f"
+                )
+            return _outermost(path, name, root, to_read)
         # A stack whose manifest was deleted must not give way to the one in a parent folder.
         if recorded is None:
             recorded = {stack.manifest for stack in recorded_stacks(root)}
@@ -73,6 +77,37 @@ def _search_upward(name: str, root: str, to_read: bool) -> Location:
                 f"there is no {MANIFEST} in {start} or above it; write one with `revl init`, "
                 "or give its path with -f"
             )
+
+
+def booted_alone_here(location: Location) -> Location | None:
+    """The stack of this folder's own manifest, if it has had one and `location` includes it."""
+    folder = working_folder()
+    while not os.path.isfile(path := os.path.join(folder, MANIFEST)):
+        if folder == (folder := os.path.dirname(folder)):
+            return None
+    own = _at(path, location.name, location.state_root, to_read=False)
+    is_inner = folder.startswith(os.path.dirname(location.link or location.manifest) + "/")
+    return own if is_inner and own.is_recorded else None
+
+
+def _outermost(path: str, name: str, root: str, to_read: bool) -> Location:
+    """An included manifest means the stack that includes it, unless it was booted by itself."""
+    location, folder = _at(path, name, root, to_read), os.path.dirname(path)
+    while folder != (folder := os.path.dirname(folder)):
+        outer = os.path.join(folder, MANIFEST)
+        if os.path.isfile(outer) and not belongs_to_another(outer) and _includes(outer, path):
+            if location.is_recorded and _holds_anything(location):
+                break
+            location = _at(outer, name, root, to_read)
+    return location
+
+
+def _includes(outer: str, inner: str) -> bool:
+    """A typing error in the outer one must show, and not lead to a second stack."""
+    from revl.manifest.includes import ManifestFiles
+
+    files = ManifestFiles(os.path.realpath(outer))
+    return files.reaches(os.path.realpath(inner)) or files.may_include_more
 
 
 def _at(path: str, name: str, root: str, to_read: bool) -> Location:
@@ -90,9 +125,3 @@ def _holds_anything(location: Location) -> bool:
         return bool(JournalFile(location.journal).read().components)
     except RevlError:  # which the command then reports
         return True
-
-
-def _check_manifest_owner(path: str) -> None:
-    owners = {os.lstat(path).st_uid, os.stat(path).st_uid}
-    if hasattr(os, "geteuid") and not owners <= {0, os.geteuid()}:
-        raise UsageError(f"{path} belongs to another user; if you trust it, name it with -f")

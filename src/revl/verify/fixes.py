@@ -90,7 +90,9 @@ class Fixes:
             return [self._on_step(actor, line)]
         keys = [f"setup = {_toml(step.up if isinstance(step.up, str) else list(step.up))}", line]
         if data := component.server.data:
-            keys.append(f"data = {_toml(data.removeprefix(f'{self._folder}/'))}")
+            folder = os.path.normpath(os.path.join(self._folder, component.folder))
+            written = os.path.relpath(data, folder) if data.startswith(f"{self._folder}/") else data
+            keys.append(f"data = {_toml(written)}")
         return [Edit(component.name, None, f"with = {{ {', '.join(keys)} }}")]
 
     def own_port(self, actor: Actor) -> list[Edit]:

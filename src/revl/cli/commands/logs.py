@@ -5,10 +5,11 @@ import sys
 from typing import Annotated
 
 from revl.cli import options
+from revl.cli.declared_names import declared_names
 from revl.cli.options import flag, names_argument
 from revl.cli.parameters import Option
 from revl.cli.views.text import say
-from revl.client.target import Target, component_names
+from revl.client.target import Target
 from revl.errors import UsageError, check_names
 
 EXAMPLES = ("revl logs", "revl logs api --follow --tail 20")
@@ -48,7 +49,7 @@ def logs(
         from revl.client.status import read_status
 
         records = read_status(target.location).records
-        declared = component_names({"file": target.location.manifest})
+        declared = declared_names(target.location.manifest)
         check_names(names, [*logged, *records.components, *records.facts.declared, *declared])
         live = (records.components[name] for name in names if name in records.components)
         names += [one for record in live for one in record.declaration.replicas if one not in names]

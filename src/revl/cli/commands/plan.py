@@ -31,7 +31,14 @@ def plan(
     """Check the manifest, and show what waits for what. Runs nothing."""
     from revl.cli.views.command_list import command_lines
     from revl.cli.views.graph import as_dot, as_mermaid
-    from revl.cli.views.plan import plan_document, plan_lines, unasked_document, unasked_lines
+    from revl.cli.views.plan import (
+        origin_lines,
+        origins_document,
+        plan_document,
+        plan_lines,
+        unasked_document,
+        unasked_lines,
+    )
 
     if as_json and form != "text":
         raise UsageError("--json and --format are two forms of output; use one of them")
@@ -46,13 +53,16 @@ def plan(
         [] if names else [one for one in manifest.components.values() if one.name not in chosen]
     )
     planned = manifest.plan(components)
+    shown = [*components, *unasked]
     if as_json:
-        print_json(plan_document(planned, components, commands) | unasked_document(unasked))
+        document = plan_document(planned, components, commands) | unasked_document(unasked)
+        print_json(document | origins_document(manifest, shown))
     elif form != "text":
         print((as_dot if form == "dot" else as_mermaid)(planned, components))
     else:
         paint = Painter(sys.stdout)
         lines = plan_lines(planned, components, paint) + unasked_lines(unasked, paint)
+        lines += origin_lines(manifest, shown, paint)
         for number in planned.order if commands else ():
             lines += command_lines(components[number], paint)
         print("\n".join(lines))

@@ -1,11 +1,14 @@
 import json
+from typing import Annotated
 
-EXAMPLES = ("revl schema > revl.schema.json",)
+from revl.cli.options import flag
+
+EXAMPLES = ("revl schema > revl.schema.json", "revl schema --local > revl.local.schema.json")
 
 
-def schema() -> int:
+def schema(local: Annotated[bool, flag("--local", "That of revl.local.toml.")] = False) -> int:
     """Print the manifest's JSON Schema, for editors."""
     from revl.manifest.json_schema import json_schema
 
-    print(json.dumps(json_schema(), indent=2))
+    print(json.dumps(json_schema(local), indent=2))
     return 0

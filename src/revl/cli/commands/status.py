@@ -2,8 +2,9 @@ import sys
 from typing import Annotated
 
 from revl.cli import options
+from revl.cli.declared_names import declared_names
 from revl.cli.views.text import Painter, complain, print_json, safe, table
-from revl.client.target import Target, component_names
+from revl.client.target import Target
 from revl.errors import RevlError, UsageError
 from revl.state.stack_search import recorded_stacks, state_root
 
@@ -35,7 +36,7 @@ def status(
     found = read_status(target.location)
     if as_json:
         is_known = found.records.facts.declared
-        declared = () if is_known else component_names({"file": target.location.manifest})
+        declared = () if is_known else declared_names(target.location.manifest)
         print_json(
             status_document(found, target, find_stale(target.location, found.records)[0], declared)
         )

@@ -5,7 +5,7 @@ from revl.cli.options import flag, names_argument
 from revl.cli.views.text import print_json
 from revl.client.target import Target
 from revl.errors import UsageError
-from revl.state.stack_search import NoManifest
+from revl.state.stack_search import NoManifest, booted_alone_here
 
 EXAMPLES = ("revl teardown", "revl teardown db --dry-run", "revl teardown --all --parallel")
 
@@ -44,6 +44,13 @@ def teardown(
             target = Target.find(file, name, state_dir)
         except NoManifest:
             target = None
+        # A repeated teardown of an included manifest's own stack must not reach the outer one.
+        if target and not (file or names) and booted_alone_here(target.location):
+            outer = Target.of(target.location, state_dir).command("teardown")
+            raise UsageError(
+                f"this folder's own stack is down, and {target.location.manifest} includes its "
+                f"manifest; to take that whole stack down, run `{outer}`"
+            )
         code, document = job.take_one(target, state_dir)
     if as_json:
         print_json(document)

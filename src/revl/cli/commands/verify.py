@@ -65,7 +65,7 @@ def verify(
             signal, verdict.left = interruption.signal, interruption.result.left
             verdict.error = interruption.result.error or "verify was stopped before its end"
     if as_json:
-        print_json(verdict_document(verdict))
+        print_json(verdict_document(verdict, manifest))
     else:
         flags = [] if rounds == _DEFAULT_ROUNDS else ["--rounds", str(rounds)]
         flags += [word for glob in ignore or () for word in ("--ignore", glob)]

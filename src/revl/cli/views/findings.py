@@ -5,13 +5,17 @@ from typing import Any
 
 from revl.cli.views.text import Painter, counted, visible
 from revl.manifest.errors import format_key
+from revl.manifest.files import shown_path
 from revl.manifest.model import Manifest
 from revl.verify.findings import Edit, Finding, Verdict
 
 
-def verdict_document(verdict: Verdict) -> dict[str, Any]:
+def verdict_document(verdict: Verdict, manifest: Manifest) -> dict[str, Any]:
+    def described(edit: Edit) -> dict[str, Any]:
+        return {**edit._asdict(), "file": _file_of(edit, manifest)}
+
     findings = [
-        {**one._asdict(), "advice": one.is_advice, "fix": [edit._asdict() for edit in one.fix]}
+        {**one._asdict(), "advice": one.is_advice, "fix": list(map(described, one.fix))}
         for one in verdict.findings
     ]
     return {
@@ -44,9 +48,19 @@ def _finding_lines(finding: Finding, manifest: Manifest, paint: Painter) -> Iter
     yield from (f"  {visible(line)}" for line in finding.evidence)
     for edit in finding.fix:
         instead = f", in place of `commutes` on {edit.replaces}" if edit.replaces else ""
-        yield f"  fix, in {_table_of(edit, manifest)}{instead}:"
+        file = _file_of(edit, manifest)
+        where = f" of {visible(shown_path(file))}" if manifest.files or manifest.overrides else ""
+        yield f"  fix, in {_table_of(edit, manifest)}{where}{instead}:"
         yield f"    {paint(visible(edit.line), 'green')}"
     yield ""
+
+
+def _file_of(edit: Edit, manifest: Manifest) -> str:
+    """An edit of the manifest would have no effect on a key that a local file sets."""
+    word = edit.line.partition(" ")[0] if edit.step is None else "step"
+    key = ("component", edit.component, word)
+    local = [one.file for one in manifest.overrides if one.key[:3] == key]
+    return local[-1] if local else manifest.file_of(edit.component)
 
 
 def _table_of(edit: Edit, manifest: Manifest) -> str:

@@ -5,8 +5,10 @@ from itertools import islice
 from typing import Any, Literal, NamedTuple
 
 from revl.cli.views.command_list import commands_of
-from revl.cli.views.text import Painter, chain, counted, one_line_of, table
-from revl.manifest.model import Component
+from revl.cli.views.text import Painter, chain, counted, one_line_of, table, visible
+from revl.manifest.errors import format_key
+from revl.manifest.files import shown_path
+from revl.manifest.model import Component, Manifest, Override
 from revl.planner import Plan, earliest_ends, first_conflict, longest_path, plan_list
 from revl.planner.lists import why_item_waits, why_not_taken_back
 
@@ -121,6 +123,36 @@ def unasked_lines(unasked: Sequence[Component], paint: Painter) -> list[str]:
         if not one.replica_of
     ]
     return ["", "Only when named:", *table(rows)] if rows else []
+
+
+def origins_document(manifest: Manifest, components: Sequence[Component]) -> dict[str, Any]:
+    overrides = _overrides_of(manifest, components)
+    return {
+        "files": {one.name: manifest.file_of(one.name) for one in components},
+        "overrides": [{"key": format_key(one.key), "file": one.file} for one in overrides],
+    }
+
+
+def origin_lines(manifest: Manifest, components: Sequence[Component], paint: Painter) -> list[str]:
+    """What does not come from the main manifest. It shows no value, which may be a secret."""
+    declared: dict[str, list[str]] = {}
+    for one in components:
+        if file := manifest.files.get(one.name):
+            declared.setdefault(file, []).append(one.name)
+    overridden: dict[str, list[str]] = {}
+    for key, file in _overrides_of(manifest, components):
+        overridden.setdefault(file, []).append(format_key(key))
+    lines = []
+    for verb, by_file in (("Declared in", declared), ("Set by", overridden)):
+        for file, names in by_file.items():
+            lines += ["", f"{verb} {paint(visible(shown_path(file)), 'cyan')}:"]
+            lines += [f"  {visible(name)}" for name in names]
+    return lines
+
+
+def _overrides_of(manifest: Manifest, components: Sequence[Component]) -> list[Override]:
+    names = {one.name for one in components}
+    return [one for one in manifest.overrides if one.key[0] != "component" or one.key[1] in names]
 
 
 def _description(component: Component, paint: Painter) -> list[str]:
