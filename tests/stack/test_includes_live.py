@@ -68,8 +68,12 @@ def test_a_command_in_an_included_folder_means_the_whole_stack(box, sub):
     assert set(box.status().records.components) == {"a", "m"}
     box.write(MAIN + "[broken")
     assert "not valid TOML" in box.revl("boot", cwd=sub, code=2).stderr
+    assert "m" in box.json("status", cwd=sub)["components"]
+    box.write(MAIN.replace("sub", "sbu"))
+    assert "sbu does not exist" in box.revl("boot", cwd=sub, code=2).stderr
     box.write(MAIN).take_events()
     box.revl("boot", "-f", ".", cwd=sub)
+    assert f"`revl teardown -f {sub}/revl.toml` ends" in box.revl("boot").stderr
     box.revl("teardown", cwd=sub)
     assert "own stack is down" in box.revl("teardown", cwd=sub, code=2).stderr
     assert box.events() == ["up 1 sub", "down 1 sub"] and box.status().state == "up"
@@ -78,6 +82,9 @@ def test_a_command_in_an_included_folder_means_the_whole_stack(box, sub):
 def test_a_manifest_that_is_not_included_keeps_its_own_stack(box, sub):
     box.write(MAIN.replace("include", "# include"))
     assert list(box.json("plan", cwd=sub)["components"]) == ["a"]
+    box.revl("boot")
+    box.write(MAIN + "[broken").revl("teardown", cwd=sub, code=None)
+    assert box.status().state == "up"
 
 
 def test_plan_and_completion_know_every_file(box, sub):

@@ -32,7 +32,7 @@ class ManifestFiles:
         self.homes: dict[str, Part] = {}  # the manifest of each component
         self.declared_in: dict[str, str] = {}  # that or its local file, unless it is the main one
         self.overrides: dict[Key, str] = {}  # the local file that sets each key
-        self.may_include_more = False  # a file with an `include` could not be parsed
+        self.may_include_more = False  # an error hides what some `include` means
         self._main = path
         self._chain: list[str] = []
         self._reached: dict[str, set[str]] = {}  # from each manifest, itself included
@@ -108,6 +108,7 @@ class ManifestFiles:
             entries = values.included_paths(part.table["include"])
         except ValueError as error:
             self.errors.add(key, str(error))
+            self.may_include_more = True
             return
         self._chain.append(part.path)
         for entry in entries:
@@ -117,6 +118,7 @@ class ManifestFiles:
             if obstacle := self._obstacle(written):
                 hint = "; globs are not expanded, so list each one" * ("*" in entry)
                 self.errors.add(key, f"{shown_path(os.path.normpath(written))} {obstacle}{hint}")
+                self.may_include_more = True
             elif path in self._chain:
                 loop = map(shown_path, (*self._chain[self._chain.index(path) :], path))
                 self.errors.add(key, f"the includes form a cycle: {' -> '.join(loop)}")

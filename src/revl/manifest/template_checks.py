@@ -89,7 +89,6 @@ class TemplateCheck:
         variables = self._variables(component, visible)
         before = variables if inherited == visible else self._variables(component, inherited)
         self._check_braces(self._key, component.env)
-        self._check_braces(self._homes[component.name], component.included_env)
         for name, template in component.env.items():
             if name not in variables:
                 self._expand(("env", name), template, variables)
@@ -108,6 +107,7 @@ class TemplateCheck:
         in_files = exec_limits.variable_sizes(variables, component.env_file_values.keys() - own)
         self._check_lengths(own, "env")
         if component.included_env:
+            self._check_braces(self._homes[component.name], component.included_env)
             included = exec_limits.variable_sizes(variables, component.included_env.keys() - own)
             self._check_lengths(included, "env", self._homes[component.name])
             own |= included
@@ -195,5 +195,5 @@ def _templates(manifest: Manifest) -> list[str]:
     texts = [*manifest.settings.env.values(), *manifest.settings.env_file_lines]
     for component in manifest.components.values():
         texts += [*component.env.values(), *component.templates, *component.env_file_lines]
-        texts += component.included_env.values()
+        texts += component.included_env.values() if component.included_env else ()
     return texts

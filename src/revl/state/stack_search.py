@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Iterable
 from contextlib import suppress
 
 from revl.errors import RevlError, UsageError
@@ -87,7 +88,7 @@ def booted_alone_here(location: Location) -> Location | None:
             return None
     own = _at(path, location.name, location.state_root, to_read=False)
     is_inner = folder.startswith(os.path.dirname(location.link or location.manifest) + "/")
-    return own if is_inner and own.is_recorded else None
+    return own if is_inner and own != location and own.is_recorded else None
 
 
 def _outermost(path: str, name: str, root: str, to_read: bool) -> Location:
@@ -95,19 +96,37 @@ def _outermost(path: str, name: str, root: str, to_read: bool) -> Location:
     location, folder = _at(path, name, root, to_read), os.path.dirname(path)
     while folder != (folder := os.path.dirname(folder)):
         outer = os.path.join(folder, MANIFEST)
-        if os.path.isfile(outer) and not belongs_to_another(outer) and _includes(outer, path):
-            if location.is_recorded and _holds_anything(location):
+        if not os.path.isfile(outer) or belongs_to_another(outer):
+            continue
+        if _includes(candidate := _at(outer, name, root, to_read), path, to_read):
+            if _is_up(location):
                 break
-            location = _at(outer, name, root, to_read)
+            location = candidate
     return location
 
 
-def _includes(outer: str, inner: str) -> bool:
-    """A typing error in the outer one must show, and not lead to a second stack."""
+def _includes(outer: Location, inner: str, to_read: bool) -> bool:
     from revl.manifest.includes import ManifestFiles
+    from revl.state.journal_file import JournalFile
 
-    files = ManifestFiles(os.path.realpath(outer))
-    return files.reaches(os.path.realpath(inner)) or files.may_include_more
+    files, inner = ManifestFiles(outer.manifest), os.path.realpath(inner)
+    if files.reaches(inner) or not files.may_include_more:
+        return files.reaches(inner)
+    # An error hides the answer. A boot must report it, and not start a second stack. A teardown
+    # must not act on a guess, so it goes by what was booted.
+    return to_read or (
+        outer.is_recorded and inner in JournalFile(outer.journal).read().facts.sources
+    )
+
+
+def up_by_themselves(manifests: Iterable[str], beside: Location) -> list[str]:
+    """Those of these included manifests that have a live stack of their own."""
+    stacks = (Location(path, beside.name, beside.state_root) for path in dict.fromkeys(manifests))
+    return [stack.manifest for stack in stacks if _is_up(stack)]
+
+
+def _is_up(location: Location) -> bool:
+    return location.is_recorded and _holds_anything(location)
 
 
 def _at(path: str, name: str, root: str, to_read: bool) -> Location:

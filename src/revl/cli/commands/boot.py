@@ -2,7 +2,7 @@ from typing import Annotated
 
 from revl.cli import options
 from revl.cli.options import flag, names_argument
-from revl.cli.views.notices import show_notices
+from revl.cli.views.notices import show_notices, show_second_stacks
 from revl.cli.views.text import print_json
 from revl.client.target import Target
 from revl.errors import UsageError, check_names
@@ -41,6 +41,7 @@ def boot(
     manifest = target.manifest()
     check_names(names or (), manifest.components)
     show_notices(manifest, quiet)
+    show_second_stacks(manifest, target, quiet)
     owner = Owner.FOREGROUND if foreground else Owner.BOOT
     request = Boot(
         manifest, target.caller(), names or (), owner, jobs, timeout, not no_rollback, forget, fresh

@@ -2,7 +2,7 @@ from typing import Annotated
 
 from revl.cli import options
 from revl.cli.parameters import Argument
-from revl.cli.views.notices import show_notices
+from revl.cli.views.notices import show_notices, show_second_stacks
 from revl.client.target import Target
 from revl.errors import check_names
 
@@ -36,5 +36,6 @@ def run(
     manifest = target.manifest()
     check_names(only or (), manifest.components)
     show_notices(manifest, quiet)
+    show_second_stacks(manifest, target, quiet)
     request = Boot(manifest, target.caller(), only or (), Owner.RUN, jobs, timeout, fresh=fresh)
     return run_beside_stack(target, request, command, quiet)

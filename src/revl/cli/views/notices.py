@@ -1,9 +1,20 @@
 """What loading a manifest found surprising, though not wrong."""
 
 from revl.cli.views.text import safe, say
+from revl.client.target import Target
 from revl.manifest.model import Manifest
+from revl.state.stack_search import up_by_themselves
 
 
 def show_notices(manifest: Manifest, quiet: bool = False) -> None:
     for notice in () if quiet else manifest.notices:
         say(f"note: {safe(notice)}")
+
+
+def show_second_stacks(manifest: Manifest, target: Target, quiet: bool) -> None:
+    for path in () if quiet else up_by_themselves(manifest.files.values(), target.location):
+        own = Target.of(
+            target.location._replace(manifest=path), target.overrides.get("REVL_STATE_DIR")
+        )
+        advice = f"`{own.command('teardown')}` ends that one"
+        say(safe(f"note: an included manifest is also up as a stack of its own; {advice}"))
