@@ -150,7 +150,7 @@ def test_init_converts_a_procfile(box):
     ]
     box.write("\r\n".join(lines), "Procfile").revl("init")
     components = tomllib.loads((box.folder / "revl.toml").read_text())["component"]
-    assert components["web"]["ready"] == {"tcp": "${WEB_PORT}"}
+    assert components["web"]["ready"] == {"tcp": "${PORT}"}
     box.revl("run", "true")
     assert box.events() == ["migrated", "it's é $"]
 

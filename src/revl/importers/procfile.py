@@ -1,59 +1,127 @@
-"""Turns a Procfile into the text of a manifest."""
+"""A Procfile, as honcho and foreman run it."""
 
-import json
+import os
 import re
 
-from revl.manifest.errors import FileError, ManifestError, format_key
-from revl.manifest.files import read_file
+from revl.importers.draft import Draft, Note, Table
+from revl.importers.source import Node, Place, Section, read_source
+from revl.manifest.env_file import Assignment, parse_env_file
+from revl.manifest.errors import FileError, ManifestError
+from revl.manifest.templates import literal
 
-_HEADER = """\
-# Converted from {path}. Give each service its `needs` and a `ready` probe, so that it starts
-# only once what it uses is up. `revl plan` checks this file.
+_FIRST_PORT = 5000
+_PORT_STEP = 100
+_USES_PORT = r"\$\{?PORT\b"
+_SETS_PORT = r"""(?<![\w-])PORT=(?!["']?\$\{?PORT\b)"""
+_COMMENT = r"""('[^']*'|"(?:\\.|[^"\\])*"|\\.)|\s#.*"""
+# These work where /bin/sh is bash, as on macOS, and not where it is dash.
+_ONLY_IN_BASH = (
+    r"(^|[;&|({]|\b(then|do|else)\s)\s*(source|pushd|popd|shopt|declare|\[\[)\s"
+    r"|&>|\|&|<<<|[<>]\(|(^|[\s=])\$'|\$\{\w+(/|\^|,|:\d)"
+)
 
-env_file = {{ path = ".env", optional = true }}
-"""
 
-
-def convert_procfile(path: str) -> str:
+def convert_procfile(path: str) -> Draft:
     commands = _parse(path)
-    tables = [_HEADER.format(path=path)]
-    ports: set[str] = set()
-    for name, command in commands.items():
-        lines = [f"[{format_key(('component', name))}]"]
-        if name == "release":  # by convention a task, which comes before the rest
-            tables.append("\n".join([*lines, f"up = {_quoted(command)}", ""]))
-            continue
-        lines += ['needs = ["release"]'] * ("release" in commands)
-        uses_port = re.search(r"\$\{?PORT\b", command)
-        if uses_port or name == "web":
-            port = re.sub(r"^(?=\d)|[.-]", "_", name).upper() + "_PORT"
-            while port in ports:
-                port += "_"
-            ports.add(port)
-            lines += [f'ports = ["{port}"]', f'env = {{ PORT = "${{{port}}}" }}']
-            lines += [f'ready = {{ tcp = "${{{port}}}" }}'] if uses_port and name == "web" else []
-        tables.append("\n".join([*lines, f"run = {_quoted(command)}", ""]))
-    return "\n".join(tables)
+    draft = Draft(path)
+    draft.advice = (
+        "Give each service `needs` and a `ready` probe, so that it waits for what it uses."
+    )
+    folder = os.path.relpath(os.path.dirname(path) or ".")
+    options = _foreman_options(folder)
+    env_files = [_beside(folder, one.strip()) for one in options.text("env", ".env").split(",")]
+    draft.top.keys["env_file"] = [{"path": one, "optional": True} for one in env_files]
+    assigned = _assigned(draft, env_files)
+    first_port, is_in_env_file = _first_port(draft, options, assigned, folder)
+    draft.top.note_unread(options)
+    # A port is visible to all, so its name must not be one that the project uses.
+    variables = {*assigned, *re.findall(r"\w+", " ".join(one for one, _ in commands.values()))}
+    for position, (name, (command, place)) in enumerate(commands.items()):
+        table = Table(place)
+        draft.add(name, table)
+        if folder != ".":
+            table.keys["cwd"] = literal(folder)
+        code = re.sub(_COMMENT, r"\1", command)
+        needs_bash = re.search(_ONLY_IN_BASH, code)
+        is_task = name == "release"  # by convention, and it comes before the rest
+        table.keys["up" if is_task else "run"] = ["bash", "-c", command] if needs_bash else command
+        if is_task:
+            table.notes.append(Note(place, name, "runs to its end before the others start"))
+        elif "release" in commands:
+            table.keys["needs"] = ["release"]
+        if (port := first_port + _PORT_STEP * position) > 65535:
+            raise place.error(f"its PORT would be {port}, which is beyond 65535")
+        listens = re.search(_USES_PORT, code) and not re.search(_SETS_PORT, code) and not is_task
+        if listens and not is_in_env_file:
+            variable = re.sub(r"^(?=\d)|[.-]", "_", name).upper() + "_PORT"
+            while variable in variables:
+                variable += "_"
+            variables.add(variable)
+            table.keys["ports"] = {variable: port}
+            table.set_env({"PORT": f"${{{variable}}}"})
+        elif position or not is_in_env_file:
+            table.set_env({"PORT": str(port)})
+        table.set_env(dict.fromkeys(("PS", "HONCHO_PROCESS_NAME"), f"{name}.1"))
+        if listens and name == "web":
+            table.keys["ready"] = {"tcp": "${PORT}"}
+    return draft
 
 
-def _parse(path: str) -> dict[str, str]:
-    commands: dict[str, str] = {}
+def _parse(path: str) -> dict[str, tuple[str, Place]]:
+    commands: dict[str, tuple[str, Place]] = {}
     errors = []
-    for number, line in enumerate(map(str.strip, read_file(path).split("\n")), 1):
+    for number, line in enumerate(map(str.strip, read_source(path).split("\n")), 1):
         if not line or line.startswith("#"):
             continue
         match = re.fullmatch(r"([A-Za-z0-9_.-]+)\s*:\s*(\S.*)", line)
         if match and match[1] not in commands:
-            commands[match[1]] = match[2]
+            commands[match[1]] = (match[2], Place(path, number))
         else:
             cause = "an earlier line has this name" if match else "expected `name: command`"
             errors.append(FileError(path, number, "", cause, line))
-    if errors or not commands:
-        raise ManifestError(errors or [FileError(path, None, "", "names no process")])
+    if errors:
+        raise ManifestError(errors[:10])
     return commands
 
 
-def _quoted(text: str) -> str:
-    if text.isprintable() and "'" not in text:
-        return f"'{text}'"
-    return json.dumps(text, ensure_ascii=False).replace("\x7f", "\\u007f")
+def _beside(folder: str, name: str) -> str:
+    return os.path.normpath(os.path.join(folder, name))
+
+
+def _foreman_options(folder: str) -> Section:
+    if not os.path.isfile(path := _beside(folder, ".foreman")):
+        return Section(Node(None, Place(path)))
+    from revl.importers.yaml_file import parse_yaml
+
+    return Section(parse_yaml(read_source(path), path))
+
+
+def _assigned(draft: Draft, env_files: list[str]) -> dict[str, Assignment]:
+    assigned: dict[str, Assignment] = {}
+    for path in filter(os.path.isfile, env_files):
+        assigned |= {line.name: line for line in parse_env_file(read_source(path), path)}
+        text = "your environment now wins over this file, and ${NAME} in it is expanded"
+        draft.top.notes.append(Note(Place(path), "", text))
+    return assigned
+
+
+def _first_port(
+    draft: Draft, options: Section, assigned: dict[str, Assignment], folder: str
+) -> tuple[int, bool]:
+    """The first process's port, and whether an env file gives it."""
+    if "port" in options:
+        return options.number("port"), False
+    if (line := assigned.get("PORT")) and line.value:
+        if not re.fullmatch("[0-9]{1,5}", line.value):
+            raise Place(line.place).error("expected a number, from which the ports count", "PORT")
+        return int(line.value), True
+    # Rails starts foreman from this script.
+    script = _beside(folder, "bin/dev")
+    if os.path.isfile(script):
+        with open(script, "rb") as stream:
+            found = re.search(rb'(?m)^export PORT="?\$\{PORT:-(\d{1,5})\}', stream.read(2**16))
+        if found:
+            text = f"ports count from its PORT, {int(found[1])}; the rest of it is not carried over"
+            draft.top.notes.append(Note(Place(script), "", text))
+            return int(found[1]), False
+    return _FIRST_PORT, False

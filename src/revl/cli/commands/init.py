@@ -1,10 +1,13 @@
 import os
+from typing import Annotated
 
+from revl.cli.parameters import Option
 from revl.errors import RevlError
 from revl.state.location import MANIFEST
 
-EXAMPLES = ("revl init && revl boot",)
+EXAMPLES = ("revl init && revl boot", "revl init --from deploy/supervisord.conf")
 
+_EXISTS = f"{MANIFEST} already exists, and was left as it is; `revl plan` shows it"
 _FIRST_MANIFEST = """\
 # `revl plan` checks this file, `revl boot` brings it up, and `revl teardown` undoes it.
 
@@ -24,20 +27,39 @@ ready = { http = "http://127.0.0.1:${WEB_PORT}/" }
 """
 
 
-def init() -> int:
-    """Write a first revl.toml here, from the Procfile if there is one."""
-    from revl.importers.procfile import convert_procfile
+def init(
+    source: Annotated[
+        str | None,
+        Option("--from", metavar="FILE", help="The file to convert. Default: the one found here."),
+    ] = None,
+) -> int:
+    """Write a first revl.toml, converting another tool's file if there is one."""
+    from revl.importers.formats import convert, find_sources
 
-    exists = RevlError(f"{MANIFEST} already exists, and was left as it is; `revl plan` shows it")
     if os.path.lexists(MANIFEST):
-        raise exists
-    procfile = next(filter(os.path.isfile, ("Procfile", "Procfile.dev")), None)
-    text = convert_procfile(procfile) if procfile else _FIRST_MANIFEST
-    try:
-        with open(MANIFEST, "x", encoding="utf-8") as stream:
-            stream.write(text)
-    except FileExistsError:
-        raise exists from None
-    source = f" from {procfile}" if procfile else ""
-    print(f"Wrote {MANIFEST}{source}. Look it over, then run `revl boot`.")
+        raise RevlError(_EXISTS)
+    sources = find_sources() if source is None else [source]
+    if not sources:
+        _write(_FIRST_MANIFEST)
+        print(f"Wrote {MANIFEST}. Look it over, then run `revl boot`.")
+        return 0
+    from revl.cli.views.conversion import show_conversion
+    from revl.importers.manifest_text import checked_text
+
+    draft = convert(sources[0], was_found=source is None)
+    _write(checked_text(draft))
+    show_conversion(draft, passed_over=sources[1:])
     return 0
+
+
+def _write(text: str) -> None:
+    try:
+        stream = open(MANIFEST, "x", encoding="utf-8")  # noqa: SIM115
+    except FileExistsError:
+        raise RevlError(_EXISTS) from None
+    try:
+        with stream:
+            stream.write(text)
+    except OSError:
+        os.unlink(MANIFEST)  # half a manifest would block the next try
+        raise

@@ -1,0 +1,46 @@
+"""Finds another tool's file, and tells which importer reads it."""
+
+import os
+import re
+
+from revl.importers.draft import Draft
+from revl.importers.source import Place, read_source
+
+# In order of preference. process-compose shares the name compose.yaml with Docker Compose.
+_NAMES = (
+    *("process-compose.yaml", "process-compose.yml", "compose.yaml", "compose.yml"),
+    *("supervisord.conf", "supervisor.conf", "supervisord.ini", "etc/supervisord.conf"),
+    *("Procfile.dev", "Procfile"),
+)
+_PROCESSES = r"""(?m)^["']?processes["']?[ \t]*:"""
+
+
+def find_sources() -> list[str]:
+    """The files here that can be converted, the best first."""
+    return [
+        name
+        for name in filter(os.path.isfile, _NAMES)
+        if not name.startswith("compose.") or re.search(_PROCESSES, read_source(name))
+    ]
+
+
+def convert(path: str, was_found: bool = False) -> Draft:
+    """`was_found` is false for a file that the user named, which gets no override file."""
+    name, text = os.path.basename(path).lower(), read_source(path)
+    is_procfile = "procfile" in name and not name.endswith((".yaml", ".yml"))
+    if not is_procfile and (name.endswith((".yaml", ".yml")) or re.search(_PROCESSES, text)):
+        from revl.importers.process_compose import convert_process_compose
+
+        draft = convert_process_compose(path, with_override=was_found)
+    elif not is_procfile and (name.endswith((".conf", ".ini")) or re.search(r"(?m)^\[", text)):
+        from revl.importers.supervisord import convert_supervisord
+
+        draft = convert_supervisord(path)
+    else:
+        from revl.importers.procfile import convert_procfile
+
+        draft = convert_procfile(path)
+    if not draft.components:
+        why = [f"; {note.text}" for note in draft.notes if note.subject == "[include] files"]
+        raise Place(path).error(f"names no process that revl can run{''.join(why)}")
+    return draft
