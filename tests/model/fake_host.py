@@ -169,6 +169,9 @@ class FakeMachine:
     def has_processes(self):
         return bool(self._host.alive())
 
+    def has_processes_of(self, mark):
+        return any(process.mark == mark for process in self._host.alive())
+
     def has_ended(self, child):
         return bool(child.exited)
 

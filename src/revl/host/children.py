@@ -8,8 +8,12 @@ from collections.abc import Callable
 from revl.engine.flags import Flag
 from revl.host.capture import Capture
 from revl.host.ledger import Ledger
+from revl.host.platform import system
 from revl.host.prctl import adopt_orphans
+from revl.host.processes import Identity, is_alive
 from revl.host.sessions import Sessions
+
+_PAUSE_WITHOUT_PIDFD = 0.1
 
 
 class Child:
@@ -67,6 +71,20 @@ def next_ended_child(note: Callable[[int, int], None]) -> int | None:
     return ended.si_pid
 
 
+async def await_end(identity: Identity) -> None:
+    """Of a process that need not be a child."""
+    loop = asyncio.get_running_loop()
+    if (handle := system.open_handle(identity[0])) is not None:
+        ended = asyncio.Event()
+        loop.add_reader(handle, ended.set)
+        if is_alive(identity):
+            await ended.wait()
+        loop.remove_reader(handle)
+        os.close(handle)
+    while is_alive(identity):
+        await asyncio.sleep(_PAUSE_WITHOUT_PIDFD)
+
+
 class Children:
     def __init__(self, ledger: Ledger) -> None:
         # Children that are not yet reaped, so these pids cannot be recycled.
@@ -76,6 +94,7 @@ class Children:
         self.next_exit = Flag()
         self._ledger = ledger
         self._watched: dict[int, Child] = {}
+        self._followed: dict[int, tuple[Child, asyncio.Task[None]]] = {}
         self.is_subreaper = adopt_orphans()
         # The loop's own signal handlers would cost each exit one more turn. Hundreds of exits
         # in one turn fill this pipe, and one byte is enough.
@@ -92,6 +111,32 @@ class Children:
         self.sessions.open(pid, mark)
         child = self._watched[pid] = Child(pid, attempt)
         return child
+
+    def follow(self, identity: Identity) -> Child:
+        """A daemon. Its status is known only if it is a child of this process by its end."""
+        pid = identity[0]
+        if pid in self._followed and self._followed[pid][0].started == identity[1]:
+            return self._followed[pid][0]
+        child = Child(pid)
+        child.started = identity[1]
+
+        async def watch() -> None:
+            await await_end(identity)
+            self.reap()
+            if self._followed.get(pid) == (child, task):
+                del self._followed[pid]
+            child.end(child.status)
+            self.wake()
+
+        task = asyncio.create_task(watch())
+        self._followed[pid] = child, task
+        return child
+
+    def has_ended(self, child: Child) -> bool:
+        """As of this instant."""
+        self.reap()
+        is_followed = child.pid in self._followed and self._followed[child.pid][0] is child
+        return bool(child.exited) or (is_followed and not is_alive((child.pid, child.started or 0)))
 
     def reap(self) -> bool:
         """Collect those that have ended, and tell whether any is left."""
@@ -114,6 +159,8 @@ class Children:
 
     def _note_ending(self, pid: int, status: int) -> None:
         self.marks.pop(pid, None)
+        if pid in self._followed:
+            self._followed[pid][0].end(status)
         if child := self._watched.pop(pid, None):
             self.sessions.close(pid)
             if child.attempt:

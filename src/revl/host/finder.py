@@ -4,10 +4,10 @@ import os
 from collections.abc import Container, Iterable, Mapping
 
 from revl.host.children import Children
-from revl.host.marks import limit_mark, variable_mark
+from revl.host.marks import ANY_STACKS_MARKS, limit_mark, mark_of, variable_mark
 from revl.host.platform import system
 from revl.host.processes import Identity, Process, describe, process_with
-from revl.host.search import Search
+from revl.host.search import UNMARKED, Search, is_stray
 
 
 class Finder:
@@ -69,6 +69,43 @@ class Finder:
                 return mark
             pid = process.parent
         return None
+
+    def claim(self, pid: int, mark: int, since: int | None) -> Identity | None:
+        """The live process that a pid file names, unless it cannot be this command's.
+
+        A daemon may have shed its marks. `since` is when the command started, while it is starting.
+        """
+        process = describe(pid)
+        if not process or process.is_zombie:
+            return None
+        if self._is_searching:
+            self._search.forget_strangers()
+            self._search.look(self.stack_marks)
+        if (owner := self.owner_of(pid)) != mark:
+            if owner or since is None or process.started < since:
+                return None
+            if process.parent == os.getpid():
+                self._children.marks[pid] = mark
+            elif owner == UNMARKED or self._may_be_unseen_daemon(process):
+                self._search.add(process, mark)
+            else:
+                return None
+        # Its session tells whose its workers are, once it has died.
+        sessions, is_own = self._children.sessions, self._children.is_subreaper
+        if (is_own or process.session == pid) and sessions.mark_of_descendant(process) != mark:
+            sessions.vouch(process.session, mark)
+        return process.identity
+
+    def may_have(self, mark: int) -> bool:
+        """Whether a process with this mark is left, or one that may have shed it."""
+        if not self._children.is_subreaper or self.find((mark, UNMARKED)):
+            return True
+        return None in self._own_children().values()
+
+    def _may_be_unseen_daemon(self, process: Process) -> bool:
+        """Without a subreaper, nothing ties a daemon that hides its environment to its command."""
+        is_foreign = mark_of(process.pid, ANY_STACKS_MARKS)
+        return not (self._children.is_subreaper or is_foreign) and is_stray(process)
 
     def _find_elsewhere(self, marks: Container[int]) -> list[Process]:
         if not self._is_searching:

@@ -5,18 +5,16 @@ import os
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 
-from revl.host.children import Child
+from revl.host.children import Child, await_end
 from revl.host.keeper import RELEASE_SIGNAL
 from revl.host.ledger import Attempt, Contents, ledgers_in
 from revl.host.pipes import open_to_read
-from revl.host.platform import system
 from revl.host.platform.process import HIDDEN
 from revl.host.processes import Identity, describe, is_alive, send
 from revl.host.sessions import Sessions
 
 _PATIENCE_WITH_A_KEEPER = 2.0
 _PAUSE = 0.002
-_PAUSE_WITHOUT_PIDFD = 0.1
 
 
 class Inheritance:
@@ -102,16 +100,7 @@ class Inheritance:
                 os.unlink(self._ledgers.pop(keeper))
 
     async def _watch(self, child: Child, identity: Identity) -> None:
-        loop = asyncio.get_running_loop()
-        if (handle := system.open_handle(child.pid)) is not None:
-            ended = asyncio.Event()
-            loop.add_reader(handle, ended.set)
-            if is_alive(identity):
-                await ended.wait()
-            loop.remove_reader(handle)
-            os.close(handle)
-        while is_alive(identity):
-            await asyncio.sleep(_PAUSE_WITHOUT_PIDFD)
+        await await_end(identity)
         await self._collect(child)
 
     async def _collect(self, child: Child) -> None:

@@ -64,6 +64,8 @@ class _Keeper:
             self._poller.register(held_fd, 0)  # only the end of its last writer is reported
         self._pipes: dict[int, Log] = {}
         by_name = {name: Log(logs, name) for name in contents.pipes.values()}
+        for name, log in by_name.items():
+            log.copy_to(contents.log_files.get(name))
         for pipe, name in contents.pipes.items():
             if (fd := open_to_read(os.path.join(scratch, pipe))) is not None:
                 self._pipes[fd] = by_name[name]

@@ -9,15 +9,18 @@ processes. Later releases must go on reading these lines:
     started ATTEMPT PID             or `unstarted ATTEMPT`
     ended ATTEMPT STATUS [TIME]     written before the process is reaped
     pipe PATH NAME                  output that comes here belongs in that component's log
+    copy NAME FILE                  and in this `log_file`; both are JSON, and null ends that
     found PID STARTED MARK          an adopted process that may be beneath no keeper
     emptied                         the keeper, as a subreaper, saw its last child end
     released                        the keeper no longer reads the pipes
 """
 
+import json
 import os
 from contextlib import suppress
 from itertools import count
 
+from revl.host.log_file import LogFile
 from revl.host.platform import system
 from revl.host.processes import Identity, Process, describe, process_with
 
@@ -53,6 +56,7 @@ class Contents:
     def __init__(self, path: str) -> None:
         self.attempts: dict[str, Attempt] = {}
         self.pipes: dict[str, str] = {}
+        self.log_files: dict[str, LogFile | None] = {}
         self.found: dict[Identity, int] = {}
         self.is_emptied = False
         self.is_released = False
@@ -78,6 +82,9 @@ class Contents:
             self.is_emptied = True
         elif kind == "pipe":
             self.pipes[fields[0]] = fields[1]
+        elif kind == "copy":
+            file = json.loads(fields[1])
+            self.log_files[json.loads(fields[0])] = LogFile(*file) if file else None
         elif kind == "released":
             self.is_released = True
 
@@ -126,6 +133,11 @@ class Ledger:
     def note_pipe(self, path: str, name: str) -> None:
         self._lines.pop(path, None)
         self.note("pipe", path, name)
+
+    def note_log_file(self, name: str, file: LogFile | None) -> None:
+        subject = json.dumps(name)  # in quotes, it is no attempt's or pipe's
+        self._lines.pop(subject, None)
+        self.note("copy", subject, json.dumps(file))
 
     def note(self, kind: str, subject: str = "", detail: object = "") -> None:
         line = f"{kind}\t{subject}\t{detail}\n"

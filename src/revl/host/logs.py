@@ -4,12 +4,16 @@ import hashlib
 import os
 import re
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
 from revl.host.lines import LONGEST_LINE as LONGEST_LINE
 from revl.host.lines import Lines
+
+if TYPE_CHECKING:
+    from revl.host.log_file import LogFile
 
 ROTATE_BYTES = 10 * 1024 * 1024
 
@@ -82,7 +86,16 @@ _clock_of = cache(_Clock)
 class Log:
     """Holds no descriptor, so thousands cost nothing. An open line is redrawn in the file."""
 
-    __slots__ = ("_folder", "_name", "_open_line", "_path", "_size")
+    __slots__ = (
+        "_file",
+        "_folder",
+        "_name",
+        "_on_problem",
+        "_open_line",
+        "_path",
+        "_problem",
+        "_size",
+    )
 
     def __init__(self, folder: str, name: str) -> None:
         self._folder = folder
@@ -90,6 +103,17 @@ class Log:
         self._name = name
         self._open_line: bytes | None = None  # the text that the file ends with, after a stamp
         self._size = 0  # any other size means that another process has written
+        self._file: LogFile | None = None
+        self._problem = ""  # with that file
+        self._on_problem: Callable[[str], object] = id
+
+    def copy_to(self, file: "LogFile | None", on_problem: Callable[[str], object] = id) -> None:
+        """Each line goes there too, once it has ended."""
+        self._file, self._on_problem, self._problem = file, on_problem, ""
+
+    def make_copy(self) -> None:
+        """So that the file can be followed from the start, and a problem with it shows at once."""
+        self._report(self._copy(b""))
 
     def write(self, data: bytes) -> None:
         self._append(data)
@@ -113,6 +137,7 @@ class Log:
         return self._path
 
     def _append(self, data: bytes, ends_line: bool = False) -> None:
+        problem = ""
         try:
             with open(self._locate(), "a+b", buffering=_BLOCK) as stream:
                 if stream.tell() != self._size:
@@ -121,6 +146,7 @@ class Log:
                 finished = lines.feed(b"\n" if ends_line and self._open_line is not None else data)
                 if len(lines.open) >= LONGEST_LINE:
                     finished += lines.break_line()
+                problem = self._copy(finished) if finished else ""
                 is_full = bool(finished) and self._size + len(finished) >= ROTATE_BYTES
                 self._put(stream, finished if is_full else finished + lines.open)
             if is_full:
@@ -129,6 +155,25 @@ class Log:
                 self._append(lines.open)
         except OSError:
             self._size = -1  # on a full disk the output is dropped, so that its writer never blocks
+        self._report(problem)
+
+    def _copy(self, lines: bytes) -> str:
+        """Returns a problem only the first time that it comes."""
+        if not self._file:
+            return ""
+        before, self._problem = self._problem, ""
+        try:
+            self._file.append(lines)
+        except OSError as error:
+            self._problem = f"its `log_file` cannot be written: {error.strerror}"
+        return "" if before else self._problem
+
+    def _report(self, problem: str) -> None:
+        if problem:
+            file, self._file = self._file, None  # or the note's own copy could fail anew
+            self.note(problem)
+            self._file = file
+            self._on_problem(problem)
 
     def _resume(self, stream: BinaryIO) -> None:
         last = last_line(stream)

@@ -16,11 +16,13 @@ from revl.host.children import Child, Children
 from revl.host.finder import Finder
 from revl.host.inheritance import Inheritance
 from revl.host.ledger import Ledger, ledger_path
+from revl.host.log_file import LogFile
 from revl.host.logs import Log
 from revl.host.marks import marks_for
+from revl.host.pid_file import FileChanges
 from revl.host.pipes import PipePool, make_pipe, pipes_of, unnamed_path
 from revl.host.ports import Ports
-from revl.host.processes import Identity, Process, describe, host_identity
+from revl.host.processes import Identity, Process, describe, host_identity, process_with, send
 from revl.host.spawner import Launch, Spawner
 from revl.host.stopper import Stopper
 from revl.manifest.model import Command
@@ -47,6 +49,7 @@ class Machine:
         self._stopper = Stopper(self._children, self._finder)
         self._inheritance = Inheritance(scratch, self._ledger.path, self._children.wake)
         self._pipes = PipePool(scratch)
+        self._file_changes = FileChanges()
         self._late_listeners = LateListeners()
         self._inherited_output: dict[str, Capture] = {}
 
@@ -89,12 +92,37 @@ class Machine:
 
     def has_ended(self, child: Child) -> bool:
         """As of this instant, even if the event loop has not heard of it yet."""
-        self._children.reap()
-        return bool(child.exited) or self._inheritance.has_ended(child)
+        return self._children.has_ended(child) or self._inheritance.has_ended(child)
 
     def owner_of(self, pid: int) -> int | None:
         """The mark of the command that a process descends from."""
         return self._finder.owner_of(pid)
+
+    def has_processes_of(self, mark: int) -> bool:
+        return any(not process.is_zombie for process in self._finder.find((mark,)))
+
+    def may_have_processes_of(self, mark: int) -> bool:
+        """Counts those too that no mark ties to any command."""
+        return self._finder.may_have(mark)
+
+    def claim(self, pid: int, mark: int, since: int | None) -> Identity | None:
+        """The live process that a pid file names, if it is this command's."""
+        return self._finder.claim(pid, mark, since)
+
+    def follow(self, identity: Identity) -> Child:
+        return self._children.follow(identity)
+
+    def send(self, child: Child, number: int) -> None:
+        """To this process alone, and never to a later one with its pid."""
+        if process := process_with((child.pid, child.started or 0)):
+            send(process, number, signal.SIGCONT)
+
+    def next_change(self, path: str) -> Flag | None:
+        return self._file_changes.next_change(path)
+
+    def note_log_file(self, name: str, file: LogFile | None) -> None:
+        """For the keeper, which goes on writing it."""
+        self._ledger.note_log_file(name, file)
 
     def new_attempt(self, mark: int) -> str:
         """Call this, record the result in the journal, and spawn, with no wait in between."""

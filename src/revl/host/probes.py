@@ -30,13 +30,14 @@ class Answer(NamedTuple):
     reached: tuple[str, int] | str | None = None  # the address, if it is on this machine
 
 
-async def attempt(kind: str, target: str) -> Answer:
+async def attempt(kind: str, target: str, statuses: tuple[int, ...] = ()) -> Answer:
+    """`statuses` are those that pass an `http` probe, in place of 2xx and 3xx."""
     try:
         if kind == "unix":
             _connect_unix(target)
             return Answer(None, target)
         if kind == "http":
-            return await _get(target)
+            return await _get(target, statuses)
         with await _connect(*tcp_address(target)) as client:
             return Answer(None, _local_peer(client))
     except (socket.gaierror, ssl.SSLError) as error:
@@ -154,7 +155,7 @@ async def _read_status(reader: asyncio.StreamReader) -> int | None:
     return None
 
 
-async def _get(target: str) -> Answer:
+async def _get(target: str, statuses: tuple[int, ...]) -> Answer:
     from urllib.parse import unquote
 
     url, (host, port) = http_address(target)
@@ -175,4 +176,5 @@ async def _get(target: str) -> Answer:
         writer.transport.abort()
     if not status:
         return Answer("no HTTP answer")
-    return Answer(None if status < 400 else f"status {status}", reached)
+    has_passed = status in statuses if statuses else status < 400
+    return Answer(None if has_passed else f"status {status}", reached)

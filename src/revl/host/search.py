@@ -75,7 +75,7 @@ class Search:
         for one in new:
             if one.pid in kept:
                 self.add(one, variable_mark(one.pid, among) or UNMARKED)
-            elif self.needs_variable and (mark := variable_mark(one.pid, among)) and _is_stray(one):
+            elif self.needs_variable and (mark := variable_mark(one.pid, among)) and is_stray(one):
                 self.add(one, mark, is_by_variable=True)
         self._claim_relatives(new)
         self._strangers |= fresh - self.known.keys()
@@ -110,7 +110,7 @@ class Search:
         return new
 
 
-def _is_stray(process: Process) -> bool:
+def is_stray(process: Process) -> bool:
     """Whether it is placed as a daemon is, and not as a program that someone has started."""
     leader = describe(process.session) if process.session != process.pid else None
     if leader and not leader.is_zombie:

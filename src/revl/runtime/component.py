@@ -10,11 +10,13 @@ from anyio import current_time
 from revl.engine.flags import Flag
 from revl.errors import RevlError
 from revl.host.accounts import find_account
+from revl.host.log_file import LogFile
 from revl.host.logs import Log
 from revl.host.processes import Process
 from revl.host.spawner import Launch
 from revl.manifest.environment import Environment
 from revl.manifest.model import Component
+from revl.manifest.templates import expand
 from revl.protocol import Event, Stage
 from revl.state.records import ComponentRecord, State, StepRecord
 from revl.state.timings import Span
@@ -32,7 +34,8 @@ class LiveComponent:
         self.stack = stack
         self.journal = stack.journal
         self.machine = stack.machine
-        self.log = Log(stack.location.logs, name)
+        self._log = Log(stack.location.logs, name)
+        self._log_file: LogFile | None = None
         self.began: float | None = None  # when this change ran its first command
         self.spans: list[Span] = []
         self.notes: list[str] = []  # what this change skipped or restored, or why it did not
@@ -45,6 +48,26 @@ class LiveComponent:
     @property
     def declaration(self) -> Component:
         return self.record.declaration
+
+    @property
+    def log(self) -> Log:
+        """With the `log_file` that it has by now."""
+        self.update_log_file()
+        return self._log
+
+    def update_log_file(self) -> None:
+        """While the new one cannot be resolved, the old one stays."""
+        record = self.unrecorded or self.journal.records.components.get(self.name)
+        if not (record and (record.declaration.log_file or self._log_file)):
+            return
+        try:
+            file = _log_file_of(record.declaration.log_file, self.environment())
+        except (RevlError, ValueError):
+            return
+        if file != self._log_file:
+            self._log_file = file
+            self._log.copy_to(file, lambda problem: self.stack.notice(f"{self.name}: {problem}"))
+            self.machine.note_log_file(self.name, file)
 
     def mark(self, serial: int) -> int:
         return self.machine.marks.start + serial
@@ -126,6 +149,15 @@ def launch_of(environment: Environment, folder: str = "", **extra: str) -> Launc
     return Launch(
         variables, folder, find_account(environment.user), caller.umask, caller.open_files
     )
+
+
+def _log_file_of(template: str, environment: Environment) -> LogFile | None:
+    """Raises RevlError or ValueError."""
+    if not (path := expand(template, environment.variables.get)):
+        return None
+    launch = launch_of(environment)
+    owner = (launch.account.uid, launch.account.gid) if launch.account else ()
+    return LogFile(environment.cwd, path, launch.umask, *owner)
 
 
 def real_folder(environment: Environment) -> str:

@@ -81,6 +81,7 @@ class Check:
             "log": f"a log line matching '{self._written}'",
             "command": f"`{self._written}`",
             "http": self._written,
+            "uptime": f"{self._written.removesuffix('.0')}s of uptime",
         }.get(kind, f"{kind} {self._written}") + "".join(
             f" with {name}={ports[name]}" for name in dict.fromkeys(names) if name in ports
         )
@@ -98,7 +99,7 @@ class Check:
         # A proxy, of this stack or on another machine, may be waiting for this very service.
         is_ours = bool(holder and holder.pid and self._component.machine.owner_of(holder.pid))
         may_be_proxy = self.probe.kind == "http" and (is_ours or not holder)
-        if may_be_proxy and (await _within(1.0, "http", self._target)).problem:
+        if may_be_proxy and (await self._ask(1.0)).problem:
             return
         whose = ", which this stack started" if is_ours else ""
         raise RevlError(f"{self} answers already, held by {holder or 'something else'}{whose}")
@@ -149,6 +150,9 @@ class Check:
             return await _within(1.0, "tcp", "[{}]:{}".format(*self._address))
         return await _within(1.0, "unix", self._target) if self.probe.kind == "unix" else None
 
+    async def _ask(self, limit: float, is_retried: bool = False) -> Answer:
+        return await _within(limit, self.probe.kind, self._target, is_retried, self.probe.status)
+
     async def attempt(self, limit: float, is_retried: bool = False) -> bool:
         kind = self.probe.kind
         if kind == "file":
@@ -159,7 +163,7 @@ class Check:
         elif kind == "command":
             problem = await self._run_command(limit)
         else:
-            problem, self._reached = await _within(limit, kind, self._target, is_retried)
+            problem, self._reached = await self._ask(limit, is_retried)
         self.last_problem = problem or ""
         return problem is None
 
@@ -195,13 +199,15 @@ class Check:
         return f"it {child.ending}" if child.status else None
 
 
-async def _within(limit: float, kind: str, target: str, is_retried: bool = False) -> Answer:
+async def _within(
+    limit: float, kind: str, target: str, is_retried: bool = False, statuses: tuple[int, ...] = ()
+) -> Answer:
     answer = None
     if is_retried:  # a pause can cost it this attempt and no more, so the cheaper timer will do
         with move_on_after(limit):
-            answer = await probes.attempt(kind, target)
+            answer = await probes.attempt(kind, target, statuses)
     else:
-        answer = await until(lambda: probes.attempt(kind, target), limit=TimeLimit(limit))
+        answer = await until(lambda: probes.attempt(kind, target, statuses), limit=TimeLimit(limit))
     return answer or Answer(f"no answer within {limit:g}s")
 
 
@@ -226,6 +232,7 @@ class Readiness:
         self._component = component
         self._is_extended = False
         self._socket = self._watch = None
+        self._uptime = TimeLimit(float(str(probe.target))) if probe.kind == "uptime" else None
         if probe.kind == "log":
             self._watch = LineWatch(str(probe.target), self._announced)
             self.sinks.append(self._watch)
@@ -257,6 +264,8 @@ class Readiness:
 
     async def wait(self, *give_up: Flag) -> bool:
         """It can be called again after a flag has ended it, for the time that is left."""
+        if self._uptime:  # it always comes, so `timeout` has nothing to cut short
+            return not await self._uptime.wait(*give_up)
         if self.check.probe.kind in ("log", "notify"):
             await self.limit.wait(self._announced, *give_up)
             return bool(self._announced)

@@ -57,7 +57,7 @@ class Service:
     def unproven_for(self) -> float:
         """How much longer a service without a probe must live, to count as started."""
         has_probe = self._component.declaration.ready
-        return 0.0 if has_probe else max(self._process.spawned + TIME_TO_DIE - current_time(), 0.0)
+        return 0.0 if has_probe else max(self._process.found + TIME_TO_DIE - current_time(), 0.0)
 
     def adopt(self) -> Reply:
         self._process.adopt()
@@ -106,6 +106,8 @@ class Service:
             self._backoff = Backoff()
         if event in (Event.STOP, Event.TAKE_DOWN):
             self.failure = None
+        if event is Event.RESUME:
+            self._component.update_log_file()
         return event
 
     def _apply(self, event: Event) -> Action:
@@ -134,9 +136,11 @@ class Service:
             return await self._act(action)
         except Failed as error:
             self.failure = error.failure
-        process, restart = self._process, self._component.declaration.restart
+        process, declaration = self._process, self._component.declaration
         is_clean_exit = bool(process.child and process.child.status == 0)
-        self._delay = self._backoff.delay_after(restart, is_clean_exit, process.healthy_for)
+        self._delay = self._backoff.delay_after(
+            declaration.restart, is_clean_exit, process.healthy_for, declaration.max_restarts
+        )
         if self._delay is None and self._backoff.crashes > 1:
             cause = f"{self.failure.cause}; gave up after {self._backoff.crashes} crashes"
             self.failure = self.failure._replace(cause=cause)

@@ -16,12 +16,15 @@ from revl.errors import RevlError
 from revl.host.children import Child
 from revl.host.log_reader import Line, LogReader
 from revl.host.processes import Process
+from revl.manifest.model import Probe
 from revl.runtime.change import Failed
 from revl.runtime.component import LiveComponent, launch_of
+from revl.runtime.daemon import Daemon
 from revl.runtime.probe import Check, Readiness
 from revl.state.records import Actual
 
 _SHORTEST_HEALTH_ATTEMPT = 1.0
+_TIME_FOR_A_PID: float = Probe._field_defaults["timeout"]
 _UNHEARD = "its supervisor died before it was ready"
 
 
@@ -29,9 +32,12 @@ class ServiceProcess:
     def __init__(self, component: LiveComponent) -> None:
         self.child: Child | None = None
         self.spawned = float("-inf")
+        self.found = float("-inf")  # later than that for a daemon, which must first give its pid
         self.was_killed = False  # at its latest end, for outlasting `stop_timeout`
         self._component = component
         self._readiness: Readiness | None = None
+        self._daemon: Daemon | None = None
+        self._limit_for_pid = TimeLimit(_TIME_FOR_A_PID)  # without a probe
         self._problem = ""  # why an adopted process can never count as ready
         self._ready_since: float | None = None
         self._healthy_until = 0.0
@@ -42,26 +48,45 @@ class ServiceProcess:
 
     @property
     def has_ended(self) -> bool:
+        if self._daemon:
+            return self._daemon.has_ended
         return self.child is None or self._component.machine.has_ended(self.child)
 
     def failure(self, cause: str = "") -> Failed:
         """By default, for its exit."""
         child, is_ready = self.child, self._ready_since is not None
-        if child and not cause:
-            cause = f"`run` {child.ending}{'' if is_ready else ' before it was ready'}"
-            if child.status == 0 and (not is_ready or now() - self.spawned < 1):
-                cause += "; it must stay in the foreground, and a command that ends is an `up`"
+        early = "" if is_ready else " before it was ready"
+        if self._daemon and not cause:
+            cause = self._daemon.ending + (early if self._daemon.is_found else "")
+        elif child and not cause:
+            cause = f"`run` {child.ending}{early}{self._advice(is_ready) * (child.status == 0)}"
         return Failed(self._component.name, cause or _UNHEARD, child.last_lines() if child else [])
+
+    def _advice(self, was_ready: bool) -> str:
+        """For a `run` that exited with 0."""
+        advice = "; it must stay in the foreground, or have a `pid_file` if it daemonises"
+        if self._component.machine.has_processes_of(self._component.run_mark):
+            return f", and left a process running{advice}"
+        if not was_ready or now() - self.spawned < 1:
+            return f"{advice}, and a command that ends is an `up`"
+        return ""
 
     def adopt(self) -> None:
         """Take over the process that the journal names."""
         component, service = self._component, self._component.record.service
         identity = (service.pid, service.pid_started or 0) if service.pid else None
+        environment = service.environment if component.declaration.pid_file else None
+        # A daemon's end must not get the status with which its `run` exited.
         self.child = component.machine.inherited_child(
-            service.attempt, component.run_mark, identity
+            service.attempt, component.run_mark, None if environment else identity
         )
         if self.child and self.child.pid and not identity:
             self._record_pid(self.child)
+        if self.child and environment:
+            with suppress(RevlError):  # an edit has given it a `pid_file`, and a restart is due
+                self._daemon = Daemon(component, environment, self._record_pid)
+                was_found = service.actual is Actual.RUNNING
+                self.child = self._daemon.follow(self.child, identity if was_found else None)
         if service.actual is Actual.RUNNING:
             self._ready_since = self._healthy_until = now()
         elif service.actual is Actual.STARTING and (probe := component.declaration.ready):
@@ -91,6 +116,12 @@ class ServiceProcess:
             environment = component.environment()
             launch = launch_of(environment, "", **(readiness.variables if readiness else {}))
             launch = component.as_server(launch, "DATA") if declaration.server else launch
+            daemon = (
+                Daemon(component, environment, self._record_pid) if declaration.pid_file else None
+            )
+            if daemon:
+                daemon.ignore_old_file()
+            component.log.make_copy()
             attempt = machine.new_attempt(mark)
             journal.update_service(
                 component.name, attempt=attempt, environment=environment, is_due=False
@@ -103,24 +134,30 @@ class ServiceProcess:
         except (RevlError, OSError) as error:
             cause = error.strerror if isinstance(error, OSError) else error
             raise Failed(component.name, f"`run` did not start: {cause}") from None
-        self.spawned = now()
+        self.spawned = self.found = now()
         self._record_pid(self.child)
+        if daemon:
+            self._daemon, self._limit_for_pid = daemon, TimeLimit(_TIME_FOR_A_PID)
+            self.child = daemon.follow(self.child)
         if readiness:
             readiness.pid = self.child.pid
-            component.tell_awaited(str(readiness.check))
+        if awaited := readiness.check if readiness else daemon:
+            component.tell_awaited(str(awaited))
 
     async def await_ready(self, interrupted: Flag) -> bool:
         """False means that it was interrupted. Raises Failed."""
         child, readiness = self.child, self._readiness
         if child is None or self._problem:
             raise self.failure(self._problem)
+        if self._daemon and not await self._await_pid(self._daemon, interrupted):
+            return False
         is_ready = not readiness or await readiness.wait(child.exited, interrupted)
         if readiness and is_ready and (rival := await readiness.check.find_rival(has_passed=True)):
             raise self.failure(rival)
         if readiness and self.has_ended:
             await first(child.exited)
             rival = await readiness.check.find_rival(has_passed=False)
-            raise self.failure(rival and f"`run` {child.ending} before it was ready; {rival}")
+            raise self._failure_beside(rival)
         if is_ready:
             self._ready_since = self._healthy_until = now()
         elif readiness and not interrupted:
@@ -128,6 +165,27 @@ class ServiceProcess:
             log = [*printed, *readiness.check.last_output[-3:]]
             raise Failed(self._component.name, readiness.timed_out(is_silent=not printed), log)
         return is_ready
+
+    async def _await_pid(self, daemon: Daemon, interrupted: Flag) -> bool:
+        """It shares the probe's time. False means that it was interrupted. Raises Failed."""
+        readiness, exited = self._readiness, daemon.service.exited
+        limit = readiness.limit if readiness else self._limit_for_pid
+        if not await limit.wait(daemon.is_found, exited, interrupted):
+            seconds = readiness.check.probe.timeout if readiness else _TIME_FOR_A_PID
+            raise self.failure(f"not ready after {seconds:g}s: waited for {daemon.awaited}")
+        if exited and not daemon.is_found:
+            rival = await readiness.check.find_rival(has_passed=False) if readiness else ""
+            raise self._failure_beside(rival)
+        self.found = now()
+        if readiness:
+            readiness.pid = daemon.service.pid
+        return bool(daemon.is_found)
+
+    def _failure_beside(self, rival: str) -> Failed:
+        """For its exit, which another's hold on its address may explain."""
+        assert self.child
+        ending = self._daemon.ending if self._daemon else f"`run` {self.child.ending}"
+        return self.failure(rival and f"{ending} before it was ready; {rival}")
 
     async def watch(self, interrupted: Flag) -> None:
         """Returns once it is interrupted. Raises Failed for an exit, or failed health checks."""
@@ -150,13 +208,21 @@ class ServiceProcess:
 
     async def end(self, hurry: Flag) -> list[Process]:
         """End all of its processes, and return any that cannot be ended."""
+        daemon, self._daemon = self._daemon, None
+        if daemon:
+            self.child = daemon.let_go()
         component, declaration, child = self._component, self._component.declaration, self.child
         limit = TimeLimit(declaration.stop_timeout)
         if self._readiness:
             self._readiness.limit = limit
         if child and not self.has_ended and await self._ask_to_stop(child.pid, limit, hurry):
             await limit.wait(child.exited, hurry)
-        survivors = await self._signal_all(limit, hurry)
+        group = child.pid if child else None
+        if child and daemon and daemon.is_found:  # alone at first, so that it stops its own workers
+            component.machine.send(child, self._stop_signal)
+            await limit.wait(child.exited, hurry)
+            group = None
+        survivors = await self._signal_all(group, limit, hurry)
         if self.was_killed:
             component.log.note(f"killed, as it did not stop within {declaration.stop_timeout:g}s")
         if child:
@@ -169,7 +235,11 @@ class ServiceProcess:
             component.journal.update_service(component.name, pid=None, pid_started=None, attempt="")
         return survivors
 
-    async def _signal_all(self, limit: TimeLimit, hurry: Flag) -> list[Process]:
+    @property
+    def _stop_signal(self) -> int:
+        return signal.Signals[f"SIG{self._component.declaration.stop_signal}"]
+
+    async def _signal_all(self, group: int | None, limit: TimeLimit, hurry: Flag) -> list[Process]:
         component, declaration = self._component, self._component.declaration
         self.was_killed, kill = False, Flag(is_set=bool(hurry))
 
@@ -183,8 +253,8 @@ class ServiceProcess:
                 (component.run_mark, component.helper_mark),
                 math.inf,
                 kill,
-                self.child.pid if self.child else None,
-                signal.Signals[f"SIG{declaration.stop_signal}"],
+                group,
+                self._stop_signal,
             )
             tasks.cancel_scope.cancel()
         return survivors

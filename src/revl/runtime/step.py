@@ -7,9 +7,10 @@ from contextlib import ExitStack
 
 from anyio import current_time
 
+from revl.decisions.backoff import delay_after_failures
 from revl.decisions.debts import Debt, debt_of, phase_after
 from revl.engine import GaveUp
-from revl.engine.flags import Flag, first
+from revl.engine.flags import Flag, delay, first
 from revl.errors import RevlError
 from revl.host.capture import Sink
 from revl.host.children import Child
@@ -18,12 +19,17 @@ from revl.host.processes import Process
 from revl.host.spawner import Launch
 from revl.manifest.environment import Context, Environment, named_in
 from revl.manifest.model import NO_VARIABLES, Variables
+from revl.protocol import Failure
 from revl.runtime.change import Change, Failed
 from revl.runtime.component import LiveComponent, launch_of, real_folder
 from revl.runtime.output_file import OutputFile
 from revl.state.records import Phase, StepRecord
 from revl.state.successes import Success, real_paths
 from revl.state.timings import Span
+
+
+class _TryFailed(Failed):
+    """An `up` that started. One that cannot start would do no better on another try."""
 
 
 class LiveStep:
@@ -47,6 +53,42 @@ class LiveStep:
 
     async def up(self, serial: int, sink: Sink, basis: Variables = NO_VARIABLES) -> None:
         """Raises Failed, or GaveUp if cancelled. A step that still stands keeps its old serial."""
+        component, step = self._component, self.declaration
+        earlier = component.record.steps.get(self._position)
+        was_up = bool(earlier and earlier.phase is Phase.UP_DONE)
+        for tries in range(1, step.retries + 2):
+            try:
+                await self._try_up(serial, sink, basis)
+                break
+            except _TryFailed as error:
+                await self._prepare_retry(error.failure, tries, was_up)
+        if tries > 1:
+            own = self.label.removeprefix(component.name)
+            component.notes.append(f"{own} succeeded on try {tries}".strip())
+
+    async def _prepare_retry(self, failure: Failure, tries: int, was_up: bool) -> None:
+        """Raises Failed or GaveUp unless another try is due. No `down` runs between two tries."""
+        component, step, change = self._component, self.declaration, self._change
+        cause = failure.cause + (f"; gave up after {tries} tries" if tries > 1 else "")
+        is_clear = debt_of(step, self.record) is Debt.NONE
+        if tries > step.retries or change.halted:
+            raise Failed(self.label, cause, failure.log)
+        if not (is_clear or step.idempotent):  # one `down` could not undo two runs
+            why = "it is not tried again, as it may have taken effect and is not idempotent"
+            raise Failed(self.label, f"{failure.cause}; {why}", failure.log)
+        wait = delay_after_failures(tries)
+        detail = f"{failure.cause}; try {tries + 1} of {step.retries + 1} in {wait:g}s"
+        detail = f"{self.label.removeprefix(component.name)} {detail}".strip()
+        component.log.note(detail)
+        component.tell("starting", detail)
+        # What it left may hold a port or a lock, but a `down` or an earlier success may need that.
+        mark = component.mark(self.record.serial)
+        if is_clear and not was_up and await component.end((mark,), change.hurried):
+            raise Failed(self.label, f"{failure.cause}; what it left cannot be ended", failure.log)
+        if await delay(wait, change.halted):
+            raise GaveUp if change.cancelled else Failed(self.label, cause, failure.log)
+
+    async def _try_up(self, serial: int, sink: Sink, basis: Variables) -> None:
         component, step, began = self._component, self.declaration, self._change.elapsed()
         earlier = component.record.steps.get(self._position)
         if earlier and await self.end_cut_off_attempt():
@@ -249,7 +291,7 @@ class LiveStep:
         elif status:
             problem = f"`up` {child.ending}"
         if problem:
-            raise Failed(self.label, problem, child.last_lines())
+            raise _TryFailed(self.label, problem, child.last_lines())
 
     async def _let_finish(self, child: Child, outputs: OutputFile, deadline: float | None) -> None:
         """A cancelled step that would end in doubt gets time to end by itself."""

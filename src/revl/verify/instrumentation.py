@@ -112,6 +112,7 @@ class Instrumentation(NamedTuple):
             # What an altered command makes must not reach the cache, as a server's data would.
             inputs=() if step.role else step.inputs,
             cache=False,
+            retries=0,  # a second try would hide what the first lacked
         )
 
     def _wrap(self, command: Command, actor: Actor, phase: Phase) -> Command:

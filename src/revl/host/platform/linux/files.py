@@ -6,6 +6,9 @@ import struct
 _CURRENT_FOLDER = -100  # AT_FDCWD
 _BIRTH_TIME = 0x800  # STATX_BTIME
 _FIRST_PID_NAMESPACE = 0xEFFFFFFC
+_FILE_CHANGED = 0xC06  # IN_MODIFY, IN_ATTRIB (as for an unlink), IN_DELETE_SELF and IN_MOVE_SELF
+_ENTRY_MADE = 0x180  # IN_MOVED_TO and IN_CREATE
+_ONCE = 0x80000000  # IN_ONESHOT
 
 
 def birth_time(path: str) -> str:
@@ -30,3 +33,25 @@ def file_system_of(path: str) -> str:
 
 def is_in_container() -> bool:
     return os.stat("/proc/self/ns/pid").st_ino != _FIRST_PID_NAMESPACE
+
+
+def open_watcher() -> int | None:
+    """A descriptor that can be read once something that it watches has changed."""
+    import ctypes
+
+    watcher: int = ctypes.CDLL(None).inotify_init1(os.O_CLOEXEC | os.O_NONBLOCK)
+    return watcher if watcher >= 0 else None
+
+
+def watch_once(watcher: int, path: str) -> bool:
+    """For a file to be written, replaced or made. Only the last needs its folder, which is busy."""
+    import ctypes
+
+    def add(target: str, events: int) -> bool:
+        add_watch = ctypes.CDLL(None).inotify_add_watch
+        return bool(add_watch(watcher, os.fsencode(target), ctypes.c_uint32(events | _ONCE)) >= 0)
+
+    if add(path, _FILE_CHANGED):
+        return True
+    is_watched = add(os.path.dirname(path), _ENTRY_MADE)
+    return add(path, _FILE_CHANGED) or is_watched  # it may have been made just now

@@ -20,3 +20,12 @@ def file_system_of(path: str) -> str:
 
 def is_in_container() -> bool:
     return False
+
+
+def open_watcher() -> int | None:
+    """There is no inotify, so a file is read again from time to time."""
+    return None
+
+
+def watch_once(watcher: int, path: str) -> bool:
+    return False
