@@ -12,7 +12,16 @@ import peers
 
 BENCHMARKS = {
     name.removeprefix("bench_"): function
-    for module in ("database", "commands", "graphs", "services", "watching", "web", "emissions")
+    for module in (
+        "database",
+        "commands",
+        "graphs",
+        "services",
+        "watching",
+        "web",
+        "emissions",
+        "fixture",
+    )
     for name, function in vars(importlib.import_module(module)).items()
     if name.startswith("bench_")
 }

@@ -37,11 +37,11 @@ def milliseconds_to_restart(box, name):
 
 def bench_watch_latency(rounds):
     """A different file each time, as saves of one in step with its starts would be a loop."""
-    for files in (20, 20_000):
+    for files in (400, 20_000):
         with scratch() as box:
             fill(box, files)
             box.write(SERVICE + WATCH).revl("boot")
-            names = (f"src/package0/part0/module{n % 20}.py" for n in range(4 * rounds))
+            names = (f"src/package0/part{n // 20}/module{n}.py" for n in range(4 * rounds))
             edits = [milliseconds_to_restart(box, name) for name in names]
             folders = [milliseconds_to_restart(box, f"src/new{n}/a.py") for n in range(3)]
             box.revl("teardown")

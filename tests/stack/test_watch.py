@@ -9,6 +9,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -310,3 +311,56 @@ def test_only_a_supervisor_with_a_watch_loads_watchfiles(box):
     assert not is_loaded()
     box.write(API).revl("boot")
     assert is_loaded()
+
+
+def test_a_services_own_build_may_lie_among_its_inputs(box):
+    boot(
+        box,
+        """
+        [component.api]
+        up = "note build; cp src/app.py src/built"
+        inputs = ["src"]
+        creates = ["src/built"]
+        run = 'note "api $(cat src/built)"; exec sleep 1000'
+        watch = true
+        """,
+    )
+    save(box, "src/app.py", 1)
+    box.await_event("api 1")
+    assert settle(box) == ["build", "api 1"]
+
+
+def test_a_log_file_is_no_change(box):
+    boot(box, API + 'log_file = "src/output.txt"')
+    save(box, "src/app.py", 1)
+    box.await_event("api 1")
+    assert settle(box) + settle(box) == ["api 1"]
+
+
+def test_a_first_start_that_failed_is_tried_again(box):
+    manifest = API.replace("echo serving", "grep -q 0 src/app.py && exit 3; echo serving")
+    prepare(box, manifest).revl("boot", "--no-rollback", "api", code=1)
+    save(box, "src/app.py", 1)
+    until(lambda: box.status().state == "up")
+    assert box.events() == ["api 0", "api 1"]
+
+
+def test_a_teardown_cuts_a_watched_step_short(box):
+    boot(box, BUILD.replace("! grep -q bad src/app.py", "grep -q 0 src/app.py || await never"))
+    save(box, "src/app.py", 1)
+    box.await_event("build 1")
+    box.revl("teardown")
+    assert box.events().count("down") == 1
+    box.assert_nothing_left()
+
+
+def test_a_watch_outlives_the_installed_files(box):
+    installed = box.base / "installed"
+    for package in ("revl", "watchfiles"):
+        shutil.copytree(Path(find_spec(package).origin).parent, installed / package)
+    prepare(box, API + BUILD).revl("boot", env={"PYTHONPATH": str(installed)})
+    shutil.rmtree(installed)
+    save(box, "src/new/folder")
+    save(box, "src/app.py", 1)
+    box.await_event("api 1")
+    box.await_event("build 1")

@@ -79,24 +79,26 @@ class FileWatcher:
         """Until there may be others. A watch cannot be added to those that watchfiles has."""
         from watchfiles._rust_notify import RustNotify, WatchfilesRustInternalError
 
-        walked = WatchedFiles(self._watches)
+        folders = self._folders()
         try:
-            events = RustNotify(list(walked.folders), False, False, 0, False, False)
+            events = RustNotify(list(folders), False, False, 0, False, False)
         except (FileNotFoundError, PermissionError):
-            if WatchedFiles(self._watches).folders.keys() == walked.folders.keys():
+            if self._folders() == folders:
                 raise
             return  # one has just gone
         except OSError:
-            self._take(walked)
+            self._take(WatchedFiles(self._watches))
             raise
         # It raises for a name that is not UTF-8, and the walk that follows finds that file.
         with events, suppress(WatchfilesRustInternalError):
-            files = WatchedFiles(self._watches)  # again, for what came before the watches did
-            if files.folders.keys() == walked.folders.keys():
-                del walked
+            files = WatchedFiles(self._watches)  # after the watches, so that no save falls between
+            if files.folders.keys() == folders:
                 self._take(files)
                 self._report("")
                 self._follow(events, files)
+
+    def _folders(self) -> set[str]:
+        return set(WatchedFiles(self._watches, only_folders=True).folders)
 
     def _take(self, files: WatchedFiles) -> None:
         if self._files:

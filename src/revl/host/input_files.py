@@ -75,6 +75,11 @@ class Input:
     def is_match(self, place: Place) -> bool:
         return len(self._parts) in place.parts
 
+    def test_for_files(self, place: Place) -> Callable[[str], object]:
+        """Whether a file in that folder matches. For many files, it is quicker than `enter`."""
+        is_all, last = self.is_match(place), _last_name(self._parts, place.parts)
+        return lambda name: (is_all or last(name)) and not self._is_left_out(place.prefix, name)
+
     def parts_matching(self, name: str) -> Iterable[str]:
         """Those of the pattern, beneath `top`."""
         return (part for part in self._parts if _matcher(part)(name))

@@ -58,8 +58,9 @@ class _Spot(NamedTuple):
 
 
 class WatchedFiles:
-    def __init__(self, watches: Iterable[Watch]) -> None:
+    def __init__(self, watches: Iterable[Watch], only_folders: bool = False) -> None:
         """Walks the folders. Raises OSError."""
+        self._only_folders = only_folders
         self.folders: dict[str, list[_Spot]] = {}  # by real path, as events name them
         self._junctions: set[str] = set()  # a change of one may change which folders count
         self._stamps: dict[Watch, dict[str, _Stamp]] = {}
@@ -125,7 +126,7 @@ class WatchedFiles:
             return
         try:
             with os.scandir(real) as listing:
-                entries = {entry.name: entry.is_symlink() for entry in listing}
+                entries = {entry.name: entry for entry in listing}
         except OSError as error:
             if error.errno in _OUT_OF_REACH:
                 return
@@ -135,10 +136,17 @@ class WatchedFiles:
         if above and is_generated and own_name not in spot.files.parts_matching(own_name):
             return
         self.folders.setdefault(real, []).append(spot)
-        for name, is_link in entries.items():
-            if inner := _enter(spot, name):
-                target = f"{real.rstrip('/')}/{name}"
-                if is_link and (spot.files.is_match(inner.place) or os.path.isdir(target)):
+        stamps, is_match = self._stamps[spot.watch], spot.files.test_for_files(spot.place)
+        for name, entry in entries.items():
+            target = entry.path
+            if entry.is_file(follow_symlinks=False):
+                is_wanted = not self._only_folders and is_match(name)
+                if is_wanted and not _is_ignored(spot, name) and (seen := _stat(target)):
+                    stamps[_inside(spot, name)] = _stamp(seen)
+            elif inner := _enter(spot, name):
+                if entry.is_symlink() and (
+                    spot.files.is_match(inner.place) or os.path.isdir(target)
+                ):
                     self._junctions.add(target)
                     self._add_junction(target := os.path.realpath(target))
                 self._add(inner, target, (*above, identity))
@@ -162,11 +170,16 @@ class WatchedFiles:
 
 def _enter(spot: _Spot, name: str) -> _Spot | None:
     """None if nothing that counts has this name, or lies beneath it."""
-    watch, files, place, path = spot
-    if _is_noise(name) and not any(map(_is_noise, files.parts_matching(name))):
-        return None
-    inner = files.enter(place, name)
-    return inner and _Spot(watch, files, inner, f"{path.rstrip('/')}/{name}")
+    inner = None if _is_ignored(spot, name) else spot.files.enter(spot.place, name)
+    return inner and _Spot(spot.watch, spot.files, inner, _inside(spot, name))
+
+
+def _is_ignored(spot: _Spot, name: str) -> bool:
+    return bool(_is_noise(name)) and not any(map(_is_noise, spot.files.parts_matching(name)))
+
+
+def _inside(spot: _Spot, name: str) -> str:
+    return f"{spot.path.rstrip('/')}/{name}"
 
 
 def _way_to(path: str, root: str) -> list[str]:

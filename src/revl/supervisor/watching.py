@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 
 from anyio import sleep
 
@@ -11,6 +12,7 @@ from revl.decisions.service_states import Event
 from revl.engine.flags import first
 from revl.host.file_watcher import FileWatcher
 from revl.host.watched_files import FileChange, Watch
+from revl.manifest.templates import expand
 from revl.operations.checks import has_lost_its_folder
 from revl.protocol import Refresh
 from revl.runtime.change import Change
@@ -25,13 +27,25 @@ _PATIENCE_WITH_A_WALK = 5.0  # a boot then returns, and the walk goes on
 class _Watched:
     """What is known of one component."""
 
-    def __init__(self, watches: list[Watch]) -> None:
-        self.watches = watches
+    def __init__(self) -> None:
+        self.watches: list[Watch] = []
         self.unjudged: list[FileChange] = []
         self.held: list[FileChange] = []  # until the files are quiet
         self.is_waited_for = False
         self.triggers = SelfTriggers()
         self.refreshed = 0.0  # when its steps last ran again
+
+    def follow(self, watches: list[Watch]) -> None:
+        """A save that is still to be acted on stays so, unless its pattern is gone."""
+        self.watches = watches
+        self.unjudged = [change for change in self.unjudged if self.covers(change)]
+        self.held = [change for change in self.held if self.covers(change)]
+
+    def covers(self, change: FileChange) -> bool:
+        heard = change.watch
+        return any(
+            (one.folder, one.pattern) == (heard.folder, heard.pattern) for one in self.watches
+        )
 
 
 class Watching:
@@ -50,22 +64,23 @@ class Watching:
         stack, live = self._stack, self._stack.records.components
         if isinstance(change.request, Refresh):
             self._conclude(change, change.request)
-        wanted = {
-            name: watches
-            for name, record in live.items()
+        records = [
+            record
+            for record in live.values()
             if record.declaration.watch or record.declaration.watches_inputs
             if record.follows_files and not stack.is_orphaned
-            if (watches := list(self._watches_of(record)))
-        }
+        ]
+        own = self._own_files() if records else ()
+        wanted = {record.name: list(self._watches_of(record, own)) for record in records}
         before = {name: watched.watches for name, watched in self._watched.items()}
         if wanted == before:
             return
         for name in wanted.keys() | before.keys():
-            if wanted.get(name) != before.get(name):
-                self._note(name, "")
-                self._watched.pop(name, None)
+            self._note(name, "")
+            if name not in wanted:
+                del self._watched[name]
         for name, watches in wanted.items():
-            self._watched.setdefault(name, _Watched(watches))
+            self._watched.setdefault(name, _Watched()).follow(watches)
         if self._watcher:
             self._watcher.close()
         stack.is_watching, self._problem = bool(wanted), ""
@@ -88,7 +103,8 @@ class Watching:
             record = stack.records.components[name]
             if not (changes := self._take_due(record, watched)):
                 continue
-            if has_lost_its_folder(stack.location, stack.records):
+            is_gone = not os.path.isdir(record.context.settings.folder)
+            if is_gone or has_lost_its_folder(stack.location, stack.records):
                 continue
             component, cause = stack.component(name), _described(changes)
             self._note(name, self._problem)
@@ -101,15 +117,28 @@ class Watching:
                 component.log.note(cause)
                 watched.refreshed = time.time()
                 names.append(name)
-        names += self._unchecked.difference(names)
+        names += self._unchecked.intersection(self._watched).difference(names)
         self._unchecked.clear()
         return Refresh(names) if names else None
 
-    def _watches_of(self, record: ComponentRecord) -> Iterator[Watch]:
+    def _own_files(self) -> tuple[str, ...]:
+        """What revl writes, or has a service write, is never a change."""
+        stack = self._stack
+        paths = {stack.location.state_root}
+        for name, record in stack.records.components.items():
+            paths.add(record.context.caller.cache_root)
+            for template in filter(
+                None, (record.declaration.log_file, record.declaration.pid_file)
+            ):
+                environment = stack.component(name).environment()
+                with suppress(ValueError):  # which its start has reported
+                    if path := expand(template, environment.variables.get):
+                        paths.add(os.path.join(environment.cwd, path))
+        return tuple(sorted(os.path.realpath(path) for path in paths if path))
+
+    def _watches_of(self, record: ComponentRecord, own: tuple[str, ...]) -> Iterator[Watch]:
         declaration, root = record.declaration, record.context.settings.folder
         folder = real_folder(self._stack.component(record.name).environment())
-        state, cache = self._stack.location.state_root, record.context.caller.cache_root
-        own = tuple(os.path.realpath(path) for path in (state, cache) if path)
         for pattern in declaration.watch:
             yield Watch(record.name, pattern, folder, root, own)
         for step in declaration.steps if declaration.watches_inputs else ():
@@ -131,9 +160,7 @@ class Watching:
 
     def _hear(self, changes: list[FileChange]) -> None:
         for change in changes:
-            if (
-                watched := self._watched.get(change.watch.name)
-            ) and change.watch in watched.watches:
+            if (watched := self._watched.get(change.watch.name)) and watched.covers(change):
                 watched.unjudged.append(change)
         self._wake()
 
