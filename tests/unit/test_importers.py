@@ -159,6 +159,17 @@ def test_replicas_that_differ_become_components():
     assert components["a"]["needs"] == ["a-0", "a-1"]
 
 
+def test_a_probe_may_hold_variables():
+    text = """\
+processes:
+  a: {command: a, ready_log_line: "on (${PORT})"}
+  b: {command: b, readiness_probe: {http_get: {host: $NO_HOST, scheme: $NO_SCHEME, port: 80}}}
+"""
+    components, _ = converted(YAML, text)
+    assert components["a"]["ready"]["log"] == r"on \(.*\)"
+    assert expand(components["b"]["ready"]["http"], {}.get) == "http://127.0.0.1:80/"
+
+
 def test_templates():
     text = '{{if .A}}{{or .B "b"}}{{else}}no{{end}} {{- .B}} {{"{{"}}{{if eq .A "x"}}x{{end}}'
     assert render(text, {"A": "a"}) == "b<no value> {{"
@@ -219,6 +230,7 @@ BAD = [
     (YAML, "extends: other.yaml", "1: extends: other.yaml does not exist"),
     (YAML, "services: {a: {image: b}}", "1: services: this is a Docker Compose file"),
     (YAML, "", " names no process"),
+    (INI, "[program:a]\na" + " " * 100_000 + "b", "2: has more than 500 blanks"),
     (INI, "command=a", "1: not valid INI"),
     (INI, "[program:a]\ncommand=b\nnonsense", "3: not valid INI"),
     (INI, "[program:a]\n=b\n  c", "2: not valid INI"),

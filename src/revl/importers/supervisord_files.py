@@ -12,6 +12,7 @@ from revl.importers.references import has_references, reference, referenced_name
 from revl.importers.source import Node, Place, Section, read_source
 
 _EXPANSION = r"%(?:%|\((\w+)\)([-+ 0#]*\d{0,2}[sd]))?"
+_MOST_BLANKS = 500
 
 
 class IniSection(Section):
@@ -101,6 +102,10 @@ def read_sections(path: str, draft: Draft) -> dict[str, Node]:
 
 def _read(path: str, sections: dict[str, Node], draft: Draft) -> None:
     text = read_source(path)
+    # configparser's time grows with the square of such a run.
+    if gap := re.search(rf"\S[^\S\n]{{{_MOST_BLANKS + 1}}}", text):
+        place = Place(path, text.count("\n", 0, gap.start()) + 1)
+        raise place.error(f"has more than {_MOST_BLANKS} blanks in a row")
     parser = configparser.RawConfigParser(inline_comment_prefixes=(";", "#"), strict=False)
     try:
         parser.read_string(text)
