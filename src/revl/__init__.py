@@ -1,6 +1,8 @@
 """revl: overlap side-effecting calls where their declarations allow, with the sequential result.
 
 The names below load on first use, so that the command line does not pay for them.
+
+PYTEST_DONT_REWRITE: otherwise pytest warns if this was imported before it loads the plugin.
 """
 
 __version__ = "0.2.0"
@@ -11,6 +13,8 @@ __all__ = [
     "NotApproved",
     "Plan",
     "Report",
+    "Stack",
+    "StackError",
     "call",
     "check",
     "emission",
@@ -18,6 +22,7 @@ __all__ = [
     "on_undo",
     "plan",
     "record",
+    "stack",
 ]
 
 TYPE_CHECKING = False
@@ -37,14 +42,17 @@ if TYPE_CHECKING:
         plan,
         record,
     )
+    from revl.client.stack import Stack, StackError, stack
 else:
 
     def __getattr__(name: str) -> object:
         if name not in __all__:
             raise AttributeError(f"module 'revl' has no attribute '{name}'")
-        from revl import calls
+        from importlib import import_module
 
-        globals()[name] = getattr(calls, name)
+        is_of_stacks = name in ("Stack", "StackError", "stack")
+        module = import_module("revl.client.stack" if is_of_stacks else "revl.calls")
+        globals()[name] = getattr(module, name)
         return globals()[name]
 
     def __dir__() -> list[str]:

@@ -7,15 +7,14 @@ from revl.cli.signals import Signals
 from revl.cli.user_command import run_user_command
 from revl.cli.views.result import exit_code
 from revl.client.conversation import Conversation
-from revl.client.lease import Lease
+from revl.client.lease import Lease, scope_after
 from revl.client.target import Target
 from revl.manifest.exports import with_note
-from revl.manifest.scope import NO_COMPONENT, Scope
+from revl.manifest.scope import NO_COMPONENT
 from revl.protocol import Boot
 
 
 def run_beside_stack(target: Target, request: Boot, command: Sequence[str], is_quiet: bool) -> int:
-    settings, callers = request.manifest.settings, request.caller.variables
     progress = progress_for(target, is_quiet, request.manifest)
     with Signals() as signals:
         conversation = Conversation(target, progress, signals)
@@ -24,8 +23,7 @@ def run_beside_stack(target: Target, request: Boot, command: Sequence[str], is_q
         conclude(request, result, target, progress)
         if not result.is_success:
             return exit_code(result, conversation.signal)
-        fixed = {name: str(port) for name, port in result.ports.items()}
-        scope = Scope(settings, callers, fixed | {"REVL_STACK": target.location.id})
+        scope, callers = scope_after(request, result, target), request.caller.variables
         variables = with_note(scope.variables(NO_COMPONENT, result.outputs), callers)
         interrupted = conversation.signal or next(iter(signals.take()), None)
         code = 128 + interrupted if interrupted else run_user_command(command, variables)

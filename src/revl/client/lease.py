@@ -1,9 +1,11 @@
-"""A boot that lasts only as long as its client: `revl run`, `--foreground` and `verify`."""
+"""A boot that lasts only as long as its client, as in `revl run`, `verify` and `revl.stack`."""
 
 import os
 
 from revl.client.conversation import Conversation, SupervisorDied
-from revl.protocol import Boot, Release, Result
+from revl.client.target import Target
+from revl.manifest.scope import Scope
+from revl.protocol import Boot, Release, Result, Teardown
 
 
 class Lease:
@@ -19,18 +21,25 @@ class Lease:
         except SupervisorDied:
             return self._clear_up()
 
-    def release(self) -> Result:
+    def release(self, takes_all: bool = False) -> Result:
         conversation = self._conversation
         try:
             # When PID 1 exits, every process of its container is killed.
-            result = conversation.release(takes_all=os.getpid() == 1)
+            result = conversation.release(takes_all or os.getpid() == 1)
         except SupervisorDied:
-            return self._clear_up()
+            return self._clear_up(takes_all)
         if conversation.has_stack_ended and not result.failures:
             conversation.notice("the stack was taken down from outside")
         return result
 
-    def _clear_up(self) -> Result:
-        result = self._conversation.ask(Release())
+    def _clear_up(self, takes_all: bool = False) -> Result:
+        result = self._conversation.ask(Teardown() if takes_all else Release())
         result.error = result.error or "the supervisor died, so what this brought up was taken down"
         return result
+
+
+def scope_after(request: Boot, result: Result, target: Target) -> Scope:
+    """For the variables of whoever holds the lease."""
+    fixed = {name: str(port) for name, port in result.ports.items()}
+    fixed["REVL_STACK"] = target.location.id
+    return Scope(request.manifest.settings, request.caller.variables, fixed)

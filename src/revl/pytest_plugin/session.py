@@ -1,0 +1,79 @@
+"""The stack of one pytest session, or of one xdist worker."""
+
+import os
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+import pytest
+
+from revl.client.stack import Stack, StackError
+from revl.pytest_plugin.log_report import LogReport
+
+_EARLY_STACK = pytest.StashKey[Stack]()
+_EARLY_CLOSER = pytest.StashKey[ExitStack]()
+
+
+def boot_early(config: pytest.Config) -> None:
+    closer = config.stash[_EARLY_CLOSER] = ExitStack()
+    config.add_cleanup(lambda: _close_unused(closer))
+    try:
+        config.stash[_EARLY_STACK] = closer.enter_context(_session_stack(config))
+    except StackError as error:
+        raise pytest.UsageError(f"revl: {error}") from None
+    # So that a stack that ends badly is an error, as any fixture's is.
+    config.addinivalue_line("usefixtures", "revl_stack")
+
+
+def stack_for_fixture(config: pytest.Config) -> Iterator[Stack]:
+    inherited = dict(os.environ)
+    try:
+        with config.stash.get(_EARLY_CLOSER, ExitStack()) as closer:
+            stack = config.stash.get(_EARLY_STACK, None)
+            if stack is None:
+                stack = closer.enter_context(_session_stack(config))
+                _warn_of_replaced(inherited, stack)
+            yield stack
+    except StackError as error:
+        raise pytest.fail.Exception(f"revl: {error}", pytrace=False) from None
+
+
+def _close_unused(closer: ExitStack) -> None:
+    """No test ran in this process, which may be xdist's controller."""
+    try:
+        closer.close()
+    except StackError as error:
+        warnings.warn(f"revl: {error}", pytest.PytestWarning, stacklevel=1)
+
+
+@contextmanager
+def _session_stack(config: pytest.Config) -> Iterator[Stack]:
+    stack = Stack(
+        config.getini("revl_manifest") or None,
+        only=config.getini("revl_components"),
+        shared=config.getini("revl_shared"),
+        folder=str(config.rootpath),
+        path_option="the ini option revl_manifest",
+    )
+    with stack, pytest.MonkeyPatch.context() as patch:
+        for name in set(stack.addresses) - stack.environ.keys():
+            patch.delenv(name, raising=False)
+        for name, value in stack.environ.items():
+            if os.environ.get(name) != value:
+                patch.setenv(name, value)
+        config.pluginmanager.register(report := LogReport(stack))
+        try:
+            yield stack
+        finally:
+            config.pluginmanager.unregister(report)
+
+
+def _warn_of_replaced(inherited: dict[str, str], stack: Stack) -> None:
+    replaced = (one for one in stack.addresses if inherited.get(one) not in (None, os.getenv(one)))
+    if names := ", ".join(name for name in replaced if not name.startswith("REVL_")):
+        warnings.warn(
+            f"pytest inherited {names} from outside the test stack, and a module that read the "
+            "environment as it was imported keeps that value; `revl_early = true` prevents this",
+            pytest.PytestWarning,
+            stacklevel=1,
+        )
