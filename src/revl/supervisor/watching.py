@@ -212,7 +212,7 @@ class Watching:
 
     def _conclude(self, change: Change, request: Refresh) -> None:
         live, result = self._stack.records.components, change.result
-        self.disturbed.update(result.started)
+        self.disturbed.update(result.started, (failure.name for failure in result.failures))
         if result.cancelled:  # by a teardown, which may leave these up
             self._unchecked.update(request.names)
         if result.error:
