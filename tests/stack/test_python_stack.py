@@ -224,7 +224,9 @@ def test_a_holder_that_is_told_to_end(here):
             stack.start("api")
 
 
-def test_what_cannot_be_undone_stays_on_record(here):
+@pytest.mark.parametrize("service", ["serve api", "false"])
+def test_what_cannot_be_undone_stays_on_record(here, service):
+    here.edit("serve api", service)
     here.edit('"note down token"', '"test -e $SANDBOX/fixed"')
     with pytest.raises(revl.StackError, match="not everything could be undone") as caught:
         revl.stack(here.folder).close()

@@ -4,6 +4,7 @@ import os
 import socket
 from collections.abc import Iterable
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from revl.client.conversation import Conversation, Interruptions
 from revl.client.isolation import addresses_in, as_private
@@ -16,6 +17,9 @@ from revl.manifest.exports import with_note
 from revl.manifest.scope import NO_COMPONENT
 from revl.protocol import Boot, Event, Message, Restart, Result, Start, Stop
 from revl.state.records import Owner
+
+if TYPE_CHECKING:
+    from revl.client.status import Status
 
 _CONTROLS: dict[str, type[Stop | Start | Restart]] = {
     "stop": Stop,
@@ -40,7 +44,7 @@ class HeldStack:
         self._program = program
         self._is_private = not options["shared"]
         self._lease: Lease | None = None
-        self._has_debts = self._was_controlled = False
+        self._was_controlled = False
         manifest, caller = target.manifest(), target.caller()
         self._addresses = addresses_in(manifest)
         if self._is_private:
@@ -74,7 +78,8 @@ class HeldStack:
         try:
             if self._lease:
                 result = self._release(self._lease)
-            if self._is_private and not self._has_debts and not result.left:
+            is_clean = self._lease is not None and result.is_success
+            if self._is_private and (is_clean or self._status().state == "down"):
                 self._remove_state()
         except (RevlError, OSError) as error:
             result.error = str(error)
@@ -86,7 +91,6 @@ class HeldStack:
         lease = Lease(self._converse())
         result = lease.take(self._boot._replace(names=names))
         if self._lease is None:
-            self._has_debts = bool(result.left)
             self._lease = lease if result.is_success else None
         elif result.is_success:
             lease.release()  # the first lease keeps up what this one brought up
@@ -96,15 +100,18 @@ class HeldStack:
         """A service that failed and has been started again, or stopped, is no error."""
         mended: set[str] = set()
         if self._was_controlled:
-            from revl.client.status import read_status
-
-            status = read_status(self._target.location)
+            status = self._status()
             states = status.states_of(status.records.components)
             mended = {name for name, state in states.items() if state in ("up", "stopped")}
         result = lease.release(takes_all=self._is_private)
         latest = {one.name: one for one in result.failures if one.name not in mended}
         result.failures = list(latest.values())
         return result
+
+    def _status(self) -> "Status":
+        from revl.client.status import read_status  # an ordinary run does without SQLite
+
+        return read_status(self._target.location)
 
     def _remove_state(self) -> None:
         import shutil

@@ -28,9 +28,7 @@ def addresses_in(manifest: Manifest) -> set[str]:
     settings = manifest.settings
     holders: list[Component | Settings] = [settings, *manifest.components.values()]
     mentions = [
-        (name, names_in(template))
-        for holder in holders
-        for name, template in _assignments(holder)
+        (name, names_in(template)) for holder in holders for name, template in _assignments(holder)
     ]
     users: dict[str, list[str]] = {}
     for name, mentioned in mentions:
