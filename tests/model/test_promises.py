@@ -41,7 +41,8 @@ class StepSpec:
     def build(self):
         up, down = f"up {self.id} {self.version} {self.named}", f"down {self.id} 0 {self.named}"
         outputs = (self.output,) if self.output else ()
-        return Step(up, down if self.has_down else None, self.idempotent, outputs=outputs)
+        down, retries = down if self.has_down else None, int(self.id[1:]) % 3
+        return Step(up, down, self.idempotent, outputs=outputs, retries=retries)
 
 
 @dataclass
@@ -80,7 +81,7 @@ class History:
         self.steps, self.owners = {}, {}  # every step that there ever was, and its component
         self.effects = {}  # of the steps that have a `down`: the variables that `up` had
         self.done = {}  # the version of each step's latest success
-        self.broken, self.stopped = set(), set()
+        self.broken, self.stopped, self.have_flaked = set(), set(), set()
         self.events, self.diary, self.seen = [], [], Counter()
         # What the user has asked to have undone, since the last boot that succeeded.
         self.undoable, self.ever_needed, self.firm_needs = set(), {}, {}
@@ -105,7 +106,12 @@ class History:
             assert name not in self.effects or step.idempotent, f"{name} was done twice"
         if await first(process.ended, timeout=self.random.choice([0.01, 0.2, 1])):
             return
-        if kind != "down" and name in self.broken:
+        is_flaky = kind == "up" and step.build().retries and name not in self.have_flaked
+        if is_flaky:  # once, so that only a retry lets this boot succeed
+            self.have_flaked.add(name)
+            if (kind, name) in self.events:  # no dry run foretells a failure
+                self.events.remove((kind, name))
+        if is_flaky or (kind != "down" and name in self.broken):
             process.exit(1)
         elif kind == "run":
             process.print("ready")
@@ -122,7 +128,8 @@ class History:
             with open(variables["REVL_OUTPUT"], "a") as file:
                 file.write(f"{step.output}={version}\n")
         if step.has_down:
-            self.effects[step.id] = {k: v for k, v in variables.items() if k != "REVL_OUTPUT"}
+            own = ("REVL_OUTPUT", "REVL_EXPORTED")  # the second also lists the outputs, once given
+            self.effects[step.id] = {k: v for k, v in variables.items() if k not in own}
         self.done[step.id] = version
         process.exit(0)
 
@@ -268,6 +275,7 @@ class History:
         if not (result and result.is_success):
             if result and was_up and not self.undoable and not self.broken & running:
                 await trio.sleep(2)
+                running -= self.stopped  # adoption finishes a stop that a kill cut short
                 lost = [
                     n for n in running if self.specs[n].run is not None and not self.processes_of(n)
                 ]

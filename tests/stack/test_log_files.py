@@ -4,6 +4,7 @@ import os
 import pwd
 
 import pytest
+from ordinary_user import become_ordinary
 from sandbox import require, until
 
 from revl.host.log_file import LogFile
@@ -83,6 +84,13 @@ def test_the_file_belongs_to_the_user(open_box):
     require(os.geteuid() == 0, "this needs root")
     open_box.write("[component.a]\nup = 'echo hi'\nuser = 'nobody'\nlog_file = 'l/a'").revl("boot")
     assert {(open_box.folder / name).owner() for name in ("l", "l/a")} == {"nobody"}
+
+
+def test_a_file_that_may_not_be_written_fails_nothing(open_box):
+    open_box.write("[component.a]\nup = 'echo hi'\nlog_file = 'a.log'").write("", "a.log")
+    (open_box.folder / "a.log").chmod(0o444)
+    become_ordinary(open_box)
+    assert "cannot be written: Permission denied" in open_box.revl("boot").stderr
 
 
 def test_root_follows_a_users_link_only_into_that_users_folders(tmp_path):
