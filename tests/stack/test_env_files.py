@@ -86,7 +86,7 @@ def test_only_an_edit_of_what_a_value_is_built_from_runs_a_down(box):
     box.revl("teardown")
 
 
-@pytest.mark.parametrize("key", ["retries", "replicas", "profiles", "is_daemon", "threads"])
+@pytest.mark.parametrize("key", ["relays", "labels", "profiles", "is_daemon", "threads"])
 def test_another_word_is_not_taken_for_a_mistyped_key(box, key):
     error = box.write(f"[component.a]\n{key} = 1\ndwon = 1\nidempotant = 1").revl("plan", code=2)
     assert f"{key}: unknown key; the keys here" in error.stderr

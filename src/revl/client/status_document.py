@@ -40,7 +40,7 @@ def status_document(
 def _component(status: Status, record: ComponentRecord | None) -> dict[str, Any]:
     if record is None:
         idle: dict[str, Any] = {"pid": None, "uptime": None, "restarts": 0, "ports": {}, "note": ""}
-        return {"state": "down", **idle, "owed": [], "in_doubt": []}
+        return {"state": "down", **idle, "watch_note": "", "owed": [], "in_doubt": []}
     state, component, service = status.state_of(record), record.declaration, record.service
     is_settled = status.supervisor is None or record.state not in (State.STARTING, State.STOPPING)
     debts = debts_of(record) if is_settled else {}
@@ -55,6 +55,7 @@ def _component(status: Status, record: ComponentRecord | None) -> dict[str, Any]
         "restarts": service.restarts,
         "ports": {name: ports[name] for name in component.ports if name in ports},
         "note": note,
+        "watch_note": record.watch_note,
         "owed": [label(position) for position, debt in debts.items() if debt is Debt.OWED],
         "in_doubt": [label(position) for position, debt in debts.items() if debt is Debt.IN_DOUBT],
     }

@@ -4,7 +4,7 @@ import os
 import shlex
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from revl.errors import RevlError, UsageError
 from revl.manifest.environment import Caller
@@ -93,15 +93,3 @@ class Target(NamedTuple):
 def _state_flags(state_dir: str | None) -> tuple[str, ...]:
     is_given = state_dir and state_dir != os.environ.get("REVL_STATE_DIR")
     return ("--state-dir", str(state_dir)) if is_given else ()
-
-
-def component_names(parameters: Mapping[str, Any]) -> list[str]:
-    """For completion, which must stay silent whatever is wrong."""
-    from revl.manifest.files import parse_toml, read_file
-
-    with suppress(RevlError, OSError, TypeError):
-        target = Target.find(
-            parameters.get("file"), parameters.get("name"), parameters.get("state_dir")
-        )
-        return list(parse_toml(read_file(target.location.manifest), "").get("component", ()))
-    return []
