@@ -57,6 +57,32 @@ def test_a_task_runs_each_time_that_it_is_named_and_at_no_other(box):
     assert box.json("status")["stale"] is False
 
 
+def test_being_needed_by_what_is_off_too_changes_nothing_for_a_task(box):
+    seed = "[component.seed]\nautostart = false\nneeds = 'reset-db'\nup = 'note seed'\n"
+    viewer = "[component.viewer]\nautostart = false\nneeds = 'seed'\nrun = 'sleep 99'\n"
+    box.write(STACK + seed + viewer)
+    for name in ("viewer", "reset-db", "reset-db", "seed"):
+        box.revl("boot", name)
+    assert box.take_events() == ["start db", "reset", "seed", "reset", "reset", "seed"]
+    for old, new in (
+        ('run = "serve db"', 'up = "true"\nrun = "serve db"'),
+        ('up = "true"', 'up = ":"'),
+        ("[component.db]", "env.WORD = 'x'\n[component.db]"),
+    ):
+        box.edit(old, new)
+        box.revl("boot")
+        assert set(box.take_events()) <= {"stop db", "start db"}
+    box.revl("boot", "viewer")
+    assert box.json("status")["components"]["viewer"]["state"] == "up"
+
+
+def test_a_failure_says_which_need_is_stopped(box):
+    box.write(STACK).revl("boot")
+    box.revl("stop", "db")
+    box.write("", "broken")
+    assert "db is stopped" in box.revl("boot", "reset-db", code=1).stderr
+
+
 def test_a_task_that_fails_leaves_the_stack_up(box):
     box.write(STACK).revl("boot", "reset-db")
     box.write("", "broken")

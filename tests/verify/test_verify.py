@@ -208,10 +208,12 @@ def test_an_output_that_only_a_program_reads(box):
 
 
 def test_a_stack_that_boots_only_by_luck_is_not_called_clean(box):
-    service = (
-        "run = 'await {}; exec python3 -m http.server -b 127.0.0.1 $P'\nready.tcp = '${{P}}'\n"
-    )
-    text = f"[component.a]\nports = 'P'\n{service.format('')}[component.b]\n{service.format('x')}"
+    task = """
+        [component.{0}]
+        up = 'touch {0}; for n in $(seq 9); do [ -e {1} ] && exit; sleep 0.1; done; rm {0}; exit 1'
+        down = 'rm {0}'
+    """
+    text = task.format("a", "b") + task.format("b", "a")
     assert "only by luck" in verdict_on(box, text)["error"]
 
 

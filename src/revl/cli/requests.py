@@ -13,9 +13,10 @@ from revl.cli.views.result import (
     result_document,
     show_trouble,
     show_what_follows,
+    stopped_lines,
     summary_of,
 )
-from revl.cli.views.text import is_terminal, print_json
+from revl.cli.views.text import is_terminal, print_json, safe, say
 from revl.client.conversation import Conversation
 from revl.client.lease import Lease
 from revl.client.target import Target
@@ -97,6 +98,9 @@ def conclude(request: Request, result: Result, target: Target, progress: Progres
     )
     if result.is_success:
         progress.summary(summary_of(request, result, target))
+    elif result.failures:  # a need that is stopped may well be the cause
+        for line in stopped_lines(result.stopped, target):
+            say(safe(f"  {line}"))
 
 
 def end_lease(lease: Lease, target: Target, progress: Progress) -> bool:

@@ -20,6 +20,7 @@ class ComponentStatus(TypedDict):
     restarts: int
     ports: dict[str, int]
     note: str
+    watch_note: str
     owed: list[str]
     in_doubt: list[str]
     stale: bool

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from revl.decisions.debts import Debt, debt_of, is_stuck, missing_outputs
 from revl.decisions.edits import edited_variables, is_edited, match_steps
 from revl.manifest.environment import Context, Environment, Resolver, named_in
-from revl.manifest.model import NO_VARIABLES, Component, Step
+from revl.manifest.model import NO_VARIABLES, Component, Server, Step
 from revl.state.records import ComponentRecord, Phase, Records, State, StepRecord
 
 
@@ -197,8 +197,8 @@ class _Comparison:
             named |= named_in(new.down) & record.environment.variables.keys()
             changed = [x for x in self._differences[positions[before]] if x in named & self._edited]
             if old.is_built_in and new.is_built_in:
-                if (self._old.server or ())[:-1] != (self._new.server or ())[:-1]:
-                    causes[before] = "its server, `data` or `user` changed"
+                if cause := _server_change(self._old.server, self._new.server):
+                    causes[before] = cause
             elif old.up != new.up:
                 causes[before] = "`up` changed"
             elif not set(new.outputs) <= set(old.outputs):
@@ -247,6 +247,15 @@ class _Comparison:
             return f"{_listed(variables)} changed"
         is_due = self._record.service.is_due or any(one.is_due for one in self._standing.values())
         return "what it needs has changed" if self._record.is_refresh_due or is_due else ""
+
+
+def _server_change(old: Server | None, new: Server | None) -> str:
+    if (old or ())[:-1] == (new or ())[:-1]:
+        return ""
+    if not (old and new) or old.data == new.data:
+        return "its server or `user` changed"
+    before = f"{old.data}, which is kept" if old.data else "throwaway data, which is deleted"
+    return f"it uses {new.data or 'throwaway data'} in place of {before}"
 
 
 def _listed(names: list[str], most: int = 4) -> str:

@@ -86,7 +86,7 @@ class Component(NamedTuple):
     server: Server | None = None
     description: str = ""
     autostart: bool = True
-    is_on_demand: bool = False  # a task without `autostart` that nothing needs
+    is_on_demand: bool = False  # a task that no boot without names reaches
     after: tuple[str, ...] = ()
     replicas: tuple[str, ...] = ()  # the components that run its `run`
     replica_of: str = ""

@@ -35,11 +35,21 @@ def link(
             after = tuple(other for other in resolve(name, "after") if other not in needs)
             component = component._replace(after=after)
         linked[name] = component
-    needed = {need for component in linked.values() for need in component.needs}
+    needed = _reached_unasked(linked)
     for name, component in linked.items():
-        if not (component.autostart or component.run or name in needed):
+        if not (component.run or name in needed):
             linked[name] = component._replace(is_on_demand=True)
     return linked
+
+
+def _reached_unasked(components: Mapping[str, Component]) -> set[str]:
+    """Those that start by themselves, and all that they need."""
+    reached = {name for name, component in components.items() if component.autostart}
+    waiting = list(reached) if len(reached) < len(components) else []
+    for name in waiting:
+        waiting += [need for need in components[name].needs if need not in reached]
+        reached.update(components[name].needs)
+    return reached
 
 
 def order_of(components: Mapping[str, Component], errors: ErrorList) -> list[str] | None:

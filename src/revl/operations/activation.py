@@ -122,6 +122,7 @@ class Activation:
             stack.notice(f"{self._name} has no `run` any more, so its service was stopped")
         self.is_edited |= component.declaration != self._goal.declaration
         record_moves(stack.journal, self._goal, moves, self._change.dependants)
+        component.update_log_file()
         if had_service and self._goal.declaration.run and self.is_edited:
             stack.service(self._name).post(Event.RESUME)
         return moves

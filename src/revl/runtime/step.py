@@ -286,10 +286,11 @@ class LiveStep:
         outputs.discard()
         if status is None and (is_cancelled or step.timeout is None):
             raise GaveUp
+        key = "`setup`" if step.role == "setup" else "`up`"
         if status is None:
-            problem = f"`up` was stopped at its time limit of {step.timeout:g}s"
+            problem = f"{key} was stopped at its time limit of {step.timeout:g}s"
         elif status:
-            problem = f"`up` {child.ending}"
+            problem = f"{key} {child.ending}"
         if problem:
             raise _TryFailed(self.label, problem, child.last_lines())
 
