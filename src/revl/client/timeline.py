@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from revl.client.text import duration
 from revl.planner import Plan, canonical_order, earliest_ends, longest_path
 from revl.state.timings import Span, Timings
 
@@ -58,6 +59,14 @@ class Timeline(NamedTuple):
             "components": components,
             "skipped": self.skipped,
         }
+
+
+def headline(timeline: Timeline) -> str:
+    outcome = "Booted in" if all(bar.outcome == "up" for bar in timeline.bars) else "Stopped after"
+    return (
+        f"{outcome} {duration(timeline.seconds)}. One at a time would take "
+        f"{duration(timeline.sequential)}, so overlap saved {duration(timeline.saved)}."
+    )
 
 
 def slack_and_path(

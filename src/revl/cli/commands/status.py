@@ -5,6 +5,7 @@ from revl.cli import options
 from revl.cli.declared_names import declared_names
 from revl.cli.views.text import Painter, complain, print_json, safe, table
 from revl.client.target import Target
+from revl.client.text import style_of
 from revl.errors import RevlError, UsageError
 from revl.state.stack_search import recorded_stacks, state_root
 
@@ -46,7 +47,7 @@ def status(
 
 
 def _list_all(state_dir: str | None, as_json: bool) -> int:
-    from revl.cli.views.status import STYLES, title_of
+    from revl.cli.views.status import title_of
     from revl.client.status import find_stale, read_status
     from revl.client.status_document import status_document
     from revl.state.ownership import recall_supervisors
@@ -67,7 +68,7 @@ def _list_all(state_dir: str | None, as_json: bool) -> int:
             continue
         documents.append(document)
         states = [component["state"] for component in document["components"].values()]
-        state = paint(document["state"], STYLES.get(document["state"], "yellow"))
+        state = paint(document["state"], style_of(document["state"]))
         rows.append((state, f"{states.count('up')}/{len(states)}", safe(title_of(target))))
     if as_json:
         print_json({"stacks": documents})

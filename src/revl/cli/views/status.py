@@ -7,12 +7,12 @@ from revl.cli.views.text import Painter, duration, one_line_of, safe, table
 from revl.client.status import Status, find_stale
 from revl.client.status_document import status_document
 from revl.client.target import Target
+from revl.client.text import style_of
 from revl.client.trouble import ways_to_settle
 from revl.decisions.debts import Debt, debts_of, is_stuck
 from revl.operations.checks import has_lost_its_folder
 from revl.state.records import State
 
-STYLES = {"up": "green", "down": "dim", "failed": "red", "left": "red", "orphaned": "red"}
 _HEADINGS = ("NAME", "STATE", "PID", "UPTIME", "RESTARTS", "PORTS")
 
 
@@ -20,7 +20,7 @@ def status_lines(status: Status, target: Target, paint: Painter) -> list[str]:
     stale, problem = find_stale(target.location, status.records)
     components = status_document(status, target)["components"]
     supervisor = f", supervisor {status.supervisor}" if status.supervisor else ""
-    state = paint(status.state, STYLES.get(status.state, "yellow"))
+    state = paint(status.state, style_of(status.state))
     lines = [f"{safe(title_of(target))}: {state}{supervisor}"]
     if status.state != "down":
         last = "DESCRIPTION" * any(item["description"] for item in components.values())
@@ -50,7 +50,7 @@ def title_of(target: Target) -> str:
 def _row(name: str, item: dict[str, Any], paint: Painter) -> tuple[str, ...]:
     return (
         name,
-        paint(item["state"], STYLES.get(item["state"], "yellow")),
+        paint(item["state"], style_of(item["state"])),
         str(item["pid"] or "-"),
         "-" if item["uptime"] is None else duration(item["uptime"]),
         str(item["restarts"]) if item["pid"] or item["restarts"] else "-",

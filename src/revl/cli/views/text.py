@@ -7,16 +7,16 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, TextIO
 
-from revl.client.text import COLOUR, MOST_NAMES
+from revl.client.text import COLOUR
+from revl.client.text import chain as chain
+from revl.client.text import counted as counted
+from revl.client.text import duration as duration
 from revl.client.text import listed as listed
+from revl.client.text import one_line_of as one_line_of
 from revl.client.text import safe as safe
+from revl.client.text import visible as visible
 
 _STYLES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "blue": 34, "cyan": 36}
-
-
-def visible(text: str) -> str:
-    """With its control codes spelled out, for text in which each character counts."""
-    return "".join(one if one.isprintable() else ascii(one)[1:-1] for one in text)
 
 
 def is_terminal(stream: TextIO | None) -> bool:
@@ -47,24 +47,6 @@ def print_json(document: Any) -> None:
     print(json.dumps(document, indent=2 if is_terminal(sys.stdout) else None))
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
-
-
-def chain(names: Sequence[str]) -> str:
-    return " -> ".join(names if len(names) <= MOST_NAMES else [*names[:6], "...", *names[-5:]])
-
-
-def duration(seconds: float) -> str:
-    if seconds < 59.95:
-        return f"{seconds:.2f}s" if seconds < 9.995 else f"{seconds:.1f}s"
-    minutes, rest = divmod(round(seconds), 60)
-    if minutes < 60:
-        return f"{minutes}m{rest:02}s"
-    hours, minutes = divmod(minutes, 60)
-    return f"{hours}h{minutes:02}m" if hours < 48 else f"{hours // 24}d{hours % 24:02}h"
-
-
 def width_of(text: str) -> int:
     if text.isascii():
         return len(COLOUR.sub("", text))
@@ -84,7 +66,3 @@ def table(rows: Sequence[Sequence[str]], widest: int = 32) -> list[str]:
         ).rstrip()
         for number, row in enumerate(rows)
     ]
-
-
-def one_line_of(text: str) -> str:
-    return safe(" ".join(text.split()))

@@ -5,8 +5,7 @@ from html import escape
 from typing import Any
 
 from revl.cli.views.text import duration
-from revl.cli.views.timeline_chart import headline
-from revl.client.timeline import Timeline
+from revl.client.timeline import Timeline, headline
 
 _ROW, _TOP, _BARS, _CHARACTER, _LONGEST_NAME = 20, 40, 460, 7.3, 40
 _COLOURS = {"critical": "#e8890c", "other": "#7aa7d6", "failed": "#d1242f"}
