@@ -176,7 +176,7 @@ processes:
 
 def test_init_prefers_the_development_procfile_and_says_so(box):
     box.write("web: production", "Procfile").write("web: development", "Procfile.dev")
-    assert "Preferred it to Procfile;" in box.revl("init").stdout
+    assert "Did not convert Procfile;" in box.revl("init").stdout
     assert "development" in (box.folder / "revl.toml").read_text()
     box.revl("init", "--from", "Procfile", code=1)
     (box.folder / "revl.toml").unlink()

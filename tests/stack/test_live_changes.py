@@ -159,7 +159,7 @@ def test_teardown_all_goes_on_past_a_damaged_stack(box):
 
 def test_a_failed_change_degrades_the_stack_until_a_boot_succeeds(live):
     live.edit("note up db", "false")
-    assert "now down until a boot succeeds: db, api" in live.revl("boot", code=1).stderr
+    assert "stay down until a boot succeeds: db, api" in live.revl("boot", code=1).stderr
     assert "db: it was taken down by a change" in live.revl("status", code=1).stdout
     live.write(STACK).revl("boot")
     assert live.status().state == "up"

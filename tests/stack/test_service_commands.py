@@ -238,7 +238,7 @@ def test_ctrl_c_hurries_the_stop_of_an_unhealthy_service(box):
     assert any("component up" in line for line in client.stderr)
     box.touch("sick")
     box.await_event("term")
-    for answer in ("Ctrl-C again", "not waiting"):
+    for answer in ("Ctrl-C again", "killing the processes"):
         client.send_signal(signal.SIGINT)
         assert any(answer in line for line in client.stderr)
     box.finish(client, code=None)

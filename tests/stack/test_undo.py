@@ -45,7 +45,8 @@ def test_each_cell_of_the_table(box, ending, idempotent, fate):
     box.revl("run", "true", code=0 if ending == "exit 0" else 1)
     assert box.events() == (["down"] if fate == "owed" else [])
     if fate == "in doubt":
-        assert "in doubt   a: `up` was cut off" in box.revl("teardown", code=1).stderr
+        report = box.revl("teardown", code=1).stderr
+        assert "in doubt   a: `up` was cut off" in report and '"In doubt" means' in report
         assert box.json("boot", "--dry-run", code=1)["actions"][-1]["action"] == "refuse"
         box.revl("teardown", "--force")
         assert box.events() == ["down"]

@@ -75,7 +75,7 @@ def test_timeline_in_each_form(box):
     assert {*ODD, "late", "[0]", "[1]"} <= {event["name"] for event in slices}
     assert len({event["tid"] for event in slices if event["name"] in ("[0]", "[1]")}) == 2
     chart = box.revl("timeline", env={"COLUMNS": "80"}).stdout
-    assert all(f"* {name}" in chart for name in ODD) and "Slowest on it: late" in chart
+    assert all(f"* {name}" in chart for name in ODD) and "Slowest on that path: late" in chart
     assert max(len(line) for line in chart.splitlines() if "█" in line) <= 80
 
 

@@ -128,7 +128,7 @@ def test_a_stack_that_fails_only_under_strace(box):
 def test_a_stack_that_never_boots_is_not_called_clean(box):
     result = box.write("[component.a]\nup = 'echo broken; false'").revl("verify", "-y", code=1)
     assert "does not boot" in result.stderr and "| broken" in result.stderr
-    assert "No fault" not in result.stdout
+    assert "No problems" not in result.stdout
 
 
 def test_a_failed_down_stops_it_and_can_be_retried(box):

@@ -32,7 +32,7 @@ def run_app(arguments: list[str]) -> int:
     except Exception as error:
         if os.environ.get("REVL_DEBUG"):
             raise
-        complain(f"revl met an error of its own: {error!r}; REVL_DEBUG=1 shows where")
+        complain(f"revl met an error of its own: {error!r}; REVL_DEBUG=1 shows the traceback")
         code = 1
     for stream in filter(None, (sys.stdout, sys.stderr)):
         with suppress(OSError):

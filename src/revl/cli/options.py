@@ -26,22 +26,33 @@ def flag(name: str, help: str) -> Option:
 File = Annotated[
     str | None,
     Option(
-        "--file", "-f", metavar="PATH", help="The manifest or its folder. Default: the nearest."
+        "--file",
+        "-f",
+        metavar="PATH",
+        help="The manifest, or its folder. Default: the nearest revl.toml, here or above.",
     ),
 ]
 Name = Annotated[
     str | None,
     Option(
-        "--name", metavar="TEXT", envvar="REVL_NAME", help="One of several stacks of a manifest."
+        "--name",
+        metavar="TEXT",
+        envvar="REVL_NAME",
+        help="Use a separate stack with this name, from the same manifest.",
     ),
 ]
 StateDir = Annotated[
     str | None,
-    Option("--state-dir", metavar="PATH", envvar="REVL_STATE_DIR", help="Where state is kept."),
+    Option(
+        "--state-dir",
+        metavar="PATH",
+        envvar="REVL_STATE_DIR",
+        help="The folder for revl's records and logs.",
+    ),
 ]
-Json = Annotated[bool, flag("--json", "Print one JSON document.")]
-Quiet = Annotated[bool, Option("--quiet", "-q", help="Show no progress, only failures.")]
-DryRun = Annotated[bool, flag("--dry-run", "Show what would be done, and do nothing.")]
+Json = Annotated[bool, flag("--json", "Print the result as JSON.")]
+Quiet = Annotated[bool, Option("--quiet", "-q", help="Hide progress, and show only failures.")]
+DryRun = Annotated[bool, flag("--dry-run", "Show what would happen, without doing it.")]
 Jobs = Annotated[
     int | None,
     Option("--jobs", "-j", min=1, metavar="N", help="Run at most N steps at a time."),
@@ -52,7 +63,11 @@ Timeout = Annotated[
         "--timeout", metavar="T", parser=_time_limit, help="Cancel the boot after T, such as 90s."
     ),
 ]
-Fresh = Annotated[bool, flag("--fresh", "Skip no step, and restore none from the cache.")]
+Fresh = Annotated[bool, flag("--fresh", "Run steps even if they are up to date or cached.")]
 Forget = Annotated[
-    bool, flag("--forget", "Drop each `down` that failed or is in doubt, without running it.")
+    bool,
+    flag(
+        "--forget",
+        "Give up on each `down` that failed or is in doubt (revl cannot tell if it is safe).",
+    ),
 ]

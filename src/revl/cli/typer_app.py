@@ -40,7 +40,11 @@ def _root(
         typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
     ] = False,
 ) -> None:
-    """Bring a graph of services and tasks up as fast as it allows, and leave nothing behind."""
+    """Start a project's services and setup tasks in dependency order, and clean up after them.
+
+    A manifest, revl.toml, lists them as components. Together they are a stack. To begin, run
+    `revl init` and then `revl boot`.
+    """
 
 
 def build_app(*commands: Command) -> typer.Typer:

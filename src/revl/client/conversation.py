@@ -177,10 +177,10 @@ class Conversation:
             if self.signal is None:
                 self.signal = number
                 doing = "shutting down" if self._is_undoing else "cancelling"
-                self.notice(f"{doing}; Ctrl-C again skips the waits")
+                self.notice(f"{doing}; press Ctrl-C again to kill the processes")
             elif number == signal.SIGINT:  # `timeout` and service managers repeat their TERM
                 message = {"hurry": True}
-                self.notice("not waiting; one more Ctrl-C cuts running `down`s off")
+                self.notice("killing the processes; press Ctrl-C again to interrupt `down` too")
             if self._connection:
                 self._connection.send(message)
 

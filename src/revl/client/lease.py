@@ -29,12 +29,15 @@ class Lease:
         except SupervisorDied:
             return self._clear_up(takes_all)
         if conversation.has_stack_ended and not result.failures:
-            conversation.notice("the stack was taken down from outside")
+            conversation.notice("the stack was taken down from outside this command")
         return result
 
     def _clear_up(self, takes_all: bool = False) -> Result:
         result = self._conversation.ask(Teardown() if takes_all else Release())
-        result.error = result.error or "the supervisor died, so what this brought up was taken down"
+        result.error = (
+            result.error
+            or "the supervisor died, so the components that this started were taken down"
+        )
         return result
 
 

@@ -90,7 +90,9 @@ class Preview:
         check_request(request, self._records)
         self._adopt(request.policy, takes_abandoned=bool(request.names))
         names = going_down(self._records, request.names)
-        along = dict.fromkeys(names - set(request.names or names), "taken along")
+        along = dict.fromkeys(
+            names - set(request.names or names), "it goes down with a named component"
+        )
         self._undo(dict.fromkeys(names), along, request.policy)
         return self._actions
 
@@ -141,7 +143,11 @@ class Preview:
                     journal.update_step(name, position, phase=phase)
         loose = abandoned(self._records) if takes_abandoned else set()
         record_interruptions(journal)
-        self._undo(dict.fromkeys(loose), dict.fromkeys(loose, "its client is gone"), policy)
+        self._undo(
+            dict.fromkeys(loose),
+            dict.fromkeys(loose, "the command that started it has ended"),
+            policy,
+        )
 
     def _undo(
         self,
@@ -241,7 +247,11 @@ class Preview:
             self._actions.append(Action(action, component.name, reason, commands))
         if moves.stale:
             self._actions.append(
-                Action("stale", component.name, f"{moves.stale} changed; it is kept")
+                Action(
+                    "stale",
+                    component.name,
+                    f"{moves.stale} changed, but the step does not run again",
+                )
             )
 
     def _is_started(self, record: ComponentRecord, is_named: bool) -> bool:

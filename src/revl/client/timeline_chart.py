@@ -34,7 +34,7 @@ def _findings(timeline: Timeline) -> list[str]:
     if critical := [bar for bar in timeline.bars if bar.is_critical]:
         slowest = max(critical, key=lambda bar: bar.seconds)
         share = f"{slowest.seconds / timeline.seconds:.0%} of the boot"
-        findings.append(f"Slowest on it: {slowest.name}, {share}{_parts(slowest)}")
+        findings.append(f"Slowest on that path: {slowest.name}, {share}{_parts(slowest)}")
     findings += [f"{bar.name}: {safe(bar.note)}" for bar in timeline.bars if bar.note]
     for outcome in ("failed", "cancelled"):
         if names := [bar.name for bar in timeline.bars if bar.outcome == outcome]:

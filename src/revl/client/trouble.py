@@ -52,10 +52,10 @@ class Trouble(NamedTuple):
         if result.undone:
             yield f"  undone:  {listed(dict.fromkeys(result.undone))}"
         if result.lost:
-            yield f"  Up before, and now down until a boot succeeds: {listed(result.lost)}"
+            yield f"  These were up, and stay down until a boot succeeds: {listed(result.lost)}"
         if not self.is_rolled_back:
             teardown = self.target.command("teardown")
-            yield f"  What started was left as it is; `{teardown}` undoes it."
+            yield f"  The started components are still up; `{teardown}` takes them down."
         if self.keeps_logs and any(failure.log for failure in result.failures):
             yield f"  `{self.target.command('logs')}` shows all the output."
 
@@ -67,6 +67,8 @@ class Trouble(NamedTuple):
             yield from self._log(leftover.log[-5:], " " * 13)
         if rest := ranked[2 * _MOST_SHOWN :]:
             yield f"  and {len(rest)} more, which `{self.target.command('status')}` lists"
+        if any(leftover.kind == "in doubt" for leftover in left):
+            yield '"In doubt" means that revl cannot tell whether the `down` is safe to run.'
         can_retry = any(leftover.kind in ("failed", "still running") for leftover in left)
         yield from ways_to_settle(self.target, can_retry, self.is_boot)
 
@@ -74,16 +76,21 @@ class Trouble(NamedTuple):
 def ways_to_settle(target: Target, can_retry: bool = True, is_boot: bool = False) -> list[str]:
     ways = {}
     if is_boot and can_retry:
-        ways[target.command("boot")] = "retries a failed `down`, as the manifest now has it"
+        ways[target.command("boot")] = "retry the failed `down` as it is now written, then boot"
     if is_boot:
-        ways[target.command("boot", "--forget")] = "drops what failed or is in doubt, and boots"
+        ways[target.command("boot", "--forget")] = "skip each failed or in-doubt `down`, then boot"
     if can_retry:
-        ways[target.command("teardown")] = "takes the whole stack down, and retries what is owed"
+        ways[target.command("teardown")] = "take the stack down, retrying each failed `down`"
     ways |= {
-        target.command("teardown", "--force"): "takes it down, with what is in doubt or held back",
+        target.command(
+            "teardown", "--force"
+        ): "take the stack down, running in-doubt and held-back `down`s too",
         target.command(
             "teardown", "--forget"
-        ): "takes it down, and drops what failed or is in doubt",
+        ): "take the stack down, skipping each failed or in-doubt `down`",
     }
     width = max(map(len, ways))
-    return ["To go on:", *(f"  {command:<{width}}  {does}" for command, does in ways.items())]
+    return [
+        "To continue, run one of these:",
+        *(f"  {command:<{width}}  {does}" for command, does in ways.items()),
+    ]

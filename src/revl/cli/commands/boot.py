@@ -11,13 +11,15 @@ EXAMPLES = ("revl boot", "revl boot api --timeout 2m", "revl boot --foreground")
 
 
 def boot(
-    names: Annotated[list[str] | None, names_argument("Only these, and what they need.")] = None,
+    names: Annotated[
+        list[str] | None, names_argument("Boot only these components and their needs.")
+    ] = None,
     foreground: Annotated[
-        bool, flag("--foreground", "Stay, show the logs, and tear down on a signal.")
+        bool, flag("--foreground", "Keep running and show the logs. Ctrl-C tears the stack down.")
     ] = False,
     dry_run: options.DryRun = False,
     no_rollback: Annotated[
-        bool, flag("--no-rollback", "After a failure, leave what started as it is.")
+        bool, flag("--no-rollback", "If the boot fails, leave the started components up.")
     ] = False,
     fresh: options.Fresh = False,
     forget: options.Forget = False,
@@ -29,7 +31,7 @@ def boot(
     name: options.Name = None,
     state_dir: options.StateDir = None,
 ) -> int:
-    """Bring the stack up, or change a live one to match the manifest."""
+    """Start the stack, or apply your edits to a running stack."""
     from revl.protocol import Boot
     from revl.state.records import Owner
 

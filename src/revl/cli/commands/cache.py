@@ -9,7 +9,7 @@ def cache(
     clear: Annotated[bool, options.flag("--clear", "Remove every entry.")] = False,
     as_json: options.Json = False,
 ) -> int:
-    """List the results that are kept in the cache."""
+    """List or clear the cached results of steps."""
     from revl.cli.views.cache import show_cache
     from revl.state.cache import Cache
     from revl.state.cache_settings import cache_root, cache_size

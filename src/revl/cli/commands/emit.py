@@ -14,10 +14,14 @@ EXAMPLES = ("revl emit steps.toml", """echo '{"step": [{"up": "date"}]}' | revl 
 
 def emit(
     steps: Annotated[
-        str, Argument(metavar="FILE", help="TOML with [[step]] tables, or - for JSON input.")
+        str,
+        Argument(
+            metavar="FILE", help="A TOML file of [[step]] tables, or - to read JSON from stdin."
+        ),
     ],
     keep_going: Annotated[
-        bool, options.flag("--keep-going", "Run every step whatever fails, and keep what was done.")
+        bool,
+        options.flag("--keep-going", "Run every step even if some fail, and do not roll back."),
     ] = False,
     dry_run: options.DryRun = False,
     jobs: options.Jobs = None,
@@ -26,7 +30,10 @@ def emit(
     name: options.Name = None,
     state_dir: options.StateDir = None,
 ) -> int:
-    """Run a list of steps, overlapped where that is safe. Teardown undoes them."""
+    """Run extra steps from a file, in parallel where that is safe.
+
+    `revl teardown` undoes these steps with the rest of the stack.
+    """
     from revl.manifest.step_file import load_steps
 
     component = load_steps(steps, sys.stdin.buffer)

@@ -14,13 +14,15 @@ EXAMPLES = ('eval "$(revl env)"', "revl env api", "revl env --json | jq -r .API_
 
 
 def env(
-    component: Annotated[str | None, options.names_argument("Print this one's variables.")] = None,
+    component: Annotated[
+        str | None, options.names_argument("Print this component's variables instead.")
+    ] = None,
     as_json: options.Json = False,
     file: options.File = None,
     name: options.Name = None,
     state_dir: options.StateDir = None,
 ) -> int:
-    """Print the stack's top-level environment, ports and outputs, or one component's."""
+    """Print the stack's top-level variables, ports and outputs."""
     from revl.client.status import read_status
     from revl.client.variables import component_variables, record_of, stack_variables
 

@@ -10,7 +10,7 @@ EXAMPLES = ("revl exec api -- python manage.py shell", "revl exec api")
 def exec(
     component: Annotated[str, options.names_argument("A component that is up.")],
     command: Annotated[
-        list[str] | None, Argument(metavar="CMD", help="What to run, after --.")
+        list[str] | None, Argument(metavar="CMD", help="The command to run, after --.")
     ] = None,
     quiet: options.Quiet = False,
     file: options.File = None,
@@ -19,7 +19,7 @@ def exec(
 ) -> int:
     """Run a command with a component's environment, folder and user.
 
-    Without CMD, the service is stopped, run in this terminal, and started again afterwards.
+    Without CMD, revl stops the service, runs it in this terminal, and starts it again afterwards.
     """
     from revl.cli.component_command import run_as_component
 

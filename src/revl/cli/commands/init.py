@@ -33,7 +33,7 @@ def init(
         Option("--from", metavar="FILE", help="The file to convert. Default: the one found here."),
     ] = None,
 ) -> int:
-    """Write a first revl.toml, converting another tool's file if there is one."""
+    """Create a revl.toml, or convert another tool's file to one."""
     from revl.importers.formats import convert, find_sources
 
     if os.path.lexists(MANIFEST):

@@ -17,18 +17,22 @@ EXAMPLES = (
 
 
 def plan(
-    names: Annotated[list[str] | None, names_argument("Only these, and what they need.")] = None,
+    names: Annotated[
+        list[str] | None, names_argument("Show only these components and their needs.")
+    ] = None,
     form: Annotated[
         Literal["text", "dot", "mermaid"],
-        Option("--format", help="A graph for Graphviz or Mermaid."),
+        Option("--format", help="Print a graph for Graphviz or Mermaid."),
     ] = "text",
-    commands: Annotated[bool, Option("--commands", help="Also print each one's commands.")] = False,
+    commands: Annotated[
+        bool, Option("--commands", help="Also print each component's commands.")
+    ] = False,
     as_json: Json = False,
     file: File = None,
     name: Name = None,
     state_dir: StateDir = None,
 ) -> int:
-    """Check the manifest, and show what waits for what. Runs nothing."""
+    """Check the manifest and show the boot order. Nothing runs."""
     from revl.cli.views.command_list import command_lines
     from revl.cli.views.graph import as_dot, as_mermaid
     from revl.cli.views.plan import (
@@ -43,7 +47,7 @@ def plan(
     if as_json and form != "text":
         raise UsageError("--json and --format are two forms of output; use one of them")
     if commands and form != "text":
-        raise UsageError("a graph has no place for commands; use --commands without --format")
+        raise UsageError("a graph cannot show commands; use --commands without --format")
     manifest = Target.find(file, name, state_dir, to_read=True).manifest()
     check_names(names or (), manifest.components)
     show_notices(manifest)

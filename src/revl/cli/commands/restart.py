@@ -8,14 +8,18 @@ EXAMPLES = ("revl restart api", "revl restart api worker")
 
 
 def restart(
-    names: Annotated[list[str] | None, options.names_argument("The components.")] = None,
+    names: Annotated[list[str] | None, options.names_argument("The components to restart.")] = None,
     as_json: options.Json = False,
     quiet: options.Quiet = False,
     file: options.File = None,
     name: options.Name = None,
     state_dir: options.StateDir = None,
 ) -> int:
-    """Restart services in place, or tasks with what needs them."""
+    """Restart services, or run tasks again.
+
+    A service gets a new process. A task is taken down and brought up again with the components
+    that depend on it, so their `down` commands run.
+    """
     from revl.cli.requests import control
     from revl.protocol import Restart
 

@@ -10,9 +10,9 @@ EXAMPLES = ("revl run -- pytest", "revl run --only db -- sh -c 'psql -p \"$PGPOR
 
 
 def run(
-    command: Annotated[list[str], Argument(metavar="CMD", help="What to run, after --.")],
+    command: Annotated[list[str], Argument(metavar="CMD", help="The command to run, after --.")],
     only: Annotated[
-        list[str] | None, options.names_option("--only", "Boot only this, and what it needs.")
+        list[str] | None, options.names_option("--only", "Boot only this component and its needs.")
     ] = None,
     fresh: options.Fresh = False,
     timeout: options.Timeout = None,
@@ -22,9 +22,10 @@ def run(
     name: options.Name = None,
     state_dir: options.StateDir = None,
 ) -> int:
-    """Boot, run a command, and tear down.
+    """Boot the stack, run a command, and tear the stack down.
 
-    The command gets the stack's variables, and revl exits as it did.
+    The command gets the stack's variables, and revl exits with the command's status. Components
+    that were already up stay up.
     """
     from revl.protocol import Boot
     from revl.state.records import Owner

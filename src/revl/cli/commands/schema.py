@@ -6,7 +6,9 @@ from revl.cli.options import flag
 EXAMPLES = ("revl schema > revl.schema.json", "revl schema --local > revl.local.schema.json")
 
 
-def schema(local: Annotated[bool, flag("--local", "That of revl.local.toml.")] = False) -> int:
+def schema(
+    local: Annotated[bool, flag("--local", "Print the schema of revl.local.toml instead.")] = False,
+) -> int:
     """Print the manifest's JSON Schema, for editors."""
     from revl.manifest.json_schema import json_schema
 

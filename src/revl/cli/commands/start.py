@@ -8,7 +8,7 @@ EXAMPLES = ("revl start api",)
 
 
 def start(
-    names: Annotated[list[str] | None, options.names_argument("The components.")] = None,
+    names: Annotated[list[str] | None, options.names_argument("The components to start.")] = None,
     as_json: options.Json = False,
     quiet: options.Quiet = False,
     file: options.File = None,

@@ -17,14 +17,18 @@ _EXIT_CODES = {"up": 0, "changing": 0, "degraded": 1, "orphaned": 1, "down": 3}
 def status(
     every: Annotated[bool, options.flag("--all", "List every stack in the state folder.")] = False,
     ready: Annotated[
-        bool, options.flag("--ready", "Exit 0 only if the stack is up, with no change under way.")
+        bool,
+        options.flag("--ready", "Exit 0 only if the stack is up and no change is in progress."),
     ] = False,
     as_json: options.Json = False,
     file: options.File = None,
     name: options.Name = None,
     state_dir: options.StateDir = None,
 ) -> int:
-    """Show what is up. Exits 1 if something failed, and 3 if the stack is down."""
+    """Show the state of each component.
+
+    The exit status is 1 if something failed, and 3 if the stack is down.
+    """
     from revl.cli.views.status import status_lines
     from revl.client.status import find_stale, read_status
     from revl.client.status_document import status_document

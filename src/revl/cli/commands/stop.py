@@ -8,14 +8,17 @@ EXAMPLES = ("revl stop api", "revl stop api worker")
 
 
 def stop(
-    names: Annotated[list[str] | None, options.names_argument("The services.")] = None,
+    names: Annotated[list[str] | None, options.names_argument("The services to stop.")] = None,
     as_json: options.Json = False,
     quiet: options.Quiet = False,
     file: options.File = None,
     name: options.Name = None,
     state_dir: options.StateDir = None,
 ) -> int:
-    """Stop services. Their steps, and what needs them, stay up."""
+    """Stop services, and leave the rest of the stack up.
+
+    No `down` runs, and the components that need these services keep running.
+    """
     from revl.cli.requests import control
     from revl.protocol import Stop
 

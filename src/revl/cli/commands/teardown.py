@@ -11,8 +11,13 @@ EXAMPLES = ("revl teardown", "revl teardown db --dry-run", "revl teardown --all 
 
 
 def teardown(
-    names: Annotated[list[str] | None, names_argument("Only these, and what needs them.")] = None,
-    parallel: Annotated[bool, flag("--parallel", "Take unrelated components together.")] = False,
+    names: Annotated[
+        list[str] | None,
+        names_argument("Take down only these components and those that need them."),
+    ] = None,
+    parallel: Annotated[
+        bool, flag("--parallel", "Take down unrelated components at the same time.")
+    ] = False,
     force: Annotated[
         bool, flag("--force", "Also run each `down` that is in doubt or held back.")
     ] = False,
@@ -25,15 +30,23 @@ def teardown(
     name: options.Name = None,
     state_dir: options.StateDir = None,
 ) -> int:
-    """Undo what is up, in reverse order, from the journal alone."""
+    """Stop the services and run each step's `down`, in reverse order.
+
+    revl uses the commands that it recorded at boot, so this works without the manifest.
+
+    A `down` is "in doubt" when revl cannot tell whether it is safe to run, usually because its step
+    was interrupted. A `down` is "held back" when it must wait for one that failed or is in doubt.
+    """
     from revl.cli.teardown_request import TeardownCommand
     from revl.decisions.debts import Policy
     from revl.protocol import Teardown
 
     if force and forget:
-        raise UsageError("--force runs what --forget would drop; use one of them")
+        raise UsageError(
+            "--force runs the `down` commands that --forget skips; use only one of them"
+        )
     if every and (names or file):
-        raise UsageError("--all takes every stack whole, so it cannot be used with a NAME or -f")
+        raise UsageError("--all takes down every stack, so it cannot be used with a NAME or -f")
     job = TeardownCommand(
         Teardown(names or (), Policy(parallel, force, forget)), dry_run, as_json, quiet
     )

@@ -10,17 +10,17 @@ EXAMPLES = ("revl timeline", "revl timeline --svg boot.svg --trace boot.json")
 
 def timeline(
     svg: Annotated[
-        str | None, Option("--svg", metavar="FILE", help="Write the chart as a picture.")
+        str | None, Option("--svg", metavar="FILE", help="Save the chart as an SVG image.")
     ] = None,
     trace: Annotated[
-        str | None, Option("--trace", metavar="FILE", help="Write a trace for Perfetto.")
+        str | None, Option("--trace", metavar="FILE", help="Save a trace that Perfetto can open.")
     ] = None,
     as_json: options.Json = False,
     file: options.File = None,
     name: options.Name = None,
     state_dir: options.StateDir = None,
 ) -> int:
-    """Show where the last boot's time went, and its critical path."""
+    """Show where the last boot spent its time, and its critical path."""
     from revl.cli.views.timeline_chart import print_chart
     from revl.cli.views.timeline_files import as_svg, as_trace
     from revl.client.timeline import analyse

@@ -17,15 +17,15 @@ _WARNING = (
 
 
 def verify(
-    yes: Annotated[bool, Option("--yes", "-y", help="Do not ask first.")] = False,
+    yes: Annotated[bool, Option("--yes", "-y", help="Do not ask for confirmation.")] = False,
     seed: Annotated[
-        int | None, Option("--seed", metavar="N", help="Replay the schedules of an earlier run.")
+        int | None, Option("--seed", metavar="N", help="Repeat the run that printed this seed.")
     ] = None,
     rounds: Annotated[
-        int, Option("--rounds", min=1, metavar="N", help="Try at most N other schedules.")
+        int, Option("--rounds", min=1, metavar="N", help="Try at most N other boot orders.")
     ] = _DEFAULT_ROUNDS,
     ignore: Annotated[
-        list[str] | None, Option("--ignore", metavar="GLOB", help="Pay no heed to these files.")
+        list[str] | None, Option("--ignore", metavar="GLOB", help="Ignore files that match GLOB.")
     ] = None,
     as_json: options.Json = False,
     quiet: options.Quiet = False,
@@ -33,7 +33,10 @@ def verify(
     name: options.Name = None,
     state_dir: options.StateDir = None,
 ) -> int:
-    """Boot and tear down many times, and report where the declarations are untrue."""
+    """Find mistakes in the manifest, such as a missing need.
+
+    This really boots and tears down the stack, several times and in different orders.
+    """
     import random
 
     from revl.cli.signals import Signals
@@ -63,7 +66,7 @@ def verify(
             )
         except Interrupted as interruption:
             signal, verdict.left = interruption.signal, interruption.result.left
-            verdict.error = interruption.result.error or "verify was stopped before its end"
+            verdict.error = interruption.result.error or "verify was stopped before it finished"
     if as_json:
         print_json(verdict_document(verdict, manifest))
     else:

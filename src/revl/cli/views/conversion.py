@@ -12,7 +12,7 @@ def show_conversion(draft: Draft, passed_over: Sequence[str]) -> None:
     sources, count = ", ".join(draft.sources), counted(len(draft.components), "component")
     lines = [f"Wrote {MANIFEST} from {sources}: {count}."]
     if passed_over:
-        lines.append(f"Preferred it to {', '.join(passed_over)}; `--from FILE` converts another.")
+        lines.append(f"Did not convert {', '.join(passed_over)}; `--from FILE` chooses the file.")
     if notes := draft.notes:
         lines.append(f"{counted(len(notes), 'thing')} to check, each also a comment in the file:")
         lines += [f"  {note}" for note in notes]

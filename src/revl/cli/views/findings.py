@@ -34,12 +34,14 @@ def verdict_lines(
         yield from _finding_lines(finding, manifest, paint)
     for reason in verdict.left_out:
         yield f"{paint('note:', 'yellow')} {visible(reason)}"
-    faults = sum(not finding.is_advice for finding in verdict.findings)
+    problems = sum(not finding.is_advice for finding in verdict.findings)
     boots = f" in {counted(verdict.boots, 'boot')}" if verdict.boots else ""
-    if faults:
-        yield f"{counted(faults, 'fault')} found{boots}." + f" To replay: {replay}" * bool(boots)
+    if problems:
+        yield f"{counted(problems, 'problem')} found{boots}." + f" To replay: {replay}" * bool(
+            boots
+        )
     elif not verdict.error:
-        yield f"No fault found{boots}, with seed {verdict.seed}."
+        yield f"No problems found{boots}, with seed {verdict.seed}."
 
 
 def _finding_lines(finding: Finding, manifest: Manifest, paint: Painter) -> Iterator[str]:

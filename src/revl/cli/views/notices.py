@@ -16,5 +16,5 @@ def show_second_stacks(manifest: Manifest, target: Target, quiet: bool) -> None:
         own = Target.of(
             target.location._replace(manifest=path), target.overrides.get("REVL_STATE_DIR")
         )
-        advice = f"`{own.command('teardown')}` ends that one"
+        advice = f"`{own.command('teardown')}` takes that stack down"
         say(safe(f"note: an included manifest is also up as a stack of its own; {advice}"))

@@ -174,7 +174,7 @@ def _reasons(waits: Sequence[Wait], has_more: bool) -> list[str]:
     if after := [w.name for w in waits if w.cause == "after"]:
         reasons.append(f"after {', '.join(after)}")
     reasons += [f"after {w.name}: {w.detail}" for w in waits if w.cause == "conflict"]
-    return [*reasons, "after more that conflict with it"] if has_more else reasons
+    return [*reasons, "after more conflicting components"] if has_more else reasons
 
 
 def _longest_chain(plan: Plan, components: Sequence[Component]) -> str:

@@ -59,7 +59,9 @@ def summary_of(request: Request, result: Result, target: Target) -> str:
 def _summary_of_boot(result: Result, took: str) -> str:
     unchanged = len(result.unchanged) + len(result.recorded)
     if not (result.started or unchanged or result.undone or result.stopped):
-        return "Nothing to start: the manifest has no [component.NAME] table that starts by itself."
+        return (
+            "Nothing to start: the manifest has no [component.NAME] table that starts by default."
+        )
     recorded = f" Recorded the new settings of {listed(result.recorded)}." * bool(result.recorded)
     if not result.started:
         gone = f"; took down {listed(result.undone)}" if result.undone else ""

@@ -64,15 +64,19 @@ def _advice(status: Status, target: Target) -> list[str]:
     if status.state == "down":
         return [f"`{boot}` starts it."]
     if status.state == "orphaned" and status.has_host_restarted:
-        return [f"The host or container restarted. `{boot}` resumes it; `{teardown}` clears it up."]
+        return [
+            f"The host or container restarted. "
+            f"`{boot}` resumes the stack; `{teardown}` takes it down."
+        ]
     if status.state == "orphaned":
-        return [f"Its supervisor died. `{teardown}` takes it down; `{boot}` adopts it as it is."]
+        return [
+            f"The stack's supervisor died. `{boot}` adopts the running processes; "
+            f"`{teardown}` takes the stack down."
+        ]
     if status.state != "degraded":
         return []
     if has_lost_its_folder(target.location, status.records):
-        return [
-            f"The folder that it came up in was deleted. Run `{teardown} --force`, then `{boot}`."
-        ]
+        return [f"The manifest's folder was deleted. Run `{teardown} --force`, then `{boot}`."]
     records = status.records.components.values()
     stuck = {
         debt
@@ -85,6 +89,7 @@ def _advice(status: Status, target: Target) -> list[str]:
     if Debt.IN_DOUBT in stuck:
         forget = target.command("boot", "--forget")
         return [
-            f"A step was cut off. Undo it by hand and run `{forget}`, or run `{teardown} --force`."
+            f"A step was cut off, so revl cannot tell whether its `down` is safe to run. "
+            f"Undo the step by hand and run `{forget}`, or run `{teardown} --force`."
         ]
-    return [f"`{target.command('logs')}` shows why; `{boot}` starts what failed again."]
+    return [f"`{target.command('logs')}` shows why; `{boot}` retries the failed components."]
