@@ -13,7 +13,7 @@ from revl.manifest.model import Manifest
 from revl.state.journal import Journal
 from revl.state.records import ComponentRecord, Owner, Phase, Records, State
 
-TAKEN_ALONG = "tied to one that goes down"
+TAKEN_ALONG = "it depends on a component that goes down"
 NAMED_AGAIN = "it runs each time that it is named"
 
 
@@ -34,7 +34,7 @@ def check_not_emptied(records: Records, manifest: Manifest, owner: Owner) -> Non
     if is_up and not manifest.components and owner is not Owner.RUN:
         raise UsageError(
             "the manifest has no components, but the stack is up, so nothing was changed. "
-            "If the file was not cut short, run `revl teardown`"
+            "If you meant to remove them all, run `revl teardown`"
         )
 
 

@@ -93,6 +93,6 @@ def fate_of(step: Step, record: StepRecord, is_held_back: bool, policy: Policy) 
 
 def why_in_doubt(step: Step, record: StepRecord) -> str:
     if missing := missing_outputs(step, record):
-        return f"`up` did not give {', '.join(missing)}, so `down` cannot run; only --forget helps"
+        return f"`up` did not give {', '.join(missing)}, so `down` cannot run; use --forget"
     command = "down" if record.phase in DOWN_PHASES else "up"
     return f"`{command}` was cut off, and the step is not idempotent"

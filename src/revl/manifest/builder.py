@@ -198,7 +198,7 @@ class Builder:
             others, why = EXCLUSIONS.get(word, ((), ""))
             for other in others if "server" not in table else ():
                 if other in table:
-                    self._errors.add((*key, other), f"cannot stand beside `{word}`; {why}")
+                    self._errors.add((*key, other), f"cannot be used with `{word}`; {why}")
 
     def _probe(self, key: Key, table: Table, has_run: bool) -> Probe | None:
         kinds = [kind for kind in PROBES[str(key[-1])] if kind in table]

@@ -58,7 +58,7 @@ class ManifestFiles:
                 if key
                 else f"move those of {local_file_of(file.name)} here"
             )
-            self.errors.refuse(file.name, f"has no components; if it was not cut short, {advice}")
+            self.errors.refuse(file.name, f"has no components; if that is intended, {advice}")
             return
         if local:
             from revl.manifest.overrides import Overrides

@@ -42,7 +42,7 @@ PROBE_COMPANIONS = {"status": ("http",)}
 NEEDS_ALL = {"cache": ("inputs", "creates")}
 # A key cannot stand beside any of these, for this reason.
 EXCLUSIONS = {
-    "creates": (("outputs",), "a step that is skipped gives none"),
+    "creates": (("outputs",), "a step that is skipped gives no outputs"),
     "replicas": (("use",), "declare a component for each server"),
     "use": (
         ("up", "step"),

@@ -76,7 +76,7 @@ async def boot(stack: Stack, change: Change, request: Boot) -> None:
         journal.commit()  # a boot that is not on record has not happened
     elif is_resumed and result.failures:
         result.error = (
-            "the stack could not be resumed after the restart; `revl teardown` clears it up"
+            "the stack could not be resumed after the restart; `revl teardown` takes it down"
         )
 
 

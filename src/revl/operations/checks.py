@@ -73,4 +73,4 @@ def _check_target(request: Start | Stop | Restart, records: Records, name: str) 
         )
     is_cycled = isinstance(request, Restart) and not record.declaration.run
     if record.state is State.LEFT and not is_cycled:
-        raise RevlError(f"{name} is half undone; `revl status` tells how to settle it")
+        raise RevlError(f"{name} is half undone; `revl status` shows what to do")

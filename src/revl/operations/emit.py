@@ -41,7 +41,7 @@ def _join(stack: Stack, change: Change, request: Emit) -> Goal:
         if record.state not in (State.UP, State.PENDING):
             raise RevlError(
                 f"nothing was run, because {record.name} is half done or half undone; "
-                "`revl status` tells how to settle it"
+                "`revl status` shows what to do"
             )
     latest = records.facts.context if records.components else None
     settings = latest.settings if latest else request.settings

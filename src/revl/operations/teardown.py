@@ -110,7 +110,7 @@ class _Teardown:
             # What it needs stays recorded too: a retry may need those outputs and services.
             for need in needs:
                 self._held_by.setdefault(need, blame)
-            note = f"owes nothing; its record is kept for {blame}"
+            note = f"has no `down` to run; it is listed until {blame} is undone"
             note = f"{left[0].kind}: {left[0].cause}" if left else note
             component.set_state(unfinished, note)
             component.tell("left", note)
@@ -164,7 +164,7 @@ class _Teardown:
         if fate is Fate.IN_DOUBT:
             return Leftover(step.label, "in doubt", why_in_doubt(step.declaration, step.record), [])
         if fate is Fate.HELD_BACK:
-            return Leftover(step.label, "held back", f"its `down` waits for that of {holder}", [])
+            return Leftover(step.label, "held back", f"{holder} must be undone first", [])
         if fate is Fate.DOWN:
             try:
                 await self._run_down(name, step)

@@ -30,7 +30,7 @@ def why_not_taken_back(items: Sequence[Item], lasting: set[Use] | None = None) -
         elif has_outputs:
             reason = "it has outputs"
         elif not is_undoable and any(use.mode != "reads" for use in uses):
-            reason = "it makes a change, and is not idempotent with a way to undo it"
+            reason = "it makes a change, and is not both idempotent and undoable"
         elif lasting and not lasting.isdisjoint(uses):
             reason = "it commutes with an earlier change that cannot be taken back"
         if reason and uses:

@@ -145,7 +145,9 @@ class Races:
 
     def _need(self, user: Actor, maker: Actor, resource: str, verb: str, does: str) -> _Race:
         label, shown = self._schedules.label, self._runner.stable_names.shown(resource)
-        missed = "; once it was not there" if self._runner.ups[user].has(resource, A.MISS) else ""
+        missed = (
+            "; in one run it was missing" if self._runner.ups[user].has(resource, A.MISS) else ""
+        )
         evidence = f"{label(user)} {verb} {shown}, which {label(maker)} {does}{missed}"
         rank = self._schedules.rank
         if user.component == maker.component and rank(user) < rank(maker):
@@ -162,7 +164,7 @@ class Races:
         if is_conflict:
             summary = f"{other} and {one} may overlap, and share {shown}"
             if earlier.step is None and not is_file(resource):  # no order makes it let go
-                evidence.append(f"{other} keeps it, so {one} must use another")
+                evidence.append(f"{other} holds it while running, so {one} needs its own")
                 fix = self._fixes.own_port(later)
             else:
                 fix = self._fixes.conflict(earlier, later, shown)

@@ -56,7 +56,7 @@ class Residue:
         outputs = [_OUTPUT] if f'"${_OUTPUT}"' in words else []
         if outputs:
             evidence.append(f'a name is random: have `up` append {_OUTPUT}=path to "$REVL_OUTPUT"')
-        evidence.append("delete what is left before you verify again, or it will pass for old")
+        evidence.append("delete these files before you verify again, or verify will miss them")
         summary = f"the `down` of {label} leaves {shown[0]} behind"
         fix = self._fixes.removal(actor, words, outputs)
         return Finding("residue", (label,), summary, evidence, fix)

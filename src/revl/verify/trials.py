@@ -182,7 +182,7 @@ class TrialRunner:
             same = instrumentation._replace(
                 schedule=(order[0], *(instrumentation.schedule or [(), *lists])[1:])
             )
-            result, _ = self._boot(same, "to settle what is owed")
+            result, _ = self._boot(same, "to run the remaining `down`s")
             left = (self._driver.tear_down() if result.is_success else result).left
         if left:
             raise Stuck(trial, left)

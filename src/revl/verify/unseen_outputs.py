@@ -51,7 +51,7 @@ def unseen_outputs(manifest: Manifest, caller: Variables) -> Iterator[Finding]:
                 blamed.add(giver)
                 is_direct = output == name or maker.server
                 through = "" if is_direct else f", which is made from ${output}"
-                evidence = f"{component.name} expands ${name}{through}; for it, that is unset"
+                evidence = f"{component.name} expands ${name}{through}; it is not set there"
                 fix = fixes.need(Actor(number), Actor(giver), name)
                 yield _lacks_output(component.name, maker.name, evidence, fix)
 
@@ -66,7 +66,7 @@ def outputs_that_cure(runner: TrialRunner, fixes: Fixes, failure: Failure) -> li
         giver = components[number]
         if giver.outputs and giver not in needed:
             lent = Setup(last, lent=(user.component, giver.name))
-            now = runner.run(lent, f"with the outputs of {giver.name} lent to {name}").failure
+            now = runner.run(lent, f"giving {name} the outputs of {giver.name}").failure
             if now is None or runner.actors[now.name].component != user.component:
                 given = f"the URL of {giver.name}" if giver.server else ", ".join(giver.outputs)
                 evidence = f"it fails in every order, and passes with {given}"

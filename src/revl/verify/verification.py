@@ -33,7 +33,7 @@ from revl.verify.unused_needs import unused_needs
 _OVERLAPPED_BOOTS = 2
 _UNTRACED = (
     "{}, so the commands were not observed. Left out: undeclared-conflict, residue, "
-    "undeclared-input, unused-need, and each missing-need that no schedule brings out"
+    "undeclared-input, unused-need, and each missing-need that no boot order reveals"
 )
 
 
@@ -52,7 +52,7 @@ def verify(manifest: Manifest, driver: Driver, options: Options, verdict: Verdic
         manifest = manifest._replace(components=booted)
     verdict.findings += unseen_outputs(manifest, options.caller)
     if verdict.findings:  # an empty variable can turn a path in a scratch folder into one in /
-        verdict.left_out.append("nothing was run with a variable missing; fix this, and try again")
+        verdict.left_out.append("nothing was run, as a variable is missing; fix that and try again")
         return
     with _folder_for_records(manifest, options.location) as folder:
         strace, why_not = find_strace(folder)
@@ -113,7 +113,10 @@ class _Verification:
             self._give_up(str(stuck), stuck.trial.failure)
             verdict.left = stuck.left
         if self._first_failure and not (verdict.has_faults or verdict.error):
-            self._give_up("a boot failed, and no order accounts for it", self._first_failure)
+            self._give_up(
+                "a boot failed, and the order of its steps does not explain why",
+                self._first_failure,
+            )
         verdict.findings += self._inputs.findings()
         if self._runner.strace and not verdict.error:
             verdict.findings += unused_needs(self._runner, self._fixes)
@@ -183,7 +186,8 @@ class _Verification:
             self._first_failure = None
         elif failure is None:
             self._give_up(
-                "the stack boots only by luck: one at a time, it fails", self._first_failure
+                "the stack boots only by luck: it fails when run one step at a time",
+                self._first_failure,
             )
         elif runner.schedules.is_idempotent(actor := runner.actors[failure.name]):
             log = last_words(failure.log)
