@@ -4,6 +4,9 @@ The client sends an envelope with a request, and later perhaps "cancel", "hurry"
 supervisor sends "accepted", batches of "events", and a "result". It tells the holder of a lease
 when the stack has "ended", and its last clients that it is "exiting".
 
+A viewer sends `subscription()` instead, and is handed a socket. That gets the "events" of every
+change, and a message after each commit of the journal. A message with "change" replaces all before.
+
 Only the envelope's "version" and `refusal` are the same in every release. A supervisor refuses
 any request that it cannot serve exactly, and a newer client then has it replaced.
 """
@@ -123,16 +126,31 @@ def envelope(request: Request, location: Location, pid: int) -> Message:
     return {"version": VERSION, "location": location, "pid": pid, kind_of(request): fields}
 
 
+def _is_understood(version: list[int]) -> bool:
+    return version[0] == _PROTOCOL and version <= VERSION
+
+
+def is_subscription(message: Message) -> bool:
+    try:
+        return bool(message["subscribe"]) and _is_understood(message["version"])
+    except (TypeError, LookupError):
+        return False
+
+
 def request_in(message: Message) -> Request | None:
     """None if it comes from a newer release, or one that speaks otherwise."""
     try:
-        if message["version"][0] != _PROTOCOL or message["version"] > VERSION:
+        if not _is_understood(message["version"]):
             return None
         [kind] = message.keys() & _KINDS
         request: Request = _KINDS[kind](**converted(message[kind], _DECODERS))
     except (TypeError, LookupError, ValueError):
         return None
     return request
+
+
+def subscription() -> Message:
+    return {"version": VERSION, "subscribe": True}
 
 
 def refusal() -> Message:

@@ -9,6 +9,7 @@ from revl.errors import RevlError
 from revl.host.lock import lock_holder
 from revl.host.processes import host_identity, is_alive
 from revl.manifest.digests import are_unedited
+from revl.manifest.model import Manifest
 from revl.operations.checks import has_lost_its_folder
 from revl.state.journal_file import JournalFile
 from revl.state.location import Location
@@ -86,9 +87,14 @@ def find_stale(location: Location, records: Records) -> tuple[list[Stale], str]:
             manifest = load_manifest(location.manifest, {**os.environ, **context.caller.variables})
         except RevlError:
             problem = "the manifest was edited, and has errors"
+    return stale_against(records, manifest), problem
+
+
+def stale_against(records: Records, manifest: Manifest | None) -> list[Stale]:
+    """Without a manifest, only edited inputs and changed variables count."""
     stale = stale_components(records, manifest)
     if any(step.inputs for one in records.components.values() for step in one.declaration.steps):
         from revl.runtime.reuse import with_edited_inputs
 
         stale += with_edited_inputs(records)
-    return stale, problem
+    return stale

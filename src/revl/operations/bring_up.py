@@ -60,6 +60,7 @@ class BringUp:
         change.dependants = dependants_of(stack.records)
         self._names = dict.fromkeys(name for name in goals if name in (only or goals))
         is_complete = True
+        stack.tell_plan(list(goals), plan)
         for name in self._names:
             if goals[name].declaration.only_names_replicas:
                 self._unshown.add(name)

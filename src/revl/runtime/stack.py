@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from anyio import Semaphore
 from anyio.abc import TaskGroup
@@ -13,6 +13,7 @@ from revl.host.marks import new_token
 from revl.host.port_reservation import PortReservation
 from revl.manifest.environment import Resolver
 from revl.manifest.model import Settings
+from revl.planner import Plan
 from revl.protocol import Boot, Event, Failure
 from revl.runtime.change import Change
 from revl.runtime.component import LiveComponent
@@ -35,6 +36,7 @@ class Stack:
         self.machine = machine
         self.tasks = tasks
         self.tell: Callable[[Event], None] = lambda _: None
+        self.tell_plan: Callable[[Sequence[str], Plan], None] = lambda names, plan: None
         self.on_service_failed: list[Callable[[Failure], None]] = []
         self.on_service_idle: Callable[[], None] = lambda: None
         self.leases: list[Owner] = []  # one for each `run` or foreground boot that is live

@@ -24,6 +24,7 @@ class Journal:
         soon: Callable[[Callable[[], None]], object] = id,
     ) -> None:
         self.records = records
+        self.on_commit: Callable[[], None] = lambda: None
         self._file = file
         self._soon = soon
         self._edits = Edits()
@@ -96,6 +97,7 @@ class Journal:
         if self._file and (self._edits.facts or self._edits.names):
             self._file.write(self.records, self._edits, sync)
             self._edits = Edits()
+            self.on_commit()
 
     def try_commit(self, sync: bool = False) -> bool:
         try:

@@ -62,6 +62,11 @@ class Location(NamedTuple):
         return f"{self.folder}/timings.json"
 
     @property
+    def progress(self) -> str:
+        """How the last change went, for viewers of a stack that has no supervisor."""
+        return f"{self.folder}/progress.json"
+
+    @property
     def is_recorded(self) -> bool:
         return os.path.exists(f"{self.folder}/stack.json")
 

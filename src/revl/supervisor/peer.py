@@ -61,6 +61,12 @@ class Peer:
             self.sent = Flag()
             self._tasks.start_soon(self._write_the_rest)
 
+    def hand_over(self, channel: socket.socket) -> None:
+        """Give the client another socket in place of this one."""
+        with suppress(OSError):
+            socket.send_fds(self._channel, [b"\n"], [channel.fileno()])
+        self.close()
+
     def close(self) -> None:
         if self._channel.fileno() >= 0:
             notify_closing(self._channel)

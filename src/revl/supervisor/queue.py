@@ -16,6 +16,7 @@ from revl.runtime.change import Change
 from revl.runtime.stack import Stack
 from revl.state.records import Actual, Owner, State
 from revl.supervisor.peer import Peer
+from revl.supervisor.subscribers import Subscribers
 from revl.supervisor.watching import Watching
 
 _OWN_STEP = (
@@ -27,6 +28,7 @@ _OWN_STEP = (
 class ChangeQueue:
     def __init__(self, stack: Stack) -> None:
         self.peers: set[Peer] = set()
+        self.subscribers = Subscribers(stack)
         self._stack = stack
         self._queue: deque[tuple[Change, Peer | None]] = deque()  # the first is under way
         self._is_release_put_off = False  # by a lease that ended while another was live
@@ -114,8 +116,7 @@ class ChangeQueue:
             for ahead, _ in list(self._queue):
                 self.cancel(ahead, "a teardown")
         if self._queue and peer:
-            ahead = self._queue[0][0]
-            kind = "teardown" if ahead.is_teardown else kind_of(ahead.request)
+            kind = _kind_of(self._queue[0][0])
             peer.tell(Event("", "notice", f"waiting for the {kind} that is under way"))
         self._queue.append((change, peer))
         self._news.set()
@@ -127,6 +128,7 @@ class ChangeQueue:
     async def _carry_out(self, change: Change, peer: Peer | None) -> None:
         request, result, stack = change.request, change.result, self._stack
         change.began = current_time()
+        self.subscribers.begin(_kind_of(change))
         if isinstance(request, Release):
             self._is_release_put_off = bool(stack.leases)
         try:
@@ -146,6 +148,7 @@ class ChangeQueue:
         if peer and peer.lease and not result.is_success:
             self._end_lease_of_failed_boot(peer)
         stack.settle()
+        self.subscribers.end(result)
         for name in result.lost:
             self._fail_leases(Failure(name, "it was taken down by a change that then failed", []))
         self._reply(peer, result)
@@ -205,6 +208,7 @@ class ChangeQueue:
         return False
 
     def _tell(self, event: Event) -> None:
+        self.subscribers.tell(event)
         current = self._queue[0][1] if self._queue else None
         for peer in self.peers:
             if peer is current or peer.lease is Owner.FOREGROUND:
@@ -218,6 +222,10 @@ class ChangeQueue:
                 peer.failures.append(failure)
                 if peer.change is None:
                     peer.send({"ended": True})
+
+
+def _kind_of(change: Change) -> str:
+    return "teardown" if change.is_teardown else kind_of(change.request)
 
 
 def _refused(result: Result, error: RevlError) -> Result:

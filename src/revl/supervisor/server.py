@@ -22,7 +22,16 @@ from revl.host.machine import Machine
 from revl.host.prctl import set_process_name
 from revl.host.processes import Identity, own_identity
 from revl.host.signals import on_signals
-from revl.protocol import Message, Release, Result, Teardown, refusal, request_in, to_line
+from revl.protocol import (
+    Message,
+    Release,
+    Result,
+    Teardown,
+    is_subscription,
+    refusal,
+    request_in,
+    to_line,
+)
 from revl.runtime.stack import Stack
 from revl.state.journal import Journal
 from revl.state.journal_file import JournalFile
@@ -120,6 +129,7 @@ class _Server:
 
     def _exit(self) -> NoReturn:
         self._stack.journal.close()
+        self._queue.subscribers.save()
         note_machine(self._location, is_up=bool(self._stack.records.components))
         if not self._stack.is_orphaned:
             self._stack.machine.remove_scratch_files()
@@ -171,7 +181,13 @@ class _Server:
                 self._stack.tasks.start_soon(self._greet, peer)
 
     async def _greet(self, peer: Peer) -> None:
-        if (message := await peer.receive()) and self._take_request(peer, message):
+        message = await peer.receive()
+        if message and is_subscription(message):
+            self._queue.part_with(peer)
+            with suppress(OSError):  # out of open files; the viewer asks again
+                await self._queue.subscribers.serve(peer)
+            peer.close()
+        elif message and self._take_request(peer, message):
             await self._converse(peer)
         else:
             self._queue.part_with(peer)
