@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from zlib import crc32
 
 from revl.host.lines import ESCAPE, shown
 
 COLOUR = re.compile(r"\x1b\[(?!0*8m)[0-9;:]*m")  # 8 hides the text
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 MOST_NAMES = 12
+_NAME_COLOURS = ("cyan", "green", "yellow", "blue")
 _STATE_STYLES = {"up": "green", "down": "dim", "failed": "red", "left": "red", "orphaned": "red"}
 
 
@@ -54,6 +56,11 @@ def duration(seconds: float) -> str:
 
 def one_line_of(text: str) -> str:
     return safe(" ".join(text.split()))
+
+
+def colour_of(name: str) -> str:
+    """For a component's name before its log lines."""
+    return _NAME_COLOURS[crc32(name.encode()) % len(_NAME_COLOURS)]
 
 
 def style_of(state: str) -> str:
