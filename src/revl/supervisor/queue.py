@@ -98,7 +98,7 @@ class ChangeQueue:
         peer.is_gone = True
         self.peers.discard(peer)
         if peer.change:
-            self.cancel(peer.change, "the death of its client")
+            self.cancel(peer.change, "the exit of the command that started it")
         self.release(peer)
         self._news.set()
 
