@@ -189,6 +189,9 @@ class FakeMachine:
 
     spawn_service = spawn_step
 
+    def has_viewers(self, mark):
+        return False
+
     def release_service(self, child, mark):
         pass
 

@@ -116,6 +116,7 @@ processes:
     shutdown: {signal: 2, timeout_seconds: 4}
     watch: {paths: [{path: src, include: ["*.go"], exclude: [gen]}]}
     depends_on: {fetch: }
+    is_interactive: true
   fetch: {<<: *shared, command: fetch}
   db: {command: db start, is_daemon: true, shutdown: {command: db stop}}
   report: {command: report, schedule: {cron: "* * * * *"}, is_tty: true, surprise: 1}
@@ -133,6 +134,7 @@ processes:
         "stop_signal": "INT",
         "stop_timeout": 4,
         "watch": ["src/**/*.go"],
+        "tty": True,
     }
     assert (components["fetch"]["up"], components["fetch"]["retries"]) == ("fetch", 2)
     assert (components["db"]["up"], components["db"]["down"]) == ("db start", "db stop")
@@ -140,6 +142,7 @@ processes:
     assert components["back"] == {"autostart": False, "needs": ["api", "fetch"]}
     for lost in ("headers", "liveness_probe", "paths.exclude", "schedule", "is_tty", "surprise"):
         assert lost in notes
+    assert "is_interactive" not in notes
 
 
 def test_process_compose_merges_extended_and_override_files():

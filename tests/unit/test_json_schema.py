@@ -21,6 +21,7 @@ COMPONENT_KEYS = [
     *("run = 'x'", "step = [{ up = 'x' }]", "ready = { tcp = 1 }", "health = { tcp = 1 }"),
     *("restart = 'always'", "stop = 'x'", "stop_signal = 'INT'", "stop_timeout = 0"),
     *("user = 'u'", "cwd = '.'", "env = {}", "env_file = []", "ports = 'P'"),
+    "tty = true",
     *("replicas = 1", "pid_file = 'p'", "log_file = 'l'", "max_restarts = 1", "autostart = false"),
 ]
 PROBE_KEYS = [

@@ -12,8 +12,8 @@ from revl import __version__
 
 VERSION_LINE = f"revl {__version__}"
 COMMANDS = (
-    *("init", "plan", "boot", "run", "teardown", "stop", "start", "restart", "exec", "emit"),
-    *("verify", "status", "logs", "env", "timeline", "cache", "schema"),
+    *("init", "plan", "boot", "run", "teardown", "stop", "start", "restart", "exec", "attach"),
+    *("emit", "verify", "status", "logs", "env", "timeline", "cache", "schema"),
 )
 # What follows the command of `revl run` is that command's own.
 OPTIONS_FIRST = ("run",)

@@ -40,7 +40,7 @@ class Moves(NamedTuple):
     stale: str  # what differs for the steps that are kept
 
 
-_OF_THE_PROCESS = ("run", "pid_file")
+_OF_THE_PROCESS = ("run", "pid_file", "tty")
 _NO_MOVES = Moves((), True, {}, (), (), frozenset(), False, False, False, True, "", "")
 
 

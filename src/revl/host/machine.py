@@ -23,12 +23,13 @@ from revl.host.pid_file import FileChanges
 from revl.host.pipes import PipePool, make_pipe, pipes_of, unnamed_path
 from revl.host.ports import Ports
 from revl.host.processes import Identity, Process, describe, host_identity, process_with, send
+from revl.host.service_input import INPUT_FILES, ServiceInput
 from revl.host.spawner import Launch, Spawner
 from revl.host.stopper import Stopper
 from revl.manifest.model import Command
 
 T = TypeVar("T")
-_SCRATCH_FILES = ("output", "pipe.", "ledger.")
+_SCRATCH_FILES = ("output", "pipe.", "ledger.", *INPUT_FILES)
 
 
 class Machine:
@@ -145,17 +146,19 @@ class Machine:
     def spawn_service(
         self, command: Command, launch: Launch, mark: int, attempt: str, name: str, *sinks: Sink
     ) -> Child:
-        pipe = self._service_pipe(mark)
+        pipe, files = self._service_pipe(mark), self._input_of(mark)
+        _remove(files.pipe, files.socket)
         try:
-            # File watchers quit at the end of their input. This pipe has none, even if revl dies.
-            stdin = make_pipe(f"{self._scratch}/{pipe}")
-            try:
-                output = make_pipe(f"{self._scratch}/{pipe}")
-                child = self._spawn(
-                    command, launch, mark, attempt, name, pipe, output, *sinks, stdin=stdin
-                )
-            finally:
-                os.close(stdin)
+            if launch.has_terminal:
+                child = self._spawn_on_terminal(command, launch, mark, attempt, name, sinks)
+            else:
+                # File watchers quit at the end of their input. The service holds both ends of
+                # this pipe, so it has none, even if a viewer leaves or revl dies.
+                with open(make_pipe(files.pipe), "rb", buffering=0) as stdin:
+                    output, fd = make_pipe(f"{self._scratch}/{pipe}"), stdin.fileno()
+                    child = self._spawn(
+                        command, launch, mark, attempt, name, pipe, output, *sinks, stdin=fd
+                    )
         except OSError as error:
             raise _no_pipe(error) from None
         assert child.capture
@@ -183,8 +186,12 @@ class Machine:
         if child.capture:
             child.capture.drain()
             child.capture.close()
-        with suppress(OSError):
-            os.unlink(f"{self._scratch}/{self._service_pipe(mark)}")
+        files = self._input_of(mark)
+        _remove(f"{self._scratch}/{self._service_pipe(mark)}", files.pipe, files.socket)
+
+    def has_viewers(self, mark: int) -> bool:
+        """Whether someone is attached to this service."""
+        return self._input_of(mark).has_viewers
 
     async def stop(
         self,
@@ -258,6 +265,35 @@ class Machine:
     def _service_pipe(self, mark: int) -> str:
         return f"output.{mark - self.marks.start}"
 
+    def _input_of(self, mark: int) -> ServiceInput:
+        return ServiceInput(self._scratch, mark - self.marks.start)
+
+    def _spawn_on_terminal(
+        self,
+        command: Command,
+        launch: Launch,
+        mark: int,
+        attempt: str,
+        name: str,
+        sinks: tuple[Sink, ...],
+    ) -> Child:
+        """The relay writes to the service's pipe, and has its mark, so a stop waits for both."""
+        from revl.host.terminal import open_terminal, relay_command
+
+        master, slave = open_terminal()
+        try:
+            child = self._watch_spawn(command, launch, mark, attempt, slave, slave)
+            pipe, socket = self._service_pipe(mark), self._input_of(mark).socket
+            relay = relay_command(socket, child.pid, self.open_files)
+            output = make_pipe(f"{self._scratch}/{pipe}")
+            own_attempt = self.new_attempt(mark)
+            child.capture = self._spawn(
+                *relay, mark, own_attempt, name, pipe, output, *sinks, stdin=master
+            ).capture
+        finally:
+            os.close(master)
+        return child
+
     def _spawn(
         self,
         command: Command,
@@ -291,17 +327,38 @@ class Machine:
         """Raises RevlError if nothing was started."""
         reader, writer = pipe
         try:
-            pid = self._spawner.spawn(command, launch, mark, writer, stdin)
+            child = self._watch_spawn(command, launch, mark, attempt, writer, stdin)
         except RevlError:
             os.close(reader)
+            raise
+        child.capture = Capture(reader, *sinks)
+        return child
+
+    def _watch_spawn(
+        self,
+        command: Command,
+        launch: Launch,
+        mark: int,
+        attempt: str,
+        writer: int,
+        stdin: int | None,
+    ) -> Child:
+        """Closes `writer`."""
+        try:
+            pid = self._spawner.spawn(command, launch, mark, writer, stdin)
+        except RevlError:
             if attempt:
                 self._ledger.note("unstarted", attempt)
             raise
         finally:
             os.close(writer)
-        child = self._children.watch(pid, mark, attempt)
-        child.capture = Capture(reader, *sinks)
-        return child
+        return self._children.watch(pid, mark, attempt)
+
+
+def _remove(*paths: str) -> None:
+    for path in paths:
+        with suppress(OSError):
+            os.unlink(path)
 
 
 def _no_pipe(error: OSError) -> RevlError:

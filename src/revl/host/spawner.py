@@ -1,10 +1,12 @@
 """Starts a command in a session of its own, marked, and with the caller's limits."""
 
 import errno
+import fcntl
 import os
 import resource
 import signal
 import subprocess
+import termios
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
@@ -28,6 +30,7 @@ class Launch(NamedTuple):
     account: Account | None
     umask: int
     open_files: int
+    has_terminal: bool = False  # its standard input becomes its controlling terminal
 
 
 def _on_path(name: str, variables: Variables) -> str:
@@ -93,7 +96,7 @@ class Spawner:
             os.chdir("/")  # or this process would keep a mount busy
 
     def _start(self, command: Command, launch: Launch, mark: int, streams: Sequence[int]) -> int:
-        if launch.account:
+        if launch.account or launch.has_terminal:
             words = _in_shell(command, launch) if isinstance(command, str) else command
             return self._start_by_fork(words, launch, mark, streams)
         if not isinstance(command, str):
@@ -140,6 +143,12 @@ class Spawner:
         if account := launch.account:
             for fd in set(streams) - {self._null}:
                 os.fchown(fd, account.uid, account.gid)  # or it could not open /dev/stderr
+
+        def in_child() -> None:
+            self._set_limits(launch, mark)
+            if launch.has_terminal:
+                fcntl.ioctl(0, termios.TIOCSCTTY, 0)
+
         process = subprocess.Popen(
             words,
             env=launch.variables,
@@ -148,7 +157,7 @@ class Spawner:
             stderr=streams[1],
             umask=launch.umask,
             start_new_session=True,
-            preexec_fn=lambda: self._set_limits(launch, mark),
+            preexec_fn=in_child,
             **(account.popen_options if account else {}),
         )
         process.returncode = 0  # so that Popen never waits for it: `Children` does

@@ -65,8 +65,10 @@ def convert_process(process: ComposeSection, kind: Kind, given: dict[str, str]) 
         _task(process, command, is_lenient=kind == "lenient task")
     _watch(process, kind)
     for key in ("is_tty", "is_interactive"):
-        if process.flag(key):
-            process.note(key, "not carried over: it gets no terminal")
+        if process.flag(key) and kind == "service":
+            table.keys["tty"] = True
+        elif process.flag(key):
+            process.note(key, "not carried over: only a service gets a terminal")
     if process.flag("is_elevated"):
         process.note("is_elevated", 'runs without sudo; add user = "root", and boot as root')
 

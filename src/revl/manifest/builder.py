@@ -48,6 +48,7 @@ _COPIED = (
     "autostart",
     "max_restarts",
     "pid_file",
+    "tty",
     "log_file",
 )
 

@@ -99,6 +99,7 @@ class Component(NamedTuple):
     # Of the included manifest that declares it: the folder, from the main one's, and the `env`.
     folder: str = ""
     included_env: Variables = NO_VARIABLES
+    tty: bool = False
 
     @property
     def written_needs(self) -> list[str]:

@@ -26,6 +26,7 @@ COMPANIONS = {
     "max_restarts": ("restart",),
     "replicas": ("run",),
     "pid_file": ("run",),
+    "tty": ("run",),
     "watch": ("run", "use", "up", "step"),
     "log_file": ("run", "use", "up", "step"),
     "stop": ("run", "use"),
@@ -44,6 +45,7 @@ NEEDS_ALL = {"cache": ("inputs", "creates")}
 EXCLUSIONS = {
     "creates": (("outputs",), "a step that is skipped gives no outputs"),
     "replicas": (("use",), "declare a component for each server"),
+    "tty": (("pid_file",), "a daemon leaves its terminal"),
     "use": (
         ("up", "step"),
         "put its commands in `with = { setup = ... }`, or in another component",

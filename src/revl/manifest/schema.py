@@ -290,6 +290,9 @@ class ComponentTable(_StepKeys, _ServerKeys, total=False):
     pid_file: Annotated[
         Filled, Means("`run` may daemonise, and the process named in this file is the service.")
     ]
+    tty: Annotated[
+        bool, Means("Give `run` a pseudo-terminal, for colours and line editing. Default: false.")
+    ]
     watch: Annotated[
         bool | tuple[str, ...],
         Value(values.watched, {"anyOf": [{"type": "boolean"}, _PATHS]}),

@@ -27,6 +27,7 @@ _PEER_SPELLINGS = {
     "step": "steps",
     "replicas": "numprocs scale",
     "pid_file": "pidfile",
+    "tty": "is_tty is_interactive interactive pty terminal stdin_open",
     "log_file": "log_location stdout_logfile",
     "command": "exec test cmd",
     "http": "http_get url",

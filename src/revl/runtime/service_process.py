@@ -16,6 +16,8 @@ from revl.errors import RevlError
 from revl.host.children import Child
 from revl.host.log_reader import Line, LogReader
 from revl.host.processes import Process
+from revl.host.spawner import Launch
+from revl.manifest.environment import Environment
 from revl.manifest.model import Probe
 from revl.runtime.change import Failed
 from revl.runtime.component import LiveComponent, launch_of
@@ -25,6 +27,8 @@ from revl.state.records import Actual
 
 _SHORTEST_HEALTH_ATTEMPT = 1.0
 _TIME_FOR_A_PID: float = Probe._field_defaults["timeout"]
+_TIME_FOR_A_RELAY = 1.0
+_EXCUSED = "failed health checks do not count while someone is attached"
 _UNHEARD = "its supervisor died before it was ready"
 
 
@@ -116,6 +120,7 @@ class ServiceProcess:
             environment = component.environment()
             launch = launch_of(environment, "", **(readiness.variables if readiness else {}))
             launch = component.as_server(launch, "DATA") if declaration.server else launch
+            launch = _with_terminal(launch, environment) if declaration.tty else launch
             daemon = (
                 Daemon(component, environment, self._record_pid) if declaration.pid_file else None
             )
@@ -155,7 +160,7 @@ class ServiceProcess:
         if readiness and is_ready and (rival := await readiness.check.find_rival(has_passed=True)):
             raise self.failure(rival)
         if readiness and self.has_ended:
-            await first(child.exited)
+            await self._await_last_output(child)
             rival = await readiness.check.find_rival(has_passed=False)
             raise self._failure_beside(rival)
         if is_ready:
@@ -192,19 +197,33 @@ class ServiceProcess:
         child, health = self.child, self._component.declaration.health
         if child is None:
             raise self.failure()
-        misses = 0
+        component, misses, is_excused = self._component, 0, False
         while not await delay(health.every if health else None, child.exited, interrupted):
             assert health
             problem = await self._check_health(child.exited, interrupted)
-            misses = misses + 1 if problem else 0
+            # It may be stopped in a debugger, and a restart would end the user's session.
+            if problem and component.machine.has_viewers(component.run_mark):
+                if not is_excused:
+                    component.stack.notice(f"{component.name}: {_EXCUSED}")
+                misses, is_excused = 0, True
+                continue
+            misses, is_excused = misses + 1 if problem else 0, False
             if not misses:
                 self._healthy_until = now()
             elif misses >= health.failures and not (child.exited or interrupted):
                 raise self.failure(f"failed {misses} health checks in a row: {problem}")
         if self.has_ended:
-            await first(child.exited)
             self._healthy_until = self._healthy_until if misses else now()
+            await self._await_last_output(child)
             raise self.failure()
+
+    async def _await_last_output(self, child: Child) -> None:
+        """Of one that has ended. That of a terminal has come once its relay has ended too."""
+        component = self._component
+        await first(child.exited)
+        deadline = now() + _TIME_FOR_A_RELAY * component.declaration.tty
+        while now() < deadline and component.machine.has_processes_of(component.run_mark):
+            await first(component.machine.next_exit, timeout=0.01)
 
     async def end(self, hurry: Flag) -> list[Process]:
         """End all of its processes, and return any that cannot be ended."""
@@ -319,3 +338,10 @@ class ServiceProcess:
         if child.status:
             component.log.note(f"`stop` {child.ending}, so a signal is sent")
         return child.status == 0
+
+
+def _with_terminal(launch: Launch, environment: Environment) -> Launch:
+    """The caller's variables describe another terminal, or none. The manifest's hold."""
+    stale = {"TERM", "COLUMNS", "LINES"} - environment.counted.keys()
+    variables = {name: value for name, value in launch.variables.items() if name not in stale}
+    return launch._replace(variables={"TERM": "xterm-256color", **variables}, has_terminal=True)
