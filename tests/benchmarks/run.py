@@ -21,6 +21,7 @@ BENCHMARKS = {
         "web",
         "emissions",
         "fixture",
+        "screen",
     )
     for name, function in vars(importlib.import_module(module)).items()
     if name.startswith("bench_")

@@ -26,7 +26,7 @@ os._exit = lambda code: (os.getpid() == client and report("client"), leave(code)
 import revl.__main__
 """
 SLOW = {
-    *("typer", "pydantic", "rich", "networkx", "psutil", "dotenv", "platformdirs"),
+    *("typer", "pydantic", "rich", "networkx", "psutil", "dotenv", "platformdirs", "textual"),
     *("difflib", "tempfile", "revl.calls", "revl.verify"),
 }
 # A supervisor gets most of these with its event loop.

@@ -13,7 +13,7 @@ from revl import __version__
 VERSION_LINE = f"revl {__version__}"
 COMMANDS = (
     *("init", "plan", "boot", "run", "teardown", "stop", "start", "restart", "exec", "attach"),
-    *("emit", "verify", "status", "logs", "env", "timeline", "cache", "schema"),
+    *("emit", "verify", "status", "ui", "logs", "env", "timeline", "cache", "schema"),
 )
 # What follows the command of `revl run` is that command's own.
 OPTIONS_FIRST = ("run",)

@@ -1,0 +1,28 @@
+import gc
+import sys
+
+from revl.cli import options
+from revl.cli.views.text import is_terminal
+from revl.client.target import Target
+from revl.errors import UsageError
+
+EXAMPLES = ("revl ui", "revl ui -f examples/dev-stack")
+
+
+def ui(
+    file: options.File = None, name: options.Name = None, state_dir: options.StateDir = None
+) -> int:
+    """Watch and control the stack on an interactive screen."""
+    # Textual draws on standard error.
+    if not all(map(is_terminal, (sys.stdin, sys.stdout, sys.stderr))):
+        raise UsageError(
+            "`revl ui` needs a terminal; in a script, use `revl status` and `revl logs --follow`"
+        )
+    target = Target.find(file, name, state_dir)
+    target.location.check_owner()
+    from revl.ui.app import run_screen
+
+    gc.freeze()  # or each collection would walk all that Textual has loaded
+    gc.enable()
+    run_screen(target)
+    return 0

@@ -1,0 +1,320 @@
+"""The screen: its layout, and what each key does."""
+
+import asyncio
+import signal
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from threading import Thread
+from typing import Any, ClassVar
+
+from rich.text import Text
+from textual import events
+from textual.app import App, ComposeResult
+from textual.binding import BindingType
+from textual.containers import Container
+from textual.screen import Screen
+from textual.widgets import Input
+
+from revl.client.previews import Action
+from revl.client.target import Target
+from revl.client.text import one_line_of
+from revl.client.timeline import analyse
+from revl.client.timeline_chart import chart_lines
+from revl.errors import RevlError
+from revl.state.timings import read_timings
+from revl.ui import keys, wording
+from revl.ui.attaching import attach
+from revl.ui.changes import Change, Order, Outcome, consequences, orders_to_apply, title_of
+from revl.ui.dialogs import Page, Question
+from revl.ui.log_pane import LogPane
+from revl.ui.overview import Overview, Row
+from revl.ui.pane import Paragraphs
+from revl.ui.sources import Sources
+from revl.ui.table import ComponentTable
+from revl.ui.usage import Usage
+
+_SIDE_BY_SIDE = 150  # from this many columns on
+
+
+class MainScreen(Screen[None]):
+    AUTO_FOCUS = ""
+    BINDINGS: ClassVar[list[BindingType]] = keys.BINDINGS
+
+
+class StackApp(App[None], inherit_bindings=False):
+    """It uses only the terminal's own colours, so it suits a light one and a dark one."""
+
+    ENABLE_COMMAND_PALETTE = False
+    CSS = """
+    #notices, #details, #keys { padding: 0 1; }
+    #panes { height: 1fr; }
+    #components { height: auto; }
+    #logs { height: 1fr; }
+    .wide #panes { layout: horizontal; }
+    .wide #components { width: 42%; height: 1fr; margin-right: 2; }
+    .wide #logs { width: 1fr; }
+    .zoomed #components { display: none; }
+    #search, #search:focus {
+        display: none; height: 1; border: none; padding: 0 1; background: ansi_default;
+    }
+    #search > .input--cursor { background: ansi_default; color: ansi_default; text-style: reverse; }
+    .searching #search, .searching #search:focus { display: block; }
+    """
+
+    def __init__(self, target: Target) -> None:
+        super().__init__()
+        self.theme = "ansi-dark"
+        self.target = target
+        self.overview = Overview()
+        self.error: Exception | None = None
+        self.under_way: list[str] = []
+        self._failure = ""
+        self._is_deciding = False
+        self._main = MainScreen()
+        self._header, self._notices = Paragraphs("header", 1), Paragraphs("notices", 7)
+        self._table, self._details = ComponentTable(), Paragraphs("details", 4)
+        self._logs = LogPane()
+        self._search = Input(placeholder="Search the logs", id="search")
+        self._search.cursor_blink = False
+        self._sources = Sources(target, self._in_background, self._on_loop)
+
+    def get_default_screen(self) -> Screen[None]:
+        return self._main
+
+    def compose(self) -> ComposeResult:
+        yield from (self._header, self._notices)
+        yield Container(
+            Container(self._table, self._details, id="components"), self._logs, id="panes"
+        )
+        yield from (self._search, keys.KeyBar("keys"))
+
+    def on_mount(self) -> None:
+        for number in (signal.SIGTERM, signal.SIGHUP):  # so that the terminal is restored
+            asyncio.get_running_loop().add_signal_handler(number, self.exit)
+        self._sources.follow_stack(self._take_overview)
+        self._sources.follow_usage(self._table.pids_in_view, self._take_usage)
+        self.on_component_table_selected()
+
+    def on_unmount(self) -> None:
+        self._sources.close()
+
+    def on_resize(self, event: events.Resize) -> None:
+        self._main.set_class(event.size.width >= _SIDE_BY_SIDE, "wide")
+        self.call_later(self._show)
+
+    def on_app_focus(self) -> None:
+        self._sources.check_inputs()
+
+    def _handle_exception(self, error: Exception) -> None:
+        """Textual would print a traceback with every local variable, secrets included."""
+        self.error = self.error or error
+        self.exit()
+
+    # Threads
+
+    def _in_background(self, work: Callable[[], None]) -> None:
+        """A daemon thread, as Textual's workers would make leaving wait for a boot."""
+
+        def run() -> None:
+            try:
+                work()
+            except Exception as error:
+                self._on_loop(self._handle_exception, error)
+
+        Thread(target=run, daemon=True).start()
+
+    def _on_loop(self, function: Callable[..., None], *arguments: Any) -> None:
+        """Returns once it has run, so that no thread can get ahead of the screen."""
+        if self.is_running:
+            with suppress(RuntimeError):  # the screen has closed meanwhile
+                self.call_from_thread(function, *arguments)
+
+    # What is shown
+
+    def _take_overview(self, overview: Overview) -> None:
+        self.overview = overview
+        self._table.show(overview.rows)
+        self._show()
+
+    def _take_usage(self, usage: Mapping[str, Usage]) -> None:
+        self._table.usage = usage
+        self._table.redraw()
+
+    def _show(self) -> None:
+        row, height, is_wide = self._table.selected, self.size.height, self._main.has_class("wide")
+        header = wording.header(self.target, self.overview, self.under_way)
+        header.truncate(self.size.width, overflow="ellipsis")
+        self._header.show([header])
+        self._notices.most_rows = max(height // 4, 2)
+        self._notices.show(wording.notices(self.target, self.overview, self._failure))
+        self._details.most_rows = max(height // (3 if is_wide else 6), 2)
+        self._details.show([Text()] * is_wide + wording.details(row) if row else [])
+        most = height * 3 // 5 if is_wide else height // 3
+        self._table.styles.height = max(min(len(self.overview.rows) + 2, most), 2)
+
+    def _say(self, failure: str) -> None:
+        self._failure = failure
+        self._show()
+
+    def on_component_table_selected(self) -> None:
+        row = self._table.selected
+        replicas = row.declaration.replicas if row and row.declaration else ()
+        self._close_search()
+        self._logs.begin(row.name if row else "all", has_names=not row or bool(replicas))
+        self._sources.follow_logs([row.name, *replicas] if row else [], self._logs.add)
+        self._sources.check_inputs()
+        self._show()
+
+    # Keys that only look
+
+    def action_select(self, by: int) -> None:
+        self._table.move(by)
+
+    def action_turn(self, pages: int) -> None:
+        self._logs.scroll_rows(pages * max(self._logs.size.height - 2, 1))
+
+    def action_oldest(self) -> None:
+        self._logs.scroll_to_start()
+
+    def action_follow(self) -> None:
+        self._close_search()
+        self._logs.follow()
+
+    def action_clear(self) -> None:
+        self.action_follow()
+        self._say("")
+
+    def action_search(self) -> None:
+        self._main.add_class("searching")
+        self._main.set_focus(self._search)
+
+    def on_input_changed(self, event: Input.Changed) -> None:
+        self._logs.find(event.value)
+
+    def on_input_submitted(self) -> None:
+        self._main.set_focus(None)
+        self._main.remove_class("searching")
+
+    def _close_search(self) -> None:
+        self.on_input_submitted()
+        with self._search.prevent(Input.Changed):
+            self._search.value = ""
+
+    def action_match(self, by: int) -> None:
+        self._logs.go_to_match(by)
+
+    def action_zoom(self) -> None:
+        self._main.toggle_class("zoomed")
+
+    def action_info(self) -> None:
+        row, lines = (
+            self._table.selected,
+            wording.notices(self.target, self.overview, self._failure),
+        )
+        lines += [Text()] * bool(lines) + (wording.details(row) if row else [])
+        manifest = Text(one_line_of(self.target.location.manifest), "dim")
+        self.push_screen(Page("Details", lambda _: [manifest, Text(), *lines]))
+
+    def action_timeline(self) -> None:
+        try:
+            timeline = analyse(read_timings(self.target.location.timings))
+        except (RevlError, OSError) as error:
+            self._say(str(error))
+        else:
+            self.push_screen(Page("The last boot", partial(chart_lines, timeline)))
+
+    def action_help(self) -> None:
+        self.push_screen(Page("Keys", lambda _: keys.help_lines()))
+
+    # Keys that act
+
+    def action_boot(self) -> None:
+        self._ask_for([Order("boot")])
+
+    def action_start(self) -> None:
+        if row := self._chosen():
+            self._ask_for([Order("start" if row.is_recorded else "boot", [row.name])])
+
+    def action_stop(self) -> None:
+        if row := self._chosen():
+            self._ask_for([Order("stop", [row.name])])
+
+    def action_restart(self) -> None:
+        if row := self._chosen():
+            self._ask_for([Order("restart", [row.name])])
+
+    def action_teardown(self) -> None:
+        row = self._table.selected
+        if self.overview.state == "down" or (row and not row.is_recorded):
+            self._say(f"{row.name if row else 'The stack'} is down already.")
+        else:
+            self._ask_for([Order("teardown", [row.name] if row else [])])
+
+    def action_apply(self) -> None:
+        row, stale = self._table.selected, self.overview.stale
+        if row and row.stale:
+            self._ask_for(orders_to_apply([row.stale]))
+        elif stale:
+            self._ask_for(orders_to_apply([one for one in stale if one.remedy == stale[0].remedy]))
+        else:
+            self._say("Nothing is stale.")
+
+    def action_attach(self) -> None:
+        if (row := self._chosen()) and not row.pid:
+            self._say(f"{row.name} has no running service to attach to.")
+        elif row:
+            self._say("")
+            with self.suspend():
+                attach(self.target, row.name)
+
+    def _chosen(self) -> Row | None:
+        if self._table.selected is None:
+            self._say("Select a component first, with the arrow keys or a click.")
+        return self._table.selected
+
+    def _ask_for(self, orders: Sequence[Order], agreed: Sequence[Action] = ()) -> None:
+        """The dry run is repeated after a yes, as the files or the stack may have changed."""
+
+        def decide() -> None:
+            try:
+                actions = consequences(self.target, orders)
+                change = None if actions and actions != agreed else Change(self.target, orders)
+            except (RevlError, OSError) as error:
+                self._on_loop(decided, str(error))
+                return
+            self._on_loop(decided, "", actions, change)
+            if change:
+                self._on_loop(ended, change.wait())
+
+        def decided(
+            failure: str, actions: Sequence[Action] = (), change: Change | None = None
+        ) -> None:
+            self._is_deciding = False
+            if change:
+                self.under_way.append(title)
+            elif actions:
+                question = Question(f"Run {title}?", lambda _: wording.question(actions))
+                self.push_screen(question, partial(answered, actions))
+            self._say(failure)
+
+        def answered(actions: Sequence[Action], is_agreed: bool | None) -> None:
+            if is_agreed:
+                self._ask_for(orders, actions)
+
+        def ended(outcome: Outcome) -> None:
+            self.under_way.remove(title)
+            failure = outcome.text or f"{title} was killed"
+            self._say(self._failure if outcome.is_success else failure)
+
+        title = title_of(orders)
+        if not self._is_deciding and title not in self.under_way:
+            self._is_deciding = True
+            self._in_background(decide)
+
+
+def run_screen(target: Target) -> None:
+    app = StackApp(target)
+    app.run()
+    if app.error:
+        raise app.error

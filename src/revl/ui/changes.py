@@ -1,0 +1,110 @@
+"""Changes that the screen asks for: which `down`s each would run, and the command that makes it."""
+
+import shlex
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from revl.client.previews import Action, Preview
+from revl.client.status import read_status
+from revl.client.target import Target
+from revl.client.text import listed
+from revl.decisions.debts import Fate
+from revl.decisions.staleness import Stale
+from revl.errors import RevlError, check_names
+from revl.operations.checks import meant_by
+from revl.protocol import Boot, Restart, Teardown
+
+_REVL = (sys.executable, "-P", "-m", "revl")  # -P keeps the project's files off the import path
+
+
+class Order(NamedTuple):
+    verb: Literal["boot", "teardown", "start", "stop", "restart"]
+    names: Sequence[str] = ()
+
+
+class Outcome(NamedTuple):
+    is_success: bool
+    text: str
+
+
+def title_of(orders: Sequence[Order]) -> str:
+    return ", then ".join(f"{order.verb} {listed(order.names, 3)}".strip() for order in orders)
+
+
+def orders_to_apply(stale: Sequence[Stale]) -> list[Order]:
+    """For components that have one remedy."""
+    names = [one.name for one in stale]
+    return {
+        "boot": [Order("boot")],
+        "boot NAME": [Order("boot", names)],
+        "restart": [Order("restart", names)],
+        "teardown": [Order("teardown", names), Order("boot")],
+    }[stale[0].remedy]
+
+
+def consequences(target: Target, orders: Sequence[Order]) -> list[Action]:
+    """What to ask the user about first; nothing if there is no need. Raises RevlError."""
+    actions = [action for order in orders for action in _undone_by(target, order)]
+    runs_a_down = any(is_a_down(command) for action in actions for command in action.commands)
+    return actions if runs_a_down or orders[0].verb == "teardown" else []
+
+
+def is_a_down(command: str) -> bool:
+    return command.startswith(f"{Fate.DOWN}: ")
+
+
+def _undone_by(target: Target, order: Order) -> list[Action]:
+    if order.verb == "teardown":
+        return Preview(target.location).of_teardown(Teardown(order.names))
+    status = read_status(target.location)
+    if status.state == "orphaned" and order.verb != "boot":  # an adoption can run a `down`
+        raise RevlError("the supervisor is gone; boot the stack or tear it down first")
+    if order.verb in ("start", "stop"):
+        return []
+    if status.state == "changing":  # so a dry run would be out of date before its turn came
+        raise RevlError("a change is under way; try again when it has ended")
+    if order.verb == "boot":
+        manifest = target.manifest()
+        check_names(order.names, manifest.components)
+        actions = Preview(target.location).of_boot(Boot(manifest, target.caller(), order.names))
+        return [action for action in actions if action.action in ("down", "left")]
+    live = status.records.components
+    named = (live[name] for name in meant_by(Restart(order.names), status.records) if name in live)
+    tasks = [one.name for one in named if one.is_outdated or not one.declaration.run]
+    return Preview(target.location).of_teardown(Teardown(tasks)) if tasks else []
+
+
+class Change:
+    """Runs the ordinary commands, in a session of their own and with no pipe to the screen.
+
+    A supervisor cancels a change whose client has gone, so the screen must not be that client.
+    """
+
+    def __init__(self, target: Target, orders: Sequence[Order]) -> None:
+        line = " && ".join(
+            shlex.join(command_for(target, order.verb, order.names, "--quiet")) for order in orders
+        )
+        self._output = tempfile.TemporaryFile()  # noqa: SIM115
+        self._process = subprocess.Popen(
+            line,
+            shell=True,
+            stdin=subprocess.DEVNULL,
+            stdout=self._output,
+            stderr=self._output,
+            start_new_session=True,
+        )
+
+    def wait(self) -> Outcome:
+        with self._output as output:
+            code = self._process.wait()
+            output.seek(0)
+            return Outcome(code == 0, output.read().decode(errors="replace").strip())
+
+
+def command_for(target: Target, verb: str, names: Sequence[str], *options: str) -> list[str]:
+    """It names the manifest, as a new search might find another stack."""
+    flags = Target.of(target.location, target.overrides.get("REVL_STATE_DIR")).flags
+    return [*_REVL, verb, *options, *flags, "--", *names]

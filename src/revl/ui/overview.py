@@ -1,0 +1,129 @@
+"""What the screen knows of the stack at one moment, in the shape that it shows."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from revl.client.feed import Update
+from revl.client.status_document import status_document
+from revl.client.target import Target
+from revl.client.text import listed, one_line_of
+from revl.decisions.debts import debts_of, is_stuck
+from revl.decisions.staleness import Stale
+from revl.manifest.model import Component
+from revl.state.records import ComponentRecord, State
+
+_UNDER_WAY = ("waiting", "starting", "leaving", "stopping")
+
+
+class Row(NamedTuple):
+    name: str
+    state: str
+    declaration: Component | None
+    is_recorded: bool
+    pid: int | None
+    since: float
+    restarts: int
+    ports: Mapping[str, int]
+    description: str
+    activity: str  # what it is waiting for, or doing
+    note: str  # why it is in its state
+    stale: Stale | None
+    reuse: str  # what was skipped or restored
+    owed: Sequence[str]
+    in_doubt: Sequence[str]
+    is_overdue: bool  # a teardown has tried it, and it still owes a `down`
+
+    @property
+    def remark(self) -> tuple[str, str]:
+        """The one thing that is most worth saying of it, and a style."""
+        if self.activity:
+            return self.activity, "cyan"
+        if self.in_doubt:
+            return f"in doubt: {listed(self.in_doubt)}", "red"
+        if self.is_overdue:
+            return f"owed: the `down` of {listed(self.owed)}", "red"
+        if self.stale:
+            return f"stale: {one_line_of(self.stale.cause)}", "magenta"
+        if self.note:
+            return self.note, "red"
+        return " · ".join(filter(None, (self.reuse, self.description))), "dim"
+
+
+class Overview(NamedTuple):
+    state: str = ""  # none until the first update
+    rows: Sequence[Row] = ()
+    stale: Sequence[Stale] = ()
+    problem: str = ""  # with the manifest or the journal
+    has_host_restarted: bool = False
+
+
+def overview_of(target: Target, update: Update) -> Overview:
+    status = update.status
+    declared = update.manifest.components if update.manifest else {}
+    items = status_document(status, target, declared=list(declared))["components"]
+    live, stale = status.records.components, {one.name: one for one in update.stale}
+    rows = []
+    for name in dict.fromkeys([*declared, *(live if declared else items)]):
+        record = live.get(name)
+        declaration = record.declaration if record else declared.get(name)
+        if not (declaration and declaration.only_names_replicas):
+            row = _row(name, items.get(name, {}), record, declaration)
+            rows.append(_with_progress(row._replace(stale=stale.get(name)), update))
+    return Overview(status.state, rows, update.stale, update.problem, status.has_host_restarted)
+
+
+def _with_progress(row: Row, update: Update) -> Row:
+    event = update.progress.get(row.name)
+    if event and event.stage in _UNDER_WAY and update.change:
+        activity = one_line_of(event.detail)
+        if event.stage == "leaving":
+            return row._replace(activity="about to go down")
+        if awaited := update.waits_for.get(row.name):
+            activity = f"waiting for {listed(awaited, 4)}"
+        # A boot also waits before it looks at a component that turns out to be unchanged.
+        is_kept = event.stage == "waiting" and row.state != "down"
+        return row._replace(state=row.state if is_kept else event.stage, activity=activity)
+    if update.result and not row.is_recorded:  # a rollback leaves no other trace of a failure
+        for failure in update.result.failures:
+            if row.name in (failure.name, failure.name.rpartition("[")[0]):
+                return row._replace(note=f"failed: {one_line_of(failure.cause)}")
+    return row
+
+
+def _row(
+    name: str, item: Mapping[str, Any], record: ComponentRecord | None, declared: Component | None
+) -> Row:
+    notes = (item.get("note"), item.get("watch_note"))
+    return Row(
+        name=name,
+        state=item.get("state", "down"),
+        declaration=declared,
+        is_recorded=record is not None,
+        pid=item.get("pid"),
+        since=(record.service.since if record.declaration.run else record.since) if record else 0,
+        restarts=item.get("restarts", 0),
+        ports=item.get("ports", {}),
+        description=one_line_of(declared.description if declared else item.get("description", "")),
+        activity="",
+        note=one_line_of("; ".join(filter(None, notes))),
+        stale=None,
+        reuse=_reuse(record) if record else "",
+        owed=item.get("owed", ()),
+        in_doubt=item.get("in_doubt", ()),
+        is_overdue=bool(record and item.get("owed") and _is_overdue(record)),
+    )
+
+
+def _is_overdue(record: ComponentRecord) -> bool:
+    steps = record.declaration.steps
+    stuck = (is_stuck(steps[position], record.steps[position]) for position in debts_of(record))
+    return record.state is State.LEFT or any(stuck)
+
+
+def _reuse(record: ComponentRecord) -> str:
+    words = []
+    for position, step in sorted(record.steps.items()):
+        if step.is_skipped or step.is_restored:
+            label = record.declaration.step_label(position).removeprefix(record.name)
+            words.append(f"{'skipped' if step.is_skipped else 'restored'} {label}".strip())
+    return ", ".join(words)

@@ -1,0 +1,95 @@
+"""The screen's sentences: its header, notices, details, questions and help."""
+
+import os
+import time
+from collections import Counter
+from collections.abc import Sequence
+
+from rich.text import Text
+
+from revl.client.previews import Action
+from revl.client.target import Target
+from revl.client.text import counted, listed, one_line_of, safe, style_of, visible
+from revl.ui.changes import is_a_down, orders_to_apply, title_of
+from revl.ui.overview import Overview, Row
+from revl.ui.pane import button
+
+
+def header(target: Target, overview: Overview, under_way: Sequence[str]) -> Text:
+    location = target.location
+    folder = os.path.basename(os.path.dirname(location.manifest))
+    title = Text(one_line_of(f"{folder} {location.name}"), "bold")
+    title.truncate(24, overflow="ellipsis")
+    states = Counter(row.state for row in overview.rows if overview.state != "down")
+    parts = [
+        Text(" revl ", "bold reverse"),
+        title,
+        Text(overview.state, f"bold {style_of(overview.state)}"),
+        Text(", ".join(f"{count} {state}" for state, count in states.items()), "dim"),
+        Text(f"running {'; '.join(under_way)}" if under_way else "", "cyan"),
+    ]
+    return Text("  ").join(part for part in parts if part)
+
+
+def notices(target: Target, overview: Overview, failure: str) -> list[Text]:
+    """What needs the user's attention, with the key that deals with it."""
+    boot, lines = button("b", "boots it", "app.boot"), []
+    if overview.state == "down" and not overview.problem:
+        lines.append(Text.assemble(("The stack is down. ", "bold"), boot, "."))
+    if overview.state == "orphaned":
+        cause = "The host restarted. " if overview.has_host_restarted else "The supervisor died. "
+        boot = button("b", "boots the stack as it is", "app.boot")
+        lines.append(Text.assemble((cause, "bold red"), boot, "."))
+    for report in dict.fromkeys(filter(None, (overview.problem, failure))):
+        first, *rest = safe(report).expandtabs().split("\n")
+        lines += [Text(first, "red"), *map(Text, rest)]
+    if doubts := [label for row in overview.rows for label in row.in_doubt]:
+        force, forget = (target.command("teardown", flag) for flag in ("--force", "--forget"))
+        advice = f". `{force}` runs its `down`, and `{forget}` drops it."
+        lines.append(Text.assemble(("In doubt: ", "bold red"), listed(doubts, 4), safe(advice)))
+    if owed := [label for row in overview.rows if row.is_overdue for label in row.owed]:
+        retry = button("d", "tries again", "app.teardown")
+        lines.append(
+            Text.assemble(("Owed: ", "bold red"), f"the `down` of {listed(owed, 4)}. ", retry, ".")
+        )
+    if overview.stale and overview.state != "changing":
+        names = listed((one.name for one in overview.stale), 4)
+        apply = button("u", "applies the change", "app.apply")
+        lines.append(Text.assemble(("Stale: ", "bold magenta"), f"{names}. ", apply, "."))
+    return lines
+
+
+def details(row: Row) -> list[Text]:
+    facts = [f"{variable}={port}" for variable, port in row.ports.items()]
+    facts += [f"pid {row.pid}"] if row.pid else []
+    if row.state == "up":
+        facts.append(time.strftime("up since %b %d %H:%M:%S", time.localtime(row.since)))
+    facts += [counted(row.restarts, "restart")] if row.restarts else []
+    if row.declaration and row.declaration.written_needs:
+        facts.append(f"needs {listed(row.declaration.written_needs, 6)}")
+    lines = [Text.assemble((row.name, "bold"), f"  {row.description}")]
+    lines += [Text(" · ".join(facts), "dim")] if facts else []
+    lines += [Text(row.activity, "cyan")] if row.activity else []
+    lines += [Text(row.note, "red")] if row.note else []
+    if row.stale:
+        apply = button("u", f"runs {title_of(orders_to_apply([row.stale]))}", "app.apply")
+        cause = (f"Stale: {one_line_of(row.stale.cause)}. ", "magenta")
+        lines.append(Text.assemble(cause, apply, "."))
+    lines += [Text(f"Not run again: {row.reuse}")] if row.reuse else []
+    lines += [Text(f"Owed at teardown: the `down` of {listed(row.owed)}")] if row.owed else []
+    lines += [Text(f"In doubt: {listed(row.in_doubt)}", "red")] if row.in_doubt else []
+    return lines
+
+
+def question(actions: Sequence[Action]) -> list[Text]:
+    downs = sum(is_a_down(command) for action in actions for command in action.commands)
+    warning = f"This runs {counted(downs, '`down` command')}, which may delete data."
+    lines = [Text(warning, "red") if downs else Text("This runs no `down` command."), Text()]
+    for action in actions:
+        reason = f"  {one_line_of(action.reason)}"
+        lines.append(Text.assemble((action.name, "bold"), (reason, "dim")))
+        lines += [
+            Text(f"    {visible(command)}", "red" if is_a_down(command) else "")
+            for command in action.commands
+        ]
+    return lines
