@@ -17,7 +17,7 @@ from revl.host.ports import clients_of
 SERVICES = """
 [component.db]
 run = "serve db"
-ready = { file = "../open" }
+ready = { command = "test -e ../open" }
 [component.api]
 needs = ["db"]
 run = "serve api"

@@ -166,12 +166,26 @@ class _ManifestOnDisk:
             self.paths, self.problem = list(self.loaded.sources), ""
         except ManifestError as error:
             # The file that will mend it may be one that no good manifest has named yet.
-            named = (*self.paths, *records.facts.sources, *ManifestFiles(path).sources)
+            named = (*self.paths, *records.facts.sources, *_files_named_by(path))
             self.paths, self.problem = list(dict.fromkeys(named)), str(error)
 
     def if_edited(self, records: Records) -> Manifest | None:
         is_comparable = records.facts.context and not self.problem
         return self.loaded if is_comparable and not are_unedited(records.facts.sources) else None
+
+
+def _files_named_by(path: str) -> Iterator[str]:
+    """As far as a manifest with errors tells."""
+    files = ManifestFiles(path)
+    yield from files.sources
+    tables = [(part, part.table) for part in files.parts.values()]
+    tables += [(files.homes[name], table) for name, table in files.components.items()]
+    for part, table in tables:
+        written = table.get("env_file") if isinstance(table, dict) else None
+        for entry in written if isinstance(written, list) else [written]:
+            file = entry.get("path") if isinstance(entry, dict) else entry
+            if isinstance(file, str) and "\0" not in file:
+                yield os.path.join(os.path.dirname(part.path), file)
 
 
 def _contents_of(update: Update) -> object:
