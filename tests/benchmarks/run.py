@@ -18,6 +18,7 @@ BENCHMARKS = {
         "graphs",
         "services",
         "watching",
+        "log_search",
         "web",
         "emissions",
         "fixture",

@@ -7,6 +7,7 @@ from bisect import bisect_left
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from copy import copy
 from itertools import islice
 from operator import attrgetter
 from typing import TYPE_CHECKING, BinaryIO, NamedTuple
@@ -140,6 +141,10 @@ class _Cursor:
                     return end, True
                 self._file, self._offset, self._open = before
         return end, False
+
+    def has_more_than(self, count: int) -> bool:
+        """Of unread lines."""
+        return copy(self).skip_all_but(count)[1]
 
     def orders_back(self) -> Iterator[tuple[int, str]]:
         """The place among all logs of each line, the last first, with this log's name."""
@@ -346,7 +351,8 @@ class LogReader:
     def read_latest(self, most: int) -> tuple[list[Line], list[str]]:
         """About this many unread lines, shared among the logs, and the logs that had more."""
         busy = [cursor for cursor in self._current() if cursor.has_news()]
-        share = max(most // max(len(busy), 1), _RECENT_LINES)
+        loud = sum(cursor.has_more_than(_RECENT_LINES) for cursor in busy)
+        share = max(most // max(loud, 1), _RECENT_LINES)
         ends = {cursor: cursor.skip_all_but(share) for cursor in busy}
         lines = _merged(cursor.read_until(end, False) for cursor, (end, _) in ends.items())
         return list(lines), [cursor.name for cursor, (_, had_more) in ends.items() if had_more]

@@ -1,8 +1,10 @@
 import gc
 import os
-import select
+import re
 import sys
-from typing import Annotated
+import time
+from contextlib import suppress
+from typing import TYPE_CHECKING, Annotated
 
 from revl.cli import options
 from revl.cli.declared_names import declared_names
@@ -12,9 +14,17 @@ from revl.cli.views.text import say
 from revl.client.target import Target
 from revl.errors import UsageError, check_names
 
-EXAMPLES = ("revl logs", "revl logs api --follow --tail 20")
+if TYPE_CHECKING:
+    from revl.cli.views.logs import JsonLogView, LogView
+    from revl.host.log_reader import LogReader
 
-_MILLISECONDS_BETWEEN_READS = 100
+EXAMPLES = (
+    "revl logs",
+    "revl logs api --follow --tail 20",
+    "revl logs --since 10m --grep 'ERROR|WARN'",
+)
+
+_SECONDS_BETWEEN_READS = 0.02
 
 
 def logs(
@@ -27,14 +37,27 @@ def logs(
     timestamps: Annotated[
         bool, Option("--timestamps", "-t", help="Start each line with its time.")
     ] = False,
+    grep: Annotated[
+        str | None,
+        Option("--grep", metavar="REGEX", help="Show only lines that match. (?i) ignores case."),
+    ] = None,
+    since: Annotated[
+        str | None,
+        Option("--since", metavar="TIME", help="Show only lines since 10m ago, or an ISO time."),
+    ] = None,
+    as_json: Annotated[
+        bool, flag("--json", "Print a JSON object for each line: name, time and text.")
+    ] = False,
     file: options.File = None,
     name: options.Name = None,
     state_dir: options.StateDir = None,
 ) -> int:
     """Show the components' output, merged in time order."""
-    from revl.cli.views.logs import LogView
+    from revl.cli.views.logs import JsonLogView, LogView
+    from revl.host.log_filter import LogFilter
     from revl.host.log_reader import LogReader, logged_names
 
+    wanted = LogFilter(_pattern(grep) if grep else None, 0.0 if since is None else _moment(since))
     try:
         target = Target.find(file, name, state_dir)
     except UsageError as error:
@@ -50,20 +73,63 @@ def logs(
 
         records = read_status(target.location).records
         declared = declared_names(target.location.manifest)
-        check_names(names, [*logged, *records.components, *records.facts.declared, *declared])
+        # A removed component's log can still be read, but its name is no good suggestion.
+        known = [*records.components, *records.facts.declared, *declared] or logged
+        check_names((one for one in names if one not in logged), known)
         live = (records.components[name] for name in names if name in records.components)
         names += [one for record in live for one in record.declaration.replicas if one not in names]
     if not follow and not (set(names) & set(logged) if names else logged):
         say("There is no output yet.")
-    view = LogView(None if len(names) == 1 else names or logged, timestamps)
-    reader = LogReader(target.location.logs, names)
+    shown_names = None if len(names) == 1 else names or logged
+    view = JsonLogView() if as_json else LogView(shown_names, timestamps)
+    reader = LogReader(target.location.logs, names, wanted)
     gc.enable()
     view.show(reader.read(tail, is_last=not follow))
-    closed = select.poll()
-    closed.register(sys.stdout, 0)  # which still reports a pipe whose reader has gone
-    while follow and not closed.poll(_MILLISECONDS_BETWEEN_READS):
-        view.show(reader.read())
+    if follow:
+        _follow(reader, view)
     return 0
+
+
+def _follow(reader: "LogReader", view: "LogView | JsonLogView") -> None:
+    from revl.host.path_changes import PathChanges
+
+    changes = PathChanges()
+    # With no events asked for, `poll` still reports a pipe whose reader has gone.
+    while not reader.wait(changes, [(sys.stdout.fileno(), 0)]):
+        view.show(reader.read())
+        time.sleep(_SECONDS_BETWEEN_READS)
+
+
+def _pattern(text: str) -> re.Pattern[str]:
+    import warnings
+
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("error", FutureWarning)  # as for [[:digit:]], which Python lacks
+            return re.compile(text)
+    except FutureWarning as warning:
+        hint = r"for [[:digit:]] write \d, and put \ before a plain [, &, | or - in a set"
+        cause = f"{str(warning).lower()}; {hint}"
+    except (re.error, OverflowError, RecursionError, ValueError) as error:
+        cause = str(error)
+    raise UsageError(f"--grep: '{text}' is not a valid regular expression: {cause}")
+
+
+def _moment(text: str) -> float:
+    """In seconds since 1970. A time without a zone is local."""
+    from datetime import datetime
+
+    from revl.manifest.values import duration
+
+    with suppress(ValueError, OverflowError, OSError):
+        return datetime.fromisoformat(text.strip()).timestamp()
+    try:
+        return time.time() - duration(text)
+    except ValueError:
+        raise UsageError(
+            f"--since: '{text}' is neither a duration such as 90s, 10m or 1h30m, "
+            "nor an ISO time such as 2027-01-31T09:30"
+        ) from None
 
 
 def _is_replica(name: str, of: list[str]) -> bool:

@@ -1,15 +1,40 @@
 """Prints log lines, each after its component's name."""
 
+import json
 import sys
 import time
 from collections.abc import Iterable
+from functools import lru_cache
 from zlib import crc32
 
 from revl.cli.views.text import Painter, is_terminal, safe, width_of
+from revl.host.log_filter import plain_text
 from revl.host.log_reader import Line
 
 _COLOURS = ("cyan", "green", "yellow", "blue")
 _WIDEST_NAME = 32
+
+
+@lru_cache(maxsize=1)
+def _local_time(seconds: int) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%S", time.localtime(seconds))
+
+
+@lru_cache(maxsize=1)  # the lines of one write share it
+def _json_start(name: str, when: float) -> str:
+    return f'{{"name": {json.dumps(name)}, "time": {when:.6f}, "text": '
+
+
+class JsonLogView:
+    """An object a line. `time` is in seconds since 1970, and `text` has no colours."""
+
+    def show(self, lines: Iterable[Line]) -> None:
+        quoted = json.encoder.encode_basestring_ascii
+        sys.stdout.buffer.writelines(
+            f"{_json_start(name, when)}{quoted(plain_text(text))}}}\n".encode()
+            for when, name, text, _ in lines
+        )
+        sys.stdout.buffer.flush()
 
 
 class LogView:
@@ -29,7 +54,7 @@ class LogView:
             text = safe(text.decode(errors="replace"), self._paint.is_on).encode()
         stamp = b""
         if self._timestamps:
-            seconds = time.strftime("%Y-%m-%dT%H:%M:%S", time.localtime(line.time))
+            seconds = _local_time(int(line.time))
             stamp = self._paint(f"{seconds}.{int(line.time % 1 * 1000):03} ", "dim").encode()
         return b"%b%b%b\n" % (stamp, self._prefix(line.name), text)
 
