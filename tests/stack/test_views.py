@@ -161,3 +161,12 @@ def test_init_writes_nothing_for_a_bad_procfile(box):
         in box.write("a: b\nnonsense", "Procfile").revl("init", code=2).stderr
     )
     assert not (box.folder / "revl.toml").exists()
+
+
+def test_the_list_of_stacks_does_not_count_what_nobody_asked_for(box):
+    box.write(
+        '[component.worker]\nrun = "serve worker"\nreplicas = 2\n'
+        '[component.seed]\nup = "true"\nautostart = false\n'
+        '[component.extra]\nrun = "serve extra"\nreplicas = 2\nautostart = false\n'
+    ).revl("boot")
+    assert " 2/2 " in box.revl("status", "--all").stdout

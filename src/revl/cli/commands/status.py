@@ -71,9 +71,12 @@ def _list_all(state_dir: str | None, as_json: bool) -> int:
             code = 1
             continue
         documents.append(document)
-        states = [component["state"] for component in document["components"].values()]
+        # What nobody asked for, such as an optional task, is not missing from the stack.
+        asked_for = document["components"].keys() & found.records.components.keys()
+        states = [document["components"][name]["state"] for name in asked_for]
+        count = f"{states.count('up')}/{len(states)}" if states else "-"
         state = paint(document["state"], style_of(document["state"]))
-        rows.append((state, f"{states.count('up')}/{len(states)}", safe(title_of(target))))
+        rows.append((state, count, safe(title_of(target))))
     if as_json:
         print_json({"stacks": documents})
     else:
