@@ -27,6 +27,7 @@ from revl.manifest.errors import ManifestError
 from revl.manifest.includes import ManifestFiles
 from revl.manifest.loader import load_manifest
 from revl.manifest.model import Manifest, Variables
+from revl.operations.checks import data_markers
 from revl.protocol import Event, Result
 from revl.state.records import Records
 
@@ -99,6 +100,7 @@ class Feed:
         location, subscription = self._location, self._subscription
         has_news = subscription.receive()
         paths = [*self._manifest.paths, *self._state_files]
+        paths += data_markers(self._status.records).values()
         paths += [] if subscription.is_accepted else [f"{location.journal}-wal"]
         self._changes.watch(paths)
         before, self._seen = self._seen, {path: signature_of(path) for path in paths}

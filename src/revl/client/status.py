@@ -10,7 +10,7 @@ from revl.host.lock import lock_holder
 from revl.host.processes import host_identity, is_alive
 from revl.manifest.digests import are_unedited
 from revl.manifest.model import Manifest
-from revl.operations.checks import has_lost_its_folder
+from revl.operations.checks import has_lost_its_folder, lost_data
 from revl.state.journal_file import JournalFile
 from revl.state.location import Location
 from revl.state.ownership import supervisor_of
@@ -73,7 +73,8 @@ def read_status(location: Location) -> Status:
         state = "down"
     else:
         is_up = all(one.is_up for one in records.components.values())
-        state = "up" if is_up and not has_lost_its_folder(location, records) else "degraded"
+        is_whole = is_up and not has_lost_its_folder(location, records) and not lost_data(records)
+        state = "up" if is_whole else "degraded"
     return Status(state, supervisor, records, records.facts.host != host)
 
 

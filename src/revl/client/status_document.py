@@ -8,6 +8,7 @@ from revl.client.status import Status
 from revl.client.target import Target
 from revl.decisions.debts import Debt, debts_of
 from revl.decisions.staleness import Stale
+from revl.operations.checks import lost_data
 from revl.state.records import ComponentRecord, State
 
 
@@ -18,6 +19,10 @@ def status_document(
     records, stale_names = status.records, {one.name for one in stale}
     names = dict.fromkeys([*(records.facts.declared or declared), *records.components])
     unshown = {k for k, one in records.components.items() if one.declaration.only_names_replicas}
+    losses = {
+        name: {"note": f"its data folder {folder} was deleted"}
+        for name, folder in lost_data(records).items()
+    }
     return {
         "state": status.state,
         "stale": bool(stale),
@@ -31,6 +36,7 @@ def status_document(
                 "stale": name in stale_names,
                 "description": records.facts.descriptions.get(name, ""),
             }
+            | losses.get(name, {})
             for name in names
             if name not in unshown
         },

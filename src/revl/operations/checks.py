@@ -8,7 +8,7 @@ from revl.errors import RevlError, UsageError, check_names
 from revl.host.folders import was_replaced
 from revl.protocol import Boot, Request, Restart, Start, Stop, Teardown
 from revl.state.location import Location
-from revl.state.records import Records, State
+from revl.state.records import Phase, Records, State
 
 
 def check_request(request: Request, records: Records) -> None:
@@ -39,12 +39,46 @@ def has_lost_its_folder(location: Location, records: Records) -> bool:
     return is_up and was_replaced(os.path.dirname(location.manifest), records.facts.folder_identity)
 
 
+def data_markers(records: Records) -> dict[str, str]:
+    """For each built-in server that has set up its `data` folder, a path that shows it is there."""
+    markers = {}
+    for name, record in records.components.items():
+        server, steps = record.declaration.server, record.declaration.steps
+        if server and server.data and record.state is not State.LEFT:
+            from revl.manifest.server_kinds import SERVERS
+
+            done = (n for n, step in record.steps.items() if step.phase is Phase.UP_DONE)
+            if any(steps[position].role == "place" for position in done):
+                markers[name] = os.path.normpath(f"{server.data}/{SERVERS[server.kind].marker}")
+    return markers
+
+
+def lost_data(records: Records) -> dict[str, str]:
+    """The `data` folder of each built-in server that has lost it, as to `git clean -fdx`."""
+    lost = {}
+    for name, marker in data_markers(records).items():
+        try:
+            os.stat(marker)
+        except (FileNotFoundError, NotADirectoryError):
+            server = records.components[name].declaration.server
+            lost[name] = server.data if server else marker
+        except OSError:  # it may be there, for the server's own user
+            continue
+    return lost
+
+
 def check_folder(location: Location, records: Records) -> None:
     if has_lost_its_folder(location, records):
         raise RevlError(
             f"the stack came up in an earlier {os.path.dirname(location.manifest)}, which was "
             "deleted since. Run `revl teardown --force` first; it runs each `down` in an empty "
             "folder, and leaves the new one's files alone"
+        )
+    if lost := lost_data(records):
+        folders = (f"the data folder of {name}, {path}, was deleted" for name, path in lost.items())
+        raise RevlError(
+            f"{'; '.join(folders)}. Run `revl teardown {' '.join(lost)}` first; "
+            "the next boot then starts with new data"
         )
 
 

@@ -10,7 +10,7 @@ from revl.client.target import Target
 from revl.client.text import style_of
 from revl.client.trouble import ways_to_settle
 from revl.decisions.debts import Debt, debts_of, is_stuck
-from revl.operations.checks import has_lost_its_folder
+from revl.operations.checks import has_lost_its_folder, lost_data
 from revl.state.records import State
 
 _HEADINGS = ("NAME", "STATE", "PID", "UPTIME", "RESTARTS", "PORTS")
@@ -77,6 +77,10 @@ def _advice(status: Status, target: Target) -> list[str]:
         return []
     if has_lost_its_folder(target.location, status.records):
         return [f"The manifest's folder was deleted. Run `{teardown} --force`, then `{boot}`."]
+    if lost := lost_data(status.records):
+        return [
+            f"Run `{target.command('teardown', *lost)}`, then `{boot}`, to start with new data."
+        ]
     records = status.records.components.values()
     stuck = {
         debt
