@@ -8,6 +8,7 @@ from contextlib import asynccontextmanager
 import pytest
 from sandbox import PATIENCE, until
 from screen_terminal import Terminal
+from textual import events
 
 from revl.client.target import Target
 from revl.ui import keys
@@ -72,6 +73,9 @@ class User:
         await self.sees(phrase)
         y, line = next((y, one) for y, one in enumerate(self.text.split("\n")) if phrase in one)
         await self.pilot.click(offset=(line.index(phrase), y))
+
+    async def turns_the_wheel(self, event, widget):
+        await self.pilot._post_mouse_events([event], widget, offset=(1, 1))
 
     def style_of(self, phrase):
         return next(one.style for strip in self.strips for one in strip if phrase in one.text)
@@ -311,6 +315,37 @@ def test_attaching_and_coming_back(box):
         terminal.process.send_signal(signal.SIGTERM)
         terminal.finish()
     assert box.status().state == "up"
+
+
+def test_a_search_typed_in_one_burst_is_not_taken_for_keys(box):
+    box.write(STACK.replace("serve api", "echo xrd; serve api")).revl("boot")
+    with Terminal(box) as terminal:
+        terminal.expect("xrd")
+        terminal.type("/xrd\r")
+        terminal.expect("match 1 of 1")
+        terminal.type("jj/xrd\r")
+        terminal.expect("Logs: api")
+        terminal.expect("match 1 of 1")
+        terminal.type("q")
+        assert terminal.finish() == 0
+    assert box.events() == ["up data", "start api"]
+
+
+async def test_the_wheel_and_a_list_that_is_longer_than_the_screen(box, screen):
+    box.write("".join(f"[component.t{n}]\nup = 'seq 100'\n" for n in range(30))).revl("boot")
+    async with screen((80, 24)) as user:
+        await user.sees("t0 up", "0/30", "│ 100")
+        for _ in range(10):
+            await user.turns_the_wheel(events.MouseScrollDown, "#table")
+        await user.sees("t29 up", "30/30", "Logs: t29", "99 100")
+        await user.turns_the_wheel(events.MouseScrollUp, "#logs")
+        await user.sees("line 97 of 100")
+        await user.turns_the_wheel(events.MouseScrollDown, "#logs")
+        await user.sees("following")
+        await user.clicks("t27")
+        await user.sees("Logs: t27")
+        await user.clicks("timeline")
+        await user.sees("The last boot")
 
 
 def test_it_needs_a_terminal(box):

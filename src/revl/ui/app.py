@@ -25,7 +25,15 @@ from revl.errors import RevlError
 from revl.state.timings import read_timings
 from revl.ui import keys, wording
 from revl.ui.attaching import attach
-from revl.ui.changes import Change, Order, Outcome, consequences, orders_to_apply, title_of
+from revl.ui.changes import (
+    Change,
+    Order,
+    Outcome,
+    consequences,
+    downs_in,
+    orders_to_apply,
+    title_of,
+)
 from revl.ui.dialogs import Page, Question
 from revl.ui.log_pane import LogPane
 from revl.ui.overview import Overview, Row
@@ -47,16 +55,18 @@ class StackApp(App[None], inherit_bindings=False):
 
     ENABLE_COMMAND_PALETTE = False
     CSS = """
-    #notices, #details, #keys { padding: 0 1; }
+    #keys { padding: 0 1; }
     #panes { height: 1fr; }
     #components { height: auto; }
     #logs { height: 1fr; }
     .wide #panes { layout: horizontal; }
     .wide #components { width: 42%; height: 1fr; margin-right: 2; }
+    .wide #details { margin-top: 1; }
     .wide #logs { width: 1fr; }
     .zoomed #components { display: none; }
     #search, #search:focus {
-        display: none; height: 1; border: none; padding: 0 1; background: ansi_default;
+        display: none; height: 1; padding: 0 1; background: ansi_default;
+        border: none; border-left: thick ansi_cyan;
     }
     #search > .input--cursor { background: ansi_default; color: ansi_default; text-style: reverse; }
     .searching #search, .searching #search:focus { display: block; }
@@ -69,11 +79,13 @@ class StackApp(App[None], inherit_bindings=False):
         self.overview = Overview()
         self.error: Exception | None = None
         self.under_way: list[str] = []
-        self._failure = ""
+        self._failure = ""  # of the last change
+        self._hint = ""  # why a key did nothing
+        self._done = ""
         self._is_deciding = False
         self._main = MainScreen()
         self._header, self._notices = Paragraphs("header", 1), Paragraphs("notices", 7)
-        self._table, self._details = ComponentTable(), Paragraphs("details", 4)
+        self._table, self._details = ComponentTable(self._take_selection), Paragraphs("details", 4)
         self._logs = LogPane()
         self._search = Input(placeholder="Search the logs", id="search")
         self._search.cursor_blink = False
@@ -94,7 +106,7 @@ class StackApp(App[None], inherit_bindings=False):
             asyncio.get_running_loop().add_signal_handler(number, self.exit)
         self._sources.follow_stack(self._take_overview)
         self._sources.follow_usage(self._table.pids_in_view, self._take_usage)
-        self.on_component_table_selected()
+        self._take_selection()
 
     def on_unmount(self) -> None:
         self._sources.close()
@@ -133,6 +145,8 @@ class StackApp(App[None], inherit_bindings=False):
     # What is shown
 
     def _take_overview(self, overview: Overview) -> None:
+        if self._hint == self.overview.problem or self.overview.state != overview.state:
+            self._hint = ""
         self.overview = overview
         self._table.show(overview.rows)
         self._show()
@@ -143,30 +157,37 @@ class StackApp(App[None], inherit_bindings=False):
 
     def _show(self) -> None:
         row, height, is_wide = self._table.selected, self.size.height, self._main.has_class("wide")
-        header = wording.header(self.target, self.overview, self.under_way)
-        header.truncate(self.size.width, overflow="ellipsis")
+        header = wording.header(self.target, self.overview, self.under_way, self._done)
+        header.truncate(self.size.width - 1, overflow="ellipsis")
         self._header.show([header])
         self._notices.most_rows = max(height // 4, 2)
-        self._notices.show(wording.notices(self.target, self.overview, self._failure))
+        self._notices.show(self._notice_lines())
         self._details.most_rows = max(height // (3 if is_wide else 6), 2)
-        self._details.show([Text()] * is_wide + wording.details(row) if row else [])
+        self._details.show(wording.details(row) if row else [], row.name if row else "")
         most = height * 3 // 5 if is_wide else height // 3
         self._table.styles.height = max(min(len(self.overview.rows) + 2, most), 2)
 
-    def _say(self, failure: str) -> None:
-        self._failure = failure
+    def _notice_lines(self) -> list[Text]:
+        return wording.notices(self.target, self.overview, (self._hint, self._failure))
+
+    def _say(self, hint: str) -> None:
+        self._hint = hint
         self._show()
 
-    def on_component_table_selected(self) -> None:
+    def _take_selection(self) -> None:
         row = self._table.selected
         replicas = row.declaration.replicas if row and row.declaration else ()
         self._close_search()
         self._logs.begin(row.name if row else "all", has_names=not row or bool(replicas))
         self._sources.follow_logs([row.name, *replicas] if row else [], self._logs.add)
         self._sources.check_inputs()
-        self._show()
+        self._say("")
 
     # Keys that only look
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        """While the search has the keyboard, Home and End move its cursor."""
+        return self._main.focused is not self._search or action not in ("oldest", "follow")
 
     def action_select(self, by: int) -> None:
         self._table.move(by)
@@ -182,6 +203,7 @@ class StackApp(App[None], inherit_bindings=False):
         self._logs.follow()
 
     def action_clear(self) -> None:
+        self._failure = ""
         self.action_follow()
         self._say("")
 
@@ -192,12 +214,16 @@ class StackApp(App[None], inherit_bindings=False):
     def on_input_changed(self, event: Input.Changed) -> None:
         self._logs.find(event.value)
 
-    def on_input_submitted(self) -> None:
+    def on_input_blurred(self) -> None:
+        if self.app_focus and self._main.focused is not self._search:  # after a click elsewhere
+            self.action_end_typing()
+
+    def action_end_typing(self) -> None:
         self._main.set_focus(None)
         self._main.remove_class("searching")
 
     def _close_search(self) -> None:
-        self.on_input_submitted()
+        self.action_end_typing()
         with self._search.prevent(Input.Changed):
             self._search.value = ""
 
@@ -208,13 +234,10 @@ class StackApp(App[None], inherit_bindings=False):
         self._main.toggle_class("zoomed")
 
     def action_info(self) -> None:
-        row, lines = (
-            self._table.selected,
-            wording.notices(self.target, self.overview, self._failure),
-        )
-        lines += [Text()] * bool(lines) + (wording.details(row) if row else [])
-        manifest = Text(one_line_of(self.target.location.manifest), "dim")
-        self.push_screen(Page("Details", lambda _: [manifest, Text(), *lines]))
+        lines = [Text(one_line_of(self.target.location.manifest), "dim"), *self._notice_lines()]
+        if row := self._table.selected:
+            lines += [Text(), Text(row.name, "bold"), *wording.details(row)]
+        self.push_screen(Page("Details", lambda _: lines))
 
     def action_timeline(self) -> None:
         try:
@@ -273,13 +296,14 @@ class StackApp(App[None], inherit_bindings=False):
             self._say("Select a component first, with the arrow keys or a click.")
         return self._table.selected
 
-    def _ask_for(self, orders: Sequence[Order], agreed: Sequence[Action] = ()) -> None:
+    def _ask_for(self, orders: Sequence[Order], agreed: Sequence[Action] | None = None) -> None:
         """The dry run is repeated after a yes, as the files or the stack may have changed."""
 
         def decide() -> None:
             try:
                 actions = consequences(self.target, orders)
-                change = None if actions and actions != agreed else Change(self.target, orders)
+                is_agreed = agreed is not None and {*downs_in(actions)} <= {*downs_in(agreed)}
+                change = Change(self.target, orders) if is_agreed or not actions else None
             except (RevlError, OSError) as error:
                 self._on_loop(decided, str(error))
                 return
@@ -288,15 +312,17 @@ class StackApp(App[None], inherit_bindings=False):
                 self._on_loop(ended, change.wait())
 
         def decided(
-            failure: str, actions: Sequence[Action] = (), change: Change | None = None
+            refusal: str, actions: Sequence[Action] = (), change: Change | None = None
         ) -> None:
             self._is_deciding = False
             if change:
                 self.under_way.append(title)
+                self._failure = self._done = ""
             elif actions:
-                question = Question(f"Run {title}?", lambda _: wording.question(actions))
+                lines = wording.question(actions, self.overview.state == "changing")
+                question = Question(f"Run {title}?", lambda _: lines)
                 self.push_screen(question, partial(answered, actions))
-            self._say(failure)
+            self._say(refusal)
 
         def answered(actions: Sequence[Action], is_agreed: bool | None) -> None:
             if is_agreed:
@@ -304,8 +330,11 @@ class StackApp(App[None], inherit_bindings=False):
 
         def ended(outcome: Outcome) -> None:
             self.under_way.remove(title)
-            failure = outcome.text or f"{title} was killed"
-            self._say(self._failure if outcome.is_success else failure)
+            if outcome.is_success:
+                self._done = title
+            else:
+                self._failure = outcome.text or f"{title} was killed"
+            self._say("")
 
         title = title_of(orders)
         if not self._is_deciding and title not in self.under_way:

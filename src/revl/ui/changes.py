@@ -48,12 +48,13 @@ def orders_to_apply(stale: Sequence[Stale]) -> list[Order]:
 def consequences(target: Target, orders: Sequence[Order]) -> list[Action]:
     """What to ask the user about first; nothing if there is no need. Raises RevlError."""
     actions = [action for order in orders for action in _undone_by(target, order)]
-    runs_a_down = any(is_a_down(command) for action in actions for command in action.commands)
-    return actions if runs_a_down or orders[0].verb == "teardown" else []
+    return actions if downs_in(actions) or orders[0].verb == "teardown" else []
 
 
-def is_a_down(command: str) -> bool:
-    return command.startswith(f"{Fate.DOWN}: ")
+def downs_in(actions: Sequence[Action]) -> list[tuple[str, str]]:
+    """Each as its component and its line of the dry run."""
+    lines = ((action.name, line) for action in actions for line in action.commands)
+    return [(name, line) for name, line in lines if line.startswith(f"{Fate.DOWN}: ")]
 
 
 def _undone_by(target: Target, order: Order) -> list[Action]:

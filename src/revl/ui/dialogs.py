@@ -45,16 +45,16 @@ class _Body(Pane):
 class Page(ModalScreen[bool]):
     DEFAULT_CSS = """
     Page { background: ansi_default; }
-    Page #frame { border: round ansi_blue; padding: 0 1; }
+    Page #frame { border: round ansi_blue; }
     Page #title { margin-bottom: 1; }
-    Page #body { height: 1fr; }
+    Page #body { height: 1fr; padding: 0 1; }
     """
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("escape,q,ctrl+c", "dismiss(False)"),
-        Binding("up,k", "move(-1)"),
-        Binding("down,j", "move(1)"),
-        Binding("pageup", "turn(-1)"),
-        Binding("pagedown,space", "turn(1)"),
+        Binding("escape,q,ctrl+c", "dismiss(False)", priority=True),
+        Binding("up,k", "move(-1)", priority=True),
+        Binding("down,j", "move(1)", priority=True),
+        Binding("pageup", "turn(-1)", priority=True),
+        Binding("pagedown,space", "turn(1)", priority=True),
     ]
 
     def __init__(self, title: str, content: Content) -> None:
@@ -82,8 +82,8 @@ class Question(Page):
 
     DEFAULT_CSS = "Question #frame { border: round ansi_red; }"
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("y", "dismiss(True)"),
-        Binding("n", "dismiss(False)"),
+        Binding("y", "dismiss(True)", priority=True),
+        Binding("n", "dismiss(False)", priority=True),
     ]
 
     def buttons(self) -> list[Text]:

@@ -20,7 +20,7 @@ KEYS = (
     Key("down,j", "↓ j", "select(1)", "", "Select the next component, and show its logs"),
     Key("up,k", "↑ k", "select(-1)", "", "Select the previous one; (all) shows every log"),
     Key("b", "b", "boot", "boot", "Boot the stack, or make it match the manifest"),
-    Key("s", "s", "start", "start", "Start the component, with what it needs"),
+    Key("s", "s", "start", "start", "Start the component"),
     Key("x", "x", "stop", "stop", "Stop the service"),
     Key("r", "r", "restart", "restart", "Restart the service, or run the task again"),
     Key("a", "a", "attach", "attach", "Type into the service; Ctrl-] comes back"),
@@ -40,7 +40,12 @@ KEYS = (
     Key("question_mark", "?", "help", "help", "Show the keys"),
     Key("q,ctrl+c", "q", "quit", "quit", "Leave; the stack and any change go on"),
 )
-BINDINGS: list[BindingType] = [Binding(key.keys, f"app.{key.action}") for key in KEYS]
+# With priority, each key takes effect before the next is routed. Otherwise the letters of a
+# quickly typed `/error` would be taken for keys, and restart a service.
+BINDINGS: list[BindingType] = [
+    *(Binding(key.keys, f"app.{key.action}", priority=True) for key in KEYS),
+    Binding("enter", "app.end_typing", priority=True),
+]
 
 
 def help_lines() -> list[Text]:

@@ -11,7 +11,7 @@ from rich.text import Text
 from revl.client.feed_logs import Batch
 from revl.client.text import colour_of, safe
 from revl.host.log_reader import Line
-from revl.ui.pane import Pane, button
+from revl.ui.pane import Pane, button, rule
 
 MOST_LINES = 5000
 LONGEST_LINE = 4000  # in bytes
@@ -52,7 +52,10 @@ class LogPane(Pane):
             self._latest.append(line)
             names.add(line.name)
         self._name_width = min(max([self._name_width, *map(cell_len, names)]), _WIDEST_NAME)
-        if self._held is None:
+        if self._held == []:  # a search was quicker than the first lines
+            self._held = None
+            self.find(self.search)
+        elif self._held is None:
             self.redraw()
 
     def follow(self) -> None:
@@ -138,17 +141,16 @@ class LogPane(Pane):
         )
 
     def _title(self, width: int) -> Text:
-        state = Text("following", "dim")
+        parts = [Text("following", "dim")]
         if self._held is not None:
-            where = f"line {self._end[0] + 1} of {len(self._held)}"
+            where, count = f"line {self._end[0] + 1} of {len(self._held)}", len(self._matches)
             if self.search:
-                count = len(self._matches)
                 where = f"match {self._match + 1} of {count}" if count else "no match"
-            state = Text.assemble((where, "bold"), "  ", button("End", "follow", "app.follow"))
-        subject = Text(f"Logs: {self.subject}", "bold")
-        subject.truncate(max(width - state.cell_len - 9, 1), overflow="ellipsis")
-        rule = "─" * (width - subject.cell_len - state.cell_len - 6)
-        return Text.assemble(("─ ", "dim"), subject, (f" {rule} ", "dim"), state, (" ─", "dim"))
+            parts = [Text(where, "bold"), button("Esc", "follow", "app.follow")]
+            if count > 1:
+                older, newer = "app.match(-1)", "app.match(1)"
+                parts[1:1] = [button("n", "older", older), button("N", "newer", newer)]
+        return rule(f"Logs: {self.subject}", width, Text("  ").join(parts))
 
 
 def _plain(raw: bytes) -> str:

@@ -20,6 +20,15 @@ def button(key: str, label: str, action: str) -> Text:
     return text
 
 
+def rule(title: str, width: int, right: Text | None = None) -> Text:
+    """The line at the top of a pane."""
+    end = Text.assemble(" ", right, (" ─", "dim")) if right else Text()
+    name = Text(title, "bold")
+    name.truncate(max(width - end.cell_len - 5, 1), overflow="ellipsis")
+    middle = "─" * (width - name.cell_len - end.cell_len - 3)
+    return Text.assemble(("─ ", "dim"), name, (f" {middle}", "dim"), end)
+
+
 class Pane(Widget):
     """Draws what `lines` returns, and repaints only the rows that differ from the last time."""
 
@@ -63,16 +72,19 @@ class Paragraphs(Pane):
     def __init__(self, id: str, most_rows: int) -> None:
         super().__init__(id)
         self.most_rows = most_rows
+        self._title = ""
         self._paragraphs: list[Text] = []
 
-    def show(self, paragraphs: list[Text]) -> None:
-        if not _are_alike(paragraphs, self._paragraphs):
-            self._paragraphs = paragraphs
+    def show(self, paragraphs: list[Text], title: str = "") -> None:
+        if title != self._title or not _are_alike(paragraphs, self._paragraphs):
+            self._title, self._paragraphs = title, paragraphs
             self.redraw()
 
     def lines(self, width: int, height: int) -> list[Text]:
-        rows = wrapped(self._paragraphs[: self.most_rows + 1], width, self.app.console)
+        rows = wrapped(self._paragraphs[: self.most_rows + 1], width - 1, self.app.console)
         if len(rows) > self.most_rows:
             rows[self.most_rows - 1 :] = [Text("… ").append(button("i", "shows all", "app.info"))]
+        rows = [Text.assemble(" ", row) for row in rows]
+        rows[:0] = [rule(self._title, width)] if self._title else []
         self.styles.height = len(rows)
         return rows

@@ -1,11 +1,10 @@
 """The list of components. Its first row stands for all of them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from rich.cells import cell_len
 from rich.text import Text
 from textual import events
-from textual.message import Message
 
 from revl.client.text import style_of
 from revl.ui.overview import Row
@@ -18,11 +17,9 @@ _ROWS_A_NOTCH = 3
 
 
 class ComponentTable(Pane):
-    class Selected(Message):
-        pass
-
-    def __init__(self) -> None:
+    def __init__(self, when_selected: Callable[[], None]) -> None:
         super().__init__("table")
+        self._when_selected = when_selected
         self.rows: Sequence[Row] = ()
         self.usage: Mapping[str, Usage] = {}
         self._cursor = 0  # 0 is the row for all, so a component's is its index plus one
@@ -42,7 +39,7 @@ class ComponentTable(Pane):
         self.rows = rows
         self._cursor = names.index(before.name) + 1 if before and before.name in names else 0
         if before and not self._cursor:
-            self.post_message(self.Selected())
+            self._when_selected()
         self.redraw()
 
     def move(self, by: int) -> None:
@@ -50,7 +47,7 @@ class ComponentTable(Pane):
         if cursor != self._cursor:
             self._cursor = cursor
             self.redraw()
-            self.post_message(self.Selected())
+            self._when_selected()
 
     def on_click(self, event: events.Click) -> None:
         if (at := event.get_content_offset(self)) and 0 < at.y < len(self.drawn):

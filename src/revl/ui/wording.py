@@ -10,28 +10,29 @@ from rich.text import Text
 from revl.client.previews import Action
 from revl.client.target import Target
 from revl.client.text import counted, listed, one_line_of, safe, style_of, visible
-from revl.ui.changes import is_a_down, orders_to_apply, title_of
+from revl.ui.changes import downs_in, orders_to_apply, title_of
 from revl.ui.overview import Overview, Row
 from revl.ui.pane import button
 
 
-def header(target: Target, overview: Overview, under_way: Sequence[str]) -> Text:
+def header(target: Target, overview: Overview, under_way: Sequence[str], done: str) -> Text:
     location = target.location
     folder = os.path.basename(os.path.dirname(location.manifest))
     title = Text(one_line_of(f"{folder} {location.name}"), "bold")
     title.truncate(24, overflow="ellipsis")
     states = Counter(row.state for row in overview.rows if overview.state != "down")
     parts = [
-        Text(" revl ", "bold reverse"),
+        Text("revl", "bold cyan"),
         title,
         Text(overview.state, f"bold {style_of(overview.state)}"),
         Text(", ".join(f"{count} {state}" for state, count in states.items()), "dim"),
         Text(f"running {'; '.join(under_way)}" if under_way else "", "cyan"),
+        Text(f"{done}: done" if done and not under_way else "", "dim"),
     ]
     return Text("  ").join(part for part in parts if part)
 
 
-def notices(target: Target, overview: Overview, failure: str) -> list[Text]:
+def notices(target: Target, overview: Overview, reports: Sequence[str]) -> list[Text]:
     """What needs the user's attention, with the key that deals with it."""
     boot, lines = button("b", "boots it", "app.boot"), []
     if overview.state == "down" and not overview.problem:
@@ -40,7 +41,7 @@ def notices(target: Target, overview: Overview, failure: str) -> list[Text]:
         cause = "The host restarted. " if overview.has_host_restarted else "The supervisor died. "
         boot = button("b", "boots the stack as it is", "app.boot")
         lines.append(Text.assemble((cause, "bold red"), boot, "."))
-    for report in dict.fromkeys(filter(None, (overview.problem, failure))):
+    for report in dict.fromkeys(filter(None, (overview.problem, *reports))):
         first, *rest = safe(report).expandtabs().split("\n")
         lines += [Text(first, "red"), *map(Text, rest)]
     if doubts := [label for row in overview.rows for label in row.in_doubt]:
@@ -65,31 +66,38 @@ def details(row: Row) -> list[Text]:
     if row.state == "up":
         facts.append(time.strftime("up since %b %d %H:%M:%S", time.localtime(row.since)))
     facts += [counted(row.restarts, "restart")] if row.restarts else []
-    if row.declaration and row.declaration.written_needs:
-        facts.append(f"needs {listed(row.declaration.written_needs, 6)}")
-    lines = [Text.assemble((row.name, "bold"), f"  {row.description}")]
-    lines += [Text(" · ".join(facts), "dim")] if facts else []
+    if declared := row.declaration:
+        needs = [need for need in declared.written_needs if need != declared.replica_of]
+        facts += [f"needs {listed(needs, 6)}"] if needs else []
+    lines = [Text(" · ".join(facts), "dim")] if facts else []
     lines += [Text(row.activity, "cyan")] if row.activity else []
     lines += [Text(row.note, "red")] if row.note else []
     if row.stale:
         apply = button("u", f"runs {title_of(orders_to_apply([row.stale]))}", "app.apply")
         cause = (f"Stale: {one_line_of(row.stale.cause)}. ", "magenta")
         lines.append(Text.assemble(cause, apply, "."))
-    lines += [Text(f"Not run again: {row.reuse}")] if row.reuse else []
+    lines += [Text(f"Its `up` did not have to run: {row.reuse}")] if row.reuse else []
     lines += [Text(f"Owed at teardown: the `down` of {listed(row.owed)}")] if row.owed else []
     lines += [Text(f"In doubt: {listed(row.in_doubt)}", "red")] if row.in_doubt else []
-    return lines
+    return [*lines, Text(row.description)] if row.description else lines
 
 
-def question(actions: Sequence[Action]) -> list[Text]:
-    downs = sum(is_a_down(command) for action in actions for command in action.commands)
-    warning = f"This runs {counted(downs, '`down` command')}, which may delete data."
-    lines = [Text(warning, "red") if downs else Text("This runs no `down` command."), Text()]
+def question(actions: Sequence[Action], is_changing: bool) -> list[Text]:
+    """The `down`s come first, so that a long list of services cannot push one out of view."""
+    downs = downs_in(actions)
+    warning = f"This runs {counted(len(downs), '`down` command')}, which may delete data."
+    lines = [Text(warning, "red") if downs else Text("This runs no `down` command.")]
+    if is_changing:
+        lines.append(Text("It also cancels the change that is under way, and rolls that back."))
+    others = []
     for action in actions:
+        if action.action == "down" and not downs_in([action]):
+            others += [action.name] * bool(action.commands)
+            continue
         reason = f"  {one_line_of(action.reason)}"
-        lines.append(Text.assemble((action.name, "bold"), (reason, "dim")))
+        lines += [Text(), Text.assemble((action.name, "bold"), (reason, "dim"))]
         lines += [
-            Text(f"    {visible(command)}", "red" if is_a_down(command) else "")
-            for command in action.commands
+            Text(f"    {visible(line)}", "red" if (action.name, line) in downs else "")
+            for line in action.commands
         ]
-    return lines
+    return [*lines, Text(), Text(f"It stops {', '.join(others)}.")] if others else lines
