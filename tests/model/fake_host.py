@@ -192,6 +192,8 @@ class FakeMachine:
     def has_viewers(self, mark):
         return False
 
+    has_terminal = has_viewers
+
     def release_service(self, child, mark):
         pass
 

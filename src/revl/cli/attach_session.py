@@ -1,5 +1,6 @@
 """`revl attach`: passes keys to a service and its output back, through its restarts."""
 
+import gc
 import os
 import re
 import select
@@ -32,6 +33,7 @@ class _Left(BaseException):
 
 def attach_here(target: Target, name: str) -> int:
     """Returns the exit code, with the terminal and signals as they were. For the main thread."""
+    gc.enable()
     return _Session(target, ServiceFinder(target, name)).run()
 
 

@@ -69,9 +69,9 @@ class UserTerminal:
 
     def show_raw(self, data: bytes) -> None:
         """What a service wrote to its terminal."""
-        if not self._has_screen:
+        if not (self._has_screen or self.has_keyboard):  # a raw terminal needs CR, also after `tee`
             data = data.replace(b"\r\n", b"\n")
-        elif b"\x1b" in (seen := self._last + data):
+        elif self._has_screen and b"\x1b" in (seen := self._last + data):
             self._note_modes(seen)
         self._last = (self._last + data)[-_LONGEST_MODE:]
         self._show(data)

@@ -77,10 +77,12 @@ async def await_end(identity: Identity) -> None:
     if (handle := system.open_handle(identity[0])) is not None:
         ended = asyncio.Event()
         loop.add_reader(handle, ended.set)
-        if is_alive(identity):
-            await ended.wait()
-        loop.remove_reader(handle)
-        os.close(handle)
+        try:
+            if is_alive(identity):
+                await ended.wait()
+        finally:
+            loop.remove_reader(handle)
+            os.close(handle)
     while is_alive(identity):
         await asyncio.sleep(_PAUSE_WITHOUT_PIDFD)
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Container, Mapping
 from contextlib import suppress
 from typing import TypeVar
 
-from revl.engine.flags import Flag
+from revl.engine.flags import Flag, TimeLimit
 from revl.errors import RevlError
 from revl.host.capture import Capture, LateListeners, Sink
 from revl.host.children import Child, Children
@@ -189,6 +189,10 @@ class Machine:
         files = self._input_of(mark)
         _remove(f"{self._scratch}/{self._service_pipe(mark)}", files.pipe, files.socket)
 
+    def has_terminal(self, mark: int) -> bool:
+        """Whether this service was started with one, whatever an edit has said since."""
+        return os.path.exists(self._input_of(mark).socket)
+
     def has_viewers(self, mark: int) -> bool:
         """Whether someone is attached to this service."""
         return self._input_of(mark).has_viewers
@@ -203,6 +207,12 @@ class Machine:
     ) -> list[Process]:
         """End the processes with these marks, and return those that even SIGKILL did not end."""
         return await self._stopper.stop(marks, patience, hurry, group, group_signal)
+
+    async def stop_beneath_shell(
+        self, pid: int, mark: int, number: int, limit: TimeLimit, hurry: Flag
+    ) -> None:
+        """For a command on a terminal, just before `stop`."""
+        await self._stopper.stop_beneath_shell(pid, mark, number, limit, hurry)
 
     async def inherit(
         self,

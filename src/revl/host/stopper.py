@@ -7,9 +7,10 @@ from contextlib import suppress
 
 from anyio import current_time as now
 
-from revl.engine.flags import Flag, first
-from revl.host.children import Children
+from revl.engine.flags import Flag, TimeLimit, first, until
+from revl.host.children import Children, await_end
 from revl.host.finder import Finder
+from revl.host.platform import system
 from revl.host.processes import Identity, Process, send
 
 _WAIT_AFTER_KILL = 5.0
@@ -52,6 +53,28 @@ class Stopper:
             pause = min(pause * 2, 0.05)
             members = self._finder.find(marks)
         return await self._kill(marks) if members else []
+
+    async def stop_beneath_shell(
+        self, pid: int, mark: int, number: int, limit: TimeLimit, hurry: Flag
+    ) -> None:
+        """Signal the rest of a shell's group, and wait for it while the shell is paused.
+
+        The end of a terminal's session leader sends SIGHUP, which would kill a server that is
+        still stopping.
+        """
+        shell = next((one for one in self._finder.find((mark,)) if one.pid == pid), None)
+        if not (shell and system.is_shell_without_trap(pid, number)):
+            return
+        send(shell, signal.SIGSTOP)  # or it would go on to its next command
+        rest = [one for one in self._finder.find((mark,)) if one.group == pid != one.pid]
+        for member in rest:
+            send(member, number, signal.SIGCONT)
+
+        async def await_rest() -> None:
+            for member in rest:
+                await await_end(member.identity)
+
+        await until(await_rest, hurry, limit=limit)
 
     async def _kill(self, marks: Container[int]) -> list[Process]:
         deadline = now() + _WAIT_AFTER_KILL

@@ -82,7 +82,7 @@ class Builder:
         from revl.manifest.servers import with_server
 
         key = ("component", name)
-        self._check_companions(key, table, {})
+        self._check_companions(key, table, {"tty": COMPANIONS["tty"]})
         self._check_companions((*key, "with"), table.get("with", {}), SERVER_COMPANIONS)
         return with_server(name, table, self._folder_of(home), caller)
 

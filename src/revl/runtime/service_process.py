@@ -156,7 +156,7 @@ class ServiceProcess:
             raise self.failure(self._problem)
         if self._daemon and not await self._await_pid(self._daemon, interrupted):
             return False
-        is_ready = not readiness or await readiness.wait(child.exited, interrupted)
+        is_ready = not readiness or await self._await_probe(readiness, child.exited, interrupted)
         if readiness and is_ready and (rival := await readiness.check.find_rival(has_passed=True)):
             raise self.failure(rival)
         if readiness and self.has_ended:
@@ -170,6 +170,15 @@ class ServiceProcess:
             log = [*printed, *readiness.check.last_output[-3:]]
             raise Failed(self._component.name, readiness.timed_out(is_silent=not printed), log)
         return is_ready
+
+    async def _await_probe(self, readiness: Readiness, *give_up: Flag) -> bool:
+        """Its time starts again if it runs out while someone is attached, as to a debugger."""
+        component = self._component
+        while not await readiness.wait(*give_up):
+            if any(give_up) or not component.machine.has_viewers(component.run_mark):
+                return False
+            readiness.limit.extend(readiness.check.probe.timeout)
+        return True
 
     async def _await_pid(self, daemon: Daemon, interrupted: Flag) -> bool:
         """It shares the probe's time. False means that it was interrupted. Raises Failed."""
@@ -241,6 +250,8 @@ class ServiceProcess:
             component.machine.send(child, self._stop_signal)
             await limit.wait(child.exited, hurry)
             group = None
+        elif group and component.machine.has_terminal(mark := component.run_mark):
+            await component.machine.stop_beneath_shell(group, mark, self._stop_signal, limit, hurry)
         survivors = await self._signal_all(group, limit, hurry)
         if self.was_killed:
             component.log.note(f"killed, as it did not stop within {declaration.stop_timeout:g}s")

@@ -12,7 +12,7 @@ def attach(
     name: options.Name = None,
     state_dir: options.StateDir = None,
 ) -> int:
-    """See a service's output and type into it, as at a debugger's prompt.
+    """Type into a service, such as at a debugger's prompt.
 
     Ctrl-] leaves, and the service keeps running.
     """

@@ -37,6 +37,17 @@ def describe(pid: int) -> Process | None:
     return Process(pid, int(fields[19]), int(fields[1]), int(fields[2]), int(fields[3]), is_zombie)
 
 
+def is_shell_without_trap(pid: int, number: int) -> bool:
+    """Whether it is a shell that this signal ends at once, without a wait for its commands."""
+    try:
+        program = os.path.basename(os.readlink(f"/proc/{pid}/exe"))
+    except OSError:
+        return False
+    masks = re.findall(rb"^Sig(?:Cgt|Ign):\s*(\w+)", read_proc(f"{pid}/status"), re.MULTILINE)
+    is_trapped = any(int(mask, 16) >> number - 1 & 1 for mask in masks)
+    return program in ("sh", "dash", "bash", "zsh", "busybox") and not is_trapped
+
+
 def _describe_hidden(pid: int) -> Process | None:
     """`hidepid` hides even a user's own process if it is not dumpable. System calls still tell."""
     try:

@@ -30,6 +30,14 @@ def describe(pid: int) -> Process | None:
         return None
 
 
+def is_shell_without_trap(pid: int, number: int) -> bool:
+    """Traps cannot be seen, so only a command line that sets none counts."""
+    with suppress(psutil.Error, OSError):
+        words = psutil.Process(pid).cmdline()
+        return words[:2] == ["/bin/sh", "-c"] and "trap" not in " ".join(words)
+    return False
+
+
 def _start_time(process: psutil.Process) -> int:
     # macOS notes the time of the fork once. `create_time` shifts that after a clock step, while
     # the pair by which psutil itself tells processes apart has it as noted.
