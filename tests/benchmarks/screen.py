@@ -9,7 +9,9 @@ from sandbox import scratch
 from screen_terminal import Terminal
 
 SERVICE = "[component.s{0:03}]\nrun = 'echo I am s{0:03}; exec sleep 1000'\n"
-FLOOD = "[component.flood]\nrun = 'exec yes a line of a service that floods its log'\n"
+FLOOD = """[component.flood]
+run = ["seq", "-f", "\\u001b[32mINFO\\u001b[0m line %.0f of a service that floods", "1e15"]
+"""
 SECONDS = 10
 
 
@@ -85,6 +87,9 @@ def bench_screen_flood(rounds):
                     ("k", "Logs: all"),
                     ("\x1b[5~", " of "),  # Page Up
                     ("G", "following"),
+                    ("/", "earch the logs"),  # the cursor is on the S
+                    ("f", "match "),
+                    ("\rG", "following"),
                 )
             ]
             costs = [cost(terminal) for _ in range(3)]

@@ -1,6 +1,7 @@
 """`revl ui`, driven by Textual's pilot against real stacks, and on a real terminal."""
 
 import asyncio
+import re
 import signal
 import time
 from contextlib import asynccontextmanager
@@ -158,6 +159,33 @@ async def test_a_down_runs_only_after_a_yes_to_that_very_down(box, screen):
         await user.sees_no("Stale")
     downs = [event for event in box.events() if event.startswith("down")]
     assert sorted(downs) == ["down data", "down other"] and "up again" in box.events()
+
+
+async def test_applying_what_only_a_teardown_or_a_restart_can(box, screen):
+    box.write("""
+        env = { MODE = "old" }
+        [component.api]
+        up = "note up"
+        down = "note down"
+        inputs = ["in"]
+        run = "serve api"
+    """).write("", "in").revl("boot")
+    box.edit("old", "new")
+    box.revl("boot")
+    async with screen() as user:
+        await user.sees("stale: MODE changed")
+        await user.press("u")
+        await user.sees("Run teardown api, then boot?", "down: note down")
+        await user.press("y")
+        await user.waits_for_the_change("boot: done")
+        box.write("edited", "in").revl("boot", code=1)
+        await user.waits_for_the_change("stale: its inputs")
+        await user.press("down", "r")
+        await user.sees("Run restart api?", "down: note down")
+        await user.press("y")
+        await user.waits_for_the_change("restart api: done")
+    steps = [event for event in box.events() if " " not in event]
+    assert steps == ["up", "down", "up", "down", "up"]
 
 
 def test_leaving_does_not_cancel_a_boot(box):
@@ -346,6 +374,17 @@ async def test_the_wheel_and_a_list_that_is_longer_than_the_screen(box, screen):
         await user.sees("Logs: t27")
         await user.clicks("timeline")
         await user.sees("The last boot")
+
+
+@pytest.mark.parametrize("no_color", ["", "1"])
+def test_only_the_terminals_own_colours_are_used(box, no_color):
+    box.write(STACK).env |= {"NO_COLOR": no_color} if no_color else {}
+    with Terminal(box) as terminal:
+        until(lambda: terminal.read() or b"Makes the data" in terminal.seen)
+        codes = set(b";".join(re.findall(rb"\x1b\[([\d;]+)m", terminal.seen)).split(b";"))
+        terminal.type("q")
+        terminal.finish()
+    assert codes - {b"0", b"1", b"2", b"7", b"39", b"49"} == (set() if no_color else {b"36"})
 
 
 def test_it_needs_a_terminal(box):

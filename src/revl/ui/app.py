@@ -55,6 +55,8 @@ class StackApp(App[None], inherit_bindings=False):
 
     ENABLE_COMMAND_PALETTE = False
     CSS = """
+    Screen { overflow: hidden hidden; }
+    Paragraphs, KeyBar { height: 1; }
     #keys { padding: 0 1; }
     #panes { height: 1fr; }
     #components { height: auto; }
@@ -73,7 +75,7 @@ class StackApp(App[None], inherit_bindings=False):
     """
 
     def __init__(self, target: Target) -> None:
-        super().__init__()
+        super().__init__(ansi_color=True)  # without it, NO_COLOR gives black on black
         self.theme = "ansi-dark"
         self.target = target
         self.overview = Overview()

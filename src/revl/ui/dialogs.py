@@ -44,7 +44,7 @@ class _Body(Pane):
 
 class Page(ModalScreen[bool]):
     DEFAULT_CSS = """
-    Page { background: ansi_default; }
+    Page { background: ansi_default; overflow: hidden hidden; }
     Page #frame { border: round ansi_blue; }
     Page #title { margin-bottom: 1; }
     Page #body { height: 1fr; padding: 0 1; }

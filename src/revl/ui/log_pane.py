@@ -9,13 +9,14 @@ from rich.cells import cell_len, chop_cells
 from rich.text import Text
 
 from revl.client.feed_logs import Batch
-from revl.client.text import colour_of, safe
+from revl.client.text import COLOUR, colour_of, safe
 from revl.host.log_reader import Line
 from revl.ui.pane import Pane, button, rule
 
 MOST_LINES = 5000
 LONGEST_LINE = 4000  # in bytes
 _GAP = b"\x1b[2m(it writes too fast for the screen, so lines are left out here)"
+_CURRENT_MATCH = "underline black on bright_yellow"
 _WIDEST_NAME = 16
 _ROWS_A_NOTCH = 3
 
@@ -154,7 +155,8 @@ class LogPane(Pane):
 
 
 def _plain(raw: bytes) -> str:
-    return safe(raw.decode(errors="replace"))
+    """With its colours gone first, most lines need no more cleaning."""
+    return safe(COLOUR.sub("", raw.decode(errors="replace")))
 
 
 @lru_cache(maxsize=256)
@@ -171,7 +173,7 @@ def _rows_of(
     text = Text.from_ansi(coloured) if "\x1b" in coloured else Text(coloured)
     text.expand_tabs()
     if pattern:
-        text.highlight_regex(pattern, "black on bright_yellow" if is_current else "reverse")
+        text.highlight_regex(pattern, _CURRENT_MATCH if is_current else "reverse")
     label, gap = Text(), Text()
     if name_width:
         label = Text(name, colour_of(name))
