@@ -121,12 +121,29 @@ def test_a_viewer_that_reads_nothing_holds_nothing_up(box):
     subscription.close()
 
 
-def test_an_idle_feed_does_not_read_the_journal(box, view, monkeypatch):
+def test_a_supervisor_of_another_release_is_followed_by_its_files(box, view, monkeypatch):
     box.write(SERVICES).touch("open")
+    box.revl("boot", "db")
+    newer = {"version": [999], "subscribe": True}
+    monkeypatch.setattr("revl.client.feed_subscription.subscription", lambda: newer)
+    viewer, supervisor = view(), box.status().supervisor
+    viewer.sees(lambda u: u.status.state == "up")
+    box.revl("boot")
+    last = viewer.sees(lambda u: u.status.state == "up" and "api" in u.status.records.components)
+    assert (last.status.supervisor, last.progress) == (supervisor, {})
+    box.kill_supervisor()
+    viewer.sees(lambda u: u.status.state == "orphaned")
+
+
+@pytest.mark.parametrize(
+    "manifest", [SERVICES, '[component.a]\nup = "true"'], ids=["live", "tasks"]
+)
+def test_an_idle_feed_sleeps_with_no_time_limit(box, view, monkeypatch, manifest):
+    box.write(manifest).touch("open")
     box.revl("boot")
     waits, wait = [], feed_module.PathChanges.wait
     monkeypatch.setattr(
         feed_module.PathChanges, "wait", lambda *given: waits.append(given[1]) or wait(*given)
     )
     view().sees(lambda u: u.result)
-    assert until(lambda: waits) and set(waits) == {None}  # it sleeps with no time limit
+    assert until(lambda: waits) and set(waits) == {None}

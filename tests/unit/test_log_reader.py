@@ -65,7 +65,7 @@ def test_a_flood_is_skipped_and_a_quiet_log_is_not(tmp_path):
         lines, skipped = reader.read_latest(100)
         assert [line.text for line in lines] == [
             b"one",
-            *(b"%d" % n for n in range(49_950, 50_000)),
+            *(b"%d" % n for n in range(49_900, 50_000)),
         ]
         assert skipped == ["flood"]
     flood.write(b"%b\n" % (b"long" * 500) * 50)
