@@ -42,8 +42,8 @@ def test_plan_shows_each_lists_groups_and_why_each_step_waits(box):
         "2. [conflict] after [a]: writes a/x conflicts with writes a",
         "3. [lasting] after [a], [b], [conflict]: cannot be taken back: it makes a change",
         "5. [taker] after [giver]: which has outputs",
-        "6. [undeclared] after [giver], [taker]: it is undeclared",
-        "7. [last] after [undeclared]: which is undeclared",
+        "6. [undeclared] after [giver], [taker]: it does not say what it reads or writes",
+        "7. [last] after [undeclared]: which does not say what it reads or writes",
     ):
         assert reason in shown
 

@@ -39,11 +39,7 @@ async def start(stack: Stack, change: Change, names: Sequence[str], event: Event
     stack.prepare_to_start()
     stack.begin(change)
     bring_up = BringUp(stack, change, Owner.BOOT, dict.fromkeys(names, event))
-    tasks = [
-        name
-        for name in names
-        if event is Event.RESTART and (live[name].is_outdated or not live[name].declaration.run)
-    ]
+    tasks = [name for name in names if event is Event.RESTART and live[name].is_undone_by_restart]
     cycled = going_down(stack.records, tasks) if tasks else set()
     back = {name for name in cycled if name in names or not live[name].is_one_off}
     if cycled:

@@ -69,9 +69,9 @@ def plan_list(
 
 def why_item_waits(later: Item, earlier: Item, cannot_bet: str | None) -> str:
     if later.uses is None:
-        return "it is undeclared"
+        return "it does not say what it reads or writes"
     if earlier.uses is None:
-        return "which is undeclared"
+        return "which does not say what it reads or writes"
     if pair := first_conflict(later.uses, earlier.uses):
         return f"{pair[0]} conflicts with {pair[1]}"
     if earlier.has_outputs:

@@ -159,12 +159,16 @@ class Reuse:
 
 def with_edited_inputs(records: Records) -> list[Stale]:
     """The components with a step whose own inputs have changed since it ran."""
-    causes = ((name, edited_input(record)) for name, record in records.components.items())
-    return [Stale(name, cause, "boot") for name, cause in causes if cause]
+    edited = (_first_edited(record) for record in records.components.values())
+    return [stale for stale in edited if stale]
 
 
 def edited_input(record: ComponentRecord) -> str:
     """What has changed for the first such step of a component. Empty if there is none."""
+    return stale.cause if (stale := _first_edited(record)) else ""
+
+
+def _first_edited(record: ComponentRecord) -> Stale | None:
     for position, done in record.steps.items() if record.state is State.UP else ():
         step = record.declaration.steps[position]
         if step.inputs and is_done(step, done) and not (record.is_one_off or done.is_outdated):
@@ -172,7 +176,9 @@ def edited_input(record: ComponentRecord) -> str:
             try:
                 basis = basis_of(digest_inputs(root, done.folder, step.inputs, step.creates), None)
             except RevlError as error:
-                return str(error)
+                return Stale(record.name, str(error), "boot")
             if cause := first_difference({k: done.basis.get(k, "") for k in basis}, basis):
-                return cause
-    return ""
+                # The restart of a service runs its step again only once a boot has marked it.
+                is_for_boot = can_run_in_place(step, done) or record.declaration.run
+                return Stale(record.name, cause, "boot" if is_for_boot else "restart")
+    return None

@@ -138,6 +138,11 @@ class ComponentRecord(NamedTuple):
         return any(step.is_outdated for step in self.steps.values())
 
     @property
+    def is_undone_by_restart(self) -> bool:
+        """Otherwise a restart only replaces its service's process."""
+        return self.is_outdated or not self.declaration.run
+
+    @property
     def is_up(self) -> bool:
         """A service that the user stopped counts, since they may be running it by hand."""
         is_serving = not self.declaration.run or self.service.actual is Actual.RUNNING

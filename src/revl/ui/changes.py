@@ -74,7 +74,7 @@ def _undone_by(target: Target, order: Order) -> list[Action]:
         return [action for action in actions if action.action in ("down", "left")]
     live = status.records.components
     named = (live[name] for name in meant_by(Restart(order.names), status.records) if name in live)
-    tasks = [one.name for one in named if one.is_outdated or not one.declaration.run]
+    tasks = [one.name for one in named if one.is_undone_by_restart]
     return Preview(target.location).of_teardown(Teardown(tasks)) if tasks else []
 
 

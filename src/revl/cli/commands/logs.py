@@ -29,10 +29,12 @@ _SECONDS_BETWEEN_READS = 0.02
 
 def logs(
     names: Annotated[list[str] | None, names_argument("Only these components.")] = None,
-    follow: Annotated[bool, flag("--follow", "Go on as output comes, until Ctrl-C.")] = False,
+    follow: Annotated[bool, flag("--follow", "Keep printing new output, until Ctrl-C.")] = False,
     tail: Annotated[
         int | None,
-        Option("--tail", "-n", min=0, metavar="N", help="Only each one's last N lines."),
+        Option(
+            "--tail", "-n", min=0, metavar="N", help="Show only the last N lines of each component."
+        ),
     ] = None,
     timestamps: Annotated[
         bool, Option("--timestamps", "-t", help="Start each line with its time.")
@@ -62,7 +64,9 @@ def logs(
         target = Target.find(file, name, state_dir)
     except UsageError as error:
         if file and not os.path.exists(file):
-            raise UsageError(f"{error}; -f names the manifest, and --follow follows") from None
+            raise UsageError(
+                f"{error}; -f names the manifest. Use --follow to follow logs"
+            ) from None
         raise
     target.location.check_owner()
     names = list(dict.fromkeys(names or ()))

@@ -5,13 +5,12 @@ import sys
 import time
 from collections.abc import Iterable
 from functools import lru_cache
-from zlib import crc32
 
 from revl.cli.views.text import Painter, is_terminal, safe, width_of
+from revl.client.text import colour_of
 from revl.host.log_filter import plain_text
 from revl.host.log_reader import Line
 
-_COLOURS = ("cyan", "green", "yellow", "blue")
 _WIDEST_NAME = 32
 
 
@@ -65,6 +64,6 @@ class LogView:
     def _prefix(self, name: str) -> bytes:
         if self._has_names and name not in self._prefixes:
             padded = name + " " * (self._width - width_of(name))
-            colour = _COLOURS[crc32(name.encode()) % len(_COLOURS)]
+            colour = colour_of(name)
             self._prefixes[name] = self._paint(f"{padded} | ", colour).encode()
         return self._prefixes.get(name, b"")
