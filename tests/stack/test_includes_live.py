@@ -73,7 +73,7 @@ def test_a_command_in_an_included_folder_means_the_whole_stack(box, sub):
     assert "sbu does not exist" in box.revl("boot", cwd=sub, code=2).stderr
     box.write(MAIN).take_events()
     box.revl("boot", "-f", ".", cwd=sub)
-    assert f"`revl teardown -f {sub}/revl.toml` ends" in box.revl("boot").stderr
+    assert f"`revl teardown -f {sub}/revl.toml` takes" in box.revl("boot").stderr
     box.revl("teardown", cwd=sub)
     assert "own stack is down" in box.revl("teardown", cwd=sub, code=2).stderr
     assert box.events() == ["up 1 sub", "down 1 sub"] and box.status().state == "up"

@@ -77,7 +77,9 @@ def test_a_live_step_runs_again_in_place_or_is_stale(box):
     box.revl("boot", "build")
     assert box.take_events() == ["build", "stop api", "start api"]
     box.edit("idempotent = true", "")
+    box.revl("boot")
     (folder / "in").write_text("3")
+    assert "revl restart build" in said(box, "status", code=None)
     assert "revl restart build" in said(box, "boot", code=1)
     assert '"stale": true' in json.dumps(box.json("status", code=None))
     assert box.take_events() == []

@@ -48,7 +48,7 @@ def test_no_process_gets_away(box, is_killed):
     until(lambda: len(sleepers(box)) == 6)
     if is_killed:
         box.kill_supervisor()
-        assert "supervisor died. `revl teardown`" in box.revl("status", code=1).stdout
+        assert "`revl teardown` takes the stack down" in box.revl("status", code=1).stdout
         assert box.json("status", code=1)["state"] == "orphaned"
     box.revl("teardown")
     box.assert_nothing_left()
