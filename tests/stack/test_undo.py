@@ -215,3 +215,13 @@ def test_a_parallel_teardown_overlaps_only_what_is_unrelated(box, how):
     box.write(text).revl("boot")
     box.revl("teardown", *["--parallel"] * (how == "flag"))
     assert box.events() == ["met", "met", "base"]
+
+
+def test_the_advice_for_a_step_in_doubt_spares_the_rest_of_the_stack(box):
+    data = "[component.data]\nup = 'true'\ndown = 'note data lost'\n"
+    box.write(data).revl("boot")
+    box.write(data + "[component.slow]\nup = 'sleep 99'\ndown = 'note undo'\ntimeout = 0.1")
+    assert "revl teardown --force slow " in box.revl("boot", code=1).stderr
+    assert "revl teardown --force slow " in box.revl("status", code=1).stdout
+    box.revl("teardown", "--force", "slow")
+    assert box.events() == ["undo"]

@@ -55,8 +55,10 @@ def _up_text(component: Component, position: int) -> str:
 
 
 def _down_text(component: Component, position: int) -> str:
-    step = component.steps[position]
-    return f"(undo {step.role}, built in)" if step.is_built_in else one_line(step.down or "")
+    step, server = component.steps[position], component.server
+    if not (server and step.is_built_in):
+        return one_line(step.down or "")
+    return f"(release {server.data}, which is kept)" if server.data else "(delete all of its data)"
 
 
 def _run_text(component: Component) -> str:

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
+from revl.decisions.debts import stuck_debts
 from revl.decisions.staleness import Stale, stale_components
 from revl.errors import RevlError
 from revl.host.lock import lock_holder
@@ -47,6 +48,13 @@ class Status(NamedTuple):
         if record.is_stopped:
             return "stopped"
         return _SERVICE_STATES.get(record.service.actual, "restarting")
+
+    @property
+    def to_settle(self) -> list[str]:
+        """Those with a `down` that is stuck, if a teardown without names would take more."""
+        live = self.records.components
+        names = [name for name, one in live.items() if one.state is State.LEFT or stuck_debts(one)]
+        return names if len(names) < len(live) else []
 
     def states_of(self, labels: Iterable[str]) -> dict[str, str]:
         """Of the components that are on record, each given by its name or by a step's label."""

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from revl.client.target import Target
 from revl.client.text import listed, safe
+from revl.errors import RevlError
 from revl.protocol import Leftover, Result
 
 _MOST_SHOWN = 8
@@ -70,25 +71,34 @@ class Trouble(NamedTuple):
         if any(leftover.kind == "in doubt" for leftover in left):
             yield '"In doubt" means that revl cannot tell whether the `down` is safe to run.'
         can_retry = any(leftover.kind in ("failed", "still running") for leftover in left)
-        yield from ways_to_settle(self.target, can_retry, self.is_boot)
+        yield from ways_to_settle(self.target, self._to_settle(), can_retry, self.is_boot)
+
+    def _to_settle(self) -> list[str]:
+        from revl.client.status import read_status
+
+        try:
+            return read_status(self.target.location).to_settle
+        except RevlError:  # the trouble may be that the journal cannot be read
+            return []
 
 
-def ways_to_settle(target: Target, can_retry: bool = True, is_boot: bool = False) -> list[str]:
+def ways_to_settle(
+    target: Target, names: Sequence[str], can_retry: bool = True, is_boot: bool = False
+) -> list[str]:
+    """With `names`, the rest of the stack is up, and no advice may cost it its data."""
+    take_down = f"take {('it' if len(names) == 1 else 'them') if names else 'the stack'} down"
     ways = {}
     if is_boot and can_retry:
         ways[target.command("boot")] = "retry the failed `down` as it is now written, then boot"
     if is_boot:
         ways[target.command("boot", "--forget")] = "skip each failed or in-doubt `down`, then boot"
     if can_retry:
-        ways[target.command("teardown")] = "take the stack down, retrying each failed `down`"
-    ways |= {
-        target.command(
-            "teardown", "--force"
-        ): "take the stack down, running in-doubt and held-back `down`s too",
-        target.command(
-            "teardown", "--forget"
-        ): "take the stack down, skipping each failed or in-doubt `down`",
-    }
+        ways[target.command("teardown", *names)] = f"{take_down}, retrying each failed `down`"
+    for option, does in (
+        ("--force", "running in-doubt and held-back `down`s too"),
+        ("--forget", "skipping each failed or in-doubt `down`"),
+    ):
+        ways[target.command("teardown", option, *names)] = f"{take_down}, {does}"
     width = max(map(len, ways))
     return [
         "To continue, run one of these:",

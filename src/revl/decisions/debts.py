@@ -96,3 +96,9 @@ def why_in_doubt(step: Step, record: StepRecord) -> str:
         return f"`up` did not give {', '.join(missing)}, so `down` cannot run; use --forget"
     command = "down" if record.phase in DOWN_PHASES else "up"
     return f"`{command}` was cut off, and the step is not idempotent"
+
+
+def stuck_debts(record: ComponentRecord) -> set[Debt]:
+    """The kinds of debt that a component has been left with by a failure or an interruption."""
+    steps = record.declaration.steps
+    return {debt for n, debt in debts_of(record).items() if is_stuck(steps[n], record.steps[n])}

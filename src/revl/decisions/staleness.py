@@ -6,6 +6,8 @@ from revl.decisions.edits import is_edited
 from revl.manifest.model import Manifest
 from revl.state.records import ComponentRecord, Records, State
 
+REMOVED = "removed from the manifest"
+
 
 class Stale(NamedTuple):
     name: str
@@ -20,7 +22,7 @@ def stale_components(records: Records, manifest: Manifest | None) -> list[Stale]
         if record.state in (State.PENDING, State.LEFT):
             continue
         if manifest and name not in manifest.components and not record.is_emitted:
-            found.append(Stale(name, "removed from the manifest", "boot"))
+            found.append(Stale(name, REMOVED, "boot"))
         elif record.declaration.is_on_demand or record.declaration.only_names_replicas:
             continue
         elif manifest and _differs(record, manifest):

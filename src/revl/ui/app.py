@@ -31,6 +31,7 @@ from revl.ui.changes import (
     Outcome,
     consequences,
     downs_in,
+    orders_for_one,
     orders_to_apply,
     title_of,
 )
@@ -262,11 +263,13 @@ class StackApp(App[None], inherit_bindings=False):
             self._ask_for([Order("start" if row.is_recorded else "boot", [row.name])])
 
     def action_stop(self) -> None:
-        if row := self._chosen():
+        if (row := self._chosen_and_up()) and row.declaration and not row.declaration.run:
+            self._say(f"{row.name} has no service to stop. Press d to tear it down.")
+        elif row:
             self._ask_for([Order("stop", [row.name])])
 
     def action_restart(self) -> None:
-        if row := self._chosen():
+        if row := self._chosen_and_up():
             self._ask_for([Order("restart", [row.name])])
 
     def action_teardown(self) -> None:
@@ -279,7 +282,7 @@ class StackApp(App[None], inherit_bindings=False):
     def action_apply(self) -> None:
         row, stale = self._table.selected, self.overview.stale
         if row and row.stale:
-            self._ask_for(orders_to_apply([row.stale]))
+            self._ask_for(orders_for_one(row.stale))
         elif stale:
             self._ask_for(orders_to_apply([one for one in stale if one.remedy == stale[0].remedy]))
         else:
@@ -297,6 +300,12 @@ class StackApp(App[None], inherit_bindings=False):
         if self._table.selected is None:
             self._say("Select a component first, with the arrow keys or a click.")
         return self._table.selected
+
+    def _chosen_and_up(self) -> Row | None:
+        if (row := self._chosen()) and not row.is_recorded:
+            self._say(f"{row.name} is down. Press s to boot it.")
+            return None
+        return row
 
     def _ask_for(self, orders: Sequence[Order], agreed: Sequence[Action] | None = None) -> None:
         """The dry run is repeated after a yes, as the files or the stack may have changed."""
@@ -322,7 +331,7 @@ class StackApp(App[None], inherit_bindings=False):
                 self._failure = self._done = ""
             elif actions:
                 lines = wording.question(actions, self.overview.state == "changing")
-                question = Question(f"Run {title}?", lambda _: lines)
+                question = Question(f"Run `{title}`?", lambda _: lines)
                 self.push_screen(question, partial(answered, actions))
             self._say(refusal)
 

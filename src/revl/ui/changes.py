@@ -12,7 +12,7 @@ from revl.client.status import read_status
 from revl.client.target import Target
 from revl.client.text import listed
 from revl.decisions.debts import Fate
-from revl.decisions.staleness import Stale
+from revl.decisions.staleness import REMOVED, Stale
 from revl.errors import RevlError, check_names
 from revl.operations.checks import meant_by
 from revl.protocol import Boot, Restart, Teardown
@@ -43,6 +43,12 @@ def orders_to_apply(stale: Sequence[Stale]) -> list[Order]:
         "restart": [Order("restart", names)],
         "teardown": [Order("teardown", names), Order("boot")],
     }[stale[0].remedy]
+
+
+def orders_for_one(stale: Stale) -> list[Order]:
+    """They leave the edits of other components for later. A removal takes a boot without names."""
+    is_by_name = stale.remedy == "boot" and stale.cause != REMOVED
+    return [Order("boot", [stale.name])] if is_by_name else orders_to_apply([stale])
 
 
 def consequences(target: Target, orders: Sequence[Order]) -> list[Action]:

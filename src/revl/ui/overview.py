@@ -7,7 +7,7 @@ from revl.client.feed import Update
 from revl.client.status_document import status_document
 from revl.client.target import Target
 from revl.client.text import listed, one_line_of
-from revl.decisions.debts import debts_of, is_stuck
+from revl.decisions.debts import stuck_debts
 from revl.decisions.staleness import Stale
 from revl.manifest.model import Component
 from revl.state.records import ComponentRecord, State
@@ -39,7 +39,7 @@ class Row(NamedTuple):
         if self.activity:
             return self.activity, "cyan"
         if self.in_doubt:
-            return f"in doubt: {listed(self.in_doubt)}", "red"
+            return f"in doubt: the `down` of {listed(self.in_doubt)}", "red"
         if self.is_overdue:
             return f"owed: the `down` of {listed(self.owed)}", "red"
         if self.stale:
@@ -110,14 +110,10 @@ def _row(
         reuse=_reuse(record) if record else "",
         owed=item.get("owed", ()),
         in_doubt=item.get("in_doubt", ()),
-        is_overdue=bool(record and item.get("owed") and _is_overdue(record)),
+        is_overdue=bool(
+            record and item.get("owed") and (record.state is State.LEFT or stuck_debts(record))
+        ),
     )
-
-
-def _is_overdue(record: ComponentRecord) -> bool:
-    steps = record.declaration.steps
-    stuck = (is_stuck(steps[position], record.steps[position]) for position in debts_of(record))
-    return record.state is State.LEFT or any(stuck)
 
 
 def _reuse(record: ComponentRecord) -> str:

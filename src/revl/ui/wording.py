@@ -10,7 +10,7 @@ from rich.text import Text
 from revl.client.previews import Action
 from revl.client.target import Target
 from revl.client.text import counted, listed, one_line_of, safe, style_of, visible
-from revl.ui.changes import downs_in, orders_to_apply, title_of
+from revl.ui.changes import downs_in, orders_for_one, title_of
 from revl.ui.overview import Overview, Row
 from revl.ui.pane import button
 
@@ -45,7 +45,8 @@ def notices(target: Target, overview: Overview, reports: Sequence[str]) -> list[
         first, *rest = safe(report).expandtabs().split("\n")
         lines += [Text(first, "red"), *map(Text, rest)]
     if doubts := [label for row in overview.rows for label in row.in_doubt]:
-        force, forget = (target.command("teardown", flag) for flag in ("--force", "--forget"))
+        stuck = [row.name for row in overview.rows if row.in_doubt]
+        force, forget = (target.command("teardown", one, *stuck) for one in ("--force", "--forget"))
         advice = f". `{force}` runs its `down`, and `{forget}` drops it."
         lines.append(Text.assemble(("In doubt: ", "bold red"), listed(doubts, 4), safe(advice)))
     if owed := [label for row in overview.rows if row.is_overdue for label in row.owed]:
@@ -73,7 +74,7 @@ def details(row: Row) -> list[Text]:
     lines += [Text(row.activity, "cyan")] if row.activity else []
     lines += [Text(row.note, "red")] if row.note else []
     if row.stale:
-        apply = button("u", f"runs {title_of(orders_to_apply([row.stale]))}", "app.apply")
+        apply = button("u", f"runs {title_of(orders_for_one(row.stale))}", "app.apply")
         cause = (f"Stale: {one_line_of(row.stale.cause)}. ", "magenta")
         lines.append(Text.assemble(cause, apply, "."))
     lines += [Text(f"Its `up` did not have to run: {row.reuse}")] if row.reuse else []

@@ -9,7 +9,7 @@ from revl.client.status_document import status_document
 from revl.client.target import Target
 from revl.client.text import style_of
 from revl.client.trouble import ways_to_settle
-from revl.decisions.debts import Debt, debts_of, is_stuck
+from revl.decisions.debts import Debt, stuck_debts
 from revl.operations.checks import has_lost_its_folder, lost_data
 from revl.state.records import State
 
@@ -82,18 +82,14 @@ def _advice(status: Status, target: Target) -> list[str]:
             f"Run `{target.command('teardown', *lost)}`, then `{boot}`, to start with new data."
         ]
     records = status.records.components.values()
-    stuck = {
-        debt
-        for record in records
-        for position, debt in debts_of(record).items()
-        if is_stuck(record.declaration.steps[position], record.steps[position])
-    }
+    stuck = {debt for record in records for debt in stuck_debts(record)}
     if any(record.state is State.LEFT for record in records):
-        return ways_to_settle(target, can_retry=stuck != {Debt.IN_DOUBT})
+        return ways_to_settle(target, status.to_settle, can_retry=stuck != {Debt.IN_DOUBT})
     if Debt.IN_DOUBT in stuck:
         forget = target.command("boot", "--forget")
+        force = target.command("teardown", "--force", *status.to_settle)
         return [
             f"A step was cut off, so revl cannot tell whether its `down` is safe to run. "
-            f"Undo the step by hand and run `{forget}`, or run `{teardown} --force`."
+            f"Undo the step by hand and run `{forget}`, or run `{force}`."
         ]
     return [f"`{target.command('logs')}` shows why; `{boot}` retries the failed components."]
