@@ -10,6 +10,7 @@ __all__ = [
     "Call",
     "CheckError",
     "EmitError",
+    "Interrupted",
     "NotApproved",
     "Plan",
     "Report",
@@ -19,9 +20,11 @@ __all__ = [
     "check",
     "emission",
     "emit",
+    "in_this_call",
     "on_undo",
     "plan",
     "record",
+    "restore_on_undo",
     "stack",
 ]
 
@@ -31,6 +34,7 @@ if TYPE_CHECKING:
         Call,
         CheckError,
         EmitError,
+        Interrupted,
         NotApproved,
         Plan,
         Report,
@@ -38,9 +42,11 @@ if TYPE_CHECKING:
         check,
         emission,
         emit,
+        in_this_call,
         on_undo,
         plan,
         record,
+        restore_on_undo,
     )
     from revl.client.stack import Stack, StackError, stack
 else:

@@ -80,3 +80,44 @@ async def test_a_scenario_that_cannot_be_compared_is_an_error():
         await revl.check(scenario((get,)))
     with pytest.raises(TypeError, match="snapshot"):
         await revl.check(lambda: [revl.call(get, store, "a")])
+
+
+def shop(undo_restores):
+    def fresh():
+        orders = {"7": "open", "8": "open", "9": "cancelled"}
+
+        @revl.emission(writes="orders/{number}", idempotent=True, undo=True)
+        async def cancel(number):
+            earlier = orders[number] if undo_restores else "open"
+            revl.on_undo(lambda: orders.update({number: earlier}))
+            orders[number] = "cancelled"
+
+        return [revl.call(cancel, number) for number in "7897"], orders.copy
+
+    return fresh
+
+
+async def test_an_undo_that_does_not_restore_the_earlier_state_is_named():
+    await revl.check(shop(undo_restores=True), rounds=1)
+    with pytest.raises(revl.CheckError, match=r"(?s)cancel\('9'\).*'9': 'open'}, not") as caught:
+        await revl.check(shop(undo_restores=False), rounds=1)
+    assert caught.value.pair == (0, 2)
+
+
+async def test_an_undo_that_is_missing_or_raises_is_found():
+    for undo, told in ((True, "the snapshot is"), (lambda *_: 1 / 0, "ZeroDivisionError")):
+        early = revl.emission(writes="{key}", idempotent=True, undo=undo)(put)
+        pair, message = await pair_of((get, "a"), (early, "b", 1), on_error="stop", rounds=1)
+        assert pair == (0, 1) and told in message
+
+
+@pytest.mark.parametrize("on_error", ["stop", "continue"])
+async def test_commuting_calls_whose_undos_do_not_commute(on_error):
+    @revl.emission(commutes="count", idempotent=True, undo=True)
+    async def add(store, name):
+        earlier = dict(store)
+        revl.on_undo(lambda: (store.clear(), store.update(earlier)))
+        store[name] = True
+
+    pair, message = await pair_of((add, "a"), (add, "b"), (get, "c"), on_error=on_error, rounds=1)
+    assert pair == (0, 1) and "all is undone" in message

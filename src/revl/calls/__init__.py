@@ -1,9 +1,10 @@
 """The Python API: the planner and the engine, over functions."""
 
 from revl.calls.checking import CheckError, check
+from revl.calls.current_call import in_this_call, on_undo, record, restore_on_undo
 from revl.calls.declaration import Call, call, emission
 from revl.calls.emitting import NotApproved, emit, plan
-from revl.calls.firing import on_undo, record
+from revl.calls.firing import Interrupted
 from revl.calls.report import EmitError, Report
 from revl.planner import Plan
 
@@ -11,6 +12,7 @@ __all__ = [
     "Call",
     "CheckError",
     "EmitError",
+    "Interrupted",
     "NotApproved",
     "Plan",
     "Report",
@@ -18,7 +20,9 @@ __all__ = [
     "check",
     "emission",
     "emit",
+    "in_this_call",
     "on_undo",
     "plan",
     "record",
+    "restore_on_undo",
 ]

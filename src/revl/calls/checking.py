@@ -3,7 +3,6 @@
 import inspect
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import suppress
-from contextvars import copy_context
 from copy import deepcopy
 from itertools import pairwise
 from random import Random
@@ -13,9 +12,10 @@ import anyio
 import anyio.lowlevel
 
 from revl.calls.declaration import Call
-from revl.calls.emitting import OnError, Root, keeps_going, parts_of, real_root
+from revl.calls.emitting import OnError, Root, keeps_going, parts_of, real_root, setting_for
 from revl.calls.firing import Firing
 from revl.calls.invoking import in_context
+from revl.calls.report import Report
 from revl.engine import OnFailure, run
 from revl.planner import Plan, plan_list, plan_sequence
 from revl.planner.orders import Order, Orders, swapped, swaps_between
@@ -46,14 +46,15 @@ async def check(
     """Raise CheckError unless every way in which `emit` may make the calls ends alike.
 
     `scenario()` sets up a fresh state, and returns the calls and a function that gives a
-    snapshot of that state. Each round tries one order, and one overlapped run.
+    snapshot of that state. Each round tries one order, and one overlapped run. Then each
+    call is made to fail in turn, to compare the states after the undo.
     """
     __tracebackhide__ = True
     if rounds < 1:
         raise ValueError(f"rounds is a whole number from 1, not {rounds!r}")
-    checker = _Checker(scenario, Random(seed))
-    plan = await checker.learn(keeps_going(on_error), real_root(root))
-    if error := await checker.search(plan, rounds):
+    checker = _Checker(scenario, Random(seed), keeps_going(on_error), root)
+    plan = await checker.learn(real_root(root))
+    if error := await checker.search(plan, rounds) or await checker.search_failures(plan):
         raise error
 
 
@@ -62,13 +63,16 @@ async def _settled(value: Any) -> Any:
 
 
 class _Checker:
-    def __init__(self, scenario: Scenario, random: Random) -> None:
+    def __init__(self, scenario: Scenario, random: Random, keep_going: bool, root: Root) -> None:
         self._scenario = scenario
         self._random = random
+        self._keep_going = keep_going
+        self._root = root
+        self._has_undo = False
         self._calls: list[str] = []  # as they were before any had changed its arguments
         self._expected: _Ending = {}
 
-    async def learn(self, keep_going: bool, root: str) -> Plan:
+    async def learn(self, root: str) -> Plan:
         """Make the calls in sequence, resolving their paths at the points where `emit` would."""
         firings, snapshot = await self._set_up()
         self._calls = [repr(firing.call) for firing in firings]
@@ -77,17 +81,18 @@ class _Checker:
                 firing.resolve(root)
             for firing in part:
                 await _fire(firing)
-                if firing.error is not None and not keep_going:
+                if firing.error is not None and not self._keep_going:
                     cause = f"{firing.call!r} fails even in sequence"
                     hint = 'if that is meant, pass on_error="continue"'
                     raise ValueError(f"{cause}; {hint}") from firing.error
+        self._has_undo = any(one.compensations or one.declaration.undo for one in firings)
         self._expected = await self._ending(firings, snapshot)
         if difference := await self._try(plan_sequence(range(len(firings)))):
             raise ValueError(
                 "two sequential runs differ, so the scenario does not start afresh, "
                 f"or its values do not compare equal:\n{difference}"
             )
-        return plan_list([firing.item for firing in firings], keep_going)
+        return plan_list([firing.item for firing in firings], self._keep_going)
 
     async def search(self, plan: Plan, rounds: int) -> CheckError | None:
         orders = Orders(plan)
@@ -106,17 +111,53 @@ class _Checker:
                 return await self._blame_overlap(orders, difference)
         return None
 
+    async def search_failures(self, plan: Plan) -> CheckError | None:
+        """Fail each call in turn. The undo must end as it does after a sequential run."""
+        orders = Orders(plan)
+        if not (self._has_undo and any(orders.free_pairs())):
+            return None
+        for failing in range(plan.size):
+            if error := await self._search_failure(orders, failing):
+                return error
+        return None
+
+    async def _search_failure(self, orders: Orders, failing: int) -> CheckError | None:
+        made = tuple(
+            n for n in orders.first if self._keep_going or not orders.is_before(failing, n)
+        )
+        sequence = made if self._keep_going else made[: failing + 1]
+        expected = await self._undone(sequence, failing)
+
+        async def attempt(order: Order) -> str:
+            return _difference(await self._undone(order, failing), expected)
+
+        # Under "stop", later calls may have started that a sequential run would never make.
+        if made != sequence and (difference := await attempt(made)):
+            size, difference = await _first_differing(
+                len(sequence), len(made), difference, lambda size: attempt(made[:size])
+            )
+            early = made[size - 1]
+            return CheckError(
+                f"{self._name(early)}, may start before {self._name(failing)}, has ended. If that "
+                f"fails, the undo leaves another state than after a sequential run:\n{difference}\n"
+                "Have the undo restore the state that the call found, or drop `idempotent=True`.",
+                (failing, early),
+            )
+        order = tuple(n for n in orders.nearest(orders.first[::-1]) if n in made)
+        if order != made and (difference := await attempt(order)):
+            pair, difference = await _pair_to_blame(made, order, difference, attempt)
+            when = f"the later goes first, call {failing} fails, and all is undone"
+            return self._error(pair, when, difference)
+        return None
+
+    def _name(self, number: int) -> str:
+        return f"call {number}, {self._calls[number]}"
+
     async def _blame_order(self, good: Order, bad: Order, difference: str) -> CheckError:
-        places = swaps_between(good, bad)
-        agrees, differs = 0, len(places)
-        while differs - agrees > 1:
-            middle = (agrees + differs) // 2
-            if found := await self._try(plan_sequence(swapped(good, places[:middle]))):
-                differs, difference = middle, found
-            else:
-                agrees = middle
-        order, place = swapped(good, places[:agrees]), places[agrees]
-        return self._error((order[place], order[place + 1]), "the later goes first", difference)
+        pair, difference = await _pair_to_blame(
+            good, bad, difference, lambda order: self._try(plan_sequence(order))
+        )
+        return self._error(pair, "the later goes first", difference)
 
     async def _blame_overlap(self, orders: Orders, difference: str) -> CheckError:
         for pair in sorted(orders.free_pairs(), key=lambda pair: pair[1] - pair[0]):
@@ -128,7 +169,7 @@ class _Checker:
         return CheckError(f"the calls disagree when overlapped, no two alone:\n{difference}", None)
 
     def _error(self, pair: tuple[int, int], when: str, difference: str) -> CheckError:
-        one, other = (f"call {number}, {self._calls[number]}" for number in pair)
+        one, other = map(self._name, pair)
         return CheckError(
             f"{one}, and {other}, may overlap, but disagree with the sequential run when {when}:\n"
             f"{difference}\nDeclare what they share, with `writes` on at least one of them.",
@@ -138,7 +179,8 @@ class _Checker:
     async def _set_up(self) -> tuple[list[Firing], Callable[[], Any]]:
         match await _settled(self._scenario()):
             case (calls, snapshot) if callable(snapshot):
-                return [Firing(one) for one in calls], snapshot
+                setting = setting_for(self._root)
+                return [Firing(one, setting) for one in calls], snapshot
         raise TypeError("a scenario returns its calls, and a function that gives a snapshot")
 
     async def _try(self, plan: Plan, delays: Sequence[int] = ()) -> str:
@@ -154,12 +196,21 @@ class _Checker:
             await _fire(firings[number])
 
         await run(plan, act, OnFailure.CONTINUE)
-        ending = await self._ending(firings, snapshot)
-        return "\n".join(
-            f"  {part} is {ending[part]!r}, not {value!r}"
-            for part, value in self._expected.items()
-            if ending[part] != value
-        )
+        return _difference(await self._ending(firings, snapshot), self._expected)
+
+    async def _undone(self, order: Sequence[int], failing: int) -> _Ending:
+        """Make these calls afresh, one of them failing before it does anything, and undo."""
+        firings, snapshot = await self._set_up()
+        root = real_root(self._root)
+        for number in order:
+            firings[number].resolve(root)
+            if number != failing:
+                await _fire(firings[number])
+        report = Report()
+        report.fill(firings, keep_going=True)
+        await report.try_undo()
+        errors = {number: type(error).__name__ for number, error in report.undo_errors.items()}
+        return _copied({"the snapshot": await _settled(snapshot()), "`undo_errors`": errors})
 
     async def _ending(self, firings: Sequence[Firing], snapshot: Callable[[], Any]) -> _Ending:
         ending: _Ending = {}
@@ -169,16 +220,53 @@ class _Checker:
             ending[f"the result of call {number}"] = result
         ending["the audit"] = [value for firing in firings for value in firing.audit]
         ending["the snapshot"] = await _settled(snapshot())
-        for part, value in ending.items():
-            with suppress(TypeError):  # the next run may reset a state that this one points into
-                ending[part] = deepcopy(value)
-        return ending
+        return _copied(ending)
+
+
+async def _first_differing(
+    agrees: int, differs: int, difference: str, attempt: Callable[[int], Awaitable[str]]
+) -> tuple[int, str]:
+    while differs - agrees > 1:
+        middle = (agrees + differs) // 2
+        if found := await attempt(middle):
+            differs, difference = middle, found
+        else:
+            agrees = middle
+    return differs, difference
+
+
+async def _pair_to_blame(
+    good: Order, bad: Order, difference: str, attempt: Callable[[Order], Awaitable[str]]
+) -> tuple[tuple[int, int], str]:
+    """The neighbours whose swap first makes a difference, on the way from one order to another."""
+    places = swaps_between(good, bad)
+    swaps, difference = await _first_differing(
+        0, len(places), difference, lambda swaps: attempt(swapped(good, places[:swaps]))
+    )
+    order, place = swapped(good, places[: swaps - 1]), places[swaps - 1]
+    return (order[place], order[place + 1]), difference
+
+
+def _copied(ending: _Ending) -> _Ending:
+    """The next run may reset a state that this one points into."""
+    for part, value in ending.items():
+        with suppress(TypeError):
+            ending[part] = deepcopy(value)
+    return ending
+
+
+def _difference(ending: _Ending, expected: _Ending) -> str:
+    return "\n".join(
+        f"  {part} is {ending[part]!r}, not {value!r}"
+        for part, value in expected.items()
+        if ending[part] != value
+    )
 
 
 async def _fire(firing: Firing) -> None:
     if firing.error is None:
         try:
-            await in_context(copy_context(), firing.fire(anyio.CapacityLimiter(1)))
+            await in_context(firing.setting.context.copy(), firing.fire())
         except Exception as error:
             firing.error = error
 

@@ -1,17 +1,16 @@
 """Plans a list of calls, and makes them."""
 
 import logging
-import math
 import os
+import threading
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
-from contextvars import copy_context
 from functools import partial
 from typing import Literal
 
 import anyio
 
 from revl.calls.declaration import Call
-from revl.calls.firing import Firing
+from revl.calls.firing import Firing, Setting, emitting_threads
 from revl.calls.invoking import in_context, invoke
 from revl.calls.report import EmitError, Report
 from revl.calls.shielding import cancellation_test, in_own_task
@@ -32,8 +31,9 @@ class NotApproved(PermissionError):
 
 def plan(calls: Iterable[Call], *, on_error: OnError = "stop", root: Root = None) -> Plan:
     """Who would wait for whom, with file paths resolved as they are now. Makes no call."""
-    folder = real_root(root)
-    return plan_list([Firing(one).resolve(folder) for one in calls], keeps_going(on_error))
+    folder, setting = real_root(root), setting_for(root)
+    items = [Firing(one, setting).resolve(folder) for one in calls]
+    return plan_list(items, keeps_going(on_error))
 
 
 async def emit(
@@ -43,26 +43,40 @@ async def emit(
     on_error: OnError = "stop",
     root: Root = None,
     approve: Approve | None = None,
+    report: Report | None = None,
 ) -> Report:
     """Make the calls, overlapped where their declarations allow, with the sequential result.
 
     With `on_error="stop"` a failure undoes what has fired, and raises EmitError. With
-    `"continue"` every call is made, and exceptions take the place of results.
+    `"continue"` every call is made, and exceptions take the place of results. A `report` that is
+    passed in is filled however this ends, even by a cancellation.
     """
     check_limit(limit)
-    emitting = _Emitting([Firing(one) for one in calls], keeps_going(on_error), approve)
+    keep_going, setting, is_held = keeps_going(on_error), setting_for(root), report is not None
+    firings = [Firing(one, setting) for one in calls]
+    emitting = _Emitting(firings, keep_going, approve, may_undo=is_held or not keep_going)
+    report = Report() if report is None else report
+    if not isinstance(report, Report):
+        raise TypeError(f"report is a new revl.Report(), not {report!r}")
+    report.take()
+    emitting_threads.append(threading.get_ident())
     try:
         await in_own_task(partial(emitting.run, limit, real_root(root)), emitting.on_cancel)
         if emitting.fatal:
             raise emitting.fatal
     except BaseException:
-        if on_error == "stop":
-            await emitting.undo_unseen()
+        for firing in firings:
+            firing.note_interruption()
+        report.fill(firings, keep_going)
+        if not keep_going:
+            await emitting.undo(report, is_seen=False)
         raise
-    report = emitting.report()
-    if on_error == "continue" or not report.errors:
+    finally:
+        emitting_threads.remove(threading.get_ident())
+    report.fill(firings, keep_going)
+    if keep_going or not report.errors:
         return report
-    await emitting.undo_unseen(report)
+    await emitting.undo(report, is_seen=True)
     [(number, error)] = report.errors.items()
     message = f"call {number}, {emitting.firings[number].call!r}, raised {error!r}"
     undoing = f"; {report.describe_undo_errors()}" if report.undo_errors else ""
@@ -84,6 +98,10 @@ def real_root(root: Root) -> str:
     return os.path.realpath(root or os.curdir)
 
 
+def setting_for(root: Root) -> Setting:
+    return Setting(real_root(root) if root else None)
+
+
 def parts_of(firings: Sequence[Firing]) -> Iterator[Sequence[Firing]]:
     """An undeclared call may move or link files, so paths after it are resolved after it."""
     start = barrier = 0
@@ -97,13 +115,14 @@ def parts_of(firings: Sequence[Firing]) -> Iterator[Sequence[Firing]]:
 
 
 class _Emitting:
-    def __init__(self, firings: list[Firing], keep_going: bool, approve: Approve | None) -> None:
+    def __init__(
+        self, firings: list[Firing], keep_going: bool, approve: Approve | None, may_undo: bool
+    ) -> None:
         self.firings = firings
         self.fatal: BaseException | None = None  # such as SystemExit, raised by a call
         self._keep_going = keep_going
         self._approve = approve
-        self._context = copy_context()
-        self._threads = anyio.CapacityLimiter(math.inf)  # `limit` is the only cap
+        self._may_undo = may_undo
         self._is_cancelled = cancellation_test()
         self._shields: set[anyio.CancelScope] = set()
 
@@ -124,21 +143,17 @@ class _Emitting:
         for shield in self._shields:
             shield.deadline = anyio.current_time() + SECONDS_TO_FINISH
 
-    def report(self) -> Report:
-        failed = (number for number, firing in enumerate(self.firings) if firing.error is not None)
-        return Report(self.firings, self._context, None if self._keep_going else next(failed, None))
-
-    async def undo_unseen(self, report: Report | None = None) -> None:
-        """Undo. If the caller will get no report, what could not be undone is logged."""
-        is_seen = False
-        undone = report or self.report()
+    async def undo(self, report: Report, is_seen: bool) -> None:
+        """If no EmitError will tell the caller, what could not be undone is logged."""
         try:
-            await undone.try_undo()
-            is_seen = report is not None
+            await report.try_undo()
+        except BaseException:
+            is_seen = False
+            raise
         finally:
             log = logging.getLogger("revl")
-            if undone.undo_errors and not is_seen:
-                log.error("after a cancellation, %s", undone.describe_undo_errors())
+            if report.undo_errors and not is_seen:
+                log.error("after a cancellation, %s", report.describe_undo_errors())
             for firing in (firing for firing in self.firings if firing.is_in_doubt):
                 log.error("%r was cut off and is not idempotent, so it was not undone", firing.call)
 
@@ -151,11 +166,11 @@ class _Emitting:
             raise firing.error
         try:
             if firing.declaration.approval:
-                await self._ask(firing.call)
-            if firing.could_end_in_doubt and not self._keep_going:
+                await self._ask(firing)
+            if firing.could_end_in_doubt and self._may_undo:
                 await self._fire_shielded(firing)
             else:
-                await in_context(self._context.copy(), firing.fire(self._threads))
+                await in_context(firing.setting.context.copy(), firing.fire())
         except Exception:
             raise
         except BaseException as error:
@@ -168,14 +183,15 @@ class _Emitting:
         with anyio.CancelScope(shield=True) as shield:
             self._shields.add(shield)
             try:
-                await in_context(self._context.copy(), firing.fire(self._threads))
+                await in_context(firing.setting.context.copy(), firing.fire())
             finally:
                 self._shields.remove(shield)
 
-    async def _ask(self, call: Call) -> None:
+    async def _ask(self, firing: Firing) -> None:
+        call = firing.call
         if self._approve is None:
             raise NotApproved(f"{call!r} needs approval, and emit has no `approve` callback")
-        answer = await invoke(partial(self._approve, call), self._threads)
+        answer = await invoke(partial(self._approve, call), firing.setting.threads)
         if answer and answer is not True:  # such as the "n" from input()
             raise NotApproved(f"{call!r} is approved only by True, and `approve` gave {answer!r}")
         if not answer:

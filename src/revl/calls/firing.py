@@ -1,7 +1,8 @@
 """One call as it is made: its result, what it recorded, and what would undo it."""
 
+import math
 from collections.abc import Callable
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from functools import partial
 from typing import Any
 
@@ -9,24 +10,26 @@ import anyio
 
 from revl.calls.declaration import Call, declaration_of, is_async
 from revl.calls.invoking import invoke
+from revl.calls.saved_path import Makers
 from revl.planner import Item
 
-_current: ContextVar["Firing | None"] = ContextVar("revl_firing", default=None)
+current: ContextVar["Firing | None"] = ContextVar("revl_firing", default=None)
+emitting_threads: list[int] = []  # one entry for each emit that is under way
 _NOTHING = Item(())
 
 
-def record(value: Any) -> None:
-    """Add a value to the report's audit. Outside `emit` this does nothing."""
-    if firing := _current.get():
-        firing.audit.append(value)
+class Interrupted(Exception):
+    """The error of a call that did not finish, because its `emit` ended early."""
 
 
-def on_undo(compensation: Callable[[], Any]) -> None:
-    """Have this run if the current call is undone. Outside `emit` this does nothing."""
-    if not callable(compensation):
-        raise TypeError(f"on_undo takes a function of no arguments, not {compensation!r}")
-    if firing := _current.get():
-        firing.compensations.append(compensation)
+class Setting:
+    """What the calls of one `emit` share."""
+
+    def __init__(self, root: str | None) -> None:
+        self.root = root  # None is the current folder
+        self.context = copy_context()
+        self.threads = anyio.CapacityLimiter(math.inf)  # `limit` is the only cap
+        self.makers: Makers = {}
 
 
 class Firing:
@@ -37,16 +40,19 @@ class Firing:
         "compensations",
         "declaration",
         "error",
+        "has_returned",
         "has_started",
         "is_in_doubt",
         "item",
         "result",
+        "setting",
     )
 
-    def __init__(self, call: Call) -> None:
+    def __init__(self, call: Call, setting: Setting) -> None:
         if not isinstance(call, Call):
             raise TypeError(f"expected revl.call(function, arguments...), not {call!r}")
         self.call = call
+        self.setting = setting
         self._made = call.unbound()
         self.declaration = declaration_of(self._made.function)
         self.item = _NOTHING
@@ -54,7 +60,7 @@ class Firing:
         self.error: Exception | None = None
         self.audit: list[Any] = []
         self.compensations: list[Callable[[], Any]] = []
-        self.has_started = False
+        self.has_started = self.has_returned = False
         self.is_in_doubt = False
 
     def resolve(self, root: str) -> Item:
@@ -70,23 +76,29 @@ class Firing:
     def could_end_in_doubt(self) -> bool:
         return callable(self.declaration.undo) and not self.declaration.idempotent
 
-    async def fire(self, threads: anyio.CapacityLimiter) -> None:
+    async def fire(self) -> None:
         """What is then owed follows the table for steps."""
-        _current.set(self)
+        current.set(self)
         function, args, kwargs = self._made.function, self._made.args, self._made.kwargs
         try:
             if is_async(function):
                 self.has_started = True
                 self.result = await function(*args, **kwargs)
             else:
-                self.result = await invoke(self._call_plain, threads)
+                self.result = await invoke(self._call_plain, self.setting.threads)
         except BaseException as error:
             is_cut_off = not isinstance(error, Exception)
             self.is_in_doubt = self.has_started and is_cut_off and self.could_end_in_doubt
             if self.has_started and self.declaration.idempotent:
                 self._owe_undo()
             raise
+        self.has_returned = True
         self._owe_undo()
+
+    def note_interruption(self) -> None:
+        if self.error is None and not self.has_returned:
+            what = "was cut off, and may have taken effect" if self.has_started else "did not start"
+            self.error = Interrupted(f"{self.call!r} {what}")
 
     def _call_plain(self) -> Any:
         self.has_started = True  # not before: it may be cancelled while it waits for a thread

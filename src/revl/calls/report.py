@@ -1,7 +1,6 @@
 """What an `emit` did, and the undoing of it."""
 
 from collections.abc import Sequence
-from contextvars import Context
 from typing import Any
 
 import anyio
@@ -14,20 +13,38 @@ from revl.planner import Use, first_conflict, plan_reversal, plan_sequence
 
 
 class Report:
-    """`results` and `audit` are in request order. After a stop they end at the failed call."""
+    """`results` and `audit` are in request order. After a stop they end at the failed call.
 
-    def __init__(self, firings: Sequence[Firing], context: Context, stopped_at: int | None) -> None:
+    Pass a new one to `emit`, to have it even if `emit` is cancelled.
+    """
+
+    def __init__(self) -> None:
+        self.results: list[Any] = []
+        self.audit: list[Any] = []
+        self.errors: dict[int, Exception] = {}
+        self.undo_errors: dict[int, Exception] = {}
+        self._firings: Sequence[Firing] = ()
+        self._is_taken = False
+        self._undoing = anyio.Lock()
+
+    def take(self) -> None:
+        """For `emit`. A second use would lose what the first one owes."""
+        if self._is_taken:
+            raise ValueError("this report belongs to another emit; pass a new revl.Report()")
+        self._is_taken = True
+
+    def fill(self, firings: Sequence[Firing], keep_going: bool) -> None:
+        """For `emit`, once no call is running."""
+        failed = (number for number, firing in enumerate(firings) if firing.error is not None)
+        stopped_at = None if keep_going else next(failed, None)
         reached = firings if stopped_at is None else firings[: stopped_at + 1]
-        self.results: list[Any] = [
+        self.results = [
             firing.result if firing.error is None else firing.error
             for firing in firings[:stopped_at]
         ]
-        self.audit: list[Any] = [value for firing in reached for value in firing.audit]
+        self.audit = [value for firing in reached for value in firing.audit]
         self.errors = {n: one.error for n, one in enumerate(reached) if one.error is not None}
-        self.undo_errors: dict[int, Exception] = {}
         self._firings = firings
-        self._context = context
-        self._undoing = anyio.Lock()
 
     @property
     def owed(self) -> list[int]:
@@ -61,7 +78,8 @@ class Report:
                 firing = self._firings[owed[place]]
                 try:
                     while firing.compensations and not held.covers(firing):
-                        await in_context(self._context.copy(), invoke(firing.compensations[-1]))
+                        context = firing.setting.context.copy()
+                        await in_context(context, invoke(firing.compensations[-1]))
                         firing.compensations.pop()
                 finally:
                     if firing.compensations:

@@ -1,0 +1,68 @@
+"""What a function can do from inside its call: record, and say how it is undone."""
+
+import functools
+import os
+import threading
+import warnings
+from collections.abc import Callable
+from contextvars import copy_context
+from typing import Any, ParamSpec, TypeVar
+
+from revl.calls.firing import Firing, current, emitting_threads
+from revl.calls.saved_path import SavedPath
+
+P = ParamSpec("P")
+T = TypeVar("T")
+AnyPath = str | bytes | os.PathLike[str] | os.PathLike[bytes]
+
+
+def record(value: Any) -> None:
+    """Add a value to the report's audit. Outside `emit` this does nothing."""
+    if firing := _firing_for("record"):
+        firing.audit.append(value)
+
+
+def on_undo(compensation: Callable[[], Any]) -> None:
+    """Have this run if the current call is undone. Outside `emit` this does nothing."""
+    if not callable(compensation):
+        raise TypeError(f"on_undo takes a function of no arguments, not {compensation!r}")
+    if firing := _firing_for("on_undo"):
+        firing.compensations.append(compensation)
+
+
+def restore_on_undo(*paths: AnyPath, follow_symlinks: bool = True) -> None:
+    """Save each path as it is now, and put it back if the current call is undone.
+
+    A relative path starts from `emit`'s root. Outside `emit` this does nothing.
+    """
+    names = [os.fsdecode(path) for path in paths]
+    if firing := _firing_for("restore_on_undo"):
+        setting = firing.setting
+        for name in names:
+            path = name if os.path.isabs(name) else os.path.join(setting.root or os.getcwd(), name)
+            firing.compensations.append(SavedPath(path, follow_symlinks, setting.makers).restore)
+
+
+def in_this_call(function: Callable[P, T]) -> Callable[P, T]:
+    """Wrap a function that another thread will run, so that it is part of the current call."""
+    context = copy_context()
+
+    @functools.wraps(function)
+    def run(*args: P.args, **kwargs: P.kwargs) -> T:
+        return context.copy().run(function, *args, **kwargs)  # one context enters only once
+
+    return run
+
+
+def _firing_for(name: str) -> Firing | None:
+    firing = current.get()
+    # A new thread inherits no context. It may be a call's or a stranger's, and to guess could
+    # undo a stranger's work.
+    if firing is None and emitting_threads and threading.get_ident() not in emitting_threads:
+        warnings.warn(
+            f"revl.{name} did nothing, as this thread belongs to no call; if a call started "
+            "the thread, wrap the thread's function in revl.in_this_call",
+            RuntimeWarning,
+            stacklevel=3,
+        )
+    return firing

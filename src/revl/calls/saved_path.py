@@ -1,0 +1,229 @@
+"""The state of a file, link or folder before a call changed it, and how to put that back."""
+
+import os
+import shutil
+import stat
+import tempfile
+import weakref
+from contextlib import suppress
+from itertools import count
+from pathlib import PurePath
+from typing import NamedTuple
+
+_PREFIX = "revl-undo-"
+_CHUNK = 1 << 18
+
+
+class _State(NamedTuple):
+    status: os.stat_result
+    target: str = ""  # of a link
+    copy: str = ""  # of a file
+    pin: str = ""  # another name for a file that has hard links
+    children: dict[str, "_State"] = {}  # noqa: RUF012
+
+
+class _Parent(NamedTuple):
+    path: str
+    mode: int | None  # None if it was missing
+    makers: tuple["Maker", ...]  # the calls that had found it missing
+
+
+class Maker:
+    """A call that found a parent folder missing, and so may have made it."""
+
+    is_undone = False
+
+
+# Shared by the calls of one emit. Overlapping calls can make a parent in any order, so the one
+# that found it missing may be undone while another still has a file in it.
+Makers = dict[str, list[Maker]]
+
+
+class SavedPath:
+    """Its copies are in a private temporary folder, which lasts as long as this object."""
+
+    def __init__(self, path: str, follow_symlinks: bool, makers: Makers) -> None:
+        self._maker = Maker()
+        self._folder = ""
+        self._numbers = count()
+        self._states: dict[str, _State | None] = {}
+        self._parents: dict[str, _Parent] = {}
+        while (name := self._locate(path, makers)) not in self._states:
+            state = self._states[name] = self._save(name)
+            if not (follow_symlinks and state and state.target):
+                break
+            path = os.path.join(os.path.dirname(name), state.target)
+
+    def restore(self) -> None:
+        """Safe to repeat, also after a failure half way."""
+        for path, state in reversed(self._states.items()):
+            folder = os.path.dirname(path)
+            if os.path.realpath(folder) != folder:
+                raise OSError(f"cannot restore {path}: one of its folders is now a link")
+            if state and not os.path.isdir(folder):
+                self._make_parents_of(path)
+            _restore(path, state)
+        self._maker.is_undone = True
+        for parent in sorted(self._parents.values(), reverse=True):
+            if any(maker.is_undone for maker in parent.makers):
+                with suppress(OSError):  # gone already, or it holds something of another's
+                    os.rmdir(parent.path)
+
+    def _locate(self, path: str, makers: Makers) -> str:
+        """The path with its folders resolved. Notes each folder on the way to it."""
+        folder, *parts = PurePath(path).parts
+        name = parts.pop() if parts and parts[-1] != os.pardir else ""
+        for part in parts:
+            folder = os.path.realpath(os.path.join(folder, part))
+            status = _status(folder)
+            if status is None:
+                makers.setdefault(folder, []).append(self._maker)
+            mode = stat.S_IMODE(status.st_mode) if status else None
+            self._parents[folder] = _Parent(folder, mode, tuple(makers.get(folder, ())))
+        return os.path.join(folder, name) if name else folder
+
+    def _make_parents_of(self, path: str) -> None:
+        for folder in map(str, reversed(PurePath(path).parents)):
+            if not os.path.isdir(folder):
+                os.mkdir(folder)
+                if (parent := self._parents.get(folder)) and parent.mode is not None:
+                    os.chmod(folder, parent.mode)
+
+    def _save(self, path: str) -> _State | None:
+        status = _status(path)
+        if status is None:
+            return None
+        if stat.S_ISLNK(status.st_mode):
+            return _State(status, target=os.readlink(path))
+        if stat.S_ISDIR(status.st_mode):
+            found = ((name, self._save(os.path.join(path, name))) for name in _names(path))
+            return _State(status, children={name: state for name, state in found if state})
+        if not stat.S_ISREG(status.st_mode):
+            return _State(status)
+        copy, pin = shutil.copy2(path, self._new_name()), ""
+        if status.st_nlink > 1:
+            with suppress(OSError):  # such as across file systems; the contents are still saved
+                os.link(path, name := self._new_name())
+                pin = name
+        return _State(status, copy=copy, pin=pin)
+
+    def _new_name(self) -> str:
+        if not self._folder:
+            self._folder = tempfile.mkdtemp(prefix=_PREFIX)
+            weakref.finalize(self, _discard, self._folder, os.getpid())
+        return os.path.join(self._folder, str(next(self._numbers)))
+
+
+def _discard(folder: str, owner: int) -> None:
+    if os.getpid() == owner:  # a forked child runs finalizers too
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _status(path: str) -> os.stat_result | None:
+    try:
+        return os.lstat(path)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+
+
+def _names(folder: str) -> list[str]:
+    """Without the saved copies, as the temporary folder can be inside what is saved."""
+    names = os.listdir(folder)
+    if os.path.samefile(folder, tempfile.gettempdir()):
+        return [name for name in names if not name.startswith(_PREFIX)]
+    return names
+
+
+def _restore(path: str, state: _State | None) -> None:
+    now = _status(path)
+    if now and not (state and _can_stay(path, now, state)):
+        _remove(path)
+        now = None
+    if state is None:
+        return
+    if now is None:
+        _create(path, state)
+    if stat.S_ISDIR(state.status.st_mode):
+        _restore_children(path, state)
+    elif state.copy and not _has_contents(path, state.copy):
+        # In place, so that the file's other hard links get the old contents too.
+        _permit(path, os.W_OK)
+        shutil.copyfile(state.copy, path)
+        with suppress(PermissionError):
+            shutil.copystat(state.copy, path)  # for extended attributes
+    _restore_status(path, state.status)
+
+
+def _can_stay(path: str, now: os.stat_result, state: _State) -> bool:
+    if stat.S_IFMT(now.st_mode) != stat.S_IFMT(state.status.st_mode):
+        return False
+    if state.target:
+        return os.readlink(path) == state.target
+    # Another file in its place may have other names, which must keep their contents.
+    return not state.copy or os.path.samestat(now, state.status)
+
+
+def _create(path: str, state: _State) -> None:
+    if state.target:
+        os.symlink(state.target, path)
+    elif state.pin:
+        os.link(state.pin, path)
+    elif state.copy:
+        os.close(os.open(path, os.O_CREAT | os.O_EXCL, 0o600))  # private until its mode is set
+    elif stat.S_ISDIR(state.status.st_mode):
+        os.mkdir(path, 0o700)
+    elif stat.S_ISFIFO(state.status.st_mode):
+        os.mkfifo(path, 0o600)
+    else:
+        os.mknod(path, state.status.st_mode, state.status.st_rdev)
+
+
+def _restore_children(folder: str, state: _State) -> None:
+    with suppress(PermissionError):  # another user's folder may need no change
+        _permit(folder, os.R_OK | os.W_OK | os.X_OK)
+    for name in set(_names(folder)) - state.children.keys():
+        _remove(os.path.join(folder, name))
+    for name, child in state.children.items():
+        _restore(os.path.join(folder, name), child)
+
+
+def _restore_status(path: str, saved: os.stat_result) -> None:
+    now = os.lstat(path)
+    # Only root may give a file away, and only its owner may set its times.
+    if (now.st_uid, now.st_gid) != (saved.st_uid, saved.st_gid):
+        with suppress(PermissionError):
+            os.lchown(path, saved.st_uid, saved.st_gid)
+        now = os.lstat(path)
+    if now.st_mode != saved.st_mode and not stat.S_ISLNK(saved.st_mode):
+        os.chmod(path, stat.S_IMODE(saved.st_mode))
+    if now.st_mtime_ns != saved.st_mtime_ns:
+        with suppress(PermissionError):
+            os.utime(path, ns=(saved.st_atime_ns, saved.st_mtime_ns), follow_symlinks=False)
+
+
+def _has_contents(path: str, copy: str) -> bool:
+    if os.path.getsize(path) != os.path.getsize(copy):
+        return False
+    _permit(path, os.R_OK)
+    # Not filecmp, whose cache trusts sizes and times.
+    with open(path, "rb") as ours, open(copy, "rb") as theirs:
+        while chunk := ours.read(_CHUNK):
+            if chunk != theirs.read(_CHUNK):
+                return False
+    return True
+
+
+def _permit(path: str, access: int) -> None:
+    if not os.access(path, access):
+        os.chmod(path, stat.S_IMODE(os.lstat(path).st_mode) | access << 6)
+
+
+def _remove(path: str) -> None:
+    """Unlike shutil.rmtree, this also takes a folder that is read-only."""
+    if not stat.S_ISDIR(os.lstat(path).st_mode):
+        os.unlink(path)
+        return
+    _permit(path, os.R_OK | os.W_OK | os.X_OK)
+    for name in os.listdir(path):
+        _remove(os.path.join(path, name))
+    os.rmdir(path)

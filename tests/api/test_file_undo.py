@@ -1,0 +1,226 @@
+"""`restore_on_undo`, on real files."""
+
+import gc
+import os
+import random
+import shutil
+import stat
+import subprocess
+import sys
+import tempfile
+import threading
+import tracemalloc
+from contextlib import suppress
+
+import anyio
+import pytest
+
+import revl
+
+pytestmark = pytest.mark.anyio
+
+
+@pytest.fixture
+def copies(tmp_path, monkeypatch):
+    (folder := tmp_path / "copies").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(folder))
+    return folder
+
+
+@pytest.fixture
+def root(tmp_path, copies):
+    return populate(tmp_path / "root")
+
+
+def populate(root):
+    (root / "d/empty").mkdir(parents=True)
+    for name in ("a", "d/b", "d/script"):
+        (root / name).write_text(f"old {name}")
+    (root / "d/script").chmod(0o751)
+    (root / "d").chmod(0o750)
+    (root / "hard").hardlink_to(root / "d/b")
+    for name, target in {"link": "a", "far": "link", "dl": "d", "broken": "nothing"}.items():
+        (root / name).symlink_to(target)
+    (root / "loop").symlink_to("loop")
+    os.mkfifo(root / "d/pipe")
+    return root
+
+
+def tree(root):
+    """Kinds, modes, contents, times of files, and which names are one file."""
+    found, first_names = {}, {}
+    for folder, folders, files in os.walk(root):
+        folders.sort()
+        for path in (root / folder / name for name in sorted(folders + files)):
+            status, content = path.lstat(), None
+            if stat.S_ISREG(status.st_mode):
+                same_as = first_names.setdefault(status.st_ino, path.name)
+                content = path.read_bytes(), status.st_mtime_ns, same_as
+            elif path.is_symlink():
+                content = os.readlink(path)
+            found[str(path.relative_to(root))] = oct(status.st_mode), content
+    return found
+
+
+def change(root, script, *paths, **options):
+    def run():
+        revl.restore_on_undo(*paths, **options)
+        subprocess.run(script, shell=True, cwd=root, check=True)
+
+    return revl.call(run)
+
+
+CHANGES = {
+    "echo new > a": ["a"],
+    "echo 'NEW a' | head -c 5 > a": ["a"],
+    "rm a": ["a"],
+    "chmod 400 d/script": ["d/script"],
+    "echo new > t; mv t d/script": ["d/script"],
+    "echo new > new": ["new"],
+    "mkdir -p x/y; echo new > x/y/z": ["x/y/z"],
+    "mkdir x; echo new > x/../a": ["x/../a"],
+    "echo new > far": ["far"],
+    "echo new > broken": ["broken"],
+    "ln -sfn d link": ["link"],
+    "rm loop": ["loop"],
+    "echo new > dl/b": ["dl/b"],
+    "echo new > hard": ["hard"],
+    "rm hard": ["hard"],
+    "echo new > t; mv t hard": ["hard"],
+    "ln -f hard a": ["a"],
+    "rm -r d": ["d/"],
+    "rm -r dl/*": ["dl"],
+    "mv d e": ["d", "e"],
+    "rm -r d; echo new > d": ["d"],
+    "rm a; mkdir -p a/b; touch a/b/c; chmod 500 a/b": ["a"],
+    "rm -r d/*; rmdir d": ["d/b", "d/script", "d/pipe", "d/empty"],
+    "rm -r *; touch new": ["."],
+    "touch d/empty/new": ["d/empty/.."],
+}
+
+
+@pytest.mark.parametrize("script", CHANGES)
+def test_each_kind_of_change_is_undone_and_leaves_no_copies(script, root, copies):
+    before = tree(root)
+    report = anyio.run(lambda: revl.emit([change(root, script, *CHANGES[script])], root=root))
+    assert tree(root) != before
+    anyio.run(report.undo)
+    assert tree(root) == before
+    assert list(copies.iterdir()) == []
+
+
+async def test_a_relative_path_starts_from_the_current_folder_without_a_root(root, monkeypatch):
+    monkeypatch.chdir(root)
+    before = tree(root)
+    calls = [revl.call(os.chdir, "d"), change(root, "echo new > d/b", "b")]
+    with pytest.raises(revl.EmitError, match="ZeroDivisionError"):
+        await revl.emit([*calls, revl.call(divmod, 1, 0)])
+    assert tree(root) == before
+
+
+async def test_a_link_can_be_saved_without_what_it_points_to(root, copies):
+    report = await revl.emit([change(root, "rm dl", "dl", follow_symlinks=False)], root=root)
+    assert list(copies.iterdir()) == []
+    await report.undo()
+    assert os.readlink(root / "dl") == "d"
+
+
+async def test_a_folder_goes_though_the_later_of_two_overlapping_calls_made_it(root):
+    before, made = tree(root), threading.Event()
+
+    @revl.emission(writes="{path:path}", idempotent=True, undo=True)
+    def write(path):
+        assert path.endswith("second") or made.wait(30)
+        revl.restore_on_undo(path)
+        (root / path).parent.mkdir(parents=True, exist_ok=True)
+        (root / path).touch()
+        made.set()
+
+    report = await revl.emit([revl.call(write, f"x/y/{n}") for n in ("first", "second")], root=root)
+    await report.undo()
+    assert tree(root) == before
+
+
+async def test_a_made_folder_stays_if_it_holds_anothers_file(root):
+    report = await revl.emit([change(root, "mkdir x; touch x/ours x/theirs", "x/ours")], root=root)
+    await report.undo()
+    assert os.listdir(root / "x") == ["theirs"]
+
+
+async def test_nothing_is_restored_through_a_new_link_and_a_retry_succeeds(root):
+    before = tree(root)
+    report = await revl.emit([change(root, "echo new > d/b", "d/b")], root=root)
+    (root / "d").rename(root / "moved")
+    (root / "d").symlink_to(".")
+    with pytest.raises(revl.EmitError, match="is now a link"):
+        await report.undo()
+    (root / "d").unlink()
+    (root / "moved").rename(root / "d")
+    await report.undo()
+    assert tree(root) == before
+
+
+async def test_the_temporary_folder_can_be_inside_what_is_saved(root, tmp_path):
+    before = tree(tmp_path)
+    report = await revl.emit([change(root, "rm a", ".."), change(root, "rm hard", "..")], root=root)
+    await report.undo()
+    assert tree(tmp_path) == before
+
+
+async def test_a_large_file_is_not_held_in_memory_and_its_copy_goes_with_the_report(root, copies):
+    os.truncate(root / "a", 20_000_000)
+    calls = [change(root, "printf N | dd of=a bs=1 seek=19999999 conv=notrunc", "a")]
+    tracemalloc.start()
+    try:
+        await (await revl.emit(calls, root=root)).undo()
+        assert tracemalloc.get_traced_memory()[1] < 5_000_000
+    finally:
+        tracemalloc.stop()
+    assert (root / "a").read_bytes()[-1] == 0
+    report = await revl.emit(calls, root=root)
+    assert list(copies.iterdir())
+    del report
+    gc.collect()
+    assert list(copies.iterdir()) == []
+
+
+def test_copies_go_when_the_program_ends(root, copies):
+    source = (
+        "import anyio, revl\nkept = anyio.run(revl.emit, [revl.call(revl.restore_on_undo, 'a')])"
+    )
+    source += "\nimport os; assert os.listdir(os.environ['TMPDIR'])"
+    environment = os.environ | {"TMPDIR": str(copies)}
+    subprocess.run([sys.executable, "-c", source], cwd=root, env=environment, check=True)
+    assert list(copies.iterdir()) == []
+
+
+def test_outside_emit_nothing_is_saved(root, copies):
+    revl.restore_on_undo(root)
+    assert list(copies.iterdir()) == []
+
+
+def test_random_changes_are_all_undone(tmp_path, copies):
+    def write(path, _):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if not path.is_fifo():
+            path.write_text("new")
+
+    def remove(path, _):
+        shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink()
+
+    def link(path, other):
+        path.symlink_to(other)
+
+    def make(action, *paths):
+        revl.restore_on_undo(*paths)
+        with suppress(OSError):
+            action(*paths)
+
+    names = ["a", "hard", "link", "far", "dl", "broken", "d", "d/b", "dl/script", "x", "x/y/z"]
+    for seed in range(120):
+        rng, root = random.Random(seed), populate(tmp_path / str(seed))
+        before = tree(root)
+        actions = rng.choices([write, write, remove, link, os.replace, os.link], k=6)
+        calls = [revl.call(make, a, *(root / n for n in rng.sample(names, 2))) for a in actions]
+        anyio.run(anyio.run(revl.emit, calls).undo)
+        assert tree(root) == before, seed
