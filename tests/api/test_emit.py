@@ -75,7 +75,7 @@ async def test_each_call_has_its_own_context():
 
 
 async def test_continue_puts_errors_in_results_those_of_bad_arguments_too():
-    calls = [revl.call(declared(writes="{key:path}"), **bad) for bad in ({"nope": 1}, {"key": 3})]
+    calls = [revl.call(declared(writes="{key:path}"), **bad) for bad in ({"nope": 1}, {"kye": 3})]
     report = await revl.emit(
         [*calls, revl.call(divmod, 1, 0), revl.call(abs, -1)], on_error="continue"
     )

@@ -5,6 +5,7 @@ from revl.calls.current_call import in_this_call, on_undo, record, restore_on_un
 from revl.calls.declaration import Call, call, emission
 from revl.calls.emitting import NotApproved, emit, plan
 from revl.calls.firing import Interrupted
+from revl.calls.gate import Gate, Turn
 from revl.calls.report import EmitError, Report
 from revl.planner import Plan
 
@@ -13,9 +14,11 @@ __all__ = [
     "CheckError",
     "EmitError",
     "Interrupted",
+    "Gate",
     "NotApproved",
     "Plan",
     "Report",
+    "Turn",
     "call",
     "check",
     "emission",

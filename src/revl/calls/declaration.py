@@ -2,49 +2,59 @@
 
 import functools
 import inspect
+import logging
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from types import MethodType
 from typing import Any, NamedTuple, ParamSpec, TypeVar, cast
 
-from revl.calls.templates import Template
+from revl.calls.binding import Wrapping, bind, wrapping_of
+from revl.calls.claim import Claim
+from revl.calls.file_paths import Root
+from revl.calls.templates import Compute, Computed, Template
 from revl.errors import did_you_mean
-from revl.planner import Item
+from revl.planner import Item, Mode
 from revl.planner.capability import MODES
 
 F = TypeVar("F", bound=Callable[..., Any])
 P = ParamSpec("P")
-Capabilities = str | Iterable[str] | None
+Capabilities = str | Iterable[str] | Compute | None
 
 _ATTRIBUTE = "__revl_declaration__"
 
 
 class Declaration(NamedTuple):
-    templates: list[Template] | None = None  # None is undeclared
+    templates: list[Template | Computed] | None = None  # None is undeclared
     idempotent: bool = False
     undo: Callable[..., Any] | bool | None = None
     approval: bool = False
     signature: inspect.Signature | None = None
+    timeout: float | None = None  # seconds
+    thread: bool = True  # False keeps a plain function on the caller's thread
+    wrapping: Wrapping = Wrapping.NONE
 
     @property
     def has_paths(self) -> bool:
         return any(template.has_path for template in self.templates or ())
 
-    def arguments(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> dict[str, Any]:
-        """By name, defaults included. Raises TypeError where they do not fit."""
-        if self.signature is None:
-            return {}
-        bound = self.signature.bind(*args, **kwargs)
-        if len(bound.arguments) < len(self.signature.parameters):
-            bound.apply_defaults()
-        return {**kwargs, **bound.arguments}
+    def arguments(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> dict[str, Any] | None:
+        """By name, or None where they cannot be matched to the parameters."""
+        return {} if self.signature is None else bind(self.signature, self.wrapping, args, kwargs)
 
-    def item(self, arguments: Mapping[str, Any], root: str) -> Item:
-        uses = None
-        if self.templates is not None:
-            uses = [use for template in self.templates for use in template.fill(arguments, root)]
-        return Item(uses, self.idempotent and bool(self.undo), runs_alone=self.approval)
+    def claim(self, arguments: Mapping[str, Any] | None, root: Root) -> Claim:
+        """What a call touches. It never raises: a call of which that is unknown runs alone."""
+        patterns = None
+        if self.templates is not None and arguments is not None:
+            try:
+                patterns = [one for template in self.templates for one in template.fill(arguments)]
+            except Exception:  # from the user's function, or a property of an argument
+                logging.getLogger("revl").debug("a call runs alone", exc_info=True)
+        return Claim(patterns, root, self.idempotent and bool(self.undo), self.approval)
+
+    def item(self, arguments: Mapping[str, Any] | None, root: Root | str) -> Item:
+        """The claim, with its file paths resolved as they are now."""
+        return self.claim(arguments, Root(root) if isinstance(root, str) else root).resolve().item
 
 
 UNDECLARED = Declaration()
@@ -58,23 +68,27 @@ def emission(
     idempotent: bool = False,
     undo: Callable[..., Any] | bool | None = None,
     approval: bool = False,
+    timeout: float | None = None,
+    thread: bool = True,
 ) -> Callable[[F], F]:
     """Declare what a function touches, so that `emit` may overlap its calls with others.
 
     `undo` is called with the call's own arguments. `undo=True` says that the function calls
-    `on_undo` before it changes anything.
+    `on_undo` before it changes anything. `emit` cancels a call after `timeout` seconds, and with
+    `thread=False` it keeps a plain function on the caller's thread.
     """
     if not (undo is None or isinstance(undo, bool) or callable(undo)):
         raise TypeError(f"`undo` is a function, or True, not {undo!r}")
-    if not (isinstance(idempotent, bool) and isinstance(approval, bool)):
-        raise TypeError("`idempotent` and `approval` are True or False")
+    if not all(isinstance(flag, bool) for flag in (idempotent, approval, thread)):
+        raise TypeError("`idempotent`, `approval` and `thread` are True or False")
+    if timeout is not None:
+        if isinstance(timeout, bool) or not isinstance(timeout, int | float):
+            raise TypeError(f"`timeout` is a number of seconds, not {timeout!r}")
+        if not timeout > 0:
+            raise ValueError(f"`timeout` is more than 0 seconds, not {timeout!r}")
     given = dict(zip(MODES, (reads, writes, commutes), strict=True))
-    templates = [
-        Template(mode, text)
-        for mode, texts in given.items()
-        for text in ([texts] if isinstance(texts, str) else texts or ())
-    ]
-    declared = templates if any(texts is not None for texts in given.values()) else None
+    templates = [one for mode, value in given.items() for one in parse_capabilities(mode, value)]
+    declared = templates if any(value is not None for value in given.values()) else None
 
     def decorate(function: F) -> F:
         if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
@@ -84,14 +98,31 @@ def emission(
         if callable(undo):
             _check_undo(undo, signature, function)
         decorated = _copy_of(function)
-        setattr(decorated, _ATTRIBUTE, Declaration(declared, idempotent, undo, approval, signature))
+        wrapping = wrapping_of(function, signature, _is_copy)
+        declaration = Declaration(
+            declared, idempotent, undo, approval, signature, timeout, thread, wrapping
+        )
+        setattr(decorated, _ATTRIBUTE, declaration)
         return decorated
 
     return decorate
 
 
+def parse_capabilities(mode: Mode, given: Capabilities) -> list[Template | Computed]:
+    """The value of `reads`, `writes` or `commutes`. Raises TypeError or ValueError."""
+    if given is None:
+        return []
+    if callable(given):
+        if is_async(given):
+            raise TypeError(f"the function for `{mode}` must be plain, not async")
+        return [Computed(mode, given)]
+    if isinstance(given, Mapping) or not isinstance(given, Iterable):
+        raise TypeError(f"`{mode}` is a list of capabilities, not {given!r}")
+    return [Template(mode, text) for text in ([given] if isinstance(given, str) else given)]
+
+
 def _check_parameters(
-    templates: list[Template], signature: inspect.Signature, function: Any
+    templates: list[Template | Computed], signature: inspect.Signature, function: Any
 ) -> None:
     parameters = signature.parameters
     if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
@@ -133,6 +164,10 @@ def _copy_of(function: F) -> F:
     return cast(F, functools.wraps(function)(awaited if is_async(function) else plain))
 
 
+def _is_copy(function: object) -> bool:
+    return getattr(function, "__globals__", None) is globals()
+
+
 def is_async(function: Callable[..., Any]) -> bool:
     check = inspect.iscoroutinefunction
     return check(function) or check(type(function).__call__)
@@ -144,7 +179,12 @@ def name_of(function: object) -> str:
 
 def declaration_of(function: object) -> Declaration:
     found = getattr(function, _ATTRIBUTE, None)
-    return found if isinstance(found, Declaration) else UNDECLARED
+    if not isinstance(found, Declaration):
+        return UNDECLARED
+    if _is_copy(function) or found.signature is None:
+        return found
+    # `functools.wraps` copied the declaration onto another decorator's wrapper.
+    return found._replace(wrapping=wrapping_of(function, found.signature, _is_copy))
 
 
 @dataclass(frozen=True, slots=True, repr=False)

@@ -2,8 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping, Set
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from datetime import date
 from enum import Enum
 from itertools import product
@@ -11,17 +10,27 @@ from pathlib import PurePath
 from typing import Any, NamedTuple
 from uuid import UUID
 
-from revl.planner import Mode, Use, parse_path
+from revl.planner import Mode, Use, fold, parse_path
 
 Segments = tuple[str, ...]
+Compute = Callable[[Mapping[str, Any]], str | Iterable[str | os.PathLike[str]] | None]
 
 _FIELD = re.compile(r"\{([^{}]*)\}")
-# No literal segment can be this, so it keeps what is outside the root apart from what is inside.
-_OUTSIDE = ".."
+_NAME = re.compile(r"[^\W\d][\w-]*(\.[^\W\d][\w-]*)*")
+
+
+class FileUse(NamedTuple):
+    """A use whose file path, between the segments `before` and `after`, is not yet resolved."""
+
+    mode: Mode
+    before: Segments
+    file: str
+    after: Segments = ()
 
 
 class _Segment(NamedTuple):
-    pieces: list[str]  # text, then a parameter's name and text in turn
+    texts: list[str]  # before, between and after the fields
+    fields: list[list[str]]  # each is a parameter, then the keys that lead into it
     is_path: bool = False
 
 
@@ -42,58 +51,112 @@ class Template:
         written = [segment for segment in text.split("/") if segment not in ("", ".")]
         self._mode = mode
         self._segments = [_parse_segment(segment, text) for segment in written[:size]]
-        self.parameters = [name for segment in self._segments for name in segment.pieces[1::2]]
-        self.has_path = any(segment.is_path for segment in self._segments)
+        self.parameters = [field[0] for segment in self._segments for field in segment.fields]
+        self._path_place = next((n for n, one in enumerate(self._segments) if one.is_path), None)
+        self.has_path = self._path_place is not None
 
-    def fill(self, arguments: Mapping[str, Any], root: str) -> list[Use]:
-        paths: list[Segments] = [()]
-        cut: list[Segments] = []
-        for pieces, is_path in self._segments:
-            if len(pieces) == 1:
-                paths = [(*path, pieces[0]) for path in paths]
-                continue
-            endings = list(_endings(pieces, is_path, arguments, root))
-            if None in endings:
-                cut += paths
-            paths = [path + ending for path in paths for ending in endings if ending is not None]
-        return [Use(self._mode, path) for path in (*cut, *paths)]
+    def fill(self, arguments: Mapping[str, Any]) -> list[Use | FileUse]:
+        place = self._path_place
+        if place is None:
+            paths, cut = _expand(self._segments, arguments)
+            return [Use(self._mode, path) for path in cut + paths]
+        befores, cut = _expand(self._segments[:place], arguments)
+        afters, cut_afters = _expand(self._segments[place + 1 :], arguments)
+        found: list[Use | FileUse] = [Use(self._mode, path) for path in cut]
+        for value in _values(arguments, self._segments[place].fields[0]):
+            for before in befores:
+                if isinstance(value, str | bytes | os.PathLike):
+                    file = os.fsdecode(value)
+                    for after in afters + cut_afters:
+                        found.append(FileUse(self._mode, before, file, after))
+                else:
+                    found.append(Use(self._mode, before))
+        return found
+
+
+class Computed:
+    """A function of the arguments, which gives the templates or file paths of one call."""
+
+    parameters: Sequence[str] = ()
+    has_path = True  # it may have
+
+    def __init__(self, mode: Mode, compute: Compute) -> None:
+        self._mode = mode
+        self._compute = compute
+
+    def fill(self, arguments: Mapping[str, Any]) -> list[Use | FileUse]:
+        given = self._compute(arguments)
+        if given is None:
+            raise LookupError(f"the function for `{self._mode}` returned None")
+        found: list[Use | FileUse] = []
+        for one in [given] if isinstance(given, str | os.PathLike) else given:
+            if isinstance(one, os.PathLike):
+                found.append(FileUse(self._mode, (), os.fsdecode(one)))
+            else:
+                found += Template(self._mode, one).fill(arguments)
+        return found
 
 
 def _parse_segment(segment: str, text: str) -> _Segment:
     pieces = _FIELD.split(segment)
-    if len(pieces) == 3 and pieces[1].endswith(":path") and not (pieces[0] or pieces[2]):
-        return _Segment(["", pieces[1].removesuffix(":path"), ""], is_path=True)
-    if "{" in "".join(pieces[::2]) or not all(name.isidentifier() for name in pieces[1::2]):
+    texts, names = pieces[::2], pieces[1::2]
+    is_path = texts == ["", ""] and names[0].endswith(":path")
+    if is_path:
+        names = [names[0].removesuffix(":path")]
+    if "{" in "".join(texts) or not all(map(_NAME.fullmatch, names)):
         raise ValueError(
-            f"the capability '{text}' has a field that is neither {{name}} nor, as a whole "
-            "segment, {name:path}"
+            f"the capability '{text}' has a field that is neither {{name}}, {{name.key}} nor, "
+            "as a whole segment, {name:path}"
         )
-    pieces[::2] = [piece.casefold() for piece in pieces[::2]]
-    return _Segment(pieces)
+    return _Segment(list(map(fold, texts)), [name.split(".") for name in names], is_path)
+
+
+def _expand(
+    segments: Sequence[_Segment], arguments: Mapping[str, Any]
+) -> tuple[list[Segments], list[Segments]]:
+    """The whole paths, and those that were cut short so that they cover all beneath."""
+    paths: list[Segments] = [()]
+    cut: list[Segments] = []
+    for texts, fields, is_path in segments:
+        if is_path:  # a second file path has no folder that it is known to start from
+            return [], cut + paths
+        endings = _endings(texts, fields, arguments) if fields else texts
+        if None in endings:
+            cut += paths
+        paths = [(*path, ending) for path in paths for ending in endings if ending is not None]
+    return paths, cut
 
 
 def _endings(
-    pieces: list[str], is_path: bool, arguments: Mapping[str, Any], root: str
-) -> Iterator[Segments | None]:
-    """What one segment stands for. None cuts the path, so that it covers all beneath."""
-    for values in product(*(_items(arguments.get(name)) for name in pieces[1::2])):
-        if is_path:
-            yield from [None] if values[0] is None else _file_paths(values[0], root)
-            continue
-        text = pieces[0]
-        for value, following in zip(values, pieces[2::2], strict=True):
+    texts: list[str], fields: list[list[str]], arguments: Mapping[str, Any]
+) -> Sequence[str | None]:
+    """What one segment stands for. None cuts the path."""
+    endings: list[str | None] = []
+    for values in product(*[_values(arguments, field) for field in fields]):
+        text = texts[0]
+        for place, value in enumerate(values, 1):
             if (shown := _as_text(value)) is None:
-                yield None
+                endings.append(None)
                 break
-            text += shown.casefold() + following
+            text += shown + texts[place]
         else:
-            yield (text,)
+            endings.append(fold(text))
+    return endings
 
 
-def _items(value: Any) -> list[Any]:
+def _values(value: Any, keys: Sequence[str]) -> list[Any]:
+    """All that `keys` lead to, through dicts, attributes and lists. None is a missing value."""
+    for place, key in enumerate(keys):
+        if type(value) is dict or isinstance(value, Mapping):
+            value = value.get(key)
+        elif isinstance(value, list | tuple | Set) and key not in getattr(value, "_fields", ()):
+            return [one for item in value for one in _values(item, keys[place:])] or [None]
+        else:
+            value = getattr(value, key, None)
     if type(value) is str or not isinstance(value, list | tuple | Set):
         return [value]
-    return [item for element in value for item in _items(element)]
+    # To many tools an empty list means all, as None does.
+    return [one for item in value for one in _values(item, ())] or [None]
 
 
 def _as_text(value: Any) -> str | None:
@@ -108,23 +171,3 @@ def _as_text(value: Any) -> str | None:
         return str(int(value))
     is_plain = isinstance(value, str | int | float | UUID | PurePath) or type(value) is date
     return str(value) if is_plain else None
-
-
-def _file_paths(value: Any, root: str) -> list[Segments | None]:
-    """A link counts both as itself and as what it points to."""
-    path = os.path.join(root, os.fsdecode(value))
-    folder, name = os.path.split(path)
-    itself = os.path.normpath(os.path.join(os.path.realpath(folder), name))
-    spellings = dict.fromkeys((os.path.realpath(path), itself, os.path.normpath(path)))
-    found = [_from_root(PurePath(spelling).parts, PurePath(root).parts) for spelling in spellings]
-    with suppress(OSError):
-        if (seen := os.stat(path)).st_nlink > 1 and not os.path.isdir(path):
-            found.append((_OUTSIDE, f"inode {seen.st_dev}:{seen.st_ino}"))
-    return found
-
-
-def _from_root(parts: Segments, root: Segments) -> Segments | None:
-    if parts == root[: len(parts)]:
-        return None  # the root, or a folder that holds it
-    inside = parts[len(root) :] if parts[: len(root)] == root else (_OUTSIDE, *parts)
-    return tuple(part.casefold() for part in inside)

@@ -1,6 +1,6 @@
 """Capabilities, who waits for whom, depth and groups. Pure: no I/O, no clock."""
 
-from revl.planner.capability import Mode, Use, conflict, first_conflict, parse_path
+from revl.planner.capability import Mode, Use, conflict, first_conflict, fold, parse_path
 from revl.planner.graph import (
     CycleError,
     Node,
@@ -23,6 +23,7 @@ __all__ = [
     "conflict",
     "earliest_ends",
     "first_conflict",
+    "fold",
     "longest_path",
     "parse_path",
     "plan_graph",

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
+from unicodedata import normalize
 
 Mode = Literal["reads", "writes", "commutes"]
 MODES: tuple[Mode, ...] = ("reads", "writes", "commutes")
@@ -21,6 +22,11 @@ class Use(NamedTuple):
         return f"{self.mode} {self.capability}"
 
 
+def fold(text: str) -> str:
+    """One spelling for names that a file system may take as the same: by case, or NFC and NFD."""
+    return text.lower() if text.isascii() else normalize("NFC", normalize("NFD", text).casefold())
+
+
 def parse_path(text: str) -> tuple[str, ...]:
     """The segments of a capability. Raises ValueError for one that is malformed."""
     segments = [segment for segment in text.split("/") if segment not in ("", ".")]
@@ -36,7 +42,7 @@ def parse_path(text: str) -> tuple[str, ...]:
                 f"the capability '{text}' holds a wildcard; only a last '/*' is allowed, "
                 "and a path already covers all that is beneath it"
             )
-    return tuple(segment.casefold() for segment in segments)
+    return tuple(map(fold, segments))
 
 
 def conflict(a: Use, b: Use) -> bool:

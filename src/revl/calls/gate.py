@@ -1,0 +1,202 @@
+"""Holds each call until the earlier ones that conflict with it have left."""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Mapping
+from contextvars import ContextVar
+from typing import Any, Self, TypeVar
+
+from revl.calls.declaration import UNDECLARED, Declaration
+from revl.calls.file_paths import Root
+from revl.calls.tool_tables import Tools, load_tools
+from revl.calls.waking import Wake, task_wait, thread_wait
+from revl.planner.admission import Admission, Ticket, check_limit
+
+W = TypeVar("W")
+
+
+class _Place:
+    """The gate's side of a turn. It does not refer to the turn, so a dropped turn is noticed."""
+
+    __slots__ = ("gate", "inner", "is_held", "ticket", "wake")
+
+    def __init__(self, gate: "Gate") -> None:
+        self.gate = gate
+        self.ticket: Ticket[_Place] | None = None  # None once it has left
+        self.inner: Admission[_Place] | None = None  # of the calls that enter inside this one
+        self.is_held = False
+        self.wake: Wake | None = None
+
+
+# The calls that the current code runs inside, innermost first. Some may have left since.
+_inside: ContextVar[tuple[_Place, ...]] = ContextVar("revl_inside", default=())
+
+
+class Gate:
+    """Orders tool calls from any number of tasks, event loops and threads.
+
+    `tools` maps names to declarations, lists decorated functions, or names a TOML file. File paths
+    start from `root`, and at most `limit` calls are held at once.
+    """
+
+    def __init__(
+        self,
+        tools: Tools = None,
+        *,
+        root: str | os.PathLike[str] | None = None,
+        limit: int | None = 4,
+    ) -> None:
+        check_limit(limit)
+        self._tools = load_tools(tools)
+        self._root = Root(root)
+        self._limit = limit
+        self._admission: Admission[_Place] = Admission(limit)
+        self._lock = threading.Lock()
+        self._leaving: deque[_Place] = deque()
+
+    def declaration_for(self, name: str, declaration: Declaration | None = None) -> Declaration:
+        """The table's entry, else the tool's own `declaration`, else the entry for "*"."""
+        own = declaration or UNDECLARED
+        found = self._tools.get(name, UNDECLARED)
+        if found is not UNDECLARED:
+            return found._replace(approval=True) if own.approval else found
+        if own is UNDECLARED and name not in self._tools:
+            return self._tools.get("*", UNDECLARED)
+        return own
+
+    def enter(
+        self,
+        name: str,
+        arguments: Mapping[str, Any] | None,
+        declaration: Declaration | None = None,
+    ) -> "Turn":
+        """Take a place in the order now. `async with` or `with` then waits for the turn."""
+        known = arguments if type(arguments) is dict or isinstance(arguments, Mapping) else None
+        claim = self.declaration_for(name, declaration).claim(known, self._root)
+        place = _Place(self)
+        turn = Turn(place)
+        try:
+            with self._lock:
+                place.ticket = self._current_admission().add(place, claim, is_present=False)
+        finally:
+            self._see_off()
+        return turn
+
+    def _current_admission(self) -> Admission[_Place]:
+        for outer in _inside.get():
+            if outer.gate is self and outer.is_held:
+                if outer.inner is None:  # with slots of its own, as the outer call has taken one
+                    outer.inner = Admission(self._limit)
+                return outer.inner
+        return self._admission
+
+    def _arrive(self, place: _Place, make_wait: Callable[[], tuple[W, Wake]]) -> W | None:
+        """Returns what to wait on, unless the turn has already come."""
+        try:
+            with self._lock:
+                if place.ticket is None:
+                    return None
+                admission = place.ticket.admission
+                admission.arrive(place.ticket)
+                self._admit(admission)
+                if place.is_held:
+                    return None
+                wait, place.wake = make_wait()
+                return wait
+        finally:
+            self._see_off()
+
+    def _leave(self, place: _Place, may_block: bool) -> None:
+        self._leaving.append(place)
+        self._see_off(may_block)
+
+    def _see_off(self, may_block: bool = False) -> None:
+        # A finalizer can run in a thread that has the lock, so it must not wait for it. It only
+        # queues its place, and whoever has the lock comes here after releasing it.
+        while (self._leaving or may_block) and self._lock.acquire(may_block):
+            may_block = False
+            try:
+                while self._leaving:
+                    self._remove(self._leaving.popleft())
+            finally:
+                self._lock.release()
+
+    def _remove(self, place: _Place) -> None:
+        ticket, inner = place.ticket, place.inner
+        if ticket is None:
+            return
+        place.ticket, place.inner, place.is_held = None, None, False
+        ticket.admission.finish(ticket, inner)
+        self._wake(place)
+        self._admit(ticket.admission)
+
+    def _admit(self, admission: Admission[_Place]) -> None:
+        while ticket := admission.take():
+            ticket.owner.is_held = True
+            self._wake(ticket.owner)
+
+    def _wake(self, place: _Place) -> None:
+        wake, place.wake = place.wake, None
+        if wake:
+            try:
+                wake()
+            except RuntimeError:  # its event loop has closed, so it will never leave by itself
+                self._leaving.append(place)
+
+
+class Turn:
+    """One call's place at a gate, for one `async with` or `with`."""
+
+    __slots__ = ("__weakref__", "_is_used", "_place")
+
+    def __init__(self, place: _Place) -> None:
+        self._place = place
+        self._is_used = False
+
+    def leave(self) -> None:
+        """Give up the place, whether or not its turn has come. A second call does nothing."""
+        self._place.gate._leave(self._place, may_block=True)
+
+    async def __aenter__(self) -> Self:
+        self._use()
+        try:
+            if wait := self._place.gate._arrive(self._place, task_wait):
+                await wait()
+        except BaseException:
+            self._place.gate._leave(self._place, may_block=False)
+            raise
+        return self._hold()
+
+    def __enter__(self) -> Self:
+        self._use()
+        try:
+            if wait := self._place.gate._arrive(self._place, thread_wait):
+                wait()
+        except BaseException:
+            self.leave()
+            raise
+        return self._hold()
+
+    async def __aexit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        self.__exit__(kind)
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        # GeneratorExit is how the garbage collector ends an abandoned task.
+        self._place.gate._leave(self._place, may_block=kind is not GeneratorExit)
+
+    def __del__(self) -> None:
+        if self._place.ticket is not None:
+            self._place.gate._leave(self._place, may_block=False)
+
+    def _use(self) -> None:
+        if self._is_used:
+            raise RuntimeError("a turn is used once; call gate.enter again")
+        self._is_used = True
+
+    def _hold(self) -> Self:
+        if not self._place.is_held:
+            raise RuntimeError("this turn was given up with leave(); call gate.enter again")
+        # Never reset: a turn may end in another context, and a place that has left is skipped.
+        _inside.set((self._place, *[outer for outer in _inside.get() if outer.is_held]))
+        return self

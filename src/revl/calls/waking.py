@@ -1,0 +1,48 @@
+"""A wait in asyncio, trio or a thread, which any thread can end."""
+
+import asyncio
+import threading
+from collections.abc import Awaitable, Callable
+
+# It never blocks. It raises RuntimeError if the waiter's event loop has closed.
+Wake = Callable[[], object]
+
+
+def thread_wait() -> tuple[Callable[[], object], Wake]:
+    lock = threading.Lock()
+    lock.acquire()
+    return lock.acquire, lock.release
+
+
+def task_wait() -> tuple[Callable[[], Awaitable[object]], Wake]:
+    # anyio's way into a loop from another thread blocks that thread, which may be a loop too.
+    try:
+        task = asyncio.current_task()
+    except RuntimeError:
+        task = None
+    return _asyncio_wait(task.get_loop()) if task else _trio_wait()
+
+
+def _asyncio_wait(loop: asyncio.AbstractEventLoop) -> tuple[Callable[[], Awaitable[object]], Wake]:
+    future = loop.create_future()
+    thread = threading.get_ident()
+
+    def settle() -> None:
+        if not future.done():
+            future.set_result(None)
+
+    def wake() -> None:
+        # Outside a task, as in a finalizer, the loop may be about to sleep and must be roused.
+        if threading.get_ident() == thread and asyncio.current_task(loop):
+            settle()
+        else:
+            loop.call_soon_threadsafe(settle)
+
+    return lambda: future, wake
+
+
+def _trio_wait() -> tuple[Callable[[], Awaitable[object]], Wake]:
+    import trio
+
+    event, token = trio.Event(), trio.lowlevel.current_trio_token()
+    return event.wait, lambda: token.run_sync_soon(event.set)
