@@ -21,6 +21,7 @@ BENCHMARKS = {
         "log_search",
         "web",
         "emissions",
+        "gate_cost",
         "fixture",
         "screen",
     )
