@@ -21,6 +21,8 @@ BENCHMARKS = {
         "log_search",
         "web",
         "emissions",
+        "mcp_calls",
+        "agent_edits",
         "gate_cost",
         "fixture",
         "screen",

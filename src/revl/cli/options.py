@@ -63,6 +63,15 @@ Timeout = Annotated[
         "--timeout", metavar="T", parser=_time_limit, help="Cancel the boot after T, such as 90s."
     ),
 ]
+Grace = Annotated[
+    float | None,
+    Option(
+        "--grace",
+        metavar="T",
+        parser=_time_limit,
+        help="How long to wait for a call that was cancelled, or whose client left. Default: 5s.",
+    ),
+]
 Fresh = Annotated[bool, flag("--fresh", "Run steps even if they are up to date or cached.")]
 Forget = Annotated[
     bool,

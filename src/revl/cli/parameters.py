@@ -13,10 +13,10 @@ from revl import __version__
 VERSION_LINE = f"revl {__version__}"
 COMMANDS = (
     *("init", "plan", "boot", "run", "teardown", "stop", "start", "restart", "exec", "attach"),
-    *("emit", "verify", "status", "ui", "logs", "env", "timeline", "cache", "schema"),
+    *("emit", "verify", "status", "ui", "logs", "env", "timeline", "cache", "mcp", "schema"),
 )
-# What follows the command of `revl run` is that command's own.
-OPTIONS_FIRST = ("run",)
+# What follows the command of `revl run` or `revl mcp` is that command's own.
+OPTIONS_FIRST = ("run", "mcp")
 
 
 class Option:

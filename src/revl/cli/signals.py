@@ -28,13 +28,13 @@ class Signals:
     def fileno(self) -> int:
         return self._reader
 
-    def take(self) -> list[int]:
+    def take(self, reap: bool = True) -> list[int]:
         """Those that ask revl to stop. As PID 1 of a container, this also reaps its orphans."""
         try:
             numbers = list(os.read(self._reader, 4096))
         except BlockingIOError:
             return []
-        if signal.SIGCHLD in numbers and os.getpid() == 1:
+        if reap and signal.SIGCHLD in numbers and os.getpid() == 1:
             reap_all()
         return [number for number in numbers if number != signal.SIGCHLD]
 
