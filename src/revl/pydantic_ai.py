@@ -1,88 +1,100 @@
-"""Makes a pydantic-ai agent's tool calls follow revl's plan.
+"""Keeps a pydantic-ai agent's conflicting tool calls in the model's order.
 
 agent = Agent(model, tools=[read, edit], capabilities=[Emissions()])
 """
 
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, nullcontext
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AsyncExitStack
 from contextvars import ContextVar
-from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from dataclasses import KW_ONLY, dataclass, field
+from os import PathLike
+from typing import Any
 
 import anyio
-from pydantic_ai import ApprovalRequired, RunContext, ToolCallPart, ToolDefinition
-from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering, WrapToolExecuteHandler
 
-from revl.calls.declaration import Declaration, declaration_of
-from revl.calls.emitting import Root, check_limit, real_root
-from revl.planner import Item, plan_list
+from revl.calls.adapters import (
+    DEFAULT_LIMIT,
+    UNREADABLE,
+    Declarations,
+    Starting,
+    declared_on,
+    gate_for,
+    keeping_its_place,
+    needs_extra,
+)
+from revl.calls.declaration import UNDECLARED, Declaration, is_async
+from revl.calls.emitting import Root
+from revl.calls.gate import Gate, Turn
 
+with needs_extra("pydantic-ai"):
+    from pydantic_ai import (
+        Agent,
+        ApprovalRequired,
+        FunctionToolset,
+        RunContext,
+        ToolCallPart,
+        ToolDefinition,
+    )
+    from pydantic_ai.capabilities import (
+        AbstractCapability,
+        CapabilityOrdering,
+        CombinedCapability,
+        WrapToolExecuteHandler,
+    )
 
-class _Ticket:
-    def __init__(self, declaration: Declaration) -> None:
-        self.is_undeclared = declaration.templates is None
-        self.item = Item()
-        self.resolved = anyio.Event()
-        self.done = anyio.Event()
-
-
-class _Queue:
-    """Calls join in the order in which they reach their tools, which is the model's order.
-
-    One that never gets here, being unknown, invalid, denied or deferred, so holds up nobody.
-    """
-
-    def __init__(self, limit: int | None) -> None:
-        self._tickets: list[_Ticket] = []
-        self._slots = anyio.Semaphore(limit) if limit else nullcontext()
-
-    @asynccontextmanager
-    async def turn(
-        self, declaration: Declaration, arguments: dict[str, Any], root: str
-    ) -> AsyncIterator[None]:
-        ticket, earlier = _Ticket(declaration), list(self._tickets)
-        self._tickets.append(ticket)
-        try:
-            for other in earlier:
-                if other.is_undeclared:  # it may move the files that paths resolve to
-                    await other.done.wait()
-            ticket.item = _item(declaration, arguments, root)
-            ticket.resolved.set()
-            for other in earlier:
-                await other.resolved.wait()
-                if plan_list([other.item, ticket.item], keep_going=True).depth > 1:
-                    await other.done.wait()
-            async with self._slots:
-                yield
-        finally:
-            ticket.resolved.set()
-            ticket.done.set()
-            self._tickets.remove(ticket)
-
-
-# A tool that calls other tools gets a queue for them, or they would wait for that tool itself.
-_inner_queue: ContextVar[tuple[object, _Queue] | None] = ContextVar("revl_queue", default=None)
+__all__ = ["Emissions"]
 
 
 @dataclass
 class Emissions(AbstractCapability[Any]):
-    """Tool calls overlap only where `revl.emission` shows that they may."""
+    """Tool calls overlap only where their declarations show that they may.
+
+    `tools` is a `revl.Gate` to share, or the declarations that one takes.
+    """
 
     root: Root = None
-    limit: int | None = 4
-    _queue: _Queue | None = field(default=None, init=False, repr=False, compare=False)
+    limit: int | None = DEFAULT_LIMIT
+    _: KW_ONLY
+    tools: Declarations = None
 
     def __post_init__(self) -> None:
-        check_limit(self.limit)
+        if not isinstance(self.root, str | bytes | PathLike | None):
+            raise TypeError("the first argument is `root`; write Emissions(tools=...)")
+        self._gate = gate_for(self.tools, self.root, self.limit)
+
+    async def for_run(self, ctx: RunContext[Any]) -> AbstractCapability[Any]:
+        # Other capabilities may delay a call, and may change its arguments. So its place is
+        # taken outside them all, and what it touches is read inside them all.
+        return CombinedCapability([_Arrival(self._gate), _Entry(self._gate)])
+
+
+@dataclass
+class _Place:
+    """A call between its arrival, which is in the model's order, and the gate."""
+
+    run: "_Arrival"
+    declaration: Declaration
+    is_threaded: bool
+    earlier: list[anyio.Event]
+    passed: anyio.Event = field(default_factory=anyio.Event)
+    # Calls that this one makes line up among themselves, or they would wait for it.
+    inner_line: list[anyio.Event] = field(default_factory=list)
+
+
+_place: ContextVar[_Place] = ContextVar("revl_place")
+_holding: ContextVar[tuple[AsyncExitStack, Starting]] = ContextVar("revl_holding")
+
+
+@dataclass
+class _Arrival(AbstractCapability[Any]):
+    """A call that never gets here, being unknown, invalid, denied or deferred, holds up nobody."""
+
+    gate: Gate
+    line: list[anyio.Event] = field(default_factory=list)
 
     def get_ordering(self) -> CapabilityOrdering:
-        # A hook that awaits something before this one could let a later call overtake.
         return CapabilityOrdering(position="outermost")
-
-    async def for_run(self, ctx: RunContext[Any]) -> Self:
-        own = replace(self)
-        own._queue = _Queue(self.limit)
-        return own
 
     async def wrap_tool_execute(
         self,
@@ -93,31 +105,86 @@ class Emissions(AbstractCapability[Any]):
         args: dict[str, Any],
         handler: WrapToolExecuteHandler,
     ) -> Any:
-        declaration = declaration_of(_function_of(ctx, call.tool_name))
-        if declaration.approval and not ctx.tool_call_approved:
+        declaration, is_threaded = _read_tool(ctx, call.tool_name)
+        needs_approval = self.gate.declaration_for(call.tool_name, declaration).approval
+        if needs_approval and not ctx.tool_call_approved:
             raise ApprovalRequired
-        assert self._queue
-        outer = _inner_queue.get()
-        queue = outer[1] if outer and outer[0] is self._queue else self._queue
-        async with queue.turn(declaration, args, real_root(self.root)):
-            token = _inner_queue.set((self._queue, _Queue(self.limit)))
-            try:
+        outer = _place.get(None)
+        line = outer.inner_line if outer and outer.run is self else self.line
+        place = _Place(self, declaration, is_threaded, list(line))
+        line.append(place.passed)
+        token = _place.set(place)
+        try:
+            return await handler(args)
+        finally:
+            _place.reset(token)
+            place.passed.set()
+            line.remove(place.passed)
+
+
+@dataclass
+class _Entry(AbstractCapability[Any]):
+    gate: Gate
+
+    def get_ordering(self) -> CapabilityOrdering:
+        return CapabilityOrdering(position="innermost")
+
+    async def wrap_tool_execute(
+        self,
+        ctx: RunContext[Any],
+        *,
+        call: ToolCallPart,
+        tool_def: ToolDefinition,
+        args: dict[str, Any],
+        handler: WrapToolExecuteHandler,
+    ) -> Any:
+        async def hold(starting: Starting) -> Any:
+            async with AsyncExitStack() as turns:
+                turns.callback(_holding.reset, _holding.set((turns, starting)))
                 return await handler(args)
-            finally:
-                _inner_queue.reset(token)
+
+        return await keeping_its_place(hold, _place.get().is_threaded)
+
+    async def before_tool_execute(
+        self,
+        ctx: RunContext[Any],
+        *,
+        call: ToolCallPart,
+        tool_def: ToolDefinition,
+        args: dict[str, Any],
+    ) -> dict[str, Any]:
+        """The last hook to see the arguments. It runs inside every `wrap_tool_execute`."""
+        place, (turns, starting) = _place.get(), _holding.get()
+        for earlier in place.earlier:
+            await earlier.wait()
+        turn = self.gate.enter(call.tool_name, args, place.declaration)
+        place.passed.set()
+        if place.is_threaded and tool_def.timeout is not None:
+            # At the time limit pydantic-ai abandons the thread, which only its pool can then see.
+            await turn.__aenter__()
+            pool = ThreadPoolExecutor()
+            turns.callback(threading.Thread(target=_leave_after, args=(pool, turn)).start)
+            turns.enter_context(Agent.using_thread_executor(pool))
+        else:
+            await turns.enter_async_context(turn)
+        await starting()
+        return args
 
 
-def _function_of(ctx: RunContext[Any], name: str) -> object:
-    """None for a tool that is no Python function, which then counts as undeclared."""
-    tool = (ctx.tool_manager.tools or {}).get(name) if ctx.tool_manager else None
-    while hasattr(tool, "source_tool"):
-        tool = tool.source_tool  # type: ignore[union-attr]
+def _leave_after(pool: ThreadPoolExecutor, turn: Turn) -> None:
+    pool.shutdown()
+    turn.leave()
+
+
+def _read_tool(ctx: RunContext[Any], name: str) -> tuple[Declaration, bool]:
+    """The tool's own declaration, and whether it runs in a thread."""
+    tool = (getattr(ctx.tool_manager, "tools", None) or {}).get(name)
+    if tool is None:
+        return UNREADABLE, False
+    while source := getattr(tool, "source_tool", None):
+        tool = source
     schema = getattr(getattr(tool, "call_func", None), "__self__", None)
-    return getattr(schema, "function", None)
-
-
-def _item(declaration: Declaration, arguments: dict[str, Any], root: str) -> Item:
-    try:
-        return declaration.item(arguments, root)
-    except (TypeError, ValueError):  # such as a path with a NUL, which the tool will refuse
-        return Item()
+    if function := getattr(schema, "function", None):
+        return declared_on(function), not is_async(function)
+    is_function = hasattr(tool, "call_func") or isinstance(tool.toolset, FunctionToolset)
+    return UNREADABLE if is_function else UNDECLARED, False

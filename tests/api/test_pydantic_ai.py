@@ -1,67 +1,14 @@
-"""A real agent with a scripted model."""
+"""What is particular to pydantic-ai. It is slow to load, so the tests import it when they run."""
 
 import asyncio
-from dataclasses import dataclass
+import importlib
+import time
 
 import pytest
-from pydantic_ai import (
-    Agent,
-    DeferredToolRequests,
-    DeferredToolResults,
-    FunctionToolset,
-    ModelResponse,
-    RunContext,
-    TextPart,
-    Tool,
-    ToolCallPart,
-)
-from pydantic_ai.capabilities import AbstractCapability
-from pydantic_ai.models.function import FunctionModel
+from agent_frameworks import PydanticAi
+from agent_workspace import EDITS, READS, Workspace, edits
 
 import revl
-from revl.pydantic_ai import Emissions
-
-EDITS = [("edit", {"path": "a", "text": "1"}), ("edit", {"path": "./a", "text": "2"})]
-READS = [("read", {"path": "b"}), ("read", {"path": "c"})]
-
-
-class Workspace:
-    def __init__(self, root):
-        self.root = root
-        self.readers = asyncio.Barrier(2)
-        (root / "a").write_text("")
-
-        @revl.emission(writes="files/{path:path}")
-        async def edit(ctx: RunContext, path: str, text: str) -> str:
-            before = (root / path).read_text()
-            await asyncio.sleep(0.05 if text == "1" else 0)  # so the later edit would end first
-            (root / path).write_text(before + text)
-            return "done"
-
-        @revl.emission(reads="files/{path:path}")
-        async def read(path: str) -> str:
-            await asyncio.wait_for(self.readers.wait(), 20)
-            return path
-
-        self.edit, self.read = edit, read
-
-    def agent(self, calls, tools=(), capabilities=None, **options):
-        def model(messages, _):
-            if len(messages) > 1:
-                return ModelResponse([TextPart("finished")])
-            return ModelResponse([ToolCallPart(*call, f"id{n}") for n, call in enumerate(calls)])
-
-        return Agent(
-            FunctionModel(model),
-            tools=[self.edit, self.read, *tools],
-            output_type=[str, DeferredToolRequests],
-            capabilities=[Emissions(self.root)] if capabilities is None else capabilities,
-            **options,
-        )
-
-    @property
-    def text(self):
-        return (self.root / "a").read_text()
 
 
 @pytest.fixture
@@ -69,89 +16,124 @@ def work(tmp_path):
     return Workspace(tmp_path)
 
 
-def run(agent, prompt="go", **options):
-    return asyncio.run(agent.run(prompt, **options))
+@pytest.fixture
+def ai():
+    return importlib.import_module("pydantic_ai")
 
 
-def test_without_revl_an_edit_is_lost(work):
-    run(work.agent(EDITS, capabilities=[]))
-    assert work.text != "12"
+def run(work, calls, tools=(), **options):
+    return asyncio.run(PydanticAi([*work.tools, *tools], calls, work.setup, **options).run())
 
 
-@pytest.mark.parametrize(
-    "between",
-    [[], [("unknown", {"path": "a"})], [("edit", {"path": "a"})], [("edit", "{not json")]],
-    ids=["nothing", "an unknown tool", "bad arguments", "broken arguments"],
-)
-def test_edits_of_one_file_survive_in_order_while_reads_overlap(work, between):
-    assert run(work.agent([READS[0], EDITS[0], *between, EDITS[1], READS[1]])).output == "finished"
+def test_arguments_that_are_no_json_hold_up_nobody(work):
+    run(work, [READS[0], EDITS[0], ("edit", "{not json"), EDITS[1], READS[1]])
     assert work.text == "12"
 
 
-def test_a_call_that_needs_approval_holds_up_nobody_and_resumed_calls_keep_their_order(work):
-    guarded = Tool(work.edit, name="guarded", requires_approval=True)
-    edits = [("guarded", {"path": "a", "text": text}) for text in "1x2"]
-    agent = work.agent(
-        [READS[0], *edits, ("edit", {"path": "a", "text": "0"}), READS[1]], [guarded]
-    )
-    first = run(agent)
-    assert (len(first.output.approvals), work.text) == (3, "0")
-    answers = DeferredToolResults(approvals={"id3": True, "id2": False, "id1": True})
-    resumed = run(agent, None, message_history=first.all_messages(), deferred_tool_results=answers)
-    assert (resumed.output, work.text) == ("finished", "012")
+def test_the_agents_own_approval_holds_up_nobody_and_resumed_calls_keep_their_order(work, ai):
+    own = ai.Tool(work.edit, name="own", requires_approval=True)
+    calls = [READS[0], *edits("1x2", "own"), *edits("0"), READS[1]]
+    agent = PydanticAi([*work.tools, own], calls, work.setup)
+    assert (len(asyncio.run(agent.run())), work.text) == (3, "0")
+    asyncio.run(agent.resume({"id3": True, "id2": False, "id1": True}))
+    assert work.text == "012"
 
 
-def test_revls_own_approval_becomes_the_agents(work):
-    paid = []
-
-    @revl.emission(writes="account", approval=True)
-    def pay() -> None:
-        paid.append(1)
-
-    agent = work.agent([("pay", {})], [pay])
-    first = run(agent)
-    assert paid == []
-    answers = first.output.build_results(approve_all=True)
-    run(agent, None, message_history=first.all_messages(), deferred_tool_results=answers)
-    assert paid == [1]
-
-
-def test_an_undeclared_tool_runs_alone(work):
-    seen = []
-
-    def look() -> None:
-        seen.append(work.text)
-
-    run(work.agent([EDITS[0], ("look", {}), EDITS[1]], [look]))
-    assert seen == ["1"]
-
-
-def test_another_capability_that_awaits_does_not_reorder_calls(work):
-    @dataclass
-    class Slow(AbstractCapability):
+def test_another_capability_that_awaits_does_not_reorder_calls(work, ai):
+    class Slow(ai.capabilities.AbstractCapability):
         async def wrap_tool_execute(self, ctx, *, call, tool_def, args, handler):
             await asyncio.sleep(0.1 if args["text"] == "1" else 0)
-            return await handler(args)
+            return "skipped" if args["text"] == "x" else await handler(args)
 
-    run(work.agent(EDITS, capabilities=[Slow(), Emissions(work.root)]))
+    run(work, edits("1x2"), capabilities=[Slow()])
     assert work.text == "12"
+
+
+@pytest.mark.parametrize("hook", ["wrap_tool_execute", "before_tool_execute"])
+@pytest.mark.parametrize("is_first", [True, False])
+def test_a_path_that_another_capability_rewrites_counts_as_rewritten(work, ai, hook, is_first):
+    from revl.pydantic_ai import Emissions
+
+    async def rewrite(self, ctx, *, call, tool_def, args, handler=None):
+        args = {**args, "path": "a"}
+        return await handler(args) if handler else args
+
+    both = [type("Alias", (ai.capabilities.AbstractCapability,), {hook: rewrite})()]
+    both.insert(is_first, Emissions(work.root))
+    calls = [("edit", {"path": path, "text": text}) for path, text in ("x1", "y2")]
+    asyncio.run(PydanticAi(work.tools, calls, None, both).run())
+    assert work.text == "12"
+
+
+def test_two_runs_that_share_the_capability_lose_no_edit(work):
+    agent = PydanticAi(work.tools, edits("1"), work.setup)
+
+    async def main():
+        await asyncio.gather(agent.run(), agent.run())
+
+    asyncio.run(main())
+    assert work.text == "11"
 
 
 def test_the_agents_own_cap_on_tools_keeps_the_order(work):
-    edits = [("edit", {"path": "a", "text": text}) for text in "12345"]
-    run(work.agent(edits, max_tool_concurrency=2))
+    run(work, edits("12345"), max_tool_concurrency=2)
     assert work.text == "12345"
 
 
-def test_declarations_are_found_through_a_wrapped_toolset(work):
-    toolset = FunctionToolset([work.read]).prefixed("fs")
-    agent = work.agent([(f"fs_{name}", args) for name, args in READS], toolsets=[toolset])
-    assert run(agent).output == "finished"
+def test_declarations_are_found_through_a_wrapped_toolset(work, ai):
+    toolset = ai.FunctionToolset([work.read]).prefixed("fs")
+    run(work, [(f"fs_{name}", args) for name, args in READS], toolsets=[toolset])
+    assert len(work.met) == 2
 
 
-def test_a_tool_that_calls_tools_does_not_wait_for_itself(work):
-    async def batch(ctx: RunContext) -> None:
-        await asyncio.gather(*(ctx.tool_manager.handle_call(ToolCallPart(*call)) for call in EDITS))
+def test_a_tool_that_calls_tools_does_not_wait_for_itself(work, ai):
+    async def batch(ctx: ai.RunContext) -> None:
+        await asyncio.gather(*(ctx.tool_manager.handle_call(ai.ToolCallPart(*c)) for c in EDITS))
 
-    run(work.agent([("batch", {})], [batch]))
-    assert work.text == "12"
+    run(work, [("batch", {}), *edits("3")], [batch])
+    assert work.text == "123"
+
+
+def test_a_plain_tools_exception_keeps_its_cause(work):
+    def broken() -> None:
+        raise KeyError("outer") from OSError("inner")
+
+    with pytest.raises(KeyError) as raised:
+        run(work, [("broken", {})], [broken])
+    assert isinstance(raised.value.__cause__, OSError)
+
+
+def test_a_tool_whose_function_is_hidden_asks_for_approval(work, ai):
+    class Changed(ai.FunctionToolset):
+        async def get_tools(self, ctx):
+            tools = await super().get_tools(ctx)
+            for tool in tools.values():
+                tool.call_func = lambda *args, call=tool.call_func: call(*args)
+            return tools
+
+    agent = PydanticAi([], edits("1", "guarded"), work.setup, toolsets=[Changed([work.guarded])])
+    assert (asyncio.run(agent.run()), work.text) == (["id0"], "")
+
+
+def test_declarations_in_the_place_of_root_are_refused():
+    from revl.pydantic_ai import Emissions
+
+    with pytest.raises(TypeError, match="tools="):
+        Emissions({"edit": {"writes": ["a"]}})
+
+
+@pytest.mark.parametrize("where", ["tool", "toolset", "agent"])
+def test_a_plain_tool_that_timed_out_keeps_its_place_until_its_thread_ends(work, ai, where):
+    @revl.emission(writes="{path:path}")
+    def slow(path: str) -> None:
+        before = work.text
+        time.sleep(0.3)
+        (work.root / path).write_text(before + "0")
+
+    options = {
+        "tool": {"tools": [ai.Tool(slow, timeout=0.1)]},
+        "toolset": {"toolsets": [ai.FunctionToolset([slow], timeout=0.1)]},
+        "agent": {"tools": [slow], "tool_timeout": 0.1},
+    }
+    run(work, [("slow", {"path": "a"}), *edits("2")], **options[where])
+    assert work.text == "02"

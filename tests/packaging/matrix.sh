@@ -31,7 +31,8 @@ if [ -n "$lowest" ]; then
     env/bin/python - "$root/pyproject.toml" > lowest.txt <<'PYTHON'
 import sys, tomllib
 project = tomllib.load(open(sys.argv[1], "rb"))["project"]
-for requirement in project["dependencies"] + project["optional-dependencies"]["pydantic-ai"]:
+extras = map(project["optional-dependencies"].get, ["langgraph", "openai-agents", "pydantic-ai"])
+for requirement in sum(extras, project["dependencies"]):
     print(requirement.split(",")[0].replace(">=", "=="))
 PYTHON
     env/bin/pip install -q -c lowest.txt "${root}[test]"

@@ -1,0 +1,174 @@
+"""Real agents of each framework, with a scripted model that makes one turn of calls.
+
+The frameworks take seconds to load, so each is imported only when it is used.
+
+An agent's `run` and `resume` return the ids of the calls that await approval. Call N has the
+id `idN`. `setup` holds the adapter's arguments, and None leaves revl out.
+"""
+
+import asyncio
+import os
+from functools import partial
+
+for _name in ("LANGSMITH", "LANGCHAIN"):
+    os.environ[f"{_name}_TRACING"] = os.environ[f"{_name}_TRACING_V2"] = "false"
+os.environ["OPENAI_AGENTS_DISABLE_TRACING"] = "1"
+os.environ["OTEL_SDK_DISABLED"] = "true"
+
+
+class PydanticAi:
+    def __init__(self, tools, calls, setup, capabilities=(), **options):
+        import pydantic_ai as ai
+        from pydantic_ai.models.function import FunctionModel
+
+        from revl.pydantic_ai import Emissions
+
+        async def model(messages, _):
+            if len(messages) > 1:
+                return ai.ModelResponse([ai.TextPart("finished")])
+            return ai.ModelResponse([ai.ToolCallPart(*c, f"id{n}") for n, c in enumerate(calls)])
+
+        if setup is not None:
+            setup = dict(setup)
+            capabilities = [
+                *capabilities,
+                Emissions(tools=setup.pop("declarations", None), **setup),
+            ]
+        self.agent = ai.Agent(
+            FunctionModel(model),
+            tools=tools,
+            output_type=[str, ai.DeferredToolRequests],
+            capabilities=capabilities,
+            **options,
+        )
+
+    async def run(self, prompt="go", **options):
+        self.result = await self.agent.run(prompt, **options)
+        output = self.result.output
+        return [] if output == "finished" else [call.tool_call_id for call in output.approvals]
+
+    async def resume(self, answers):
+        from pydantic_ai import DeferredToolResults
+
+        return await self.run(
+            None,
+            message_history=self.result.all_messages(),
+            deferred_tool_results=DeferredToolResults(approvals=answers),
+        )
+
+
+class OpenAiAgents:
+    def __init__(self, tools, calls, setup, **options):
+        import agents
+        from agents.testing import ScriptedModel, assistant_message, function_call
+
+        from revl.openai_agents import gated
+
+        turn = [function_call(*call, call_id=f"id{n}") for n, call in enumerate(calls)]
+        tools = [
+            t if isinstance(t, agents.FunctionTool) else agents.function_tool(t) for t in tools
+        ]
+        self.agent = agents.Agent(
+            name="scripted",
+            model=ScriptedModel([turn, [assistant_message("finished")]]),
+            tools=tools if setup is None else gated(tools, **setup),
+            **options,
+        )
+
+    async def run(self, prompt="go", **options):
+        from agents import RunConfig, Runner
+
+        config = RunConfig(tracing_disabled=True, tool_not_found_behavior="return_error_to_model")
+        self.result = await Runner.run(self.agent, prompt, run_config=config, **options)
+        assert self.result.interruptions or self.result.final_output == "finished"
+        return [item.call_id for item in self.result.interruptions]
+
+    async def resume(self, answers):
+        state = self.result.to_state()
+        for item in self.result.interruptions:
+            (state.approve if answers[item.call_id] else state.reject)(item)
+        return await self.run(state)
+
+
+class LangGraph:
+    """A graph with one node for all of a turn's calls."""
+
+    def __init__(self, tools, calls, setup, is_sync=False, **options):
+        from langchain_core.messages import AIMessage
+        from langgraph.checkpoint.memory import InMemorySaver
+
+        def reply(messages):
+            if len(messages) > 1:
+                return AIMessage("finished")
+            made = [{"name": c[0], "args": c[1], "id": f"id{n}"} for n, c in enumerate(calls)]
+            return AIMessage("", tool_calls=made)
+
+        self.is_sync = is_sync
+        self.graph = self.build(reply, tools, setup, InMemorySaver(), **options)
+
+    def build(self, reply, tools, setup, checkpointer, **options):
+        from langgraph.graph import START, MessagesState, StateGraph
+        from langgraph.prebuilt import ToolNode, tools_condition
+
+        from revl.langgraph import GatedToolNode
+
+        node = ToolNode(tools) if setup is None else GatedToolNode(tools, **setup, **options)
+        graph = StateGraph(MessagesState)
+        graph.add_node("model", lambda state: {"messages": [reply(state["messages"])]})
+        graph.add_node("tools", node)
+        graph.add_edge(START, "model")
+        graph.add_conditional_edges("model", tools_condition)
+        graph.add_edge("tools", "model")
+        return graph.compile(checkpointer)
+
+    async def run(self, given=None, **config):
+        invoke = (
+            partial(asyncio.to_thread, self.graph.invoke) if self.is_sync else self.graph.ainvoke
+        )
+        config["configurable"] = {"thread_id": "1"}
+        self.result = await invoke(given or {"messages": [("user", "go")]}, config)
+        self.asked = self.result.get("__interrupt__", [])
+        assert self.asked or self.result["messages"][-1].content == "finished"
+        return [question.value.get("id") for question in self.asked]
+
+    async def resume(self, answers):
+        """A node asks about one call at a time."""
+        from langgraph.types import Command
+
+        while True:
+            given = {question.id: answers[question.value["id"]] for question in self.asked}
+            if not await self.run(Command(resume=given)):
+                return []
+
+
+class LangChain(LangGraph):
+    """`create_agent`, which has a task for each call."""
+
+    def build(self, reply, tools, setup, checkpointer, before=()):
+        from langchain.agents import create_agent
+        from langchain_core.language_models import BaseChatModel
+        from langchain_core.outputs import ChatGeneration, ChatResult
+
+        from revl.langgraph import middleware
+
+        class Scripted(BaseChatModel):
+            _llm_type = property(lambda self: "scripted")
+
+            def bind_tools(self, tools, **options):
+                return self
+
+            def _generate(self, messages, stop=None, run_manager=None, **options):
+                return ChatResult(generations=[ChatGeneration(message=reply(messages))])
+
+        layers = [] if setup is None else [*before, middleware(**setup)]
+        return create_agent(Scripted(), tools, middleware=layers, checkpointer=checkpointer)
+
+
+FRAMEWORKS = {
+    "pydantic-ai": PydanticAi,
+    "OpenAI Agents": OpenAiAgents,
+    "LangGraph, async": LangGraph,
+    "LangGraph, sync": partial(LangGraph, is_sync=True),
+    "create_agent, async": LangChain,
+    "create_agent, sync": partial(LangChain, is_sync=True),
+}

@@ -1,0 +1,147 @@
+"""What is particular to LangGraph. It is slow to load, so the tests import it when they run."""
+
+import asyncio
+import time
+
+import pytest
+from agent_frameworks import LangChain, LangGraph
+from agent_workspace import EDITS, Workspace, edits
+
+from revl.calls import arrivals
+
+both_ways = pytest.mark.parametrize("is_sync", [False, True], ids=["async", "sync"])
+
+
+@pytest.fixture
+def work(tmp_path):
+    return Workspace(tmp_path)
+
+
+@pytest.fixture
+def endless_patience(monkeypatch):
+    """A call that waited for one that never arrives would now hang."""
+    monkeypatch.setattr(arrivals, "PATIENCE", 1000)
+
+
+def meddling_hooks():
+    """They delay the edit "1", answer the edit "x" themselves, and send all edits to one file."""
+    from langchain_core.messages import ToolMessage
+
+    def plan(request):
+        call = request.tool_call
+        text = call["args"]["text"]
+        answer = text == "x" and ToolMessage("no", tool_call_id=call["id"])
+        changed = request.override(tool_call={**call, "args": {"path": "a", "text": text}})
+        return 0.1 * (text == "1"), answer, changed
+
+    def wrap(request, execute):
+        delay, answer, changed = plan(request)
+        time.sleep(delay)
+        return answer or execute(changed)
+
+    async def awrap(request, execute):
+        delay, answer, changed = plan(request)
+        await asyncio.sleep(delay)
+        return answer or await execute(changed)
+
+    return {"wrap_tool_call": wrap, "awrap_tool_call": awrap}
+
+
+MEDDLED = [("edit", {"path": f"to {text}", "text": text}) for text in "1x23"]
+
+
+@both_ways
+def test_the_nodes_own_hooks_may_delay_answer_and_rewrite(work, is_sync, endless_patience):
+    asyncio.run(LangGraph(work.tools, MEDDLED, work.setup, is_sync, **meddling_hooks()).run())
+    assert work.text == "123"
+
+
+@both_ways
+def test_other_middleware_may_delay_answer_and_rewrite(work, is_sync):
+    from langchain.agents.middleware import AgentMiddleware
+
+    hooks = {name: staticmethod(hook) for name, hook in meddling_hooks().items()}
+    other = type("Other", (AgentMiddleware,), hooks)()
+    asyncio.run(LangChain(work.tools, MEDDLED, work.setup, is_sync, before=[other]).run())
+    assert work.text == "123"
+
+
+@both_ways
+def test_a_call_that_langchains_reviewer_rejects_holds_up_nobody(work, is_sync, endless_patience):
+    from langchain.agents.middleware import HumanInTheLoopMiddleware
+    from langgraph.types import Command
+
+    before = [HumanInTheLoopMiddleware({"edit": True})]
+    agent = LangChain(work.tools, edits("1x2"), work.setup, is_sync, before=before)
+    assert asyncio.run(agent.run())
+    decisions = [{"type": kind} for kind in ("approve", "reject", "approve")]
+    asyncio.run(agent.run(Command(resume={"decisions": decisions})))
+    assert work.text == "12"
+
+
+@both_ways
+@pytest.mark.parametrize("make", [LangGraph, LangChain])
+def test_the_graphs_own_cap_keeps_the_order(work, make, is_sync, endless_patience):
+    asyncio.run(make(work.tools, edits("12345"), work.setup, is_sync).run(max_concurrency=2))
+    assert work.text == "12345"
+
+
+@pytest.mark.parametrize("answer", ["no", 1, {"approved": False}])
+def test_only_true_approves(work, answer):
+    agent = LangGraph(work.tools, edits("1", "guarded"), work.setup)
+    asyncio.run(agent.run())
+    asyncio.run(agent.resume({"id0": answer}))
+    assert (work.text, agent.result["messages"][-2].status) == ("", "error")
+
+
+def test_a_tool_class_is_declared_on_its_method(work):
+    from langchain_core.tools import BaseTool
+
+    import revl
+
+    class Append(BaseTool):
+        name: str = "append"
+        description: str = "Append."
+
+        @revl.emission(approval=True)
+        def _run(self, path: str, text: str) -> str:
+            return work.edit(path, text)
+
+    agent = LangGraph([Append()], edits("1", "append"), work.setup)
+    assert (asyncio.run(agent.run()), work.text) == (["id0"], "")
+
+
+def test_a_tool_whose_function_is_hidden_asks_for_approval(work):
+    from langchain_core.tools import StructuredTool
+
+    class Changed(StructuredTool):
+        def _run(self, **arguments):
+            return work.guarded(**arguments)
+
+    schema = StructuredTool.from_function(work.guarded).args_schema
+    tool = Changed(name="guarded", description="Append.", args_schema=schema)
+    agent = LangGraph([tool], edits("1", "guarded"), work.setup)
+    assert (asyncio.run(agent.run()), work.text) == (["id0"], "")
+
+
+def test_calls_with_one_id_under_another_key_keep_their_order(work, endless_patience):
+    from typing import TypedDict
+
+    from langchain_core.messages import AIMessage
+    from langgraph.graph import START, StateGraph
+
+    from revl.langgraph import GatedToolNode
+
+    graph = StateGraph(TypedDict("State", {"chat": list}))
+    graph.add_node("tools", GatedToolNode(work.tools, root=work.root, messages_key="chat"))
+    graph.add_edge(START, "tools")
+    calls = [{"name": name, "args": args, "id": "same"} for name, args in edits("1212")]
+    graph.compile().invoke({"chat": [AIMessage("", tool_calls=calls)]})
+    assert work.text == "1212"
+
+
+def test_a_plain_hook_alone_is_not_skipped_by_an_async_run(work):
+    hook = meddling_hooks()["wrap_tool_call"]
+    with pytest.raises(TypeError, match="awrap_tool_call"):
+        asyncio.run(LangGraph(work.tools, EDITS, work.setup, wrap_tool_call=hook).run())
+    assert work.text == ""
