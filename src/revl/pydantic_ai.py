@@ -9,7 +9,7 @@ from contextlib import AsyncExitStack
 from contextvars import ContextVar
 from dataclasses import KW_ONLY, dataclass, field
 from os import PathLike
-from typing import Any
+from typing import Any, NamedTuple
 
 import anyio
 
@@ -69,13 +69,18 @@ class Emissions(AbstractCapability[Any]):
         return CombinedCapability([_Arrival(self._gate), _Entry(self._gate)])
 
 
+class _Tool(NamedTuple):
+    declaration: Declaration
+    is_threaded: bool = False
+    toolset_timeout: float | None = None
+
+
 @dataclass
 class _Place:
     """A call between its arrival, which is in the model's order, and the gate."""
 
     run: "_Arrival"
-    declaration: Declaration
-    is_threaded: bool
+    tool: _Tool
     earlier: list[anyio.Event]
     passed: anyio.Event = field(default_factory=anyio.Event)
     # Calls that this one makes line up among themselves, or they would wait for it.
@@ -105,13 +110,13 @@ class _Arrival(AbstractCapability[Any]):
         args: dict[str, Any],
         handler: WrapToolExecuteHandler,
     ) -> Any:
-        declaration, is_threaded = _read_tool(ctx, call.tool_name)
-        needs_approval = self.gate.declaration_for(call.tool_name, declaration).approval
+        tool = _read_tool(ctx, call.tool_name)
+        needs_approval = self.gate.declaration_for(call.tool_name, tool.declaration).approval
         if needs_approval and not ctx.tool_call_approved:
             raise ApprovalRequired
         outer = _place.get(None)
         line = outer.inner_line if outer and outer.run is self else self.line
-        place = _Place(self, declaration, is_threaded, list(line))
+        place = _Place(self, tool, list(line))
         line.append(place.passed)
         token = _place.set(place)
         try:
@@ -143,7 +148,7 @@ class _Entry(AbstractCapability[Any]):
                 turns.callback(_holding.reset, _holding.set((turns, starting)))
                 return await handler(args)
 
-        return await keeping_its_place(hold, _place.get().is_threaded)
+        return await keeping_its_place(hold, _place.get().tool.is_threaded)
 
     async def before_tool_execute(
         self,
@@ -157,9 +162,9 @@ class _Entry(AbstractCapability[Any]):
         place, (turns, starting) = _place.get(), _holding.get()
         for earlier in place.earlier:
             await earlier.wait()
-        turn = self.gate.enter(call.tool_name, args, place.declaration)
+        turn = self.gate.enter(call.tool_name, args, place.tool.declaration)
         place.passed.set()
-        if place.is_threaded and tool_def.timeout is not None:
+        if place.tool.is_threaded and (tool_def.timeout or place.tool.toolset_timeout):
             # At the time limit pydantic-ai abandons the thread, which only its pool can then see.
             await turn.__aenter__()
             pool = ThreadPoolExecutor()
@@ -176,15 +181,15 @@ def _leave_after(pool: ThreadPoolExecutor, turn: Turn) -> None:
     turn.leave()
 
 
-def _read_tool(ctx: RunContext[Any], name: str) -> tuple[Declaration, bool]:
-    """The tool's own declaration, and whether it runs in a thread."""
+def _read_tool(ctx: RunContext[Any], name: str) -> _Tool:
     tool = (getattr(ctx.tool_manager, "tools", None) or {}).get(name)
     if tool is None:
-        return UNREADABLE, False
+        return _Tool(UNREADABLE)
     while source := getattr(tool, "source_tool", None):
         tool = source
     schema = getattr(getattr(tool, "call_func", None), "__self__", None)
     if function := getattr(schema, "function", None):
-        return declared_on(function), not is_async(function)
+        timeout = getattr(tool.toolset, "timeout", None)
+        return _Tool(declared_on(function), not is_async(function), timeout)
     is_function = hasattr(tool, "call_func") or isinstance(tool.toolset, FunctionToolset)
-    return UNREADABLE if is_function else UNDECLARED, False
+    return _Tool(UNREADABLE if is_function else UNDECLARED)
