@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from revl.calls.file_paths import Root
+from revl.calls.file_paths import Location, Root
 from revl.calls.templates import FileUse
 from revl.planner import Item, Use
 from revl.planner.admission import Resolved
@@ -11,7 +11,7 @@ from revl.planner.admission import Resolved
 class Claim:
     """Made by `Declaration.claim`, for an `Admission`. `patterns` is None where unknown."""
 
-    __slots__ = ("_files", "_fixed", "_is_undoable", "_root", "has_files", "runs_alone")
+    __slots__ = ("_files", "_fixed", "_is_undoable", "_locations", "_root", "has_files", "runs_alone")
 
     def __init__(
         self,
@@ -28,6 +28,7 @@ class Claim:
             else:
                 self._files.append(pattern)
         self._fixed = None if patterns is None else fixed
+        self._locations: list[Location | None] = []
         self._root = root
         self._is_undoable = is_undoable
         self.has_files = bool(self._files)
@@ -38,6 +39,12 @@ class Claim:
         anywhere = [Use("reads" if f.mode == "reads" else "writes", f.before) for f in self._files]
         return [*(self._fixed or ()), *anywhere]
 
+    def may_have_moved(self) -> bool:
+        for place, use in enumerate(self._files):
+            if not self._root.still_leads_to(use.file, self._locations[place]):
+                return True
+        return False
+
     def resolve(self) -> Resolved:
         if self._fixed is None:
             return Resolved(Item(None, self._is_undoable, False, self.runs_alone), ())
@@ -46,8 +53,9 @@ class Claim:
         # a link, and a capability that is no file path can stand for a folder, or for `chdir`.
         redirects = [use for use in uses if use.mode != "reads"] if uses else []
         is_one_file = len(self._files) == 1 or len({one.file for one in self._files}) == 1
+        self._locations = []
         for mode, before, file, after in self._files:
-            location = self._root.locate(file)
+            self._locations.append(location := self._root.locate(file))
             if location is None:
                 found = [Use(mode, before)]
             else:

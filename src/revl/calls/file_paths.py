@@ -17,6 +17,7 @@ class Location(NamedTuple):
     names: list[Segments]  # the file, links to it, and missing folders that a write may create
     passed: list[Segments]  # links and folders that only decide where the path leads
     is_plain: bool  # neither a link nor a folder
+    identity: tuple[int, ...] | None = None  # of a file that was reached through no link
 
 
 class Root:
@@ -42,6 +43,13 @@ class Root:
         except (OSError, ValueError):  # such as a deleted working folder, or a NUL
             return None
         return found
+
+    def still_leads_to(self, path: str, location: Location | None) -> bool:
+        if location and location.identity:  # one system call, in place of a walk
+            seen = _lstat(path if self._follows_chdir or path[0] == "/" else self._prefix + path)
+            if seen and seen[:4] == location.identity:
+                return True
+        return self.locate(path) == location
 
     def _follow(self, path: str) -> Location | None:
         """Walks as the kernel does, as `realpath` does not tell which links it passed."""
@@ -88,7 +96,9 @@ class Root:
             is_plain = False
         elif seen and seen.st_nlink > 1:
             names.append((_OUTSIDE, f"inode {seen.st_dev}:{seen.st_ino}"))
-        return Location(names, self._names(passed) if passed else [], is_plain)
+        if passed or not is_plain or not seen:
+            return Location(names, self._names(passed), is_plain)
+        return Location(names, [], True, seen[:4])  # mode, inode, device and number of links
 
     def _names(self, entries: list[str]) -> list[Segments]:
         return [name for entry in entries if (name := self._name(entry)) is not None]
@@ -105,7 +115,10 @@ class Root:
 
 def _steps(path: str) -> list[str]:
     """Last first."""
-    return [step for step in path.split("/")[::-1] if step and step != "."]
+    steps = path.split("/")[::-1]
+    if "" in steps or "." in steps:
+        return [step for step in steps if step not in ("", ".")]
+    return steps
 
 
 def _lstat(entry: str) -> os.stat_result | None:

@@ -78,6 +78,7 @@ class Gate:
         turn = Turn(place)
         try:
             with self._lock:
+                self._remove_leaving()
                 place.ticket = self._current_admission().add(place, claim, is_present=False)
         finally:
             self._see_off()
@@ -95,6 +96,7 @@ class Gate:
         """Returns what to wait on, unless the turn has already come."""
         try:
             with self._lock:
+                self._remove_leaving()
                 if place.ticket is None:
                     return None
                 admission = place.ticket.admission
@@ -107,20 +109,22 @@ class Gate:
         finally:
             self._see_off()
 
-    def _leave(self, place: _Place, may_block: bool) -> None:
+    def _leave(self, place: _Place) -> None:
+        # The garbage collector can bring a thread here while it has the lock, so never wait for
+        # it. Whoever has the lock sees off the queued places after releasing it.
         self._leaving.append(place)
-        self._see_off(may_block)
+        self._see_off()
 
-    def _see_off(self, may_block: bool = False) -> None:
-        # A finalizer can run in a thread that has the lock, so it must not wait for it. It only
-        # queues its place, and whoever has the lock comes here after releasing it.
-        while (self._leaving or may_block) and self._lock.acquire(may_block):
-            may_block = False
+    def _see_off(self) -> None:
+        while self._leaving and self._lock.acquire(False):
             try:
-                while self._leaving:
-                    self._remove(self._leaving.popleft())
+                self._remove_leaving()
             finally:
                 self._lock.release()
+
+    def _remove_leaving(self) -> None:
+        while self._leaving:
+            self._remove(self._leaving.popleft())
 
     def _remove(self, place: _Place) -> None:
         ticket, inner = place.ticket, place.inner
@@ -156,7 +160,8 @@ class Turn:
 
     def leave(self) -> None:
         """Give up the place, whether or not its turn has come. A second call does nothing."""
-        self._place.gate._leave(self._place, may_block=True)
+        if self._place.ticket is not None:
+            self._place.gate._leave(self._place)
 
     async def __aenter__(self) -> Self:
         self._use()
@@ -164,7 +169,7 @@ class Turn:
             if wait := self._place.gate._arrive(self._place, task_wait):
                 await wait()
         except BaseException:
-            self._place.gate._leave(self._place, may_block=False)
+            self.leave()
             raise
         return self._hold()
 
@@ -178,16 +183,14 @@ class Turn:
             raise
         return self._hold()
 
-    async def __aexit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        self.__exit__(kind)
+    async def __aexit__(self, *_: object) -> None:
+        self.leave()
 
-    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        # GeneratorExit is how the garbage collector ends an abandoned task.
-        self._place.gate._leave(self._place, may_block=kind is not GeneratorExit)
+    def __exit__(self, *_: object) -> None:
+        self.leave()
 
     def __del__(self) -> None:
-        if self._place.ticket is not None:
-            self._place.gate._leave(self._place, may_block=False)
+        self.leave()
 
     def _use(self) -> None:
         if self._is_used:

@@ -54,8 +54,18 @@ class Template:
         self.parameters = [field[0] for segment in self._segments for field in segment.fields]
         self._path_place = next((n for n, one in enumerate(self._segments) if one.is_path), None)
         self.has_path = self._path_place is not None
+        # Most templates are fixed text and then one `{name}` or `{name:path}`.
+        self._start = tuple(segment.texts[0] for segment in self._segments[:-1])
+        self._only_key = None
+        if self._segments and self._segments[-1].texts == ["", ""] and len(self.parameters) == 1:
+            [key, *deeper] = self._segments[-1].fields[0]
+            self._only_key = None if deeper else key
 
     def fill(self, arguments: Mapping[str, Any]) -> list[Use | FileUse]:
+        if self._only_key and type(value := arguments.get(self._only_key)) is str:
+            if self.has_path:
+                return [FileUse(self._mode, self._start, value)]
+            return [Use(self._mode, (*self._start, fold(value)))]
         place = self._path_place
         if place is None:
             paths, cut = _expand(self._segments, arguments)

@@ -47,6 +47,9 @@ class Claim(Protocol):
 
     def resolve(self) -> Resolved: ...
 
+    def may_have_moved(self) -> bool:
+        """False if `resolve` would give what it last gave."""
+
 
 class _Stage(Enum):
     WAITING = auto()
@@ -148,9 +151,9 @@ class Admission(Generic[T]):
             ticket = self._ready[0]
             if ticket.claim.runs_alone:
                 ticket.item = ticket.claim.resolve().item
-            elif ticket.claim.has_files and ticket.resolved_at != self._ended:
+            elif ticket.resolved_at != self._ended and ticket.claim.may_have_moved():
                 now, before = ticket.claim.resolve().item.uses, ticket.item.uses
-                if now != before and not set(now or ()) <= set(before or ()):
+                if not set(now or ()) <= set(before or ()):
                     self._start_over(self._tickets)  # a link has appeared unannounced
                     continue
             del self._ready[0]
@@ -200,9 +203,7 @@ class Admission(Generic[T]):
             self._defer(ticket)
             if len(self._tickets) == 1:
                 self._free(ticket)
-        elif (self._deferred and self._must_follow_deferred(ticket)) or not self._try_to_place(
-            ticket
-        ):
+        elif self._must_follow_deferred(ticket) or not self._try_to_place(ticket):
             self._defer(ticket)
 
     def _enrol(self, ticket: Ticket[T]) -> None:
@@ -210,8 +211,8 @@ class Admission(Generic[T]):
         self._tickets[ticket] = None
 
     def _must_follow_deferred(self, ticket: Ticket[T]) -> bool:
-        if self._deferred_alone:
-            return True
+        if self._deferred_alone or not self._deferred:
+            return self._deferred_alone > 0
         return self._deferred_uses.latest_conflict(ticket.claim.widest(), ticket.number) is not None
 
     def _defer(self, ticket: Ticket[T]) -> None:
@@ -228,7 +229,7 @@ class Admission(Generic[T]):
 
     def _try_to_place(self, ticket: Ticket[T]) -> bool:
         item, redirects = ticket.claim.resolve()
-        if ticket.claim.has_files and self._placed:
+        if ticket.claim.has_files:
             awaited = self._redirects.latest_conflict(item.uses or (), self._count + 1)
             if awaited is not None:
                 if next(iter(self._deferred), ticket) is ticket:
@@ -263,7 +264,7 @@ class Admission(Generic[T]):
         ticket.followers.clear()
 
     def _watch(self, ticket: Ticket[T], before: int) -> None:
-        node = self._uses.latest_conflict(ticket.item.uses or (), before) if self._placed else None
+        node = self._uses.latest_conflict(ticket.item.uses or (), before)
         ticket.blocker = None if node is None else self._placed[node]
         if ticket.blocker:
             ticket.blocker.followers[ticket] = None

@@ -79,6 +79,8 @@ class ConflictIndex:
 
     def latest_conflict(self, uses: Sequence[Use], before: int) -> int | None:
         """The highest node below `before` that is held and conflicts with `uses`."""
+        if not (self._root.children or self._root.here):
+            return None
         latest = -1
         for use in uses:
             for users in self._conflicting(use):
@@ -100,8 +102,11 @@ class ConflictIndex:
                 return found
             resource = child
         alike = None if mode == "writes" else mode
-        found += [users for other, users in resource.here.items() if other != alike]
-        found += [users for other, users in resource.beneath.items() if other != across]
+        for other, users in resource.here.items():
+            if other != alike:
+                found.append(users)
+        if resource.beneath:
+            found += [users for other, users in resource.beneath.items() if other != across]
         return found
 
     def _descend(self, node: int, use: Use) -> _Resource:
