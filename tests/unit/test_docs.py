@@ -23,7 +23,10 @@ def blocks(page, language):
 
 
 MANIFESTS = {
-    f"{p.name}-{n}": text for p in sorted(PAGES) for n, text in enumerate(blocks(p, "toml"))
+    f"{p.name}-{n}": text
+    for p in sorted(PAGES)
+    for n, text in enumerate(blocks(p, "toml"))
+    if not text.startswith("[tools.")  # declarations of tools, which their own tests load
 }
 MANIFESTS |= {path.parent.name: path.read_text() for path in sorted(EXAMPLES.glob("*/revl.toml"))}
 

@@ -11,7 +11,15 @@ from revl.planner.admission import Resolved
 class Claim:
     """Made by `Declaration.claim`, for an `Admission`. `patterns` is None where unknown."""
 
-    __slots__ = ("_files", "_fixed", "_is_undoable", "_locations", "_root", "has_files", "runs_alone")
+    __slots__ = (
+        "_files",
+        "_fixed",
+        "_is_undoable",
+        "_locations",
+        "_root",
+        "has_files",
+        "runs_alone",
+    )
 
     def __init__(
         self,
