@@ -12,7 +12,7 @@ import anyio
 import pytest
 
 import revl
-from revl.calls import emitting
+from revl.calls import dispatcher
 
 pytestmark = pytest.mark.anyio
 
@@ -153,7 +153,7 @@ async def test_cancellation_waits_for_a_thread_starts_no_more_and_undoes(on_erro
 
 
 async def test_a_cancelled_call_that_never_ends_is_logged_as_in_doubt(monkeypatch, caplog):
-    monkeypatch.setattr(emitting, "SECONDS_TO_FINISH", 0)
+    monkeypatch.setattr(dispatcher, "SECONDS_TO_FINISH", 0)
 
     @revl.emission(writes="a", undo=pytest.fail)
     async def hang():

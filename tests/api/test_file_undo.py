@@ -128,7 +128,7 @@ async def test_a_link_can_be_saved_without_what_it_points_to(root, copies):
 async def test_a_folder_goes_though_the_later_of_two_overlapping_calls_made_it(root):
     before, made = tree(root), threading.Event()
 
-    @revl.emission(writes="{path:path}", idempotent=True, undo=True)
+    @revl.emission(writes="{path}", idempotent=True, undo=True)
     def write(path):
         assert path.endswith("second") or made.wait(30)
         revl.restore_on_undo(path)

@@ -8,7 +8,8 @@ import trio
 import trio.testing
 
 import revl
-from revl.planner import Item, Use, conflict, lists, plan_list
+from revl.calls.claim import Claim
+from revl.planner import Item, Use, admission, conflict, lists, plan_list
 
 KEYS = ["a/x", "a/y", "b"]
 KINDS = ["read", "read", "scan", "set", "set", "set", "set for good", "append", "add", "add"]
@@ -104,8 +105,15 @@ async def compare(seed, monkeypatch):
     specs = random_specs(rng, rng.choice([0, 0.2]))
     on_error, world = rng.choice(["stop", "stop", "continue"]), fresh_world()
     calls = [make_call(world, spec, lambda: trio.sleep(rng.random() ** 3)) for spec in specs]
+
+    async def stream():
+        for call in calls:
+            await trio.sleep(rng.random() ** 3)
+            yield call
+
     try:
-        report = await revl.emit(calls, on_error=on_error, limit=rng.choice([2, 4, None]))
+        given = calls if seed % 3 else stream()
+        report = await revl.emit(given, on_error=on_error, limit=rng.choice([2, 4, None]))
     except revl.EmitError as error:
         report = error.report
     results = [repr(one) if isinstance(one, Exception) else one for one in report.results]
@@ -144,23 +152,20 @@ def test_a_cancelled_run_leaves_the_world_of_some_undone_prefix(monkeypatch):
 
 
 def without_conflicts(patch):
-    patch.setattr(lists.ConflictIndex, "add", lambda *_: [])
+    patch.setattr(lists.ConflictIndex, "latest_conflict", lambda *_: None)
 
 
 def without_the_barrier_of_undeclared_calls(patch):
-    def plan(items, *rest):
-        return plan_list([item._replace(uses=item.uses or ()) for item in items], *rest)
-
-    patch.setattr("revl.calls.emitting.plan_list", plan)
+    patch.setattr("revl.calls.declaration.Claim", lambda uses, *rest: Claim(uses or (), *rest))
 
 
 def without_the_rule_for_bets(patch):
-    patch.setattr(lists, "why_not_taken_back", lambda items, _: [None] * len(items))
+    patch.setattr(admission, "why_not_taken_back", lambda items, _: [None] * len(items))
 
 
 def without_the_rule_for_lasting_commuters(patch):
     whole = lists.why_not_taken_back
-    patch.setattr(lists, "why_not_taken_back", lambda items, _: [whole([i])[0] for i in items])
+    patch.setattr(admission, "why_not_taken_back", lambda items, _: [whole([i])[0] for i in items])
 
 
 @pytest.mark.parametrize(

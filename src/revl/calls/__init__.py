@@ -3,7 +3,8 @@
 from revl.calls.checking import CheckError, check
 from revl.calls.current_call import in_this_call, on_undo, record, restore_on_undo
 from revl.calls.declaration import Call, call, emission
-from revl.calls.emitting import NotApproved, emit, plan
+from revl.calls.dispatcher import NotApproved
+from revl.calls.emitting import emit, plan
 from revl.calls.firing import Interrupted
 from revl.calls.gate import Gate, Turn
 from revl.calls.report import EmitError, Report
@@ -13,8 +14,8 @@ __all__ = [
     "Call",
     "CheckError",
     "EmitError",
-    "Interrupted",
     "Gate",
+    "Interrupted",
     "NotApproved",
     "Plan",
     "Report",

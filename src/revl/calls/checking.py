@@ -12,8 +12,8 @@ import anyio
 import anyio.lowlevel
 
 from revl.calls.declaration import Call
-from revl.calls.emitting import OnError, Root, keeps_going, parts_of, real_root, setting_for
-from revl.calls.firing import Firing
+from revl.calls.emitting import OnError, Root, keeps_going
+from revl.calls.firing import Firing, Setting
 from revl.calls.invoking import in_context
 from revl.calls.report import Report
 from revl.engine import OnFailure, run
@@ -53,7 +53,7 @@ async def check(
     if rounds < 1:
         raise ValueError(f"rounds is a whole number from 1, not {rounds!r}")
     checker = _Checker(scenario, Random(seed), keeps_going(on_error), root)
-    plan = await checker.learn(real_root(root))
+    plan = await checker.learn()
     if error := await checker.search(plan, rounds) or await checker.search_failures(plan):
         raise error
 
@@ -72,19 +72,16 @@ class _Checker:
         self._calls: list[str] = []  # as they were before any had changed its arguments
         self._expected: _Ending = {}
 
-    async def learn(self, root: str) -> Plan:
-        """Make the calls in sequence, resolving their paths at the points where `emit` would."""
+    async def learn(self) -> Plan:
+        """Make the calls in sequence, and plan them by the files that their paths then led to."""
         firings, snapshot = await self._set_up()
         self._calls = [repr(firing.call) for firing in firings]
-        for part in parts_of(firings):
-            for firing in part:
-                firing.resolve(root)
-            for firing in part:
-                await _fire(firing)
-                if firing.error is not None and not self._keep_going:
-                    cause = f"{firing.call!r} fails even in sequence"
-                    hint = 'if that is meant, pass on_error="continue"'
-                    raise ValueError(f"{cause}; {hint}") from firing.error
+        for firing in firings:
+            await _fire(firing)
+            if firing.error is not None and not self._keep_going:
+                cause = f"{firing.call!r} fails even in sequence"
+                hint = 'if that is meant, pass on_error="continue"'
+                raise ValueError(f"{cause}; {hint}") from firing.error
         self._has_undo = any(one.compensations or one.declaration.undo for one in firings)
         self._expected = await self._ending(firings, snapshot)
         if difference := await self._try(plan_sequence(range(len(firings)))):
@@ -179,7 +176,7 @@ class _Checker:
     async def _set_up(self) -> tuple[list[Firing], Callable[[], Any]]:
         match await _settled(self._scenario()):
             case (calls, snapshot) if callable(snapshot):
-                setting = setting_for(self._root)
+                setting = Setting(self._root)
                 return [Firing(one, setting) for one in calls], snapshot
         raise TypeError("a scenario returns its calls, and a function that gives a snapshot")
 
@@ -192,7 +189,6 @@ class _Checker:
         async def act(number: int) -> None:
             for _ in range(delays[number] if delays else 0):
                 await anyio.lowlevel.checkpoint()
-            firings[number].resolve("/")  # for the error of arguments that do not fit
             await _fire(firings[number])
 
         await run(plan, act, OnFailure.CONTINUE)
@@ -201,9 +197,7 @@ class _Checker:
     async def _undone(self, order: Sequence[int], failing: int) -> _Ending:
         """Make these calls afresh, one of them failing before it does anything, and undo."""
         firings, snapshot = await self._set_up()
-        root = real_root(self._root)
         for number in order:
-            firings[number].resolve(root)
             if number != failing:
                 await _fire(firings[number])
         report = Report()
@@ -264,11 +258,8 @@ def _difference(ending: _Ending, expected: _Ending) -> str:
 
 
 async def _fire(firing: Firing) -> None:
-    if firing.error is None:
-        try:
-            await in_context(firing.setting.context.copy(), firing.fire())
-        except Exception as error:
-            firing.error = error
+    firing.resolve()
+    await in_context(firing.setting.context.copy(), firing.fire())
 
 
 def _overlapping_only(pair: tuple[int, int], orders: Orders) -> Plan:

@@ -39,7 +39,9 @@ def restore_on_undo(*paths: AnyPath, follow_symlinks: bool = True) -> None:
     if firing := _firing_for("restore_on_undo"):
         setting = firing.setting
         for name in names:
-            path = name if os.path.isabs(name) else os.path.join(setting.root or os.getcwd(), name)
+            path = (
+                name if os.path.isabs(name) else os.path.join(setting.folder or os.getcwd(), name)
+            )
             firing.compensations.append(SavedPath(path, follow_symlinks, setting.makers).restore)
 
 

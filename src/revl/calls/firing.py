@@ -1,14 +1,18 @@
 """One call as it is made: its result, what it recorded, and what would undo it."""
 
+import inspect
 import math
-from collections.abc import Callable
+import os
+from collections.abc import Awaitable, Callable
 from contextvars import ContextVar, copy_context
 from functools import partial
 from typing import Any
 
 import anyio
 
+from revl.calls.binding import Wrapping
 from revl.calls.declaration import Call, declaration_of, is_async
+from revl.calls.file_paths import Root
 from revl.calls.invoking import invoke
 from revl.calls.saved_path import Makers
 from revl.planner import Item
@@ -25,8 +29,9 @@ class Interrupted(Exception):
 class Setting:
     """What the calls of one `emit` share."""
 
-    def __init__(self, root: str | None) -> None:
-        self.root = root  # None is the current folder
+    def __init__(self, root: str | os.PathLike[str] | None) -> None:
+        self.root = Root(root)
+        self.folder = os.path.realpath(root) if root else None  # None is the working folder
         self.context = copy_context()
         self.threads = anyio.CapacityLimiter(math.inf)  # `limit` is the only cap
         self.makers: Makers = {}
@@ -34,9 +39,13 @@ class Setting:
 
 class Firing:
     __slots__ = (
+        "_is_async",
+        "_is_bound",
         "_made",
         "audit",
+        "awaitable",
         "call",
+        "claim",
         "compensations",
         "declaration",
         "error",
@@ -53,56 +62,123 @@ class Firing:
             raise TypeError(f"expected revl.call(function, arguments...), not {call!r}")
         self.call = call
         self.setting = setting
-        self._made = call.unbound()
-        self.declaration = declaration_of(self._made.function)
-        self.item = _NOTHING
+        self._made = made = call.unbound()
+        self._is_async = is_async(made.function)
+        self.declaration = declaration_of(made.function)
+        arguments = self.declaration.arguments(made.args, made.kwargs)
+        self._is_bound = arguments is not None
+        self.claim = self.declaration.claim(arguments, setting.root)
+        self.item = _NOTHING  # the claim, as it was resolved when the call started
+        self.awaitable: Awaitable[Any] | None = None  # what a plain function left to await
         self.result: Any = None
         self.error: Exception | None = None
         self.audit: list[Any] = []
         self.compensations: list[Callable[[], Any]] = []
-        self.has_started = self.has_returned = False
-        self.is_in_doubt = False
+        self.has_started = self.has_returned = self.is_in_doubt = False
 
-    def resolve(self, root: str) -> Item:
-        """A call whose arguments do not fit will only fail, and so touches nothing."""
-        try:
-            arguments = self.declaration.arguments(self._made.args, self._made.kwargs)
-            self.item = self.declaration.item(arguments, root)
-        except (TypeError, ValueError) as error:
-            self.error = type(error)(f"{self.call!r}: {error}")
+    def resolve(self) -> Item:
+        self.item = self.claim.resolve().item
         return self.item
 
     @property
     def could_end_in_doubt(self) -> bool:
         return callable(self.declaration.undo) and not self.declaration.idempotent
 
+    @property
+    def needs_only_a_thread(self) -> bool:
+        if self._is_async or self.has_started:
+            return False
+        declaration = self.declaration
+        return declaration.thread and not declaration.approval and declaration.timeout is None
+
     async def fire(self) -> None:
-        """What is then owed follows the table for steps."""
+        """Make the call. An Exception becomes its `error`, and anything else is raised."""
         current.set(self)
-        function, args, kwargs = self._made.function, self._made.args, self._made.kwargs
+        made, timeout = self._made, self.declaration.timeout
         try:
-            if is_async(function):
+            if timeout is not None:
+                await self._fire_within(timeout)
+            elif self._is_async:
                 self.has_started = True
-                self.result = await function(*args, **kwargs)
+                self._note_return(await made.function(*made.args, **made.kwargs))
             else:
-                self.result = await invoke(self._call_plain, self.setting.threads)
-        except BaseException as error:
-            is_cut_off = not isinstance(error, Exception)
-            self.is_in_doubt = self.has_started and is_cut_off and self.could_end_in_doubt
-            if self.has_started and self.declaration.idempotent:
-                self._owe_undo()
+                self._note_return(await (self.awaitable or self._invoke()))
+        except Exception as error:
+            self._note_failure(error)
+        except BaseException:
+            self._note_cut_off()
             raise
-        self.has_returned = True
-        self._owe_undo()
+
+    def fire_on_this_thread(self) -> None:
+        """As `fire`. If the function returns an awaitable, `fire` must then finish the call."""
+        current.set(self)
+        try:
+            result = self._start()
+        except Exception as error:
+            self._note_failure(error)
+        except BaseException:
+            self._note_cut_off()
+            raise
+        else:
+            if inspect.isawaitable(result):
+                self.awaitable = result
+            else:
+                self._note_return(result)
 
     def note_interruption(self) -> None:
         if self.error is None and not self.has_returned:
             what = "was cut off, and may have taken effect" if self.has_started else "did not start"
             self.error = Interrupted(f"{self.call!r} {what}")
 
-    def _call_plain(self) -> Any:
+    async def _fire_within(self, timeout: float) -> None:
+        # Nothing can stop a thread. Unless it only reads, later calls and undo must wait for it.
+        uses = self.item.uses
+        only_reads = uses is not None and all(use.mode == "reads" for use in uses)
+        with anyio.move_on_after(timeout) as limit:
+            self._note_return(await self._invoke(only_reads and not self.declaration.undo))
+        if not self.has_returned:
+            self._note_cut_off()
+        elif anyio.current_time() < limit.deadline:
+            return
+        what = "ran to its end" if self.has_returned else "was cut off"
+        self.error = TimeoutError(f"{self.call!r} timed out after {timeout:g}s, and {what}")
+
+    def _invoke(self, may_abandon: bool = False) -> Awaitable[Any]:
+        in_thread = self.declaration.thread and not self._is_async
+        return invoke(self._start, self.setting.threads, in_thread, may_abandon)
+
+    def _start(self) -> Any:
         self.has_started = True  # not before: it may be cancelled while it waits for a thread
         return self._made.function(*self._made.args, **self._made.kwargs)
+
+    # What is owed after each kind of ending follows the table for steps.
+
+    def _note_return(self, result: Any) -> None:
+        self.result, self.has_returned = result, True
+        self._owe_undo()
+
+    def _note_failure(self, error: Exception) -> None:
+        self.error = error
+        if self.has_started and self.declaration.idempotent and not self._was_refused(error):
+            self._owe_undo()
+
+    def _note_cut_off(self) -> None:
+        self.is_in_doubt = self.has_started and self.could_end_in_doubt
+        if self.has_started and self.declaration.idempotent:
+            self._owe_undo()
+
+    def _was_refused(self, error: Exception) -> bool:
+        """For its arguments. An undo that refused them too would hold back all earlier ones."""
+        undo = self.declaration.undo
+        if self._is_bound or not (isinstance(error, TypeError) and callable(undo)):
+            return False
+        try:
+            inspect.signature(undo, follow_wrapped=False).bind(
+                *self._made.args, **self._made.kwargs
+            )
+        except (TypeError, ValueError):
+            return True
+        return self.declaration.wrapping is Wrapping.NONE
 
     def _owe_undo(self) -> None:
         if callable(undo := self.declaration.undo):

@@ -12,12 +12,20 @@ import anyio.to_thread
 from revl.calls.declaration import is_async
 
 
-async def invoke(function: Callable[[], Any], threads: anyio.CapacityLimiter | None = None) -> Any:
-    """A plain function runs in a thread, which is waited for even after a cancellation."""
-    if is_async(function):
-        return await function()
-    # In a list, as trio refuses a coroutine from a thread, and a lambda may return one.
-    [result] = await anyio.to_thread.run_sync(lambda: [function()], limiter=threads)
+async def invoke(
+    function: Callable[[], Any],
+    threads: anyio.CapacityLimiter | None = None,
+    in_thread: bool = True,
+    may_abandon: bool = False,
+) -> Any:
+    """By default a plain function runs in a thread, which is waited for after a cancellation."""
+    if is_async(function) or not in_thread:
+        result = function()
+    else:
+        # In a list, as trio refuses a coroutine from a thread, and a lambda may return one.
+        [result] = await anyio.to_thread.run_sync(
+            lambda: [function()], abandon_on_cancel=may_abandon, limiter=threads
+        )
     return await result if inspect.isawaitable(result) else result
 
 

@@ -1,5 +1,6 @@
 """What an `emit` did, and the undoing of it."""
 
+import logging
 from collections.abc import Sequence
 from typing import Any
 
@@ -78,8 +79,8 @@ class Report:
                 firing = self._firings[owed[place]]
                 try:
                     while firing.compensations and not held.covers(firing):
-                        context = firing.setting.context.copy()
-                        await in_context(context, invoke(firing.compensations[-1]))
+                        undo = invoke(firing.compensations[-1], in_thread=firing.declaration.thread)
+                        await in_context(firing.setting.context.copy(), undo)
                         firing.compensations.pop()
                 finally:
                     if firing.compensations:
@@ -89,6 +90,9 @@ class Report:
                 plan_reversal(plan_sequence(range(len(owed)))), act, OnFailure.CONTINUE
             )
             self.undo_errors = {owed[place]: error for place, error in outcome.failures.items()}
+            for firing in (firing for firing in self._firings if firing.is_in_doubt):
+                log = logging.getLogger("revl")
+                log.error("%r was cut off and is not idempotent, so it was not undone", firing.call)
 
     def __repr__(self) -> str:
         return f"Report(results={self.results!r}, audit={self.audit!r})"
@@ -116,7 +120,7 @@ class _HeldBack:
 
 
 class EmitError(Exception):
-    """A call failed, or an undo did. `report.errors` and `report.undo_errors` hold the causes."""
+    """A call failed, or the stream of calls, or an undo. `report` holds what was done."""
 
     def __init__(self, message: str, report: Report) -> None:
         super().__init__(message)

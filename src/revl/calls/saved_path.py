@@ -5,6 +5,7 @@ import shutil
 import stat
 import tempfile
 import weakref
+from collections.abc import Callable
 from contextlib import suppress
 from itertools import count
 from pathlib import PurePath
@@ -40,11 +41,12 @@ Makers = dict[str, list[Maker]]
 
 
 class SavedPath:
-    """Its copies are in a private temporary folder, which lasts as long as this object."""
+    """Its copies are in a private temporary folder, until it is restored or dropped."""
 
     def __init__(self, path: str, follow_symlinks: bool, makers: Makers) -> None:
         self._maker = Maker()
         self._folder = ""
+        self._discard: Callable[[], object] = bool
         self._numbers = count()
         self._states: dict[str, _State | None] = {}
         self._parents: dict[str, _Parent] = {}
@@ -63,6 +65,8 @@ class SavedPath:
             if state and not os.path.isdir(folder):
                 self._make_parents_of(path)
             _restore(path, state)
+        self._states.clear()
+        self._discard()
         self._maker.is_undone = True
         for parent in sorted(self._parents.values(), reverse=True):
             if any(maker.is_undone for maker in parent.makers):
@@ -110,7 +114,7 @@ class SavedPath:
     def _new_name(self) -> str:
         if not self._folder:
             self._folder = tempfile.mkdtemp(prefix=_PREFIX)
-            weakref.finalize(self, _discard, self._folder, os.getpid())
+            self._discard = weakref.finalize(self, _discard, self._folder, os.getpid())
         return os.path.join(self._folder, str(next(self._numbers)))
 
 

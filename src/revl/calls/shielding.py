@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 import anyio
+import anyio.from_thread
 import anyio.lowlevel
 
 
@@ -46,15 +47,24 @@ async def uninterrupted(work: Callable[[], Awaitable[object]]) -> None:
     await in_own_task(shielded)
 
 
-def cancellation_test() -> Callable[[], bool]:
+def cancellation_test() -> Callable[..., bool]:
     """Tells the current task's children of its cancellation, before that has been delivered."""
     task = None
     with suppress(RuntimeError):  # under trio
         task = asyncio.current_task()
     requests = task.cancelling() if task else 0
 
-    def is_cancelled() -> bool:
-        is_asked = task is not None and task.cancelling() > requests
-        return is_asked or anyio.current_effective_deadline() == -math.inf
+    cancelled = anyio.get_cancelled_exc_class()
+
+    def is_cancelled(in_thread: bool = False) -> bool:
+        if task is not None and task.cancelling() > requests:
+            return True
+        if not in_thread:
+            return anyio.current_effective_deadline() == -math.inf
+        try:
+            anyio.from_thread.check_cancelled()
+        except cancelled:
+            return True
+        return False
 
     return is_cancelled
