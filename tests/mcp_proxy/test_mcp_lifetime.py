@@ -103,3 +103,25 @@ def test_it_loads_nothing_slow_and_leaves_the_servers_options_alone(box):
     loaded = {line.split()[-1] for line in log.splitlines()}
     assert "asyncio" in loaded and box.events() == ["--tools --help"]
     assert loaded & {"typer", "pydantic", "rich", "psutil", "sqlite3", "mcp"} == set()
+
+
+def test_it_stops_on_term_while_the_client_reads_nothing(box):
+    script = f'note started; exec yes "$({READY})"'
+    proxy = box.start("mcp", "sh", "-c", script, stdin=subprocess.PIPE)
+    box.await_event("started")
+    proxy.stdout.readline()
+    proxy.terminate()
+    assert proxy.wait() == 128 + signal.SIGTERM and box.processes() == []
+    assert proxy.stderr.read() == ""
+
+
+def test_its_standard_streams_may_be_closed(box):
+    box.revl("-c", "revl mcp cat <&- >&- 2>&-", program=["sh"])
+
+
+def test_its_input_and_output_may_be_files(box):
+    box.write(CALLS, "calls")
+    with (box.folder / "calls").open() as calls, (box.folder / "replies").open("w") as replies:
+        box.revl("mcp", "sed", "-u", 's/"method".*/"result": 0}/', stdin=calls, stdout=replies)
+    lines = (box.folder / "replies").read_text().splitlines()
+    assert [json.loads(line)["id"] for line in lines] == [1, 2]

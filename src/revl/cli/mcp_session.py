@@ -15,7 +15,7 @@ from revl.cli.signals import Signals, reap_all
 from revl.cli.views.text import complain, counted, safe
 from revl.host.children import Child
 from revl.host.command_tree import CommandTree, Guard
-from revl.host.line_streams import LineWriter, read_lines
+from revl.host.line_streams import LineWriter, new_loop, read_lines
 from revl.host.processes import describe
 
 _SECONDS_TO_EXIT = 2.0  # for a server whose input has ended
@@ -27,6 +27,11 @@ def run_session(words: Sequence[str], tools: Tools, grace: float) -> int:
     def in_child() -> None:
         if itself := describe(os.getpid()):
             guard.tell(itself.identity)  # from here, as revl may be killed at any moment
+
+    # If a standard stream is closed, one of revl's own pipes would get its number.
+    while (spare := os.open(os.devnull, os.O_RDWR)) <= 2:
+        os.set_inheritable(spare, True)
+    os.close(spare)
 
     # The guard comes first, so that it holds no end of the server's pipes.
     with closing(Guard()) as guard, Signals() as signals:
@@ -47,7 +52,8 @@ def run_session(words: Sequence[str], tools: Tools, grace: float) -> int:
 
         if process := describe(server.pid):
             tree.add(process.identity)
-        return asyncio.run(attend())
+        with asyncio.Runner(loop_factory=new_loop) as runner:
+            return runner.run(attend())
 
 
 class _Session:
@@ -116,7 +122,7 @@ class _Session:
             code = 1
         else:
             code = 0
-        flushed = asyncio.gather(self._to_client.drain(0), self._log.drain(0))
+        flushed = asyncio.create_task(self._drain())
         await _first_of(flushed, self._signalled)
         await _first_of(flushed, seconds=_SECONDS_TO_FLUSH)
         return code
@@ -134,16 +140,21 @@ class _Session:
                 self._tree.look()  # if revl is killed, the guard cannot find orphans by itself
                 self._next_look = time.monotonic() + _SECONDS_BETWEEN_LOOKS
             self._proxy.from_server(line)
-            await self._to_client.drain()
-            await self._log.drain()
+            await self._drain()
+
+    async def _drain(self) -> None:
+        await self._to_client.drain()
+        await self._log.drain()
 
     async def _collect_last(self, relay: asyncio.Task[None]) -> None:
         """A daemon that the server started may keep its output open for ever."""
         while not (relay.done() or self._signalled.done()):
+            was_behind = self._to_client.is_behind
             await _first_of(relay, self._signalled, seconds=_SECONDS_TO_FLUSH)
-            if not self._to_client.is_behind:
+            if not (was_behind or self._to_client.is_behind):
                 break
-        await _first_of(relay, seconds=_SECONDS_TO_FLUSH)
+        if self._signalled.done() and not self._to_client.is_behind:
+            await _first_of(relay, seconds=_SECONDS_TO_FLUSH)
         relay.cancel()
 
     def _on_signal(self) -> None:

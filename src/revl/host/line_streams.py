@@ -1,35 +1,24 @@
-"""Lines to and from descriptors that stay blocking, as others share them, for an asyncio loop."""
+"""Lines to and from descriptors that stay blocking, as other processes share them."""
 
 import asyncio
 import os
 import select
-import threading
+import selectors
+from collections import deque
 from collections.abc import AsyncIterator, Callable
-from contextlib import suppress
-from queue import SimpleQueue
 
 _CHUNK = 1 << 16
-_BACKLOG = 1 << 22
-_PAUSE = 0.005
+
+
+def new_loop() -> asyncio.AbstractEventLoop:
+    """One that can wait on any descriptor: epoll refuses files and /dev/null."""
+    return asyncio.SelectorEventLoop(selectors.SelectSelector())
 
 
 async def read_lines(fd: int) -> AsyncIterator[bytes]:
     """Each of any length, and with its newline, which the last is given if it has none."""
-    loop = asyncio.get_running_loop()
-    chunks: asyncio.Queue[bytes] = asyncio.Queue()
-    room = threading.Semaphore(_BACKLOG // _CHUNK)
-
-    def read() -> None:
-        with suppress(RuntimeError):  # the loop has closed
-            with suppress(OSError):
-                while room.acquire() and (chunk := _read(fd)):
-                    loop.call_soon_threadsafe(chunks.put_nowait, chunk)
-            loop.call_soon_threadsafe(chunks.put_nowait, b"")
-
-    threading.Thread(target=read, daemon=True).start()
     begun: list[bytes] = []
-    while chunk := await chunks.get():
-        room.release()
+    while chunk := await _read(fd):
         *ended, rest = chunk.split(b"\n")
         for ending in ended:
             yield b"".join([*begun, ending, b"\n"])
@@ -40,12 +29,16 @@ async def read_lines(fd: int) -> AsyncIterator[bytes]:
         yield b"".join([*begun, b"\n"])
 
 
-def _read(fd: int) -> bytes:
-    while True:
-        try:
-            return os.read(fd, _CHUNK)
-        except BlockingIOError:  # another holder has made it non-blocking
-            select.select([fd], [], [])
+async def _read(fd: int) -> bytes:
+    loop, readable = asyncio.get_running_loop(), asyncio.Event()
+    loop.add_reader(fd, readable.set)
+    try:
+        await readable.wait()
+        return os.read(fd, _CHUNK)
+    except OSError:  # a socket that was reset, or a terminal that has gone
+        return b""
+    finally:
+        loop.remove_reader(fd)
 
 
 class LineWriter:
@@ -55,45 +48,53 @@ class LineWriter:
         self._fd = fd
         self._on_broken = on_broken
         self._loop = asyncio.get_running_loop()
-        self._lines: SimpleQueue[bytes | None] = SimpleQueue()
-        self._given = self._done = 0  # bytes, each counted by one thread
-        threading.Thread(target=self._run, daemon=True).start()
+        self._unwritten: deque[memoryview] = deque()
+        self._caught_up = asyncio.Event()
+        self._caught_up.set()
+        self._is_closed = False
 
     @property
     def is_behind(self) -> bool:
-        return self._given > self._done
+        return not self._caught_up.is_set()
 
     def write(self, line: bytes) -> None:
-        self._given += len(line)
-        self._lines.put(line)
+        if self._is_closed:
+            return
+        self._unwritten.append(memoryview(line))
+        if not self.is_behind:
+            self._write_some()
+            if self._unwritten:
+                self._caught_up.clear()
+                self._loop.add_writer(self._fd, self._on_writable)
 
     def close(self) -> None:
         """After the lines that wait."""
-        self._lines.put(None)
+        self._is_closed = True
+        if not self.is_behind:
+            os.close(self._fd)
 
-    async def drain(self, down_to: int = _BACKLOG) -> None:
-        while self._given - self._done > down_to:
-            await asyncio.sleep(_PAUSE)
+    async def drain(self) -> None:
+        await self._caught_up.wait()
 
-    def _run(self) -> None:
-        is_open = True
-        while True:
-            line = self._lines.get()
-            if is_open and line is None:
-                is_open = False
+    def _on_writable(self) -> None:
+        self._write_some()
+        if not self._unwritten:
+            self._loop.remove_writer(self._fd)
+            self._caught_up.set()
+            if self._is_closed:
                 os.close(self._fd)
-            elif is_open and line and not self._write(line):
-                with suppress(RuntimeError):  # the loop has closed
-                    self._loop.call_soon_threadsafe(self._on_broken)
-            self._done += len(line or b"")
 
-    def _write(self, line: bytes) -> bool:
-        unwritten = memoryview(line)
-        while unwritten:
-            try:
-                unwritten = unwritten[os.write(self._fd, unwritten) :]
-            except BlockingIOError:  # Node does this to a descriptor that it inherits
-                select.select([], [self._fd], [])
-            except OSError:
-                return False
-        return True
+    def _write_some(self) -> None:
+        try:
+            # A pipe that is writable takes PIPE_BUF bytes without blocking, and maybe no more.
+            while self._unwritten and select.select([], [self._fd], [], 0)[1]:
+                first = self._unwritten[0]
+                if rest := first[os.write(self._fd, first[: select.PIPE_BUF]) :]:
+                    self._unwritten[0] = rest
+                else:
+                    self._unwritten.popleft()
+        except BlockingIOError:  # another writer was quicker, and had made it non-blocking
+            pass
+        except OSError:
+            self._unwritten.clear()
+            self._on_broken()
