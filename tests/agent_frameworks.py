@@ -16,17 +16,60 @@ os.environ["OPENAI_AGENTS_DISABLE_TRACING"] = "1"
 os.environ["OTEL_SDK_DISABLED"] = "true"
 
 
+def pydantic_model(calls):
+    import pydantic_ai as ai
+    from pydantic_ai.models.function import FunctionModel
+
+    async def model(messages, _):
+        if len(messages) > 1:
+            return ai.ModelResponse([ai.TextPart("finished")])
+        return ai.ModelResponse([ai.ToolCallPart(*c, f"id{n}") for n, c in enumerate(calls)])
+
+    return FunctionModel(model)
+
+
+def openai_model(calls):
+    from agents.testing import ScriptedModel, assistant_message, function_call
+
+    turn = [function_call(*call, call_id=f"id{n}") for n, call in enumerate(calls)]
+    return ScriptedModel([turn, [assistant_message("finished")]])
+
+
+def langchain_script(calls):
+    from langchain_core.messages import AIMessage
+
+    def reply(messages):
+        if len(messages) > 1:
+            return AIMessage("finished")
+        made = [{"name": c[0], "args": c[1], "id": f"id{n}"} for n, c in enumerate(calls)]
+        return AIMessage("", tool_calls=made)
+
+    return reply
+
+
+def chat_model(calls):
+    from langchain_core.language_models import BaseChatModel
+    from langchain_core.outputs import ChatGeneration, ChatResult
+
+    reply = langchain_script(calls)
+
+    class Scripted(BaseChatModel):
+        _llm_type = property(lambda self: "scripted")
+
+        def bind_tools(self, tools, **options):
+            return self
+
+        def _generate(self, messages, stop=None, run_manager=None, **options):
+            return ChatResult(generations=[ChatGeneration(message=reply(messages))])
+
+    return Scripted()
+
+
 class PydanticAi:
     def __init__(self, tools, calls, setup, capabilities=(), **options):
         import pydantic_ai as ai
-        from pydantic_ai.models.function import FunctionModel
 
         from revl.pydantic_ai import Emissions
-
-        async def model(messages, _):
-            if len(messages) > 1:
-                return ai.ModelResponse([ai.TextPart("finished")])
-            return ai.ModelResponse([ai.ToolCallPart(*c, f"id{n}") for n, c in enumerate(calls)])
 
         if setup is not None:
             setup = dict(setup)
@@ -35,7 +78,7 @@ class PydanticAi:
                 Emissions(tools=setup.pop("declarations", None), **setup),
             ]
         self.agent = ai.Agent(
-            FunctionModel(model),
+            pydantic_model(calls),
             tools=tools,
             output_type=[str, ai.DeferredToolRequests],
             capabilities=capabilities,
@@ -60,17 +103,15 @@ class PydanticAi:
 class OpenAiAgents:
     def __init__(self, tools, calls, setup, **options):
         import agents
-        from agents.testing import ScriptedModel, assistant_message, function_call
 
         from revl.openai_agents import gated
 
-        turn = [function_call(*call, call_id=f"id{n}") for n, call in enumerate(calls)]
         tools = [
             t if isinstance(t, agents.FunctionTool) else agents.function_tool(t) for t in tools
         ]
         self.agent = agents.Agent(
             name="scripted",
-            model=ScriptedModel([turn, [assistant_message("finished")]]),
+            model=openai_model(calls),
             tools=tools if setup is None else gated(tools, **setup),
             **options,
         )
@@ -94,25 +135,19 @@ class LangGraph:
     """A graph with one node for all of a turn's calls."""
 
     def __init__(self, tools, calls, setup, is_sync=False, **options):
-        from langchain_core.messages import AIMessage
         from langgraph.checkpoint.memory import InMemorySaver
 
-        def reply(messages):
-            if len(messages) > 1:
-                return AIMessage("finished")
-            made = [{"name": c[0], "args": c[1], "id": f"id{n}"} for n, c in enumerate(calls)]
-            return AIMessage("", tool_calls=made)
-
         self.is_sync = is_sync
-        self.graph = self.build(reply, tools, setup, InMemorySaver(), **options)
+        self.graph = self.build(calls, tools, setup, InMemorySaver(), **options)
 
-    def build(self, reply, tools, setup, checkpointer, **options):
+    def build(self, calls, tools, setup, checkpointer, **options):
         from langgraph.graph import START, MessagesState, StateGraph
         from langgraph.prebuilt import ToolNode, tools_condition
 
         from revl.langgraph import GatedToolNode
 
         node = ToolNode(tools) if setup is None else GatedToolNode(tools, **setup, **options)
+        reply = langchain_script(calls)
         graph = StateGraph(MessagesState)
         graph.add_node("model", lambda state: {"messages": [reply(state["messages"])]})
         graph.add_node("tools", node)
@@ -144,24 +179,13 @@ class LangGraph:
 class LangChain(LangGraph):
     """`create_agent`, which has a task for each call."""
 
-    def build(self, reply, tools, setup, checkpointer, before=()):
+    def build(self, calls, tools, setup, checkpointer, before=()):
         from langchain.agents import create_agent
-        from langchain_core.language_models import BaseChatModel
-        from langchain_core.outputs import ChatGeneration, ChatResult
 
         from revl.langgraph import middleware
 
-        class Scripted(BaseChatModel):
-            _llm_type = property(lambda self: "scripted")
-
-            def bind_tools(self, tools, **options):
-                return self
-
-            def _generate(self, messages, stop=None, run_manager=None, **options):
-                return ChatResult(generations=[ChatGeneration(message=reply(messages))])
-
         layers = [] if setup is None else [*before, middleware(**setup)]
-        return create_agent(Scripted(), tools, middleware=layers, checkpointer=checkpointer)
+        return create_agent(chat_model(calls), tools, middleware=layers, checkpointer=checkpointer)
 
 
 FRAMEWORKS = {

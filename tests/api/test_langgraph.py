@@ -145,3 +145,17 @@ def test_a_plain_hook_alone_is_not_skipped_by_an_async_run(work):
     with pytest.raises(TypeError, match="awrap_tool_call"):
         asyncio.run(LangGraph(work.tools, EDITS, work.setup, wrap_tool_call=hook).run())
     assert work.text == ""
+
+
+def test_a_streamed_graph_repeats_no_call_after_an_approval(work):
+    from langgraph.types import Command
+
+    graph = LangGraph(work.tools, [*edits("1"), *edits("2", "guarded")], work.setup).graph
+
+    async def main():
+        for given in ({"messages": [("user", "go")]}, Command(resume=True)):
+            async for _ in graph.astream_events(given, {"configurable": {"thread_id": "1"}}):
+                pass
+
+    asyncio.run(main())
+    assert work.text == "12"

@@ -134,6 +134,8 @@ def test_a_plain_tool_that_timed_out_keeps_its_place_until_its_thread_ends(work,
         "tool": {"tools": [ai.Tool(slow, timeout=0.1)]},
         "toolset": {"toolsets": [ai.FunctionToolset([slow], timeout=0.1)]},
         "agent": {"tools": [slow], "tool_timeout": 0.1},
-    }
-    run(work, [("slow", {"path": "a"}), *edits("2")], **options[where])
+    }[where]
+    tools = [ai.Tool(work.edit, timeout=20), *options.pop("tools", [])]
+    calls = [("slow", {"path": "a"}), *edits("2")]
+    asyncio.run(PydanticAi(tools, calls, work.setup, **options).run())
     assert work.text == "02"

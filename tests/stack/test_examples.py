@@ -178,6 +178,13 @@ def test_the_systemd_units_commands(box, port):
     box.assert_nothing_left()
 
 
+def test_no_lost_edits(box):
+    shown = box.revl(EXAMPLES / "agent-tools/edits.py", program=[sys.executable]).stdout
+    without, gated = shown.splitlines()
+    assert without in ("all at once: coffee and toast", "all at once: tea and cake")
+    assert gated == "with a gate: coffee and cake"
+
+
 def test_agent_tools(box):
     shown = box.revl(EXAMPLES / "agent-tools/loop.py", program=[sys.executable]).stdout
     assert "groups [[0, 2], [1, 3]]" in shown
