@@ -15,7 +15,7 @@ from sandbox import ROOT
 
 import revl
 from revl.calls.declaration import declaration_of
-from revl.calls.file_paths import MOST_ENTRIES
+from revl.calls.file_paths import MOST_ENTRIES, Root
 from revl.calls.tool_tables import DeclarationError
 
 
@@ -25,7 +25,7 @@ def in_a_scratch_folder(tmp_path, monkeypatch):
 
 
 def shown(declaration, **arguments):
-    uses = declaration.item(arguments, os.getcwd()).uses
+    uses = declaration.claim(arguments, Root()).resolve().item.uses
     return None if uses is None else sorted(map(str, uses))
 
 

@@ -109,7 +109,9 @@ def random_turn(rng, root):
 
     turn = list(rng.choice([[], *STORIES]))
     for _ in range(rng.randint(1, 6)):
-        turn.insert(rng.randint(0, len(turn)), (rng.choice(KINDS), path(), path()))
+        kind = rng.choice(KINDS)
+        paths = [path(), path()] if kind in ("move", "link", "symlink") else [path()]
+        turn.insert(rng.randint(0, len(turn)), (kind, *paths))
     return [
         (
             kind,

@@ -14,7 +14,7 @@ from revl.calls.claim import Claim
 from revl.calls.file_paths import Root
 from revl.calls.templates import Compute, Computed, Template
 from revl.errors import did_you_mean
-from revl.planner import Item, Mode
+from revl.planner import Mode
 from revl.planner.capability import MODES
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -34,10 +34,6 @@ class Declaration(NamedTuple):
     thread: bool = True  # False keeps a plain function on the caller's thread
     wrapping: Wrapping = Wrapping.NONE
 
-    @property
-    def has_paths(self) -> bool:
-        return any(template.has_path for template in self.templates or ())
-
     def arguments(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> dict[str, Any] | None:
         """By name, or None where they cannot be matched to the parameters."""
         return {} if self.signature is None else bind(self.signature, self.wrapping, args, kwargs)
@@ -51,10 +47,6 @@ class Declaration(NamedTuple):
             except Exception:  # from the user's function, or a property of an argument
                 logging.getLogger("revl").debug("a call runs alone", exc_info=True)
         return Claim(patterns, root, self.idempotent and bool(self.undo), self.approval)
-
-    def item(self, arguments: Mapping[str, Any] | None, root: Root | str) -> Item:
-        """The claim, with its file paths resolved as they are now."""
-        return self.claim(arguments, Root(root) if isinstance(root, str) else root).resolve().item
 
 
 UNDECLARED = Declaration()
