@@ -110,3 +110,16 @@ async def test_undo_from_a_calls_own_pool_is_kept_if_wrapped_and_otherwise_warns
 def test_no_warning_comes_outside_emit():
     with ThreadPoolExecutor(1) as pool:
         assert pool.submit(revl.on_undo, pytest.fail).result() is None
+
+
+@pytest.mark.filterwarnings("error")
+async def test_an_undo_may_call_a_function_that_registers_its_own():
+    values = []
+
+    def put(value):
+        revl.on_undo(lambda: put("old"))
+        values.append(value)
+
+    with pytest.raises(SystemExit):
+        await revl.emit([revl.call(put, "new"), revl.call(sys.exit)])
+    assert values == ["new", "old"]

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextvars import copy_context
 from typing import Any, ParamSpec, TypeVar
 
-from revl.calls.firing import Firing, current, emitting_threads
+from revl.calls.firing import Firing, current, emitting_threads, is_within_emit
 from revl.calls.saved_path import SavedPath
 
 P = ParamSpec("P")
@@ -57,14 +57,17 @@ def in_this_call(function: Callable[P, T]) -> Callable[P, T]:
 
 
 def _firing_for(name: str) -> Firing | None:
-    firing = current.get()
     # A new thread inherits no context. It may be a call's or a stranger's, and to guess could
     # undo a stranger's work.
-    if firing is None and emitting_threads and threading.get_ident() not in emitting_threads:
+    if (
+        not is_within_emit.get()
+        and emitting_threads
+        and threading.get_ident() not in emitting_threads
+    ):
         warnings.warn(
             f"revl.{name} did nothing, as this thread belongs to no call; if a call started "
             "the thread, wrap the thread's function in revl.in_this_call",
             RuntimeWarning,
             stacklevel=3,
         )
-    return firing
+    return current.get()

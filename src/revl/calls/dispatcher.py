@@ -58,6 +58,8 @@ class Dispatcher:
         self._reading: anyio.CancelScope | None = None
         self._lock = threading.Lock()  # for all that follows
         self._admission: Admission[int] = Admission(None, keep_going)
+        self._tickets: dict[int, Ticket[int] | None] = {}  # of the running calls
+        self._unindexed: int | None = None  # the only running call, until another is admitted
         self._admitted = 0
         self._cutoff = math.inf  # no call from this position on starts
         self._workers = 0
@@ -100,17 +102,17 @@ class Dispatcher:
 
     async def _work(self, tasks: TaskGroup) -> None:
         self._is_hiring = False
-        ticket = None
+        position = None
         try:
-            while ticket := ticket or self._take_or_leave():
+            while position is not None or (position := self._take_or_leave()) is not None:
                 self._hire(tasks)
-                firing = self.firings[ticket.owner]
+                firing = self.firings[position]
                 if firing.needs_only_a_thread:
-                    ticket = await in_context(self._setting.context.copy(), self._visit(ticket))
+                    position = await in_context(self._setting.context.copy(), self._visit(position))
                 else:
                     await self._act(firing)
-                    self._finish(ticket)
-                    ticket = None
+                    self._finish(position)
+                    position = None
                 if self._reading and self._cutoff < math.inf:
                     self._reading.cancel()
         except BaseException as error:
@@ -141,68 +143,80 @@ class Dispatcher:
             self._workers += 1
             tasks.start_soon(self._work, tasks)
 
-    def _take_or_leave(self) -> Ticket[int] | None:
+    def _take_or_leave(self) -> int | None:
         is_cancelled = self._is_cancelled()
         with self._lock:
-            ticket = None if is_cancelled else self._take()
-            if ticket is None:
+            position = None if is_cancelled else self._take()
+            if position is None:
                 self._workers -= 1  # under the lock, or a thread might count on this worker
-            return ticket
+            return position
 
-    def _take(self) -> Ticket[int] | None:
+    def _take(self) -> int | None:
         """Calls are admitted only as needed, which keeps the index small and the paths fresh."""
         admission = self._admission
         while True:
-            if ticket := admission.take():
+            if self._unindexed is None and (ticket := admission.take()):
                 if ticket.owner < self._cutoff:
                     self.firings[ticket.owner].item = ticket.item
-                    return ticket
+                    self._tickets[ticket.owner] = ticket
+                    return ticket.owner
                 admission.finish(ticket)
-            elif (position := self._admitted) < len(self.firings) and position < self._cutoff:
-                admission.add(position, self.firings[position].claim)
-                self._admitted += 1
-            else:
+                continue
+            position = self._admitted
+            if position >= len(self.firings) or position >= self._cutoff:
                 return None
+            self._admitted += 1
+            firing = self.firings[position]
+            if (running := self._unindexed) is not None:
+                admission.add(running, self.firings[running].claim)
+                self._tickets[running], self._unindexed = admission.take(), None
+            elif not admission and _can_be_indexed_late(firing):
+                self._unindexed = position
+                return position
+            admission.add(position, firing.claim)
 
-    def _finish(self, ticket: Ticket[int]) -> None:
-        if not self._keep_going and self.firings[ticket.owner].error is not None:
-            self._stop_from(ticket.owner)
+    def _finish(self, position: int) -> None:
+        if not self._keep_going and self.firings[position].error is not None:
+            self._stop_from(position)
         with self._lock:
-            self._admission.finish(ticket)
+            if ticket := self._tickets.pop(position, None):
+                self._admission.finish(ticket)
+            else:
+                self._unindexed = None
 
-    async def _visit(self, ticket: Ticket[int]) -> Ticket[int] | None:
-        """Work in a thread. Returns a ticket that it took, and could not finish there."""
+    async def _visit(self, position: int) -> int | None:
+        """Work in a thread. Returns a call that it took, and could not finish there."""
         try:
             return await anyio.to_thread.run_sync(
-                self._work_in_thread, ticket, limiter=self._setting.threads
+                self._work_in_thread, position, limiter=self._setting.threads
             )
         except Exception as error:
-            if self.firings[ticket.owner].has_started:
+            if self.firings[position].has_started:
                 raise
-            self.firings[ticket.owner].error = error  # there was no thread to be had
-            self._finish(ticket)
+            self.firings[position].error = error  # there was no thread to be had
+            self._finish(position)
             return None
 
-    def _work_in_thread(self, ticket: Ticket[int]) -> Ticket[int] | None:
+    def _work_in_thread(self, position: int) -> int | None:
         while True:
-            firing = self.firings[ticket.owner]
+            firing = self.firings[position]
             try:
                 copy_context().run(firing.fire_on_this_thread)
             except BaseException:
                 self._stop_from(0)
                 raise
             if firing.awaitable is not None:
-                return ticket
-            self._finish(ticket)
+                return position
+            self._finish(position)
             if self._cutoff < math.inf or self._is_cancelled(in_thread=True):
                 return None
             with self._lock:
                 following = self._take()
                 if following is None or self._wants_a_worker():
                     return following
-            if not self.firings[following.owner].needs_only_a_thread:
+            if not self.firings[following].needs_only_a_thread:
                 return following
-            ticket = following
+            position = following
 
     async def _act(self, firing: Firing) -> None:
         if firing.awaitable is None and self._cutoff == 0:
@@ -233,3 +247,10 @@ class Dispatcher:
             raise NotApproved(f"{call!r} is approved only by True, and `approve` gave {answer!r}")
         if not answer:
             raise NotApproved(f"{call!r} was not approved")
+
+
+def _can_be_indexed_late(firing: Firing) -> bool:
+    """Not if it may have moved its files by then, or if it commutes: later calls depend on that."""
+    if firing.claim.has_files:
+        return False
+    return "commutes" not in [use.mode for use in firing.resolve().uses or ()]

@@ -18,6 +18,7 @@ from revl.calls.saved_path import Makers
 from revl.planner import Item
 
 current: ContextVar["Firing | None"] = ContextVar("revl_firing", default=None)
+is_within_emit = ContextVar("revl_within_emit", default=False)  # true in an undo too
 emitting_threads: list[int] = []  # one entry for each emit that is under way
 _NOTHING = Item(())
 
@@ -33,6 +34,7 @@ class Setting:
         self.root = Root(root)
         self.folder = os.path.realpath(root) if root else None  # None is the working folder
         self.context = copy_context()
+        self.context.run(is_within_emit.set, True)
         self.threads = anyio.CapacityLimiter(math.inf)  # `limit` is the only cap
         self.makers: Makers = {}
 
