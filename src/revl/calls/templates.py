@@ -88,7 +88,6 @@ class Computed:
     """A function of the arguments, which gives the templates or file paths of one call."""
 
     parameters: Sequence[str] = ()
-    has_path = True  # it may have
 
     def __init__(self, mode: Mode, compute: Compute) -> None:
         self._mode = mode

@@ -23,7 +23,6 @@ class _OnServer(Computed):
     def __init__(self, template: Template | Computed) -> None:
         self._template = template
         self.parameters = template.parameters
-        self.has_path = template.has_path
 
     def fill(self, arguments: Mapping[str, Any]) -> list[Use | FileUse]:
         return [
