@@ -165,9 +165,11 @@ def test_several_viewers_follow_a_restart_and_leave_at_a_stop(box, tty):
 
 @BOTH
 def test_piped_input_gives_the_service_no_end_of_input(box, tty):
-    box.write(f"[component.a]\nrun = 'cat; note ended'\ntty = {tty}").revl("boot")
+    box.write(f"[component.a]\nrun = 'tee typed; note ended'\ntty = {tty}").revl("boot")
     assert box.revl("attach", "a", input="one\nno newline").stderr == ""
-    until(lambda: log_of(box).count("no newline\n") == 1 + (tty == "true"))  # with its echo
+    until(lambda: (box.folder / "typed").read_text() == "one\nno newline\n")
+    # A terminal's echo may be mixed into these lines.
+    until(lambda: log_of(box).count("\n") == (4 if tty == "true" else 2))
     assert box.revl("attach", "a", text=False).stdout == log_of(box).encode()
     assert box.events() == []
 
