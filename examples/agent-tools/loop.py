@@ -14,19 +14,19 @@ import revl
 LATENCY = 0.2  # of each tool, as if the files were remote
 
 
-@revl.emission(reads=["files/{path:path}"])
+@revl.emission(reads=["{path:path}"])
 def read_file(path: str) -> str:
     time.sleep(LATENCY)
     return Path(path).read_text()
 
 
-@revl.emission(reads=["files/{folder:path}"])
+@revl.emission(reads=["{folder:path}"])
 def list_files(folder: str) -> list[str]:
     time.sleep(LATENCY)
     return sorted(os.listdir(folder))
 
 
-@revl.emission(writes=["files/{path:path}"], undo=True)
+@revl.emission(writes=["{path:path}"], undo=True)
 def replace_text(path: str, old: str, new: str) -> str:
     before = Path(path).read_text()
     time.sleep(LATENCY)

@@ -4,7 +4,7 @@ graph.add_node("tools", GatedToolNode([read, edit]))
 agent = create_agent(model, [read, edit], middleware=[middleware()])
 """
 
-from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial
@@ -14,16 +14,16 @@ from revl.calls.adapters import (
     DEFAULT_LIMIT,
     UNREADABLE,
     Declarations,
-    Starting,
+    NameCheck,
     declared_on,
     gate_for,
-    keeping_its_place,
     needs_extra,
 )
 from revl.calls.arrivals import Arrival, Arrivals
 from revl.calls.declaration import Declaration
 from revl.calls.emitting import Root
-from revl.calls.gate import Gate, Turn
+from revl.calls.gate import Turn
+from revl.calls.threaded_calls import Starting, keeping_its_place
 
 with needs_extra("langgraph"):
     from langchain_core.messages import AIMessage, ToolCall, ToolMessage
@@ -62,8 +62,7 @@ class GatedToolNode(ToolNode):
         awrap_tool_call: Callable[[ToolCallRequest, _AsyncExecute], Awaitable[Any]] | None = None,
         **options: Any,
     ) -> None:
-        gate = gate_for(declarations, root, limit)
-        self._hooks = _Hooks(gate, options.get("messages_key", "messages"))
+        self._hooks = _Hooks(declarations, root, limit, options.get("messages_key", "messages"))
         wrap = partial(self._hooks.wrap, around=wrap_tool_call)
         awrap: Any = partial(self._hooks.awrap, around=awrap_tool_call)
         if wrap_tool_call and not awrap_tool_call:
@@ -72,6 +71,7 @@ class GatedToolNode(ToolNode):
                 raise TypeError("to run this node asynchronously, give it `awrap_tool_call` too")
 
         super().__init__(tools, wrap_tool_call=wrap, awrap_tool_call=awrap, **options)
+        self._hooks.check_names(self.tools_by_name.values())
 
     def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
         with self._asking_first(input):
@@ -99,7 +99,7 @@ def middleware(
     """The same for `create_agent`. List it last, so that it sees the final arguments."""
     from langchain.agents.middleware import AgentMiddleware
 
-    hooks = _Hooks(gate_for(declarations, root, limit), "messages")
+    hooks = _Hooks(declarations, root, limit, "messages")
 
     class RevlMiddleware(AgentMiddleware[Any, Any]):
         def wrap_tool_call(self, request: ToolCallRequest, handler: _Execute) -> Any:
@@ -112,8 +112,11 @@ def middleware(
 
 
 class _Hooks:
-    def __init__(self, gate: Gate, messages_key: str) -> None:
-        self._gate, self._messages_key = gate, messages_key
+    def __init__(
+        self, declarations: Declarations, root: Root, limit: int | None, messages_key: str
+    ) -> None:
+        self._gate, self._messages_key = gate_for(declarations, root, limit), messages_key
+        self._check_names = NameCheck(self._gate, is_shared=self._gate is declarations)
         self._arrivals = Arrivals()
 
     def wrap(self, request: ToolCallRequest, execute: _Execute, around: Any = None) -> Any:
@@ -159,6 +162,10 @@ class _Hooks:
                 answered.add(message.tool_call_id)
         return []
 
+    def check_names(self, tools: Iterable[BaseTool | None]) -> None:
+        by_name = {tool.name: tool for tool in tools if tool is not None}
+        self._check_names(by_name, lambda name: _declaration_of(by_name[name]))
+
     def needs_approval(self, call: ToolCall, tool: BaseTool | None) -> bool:
         return self._gate.declaration_for(call["name"], _declaration_of(tool)).approval
 
@@ -180,6 +187,8 @@ class _Hooks:
         return turn
 
     def _refusal(self, request: ToolCallRequest) -> ToolMessage | None:
+        # Other hooks may supply a tool that the node does not have.
+        self.check_names([*request.runtime.tools, request.tool])
         call = request.tool_call
         if not self.needs_approval(call, request.tool):
             return None

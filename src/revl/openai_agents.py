@@ -18,15 +18,16 @@ from revl.calls.adapters import (
     DEFAULT_LIMIT,
     UNREADABLE,
     Declarations,
-    Starting,
+    NameCheck,
     declared_on,
     gate_for,
-    keeping_its_place,
     needs_extra,
 )
 from revl.calls.declaration import Declaration, is_async
 from revl.calls.emitting import Root
 from revl.calls.gate import Gate
+from revl.calls.threaded_calls import Starting, keeping_its_place
+from revl.calls.tool_tables import DeclarationError
 
 with needs_extra("openai-agents"):
     from agents import (
@@ -64,9 +65,25 @@ def gated(
     """
     gate = gate_for(declarations, root, limit)
     tools = list(tools)
-    for tool in filter(inspect.isroutine, tools):
-        raise TypeError(f"{tool.__name__} is a function, not a tool; wrap it in function_tool")
+    for plain in filter(inspect.isroutine, tools):
+        raise TypeError(f"{plain.__name__} is a function, not a tool; wrap it in function_tool")
+    by_name = {tool.qualified_name: tool for tool in tools if isinstance(tool, FunctionTool)}
+    for tool in tools:
+        if not isinstance(tool, FunctionTool) and tool.name not in by_name:
+            _check_ungated(tool, gate)
+    check_names = NameCheck(gate, is_shared=gate is declarations)
+    check_names(by_name, lambda name: _declaration_of(by_name[name]))
     return [_gated(tool, gate) if isinstance(tool, FunctionTool) else tool for tool in tools]
+
+
+def _check_ungated(tool: Tool, gate: Gate) -> None:
+    entry = gate.declaration_for(tool.name)
+    is_named = entry is not gate.declaration_for("*")
+    if is_named and entry.approval and not getattr(tool, "needs_approval", False):
+        raise DeclarationError(
+            f"tools.{tool.name}.approval: a {type(tool).__name__} does not pass through the gate, "
+            "so revl cannot ask for approval; use the SDK's own option for that"
+        )
 
 
 def _gated(tool: FunctionTool, gate: Gate) -> FunctionTool:

@@ -17,15 +17,15 @@ from revl.calls.adapters import (
     DEFAULT_LIMIT,
     UNREADABLE,
     Declarations,
-    Starting,
+    NameCheck,
     declared_on,
     gate_for,
-    keeping_its_place,
     needs_extra,
 )
 from revl.calls.declaration import UNDECLARED, Declaration, is_async
 from revl.calls.emitting import Root
 from revl.calls.gate import Gate, Turn
+from revl.calls.threaded_calls import Starting, keeping_its_place
 
 with needs_extra("pydantic-ai"):
     from pydantic_ai import (
@@ -62,11 +62,12 @@ class Emissions(AbstractCapability[Any]):
         if not isinstance(self.root, str | bytes | PathLike | None):
             raise TypeError("the first argument is `root`; write Emissions(tools=...)")
         self._gate = gate_for(self.tools, self.root, self.limit)
+        self._check_names = NameCheck(self._gate, is_shared=self._gate is self.tools)
 
     async def for_run(self, ctx: RunContext[Any]) -> AbstractCapability[Any]:
         # Other capabilities may delay a call, and may change its arguments. So its place is
         # taken outside them all, and what it touches is read inside them all.
-        return CombinedCapability([_Arrival(self._gate), _Entry(self._gate)])
+        return CombinedCapability([_Arrival(self._gate, self._check_names), _Entry(self._gate)])
 
 
 class _Tool(NamedTuple):
@@ -96,6 +97,7 @@ class _Arrival(AbstractCapability[Any]):
     """A call that never gets here, being unknown, invalid, denied or deferred, holds up nobody."""
 
     gate: Gate
+    check_names: NameCheck
     line: list[anyio.Event] = field(default_factory=list)
 
     def get_ordering(self) -> CapabilityOrdering:
@@ -110,6 +112,8 @@ class _Arrival(AbstractCapability[Any]):
         args: dict[str, Any],
         handler: WrapToolExecuteHandler,
     ) -> Any:
+        if tools := _tools_of(ctx):
+            self.check_names(tools, lambda name: _read_tool(ctx, name).declaration)
         tool = _read_tool(ctx, call.tool_name)
         needs_approval = self.gate.declaration_for(call.tool_name, tool.declaration).approval
         if needs_approval and not ctx.tool_call_approved:
@@ -181,8 +185,12 @@ def _leave_after(pool: ThreadPoolExecutor, turn: Turn) -> None:
     turn.leave()
 
 
+def _tools_of(ctx: RunContext[Any]) -> dict[str, Any]:
+    return getattr(ctx.tool_manager, "tools", None) or {}
+
+
 def _read_tool(ctx: RunContext[Any], name: str) -> _Tool:
-    tool = (getattr(ctx.tool_manager, "tools", None) or {}).get(name)
+    tool = _tools_of(ctx).get(name)
     if tool is None:
         return _Tool(UNREADABLE)
     while source := getattr(tool, "source_tool", None):

@@ -199,3 +199,14 @@ def test_a_missing_extra_is_named(module, package):
     program = f"import sys; sys.modules[{package!r}] = None; import revl.{module}"
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert f"pip install '.[{module.replace('_', '-')}]'" in done.stderr.splitlines()[-1]
+
+
+@pytest.mark.parametrize("name", FRAMEWORKS)
+def test_where_an_approved_call_falls_in_its_turn_is_as_documented(name, work):
+    async def main():
+        made = FRAMEWORKS[name](work.tools, [*edits("1", "guarded"), *edits("2")], work.setup)
+        assert await made.run() == ["id0"]
+        await made.resume({"id0": True})
+
+    asyncio.run(main())
+    assert work.text == ("12" if name.startswith("LangGraph") else "21")

@@ -302,3 +302,50 @@ def test_a_gate_that_is_never_empty_does_not_grow(gate):
 def test_a_bad_limit():
     with pytest.raises(ValueError, match="limit"):
         revl.Gate(limit=0)
+
+
+async def test_a_plain_with_that_would_block_the_loop_raises_and_holds_up_nobody(gate):
+    first, second = gate.enter("edit", {"path": "a"}), gate.enter("edit", {"path": "a"})
+    with first, pytest.raises(RuntimeError, match="async with"), second:
+        pass
+    with gate.enter("edit", {"path": "a"}):  # it need not wait
+        pass
+
+
+async def test_run_gives_the_result_or_the_error_of_either_kind_of_function(gate):
+    async def awaited(path):
+        return path
+
+    assert await gate.run("edit", {"path": "a"}, awaited) == "a"
+    thread = await gate.run("edit", {"path": "a"}, lambda path: threading.current_thread())
+    assert thread is not threading.current_thread()
+    with pytest.raises(ZeroDivisionError):
+        await gate.run("edit", {"path": "a"}, lambda path: 1 / 0)
+    assert await gate.run("x", {}, lambda: gate.run("edit", {"path": "b"}, awaited)) == "b"
+
+
+def test_a_cancelled_run_keeps_its_place_only_if_its_thread_has_started(gate):
+    events, started, may_end = [], threading.Event(), threading.Event()
+
+    def edit(path, number):
+        started.set()
+        may_end.wait(20)
+        events.append(number)
+
+    async def note(path):
+        events.append("next")
+
+    async def main():
+        calls = [gate.run("edit", {"path": "a", "number": n}, edit) for n in (1, 2)]
+        *cancelled, last = map(asyncio.create_task, [*calls, gate.run("edit", {"path": "a"}, note)])
+        await asyncio.to_thread(started.wait, 20)
+        for task in cancelled * 2:
+            task.cancel()
+            await settle()
+        assert (events, [task.done() for task in cancelled]) == ([], [False, True])
+        may_end.set()
+        await asyncio.wait([*cancelled, last])
+        assert all(task.cancelled() for task in cancelled)
+
+    asyncio.run(main())
+    assert events == [1, "next"]

@@ -208,6 +208,16 @@ def test_a_declaration_that_does_not_fit_the_list_is_reported_once(wire, box):
     ]
 
 
+def test_a_tool_whose_name_was_mistyped_does_not_fall_to_the_entry_for_the_rest(wire, box):
+    box.write("[tools]\nPut = { writes = 'x' }\n'*' = { reads = '*' }", "tools.toml")
+    w = wire("--tools", "tools.toml")
+    w.list_tools(put=False)
+    w.send(call(1, "put"), call(2, "put"))
+    w.server_gets_only(call(1, "put"))
+    w.answer(reply(1))
+    w.server_gets(call(2, "put"))
+
+
 def test_a_path_that_only_the_server_can_resolve_may_be_any_file(wire, box):
     box.write(FILES, "tools.toml")
     w = wire("--tools", "tools.toml")

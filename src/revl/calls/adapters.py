@@ -1,22 +1,16 @@
 """What the adapters for agent frameworks share."""
 
-from collections.abc import Awaitable, Callable, Iterator
-from concurrent.futures import Future
+import warnings
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
-
-import anyio
-import anyio.lowlevel
+from typing import Any
 
 from revl.calls.declaration import UNDECLARED, Call, Declaration, declaration_of
 from revl.calls.emitting import Root
 from revl.calls.gate import Gate
-from revl.calls.shielding import cancellation_test, in_own_task
 from revl.calls.tool_tables import Tools
 
-T = TypeVar("T")
 Declarations = Gate | Tools
-Starting = Callable[[], Awaitable[None]]
 
 DEFAULT_LIMIT = 4
 # For a tool whose function the framework hides: it may be one that needs approval.
@@ -43,6 +37,22 @@ def gate_for(declarations: Declarations, root: Root, limit: int | None) -> Gate:
     return declarations
 
 
+class NameCheck:
+    """Compares a table with an agent's tools, which may change from call to call."""
+
+    def __init__(self, gate: Gate, is_shared: bool) -> None:
+        self._gate, self._is_shared = gate, is_shared
+        self._warned: set[str] = set()
+
+    def __call__(self, tools: Iterable[str], declared: Callable[[str], Declaration]) -> None:
+        for stray in self._gate._check_names(tools, declared, self._is_shared):
+            # A shared gate names other agents' tools, and a tool may yet appear.
+            if not self._is_shared and stray.name not in self._warned:
+                self._warned.add(stray.name)
+                text = f"revl: tools.{stray.name}: the agent has no such tool{stray.hint}"
+                warnings.warn(text, stacklevel=3)
+
+
 def declared_on(*functions: Any) -> Declaration:
     """The declaration on any of a tool's functions, seen through partials and callable objects."""
     found = [
@@ -54,32 +64,3 @@ def declared_on(*functions: Any) -> Declaration:
         if declaration is not UNDECLARED
     ]
     return max(found, key=lambda declaration: declaration.approval, default=UNDECLARED)
-
-
-async def keeping_its_place(work: Callable[[Starting], Awaitable[T]], is_threaded: bool) -> T:
-    """Run a call that waits at the gate, awaits the function that it is given, and starts its tool.
-
-    Cancelling an await does not stop a thread. So once a threaded tool has started, a cancellation
-    waits for its end, and the call keeps its place.
-    """
-    if not is_threaded:
-        return await work(anyio.lowlevel.checkpoint_if_cancelled)
-    is_cancelled, scope = cancellation_test(), anyio.CancelScope()
-    outcome: Future[T] = Future()
-
-    async def starting() -> None:
-        if is_cancelled():  # and it has yet to reach this task
-            await anyio.sleep_forever()
-        scope.shield = True
-
-    async def run() -> None:
-        with scope:
-            try:
-                outcome.set_result(await work(starting))
-            except Exception as error:  # a task group would change its cause
-                outcome.set_exception(error)
-
-    await in_own_task(run)
-    if not outcome.done():  # the tool itself raised a cancellation
-        raise anyio.get_cancelled_exc_class()
-    return outcome.result()

@@ -3,13 +3,15 @@
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextvars import ContextVar
+from functools import partial
 from typing import Any, Self, TypeVar
 
-from revl.calls.declaration import UNDECLARED, Declaration
+from revl.calls.declaration import UNDECLARED, Declaration, declaration_of, is_async
 from revl.calls.file_paths import Root
-from revl.calls.tool_tables import Tools, load_tools
+from revl.calls.tool_names import Stray, strays
+from revl.calls.tool_tables import DeclarationError, Tools, load_tools
 from revl.calls.waking import Wake, task_wait, thread_wait
 from revl.planner.admission import Admission, Ticket, check_limit
 
@@ -56,14 +58,43 @@ class Gate:
         self._leaving: deque[_Place] = deque()
 
     def declaration_for(self, name: str, declaration: Declaration | None = None) -> Declaration:
-        """The table's entry, else the tool's own `declaration`, else the entry for "*"."""
+        """The table's entry, else the tool's own `declaration`, else the entry for "*".
+
+        Approval is kept from the tool's own declaration, and from "*" for a tool with no entry.
+        """
         own = declaration or UNDECLARED
         found = self._tools.get(name, UNDECLARED)
         if found is not UNDECLARED:
             return found._replace(approval=True) if own.approval else found
-        if own is UNDECLARED and name not in self._tools:
-            return self._tools.get("*", UNDECLARED)
-        return own
+        if name in self._tools:
+            return own
+        rest = self._tools.get("*", UNDECLARED)
+        if own is UNDECLARED:
+            return rest
+        return own._replace(approval=True) if rest.approval else own
+
+    def _check_names(
+        self, tools: Iterable[str], declared: Callable[[str], Declaration], is_shared: bool
+    ) -> list[Stray]:
+        """For adapters: the table's names that no tool has. Raises for one that looks mistyped."""
+        found = list(strays(self._tools, tools))
+        for name, lookalikes, _ in found:
+            for tool in lookalikes:
+                own = declared(tool)
+                used = self.declaration_for(tool, own)
+                if self._tools[name].approval and not used.approval:
+                    harm = "would run without approval"
+                elif own is UNDECLARED and used.templates is not None:
+                    harm = 'would be declared by "*"'
+                elif own is UNDECLARED and not is_shared:
+                    harm = "has no declaration"
+                else:
+                    continue
+                raise DeclarationError(
+                    f"tools.{name}: the agent has no such tool, and its tool '{tool}' {harm}; "
+                    f"correct the name or, if these are two tools, give '{tool}' an entry too"
+                )
+        return found
 
     def enter(
         self,
@@ -83,6 +114,29 @@ class Gate:
         finally:
             self._see_off()
         return turn
+
+    async def run(
+        self, name: str, arguments: Mapping[str, Any], function: Callable[..., Any]
+    ) -> Any:
+        """Wait for the call's turn, and return `function(**arguments)`.
+
+        A plain function runs in a thread. Once that has started, a cancellation waits for its end.
+        """
+        # These load anyio, which `revl mcp` does without.
+        from revl.calls.invoking import invoke
+        from revl.calls.threaded_calls import keeping_its_place
+
+        async def held(starting: Callable[[], Awaitable[None]]) -> Any:
+            async with turn:
+                await starting()
+                return await invoke(call, in_thread=is_threaded)
+
+        call, is_threaded = partial(function, **arguments), not is_async(function)
+        turn = self.enter(name, arguments, declaration_of(function))
+        try:
+            return await keeping_its_place(held, is_threaded)
+        finally:
+            turn.leave()
 
     def _current_admission(self) -> Admission[_Place]:
         for outer in _inside.get():

@@ -18,6 +18,7 @@ Tools = Mapping[str, Any] | Iterable[Callable[..., Any]] | str | os.PathLike[str
 
 _KEYS = (*MODES, "approval")
 _ONLY_FOR_EMIT = ("idempotent", "undo", "timeout", "thread")
+_PATTERN_SIGNS = frozenset("*?[{|,")
 
 
 class DeclarationError(UsageError, ValueError):
@@ -70,11 +71,16 @@ def _load_file(path: str) -> dict[str, Declaration]:
 def _declaration(name: object, given: object, source: str) -> Declaration:
     if not isinstance(name, str):
         raise DeclarationError(f"the name of a tool is text, not {name!r}")
+    where = f"{source}tools.{name}"
+    if name != "*" and _PATTERN_SIGNS.intersection(name):
+        raise DeclarationError(
+            f"{where}: a name is not a pattern or a list; give each tool an entry of its own, "
+            'or use "*" for all tools that have none'
+        )
     if isinstance(given, Declaration):
         return given
     if callable(given):
         return declaration_of(given)
-    where = f"{source}tools.{name}"
     if not isinstance(given, Mapping):
         raise DeclarationError(f"{where}: expected a table of {', '.join(_KEYS)}, not {given!r}")
     templates = []

@@ -1,17 +1,32 @@
 """A wait in asyncio, trio or a thread, which any thread can end."""
 
 import asyncio
+import sys
 import threading
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 
 # It never blocks. It raises RuntimeError if the waiter's event loop has closed.
 Wake = Callable[[], object]
 
 
 def thread_wait() -> tuple[Callable[[], object], Wake]:
+    if _runs_event_loop():
+        raise RuntimeError(
+            "this call must wait for another, and a plain `with` would block the event loop "
+            "that runs on this thread; write `async with gate.enter(...)`"
+        )
     lock = threading.Lock()
     lock.acquire()
     return lock.acquire, lock.release
+
+
+def _runs_event_loop() -> bool:
+    with suppress(RuntimeError):
+        return bool(asyncio.get_running_loop())
+    with suppress(RuntimeError):
+        return "trio" in sys.modules and bool(sys.modules["trio"].lowlevel.current_trio_token())
+    return False
 
 
 def task_wait() -> tuple[Callable[[], Awaitable[object]], Wake]:

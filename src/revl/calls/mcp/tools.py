@@ -7,11 +7,13 @@ from revl.calls.declaration import Declaration
 from revl.calls.gate import Gate, Turn
 from revl.calls.mcp.messages import Id, Message, as_object
 from revl.calls.templates import Computed, FileUse, Template
+from revl.calls.tool_names import strays
 from revl.calls.tool_tables import DeclarationError, load_tools
 from revl.errors import did_you_mean
 from revl.planner import Use
 
 _READ_ONLY = Declaration([Template("reads", "*")])
+_ALONE = Declaration()
 
 
 class _OnServer(Computed):
@@ -55,11 +57,12 @@ class Tools:
         self._hints: dict[str, Declaration | None] = {}
         self._list_requests: set[Id | None] = set()
         self._unchecked = self._declared.keys() - {"*"}
+        self._maybe_meant: set[str] = set()  # by a mistyped name, so "*" must not declare them
 
     def enter(self, name: Any, arguments: Any) -> tuple[Turn, bool]:
         """A call's turn, and whether the call only reads."""
         name = name if isinstance(name, str) else ""
-        hint = self._hints.get(name)
+        hint = self._hints.get(name) or (_ALONE if name in self._maybe_meant else None)
         templates = self._gate.declaration_for(name, hint).templates
         only_reads = templates is not None and all(
             use.mode == "reads" for template in templates for use in template.fill({})
@@ -98,7 +101,10 @@ class Tools:
                 for one in sorted(used - known.keys()) if known else ():
                     hint = did_you_mean(one, known)
                     yield f"{self._file}: tools.{name}: the tool has no argument '{one}'{hint}"
-        while is_last_page and self._unchecked:
-            name = self._unchecked.pop()
-            hint = did_you_mean(name, self._hints)
-            yield f"{self._file}: the server lists no tool '{name}'{hint}"
+        if is_last_page:
+            found = list(strays(self._declared, self._hints))
+            self._maybe_meant = {tool for stray in found for tool in stray.lookalikes}
+            for stray in found:
+                if stray.name in self._unchecked:
+                    self._unchecked.remove(stray.name)
+                    yield f"{self._file}: the server lists no tool '{stray.name}'{stray.hint}"
