@@ -101,14 +101,85 @@ async def test_an_undo_that_does_not_restore_the_earlier_state_is_named():
     await revl.check(shop(undo_restores=True), rounds=1)
     with pytest.raises(revl.CheckError, match=r"(?s)cancel\('9'\).*'9': 'open'}, not") as caught:
         await revl.check(shop(undo_restores=False), rounds=1)
-    assert caught.value.pair == (0, 2)
+    assert "the undo of call 2" in str(caught.value)
 
 
 async def test_an_undo_that_is_missing_or_raises_is_found():
     for undo, told in ((True, "the snapshot is"), (lambda *_: 1 / 0, "ZeroDivisionError")):
         early = revl.emission(writes="{key}", idempotent=True, undo=undo)(put)
         pair, message = await pair_of((get, "a"), (early, "b", 1), on_error="stop", rounds=1)
-        assert pair == (0, 1) and told in message
+        assert pair is None and told in message and "call 1" in message
+
+
+@pytest.mark.parametrize("on_error", ["stop", "continue"])
+@pytest.mark.parametrize("idempotent", [False, True])
+@pytest.mark.parametrize("fault", [None, "late", "nothing", "junk", "half"])
+async def test_every_undo_must_restore_what_its_call_found(tmp_path, fault, idempotent, on_error):
+    source, target, log = (tmp_path / name for name in ("source", "target", "log"))
+
+    @revl.emission(writes="files", idempotent=idempotent, undo=True)
+    async def move():
+        revl.restore_on_undo(*{None: [source, target], "half": [source]}.get(fault, []))
+        if fault == "junk":
+            revl.on_undo(lambda: target.rename(source).write_text("junk"))
+        source.rename(target)
+        if fault == "late":
+            revl.restore_on_undo(source, target)
+
+    def fresh():
+        for path in tmp_path.iterdir():
+            path.unlink()
+        lasting = [revl.call(source.write_text, "text"), revl.call(log.write_text, "moved")]
+        calls = [lasting[0], revl.call(move), lasting[1]]
+        return calls, lambda: {path.name: path.read_text() for path in tmp_path.iterdir()}
+
+    if fault is None:
+        await revl.check(fresh, on_error=on_error, rounds=1)
+    else:
+        with pytest.raises(revl.CheckError, match=r"undo of call 1, move\(\), does not restore"):
+            await revl.check(fresh, on_error=on_error, rounds=1)
+
+
+async def test_undos_that_share_one_backup_are_found():
+    backup = {}
+
+    @revl.emission(writes="a", undo=lambda store, _: store.update(backup))
+    async def replace(store, value):
+        backup.update(store)
+        store["a"] = value
+
+    first = (put, "a", 0)
+    await revl.check(scenario(first, (replace, 1), (put, "a", 5), (replace, 2)))
+    _, message = await pair_of(first, (replace, 1), (get, "a"), (replace, 2))
+    assert "each work alone" in message and "{'a': 1}, not {'a': 0}" in message
+
+
+async def test_a_snapshot_may_need_what_a_call_makes():
+    @revl.emission(writes="a", undo=dict.clear)
+    async def make(store):
+        store["a"] = 1
+
+    def fresh():
+        store = {}
+        return [revl.call(make, store)], lambda: store["a"]
+
+    await revl.check(fresh)
+
+
+async def test_an_undo_that_is_right_only_after_an_earlier_call_is_found():
+    @revl.emission(writes="a", idempotent=True, undo=lambda store: store.update(a=0))
+    async def early(store):
+        store["a"] = 1
+
+    pair, message = await pair_of((put, "b", 0), (early,), on_error="stop", rounds=1)
+    assert pair is None and "does not restore" in message
+
+    @revl.emission(writes="a", idempotent=True, undo=lambda store: "b" in store and store.pop("a"))
+    async def dependent(store):
+        store["a"] = 1
+
+    pair, message = await pair_of((put, "b", 0), (dependent,), on_error="stop", rounds=1)
+    assert pair == (0, 1) and "may start before" in message
 
 
 @pytest.mark.parametrize("on_error", ["stop", "continue"])

@@ -28,7 +28,10 @@ _MOST_HEAD_START = 3  # in turns of the event loop
 
 
 class CheckError(AssertionError):
-    """Calls that may overlap did not give the sequential result. `pair` holds their positions."""
+    """An undo did not restore the state, or calls that may overlap changed the result.
+
+    `pair` holds the positions of two such calls, if the fault lies between just two.
+    """
 
     def __init__(self, message: str, pair: tuple[int, int] | None) -> None:
         super().__init__(message)
@@ -46,15 +49,20 @@ async def check(
     """Raise CheckError unless every way in which `emit` may make the calls ends alike.
 
     `scenario()` sets up a fresh state, and returns the calls and a function that gives a
-    snapshot of that state. Each round tries one order, and one overlapped run. Then each
-    call is made to fail in turn, to compare the states after the undo.
+    snapshot of that state. Each round tries one order, and one overlapped run. Each undo
+    must restore the snapshot from before its call. Then each call is made to fail in turn, to
+    compare the states after the undo.
     """
     __tracebackhide__ = True
     if rounds < 1:
         raise ValueError(f"rounds is a whole number from 1, not {rounds!r}")
     checker = _Checker(scenario, Random(seed), keeps_going(on_error), root)
     plan = await checker.learn()
-    if error := await checker.search(plan, rounds) or await checker.search_failures(plan):
+    if error := (
+        await checker.search(plan, rounds)
+        or await checker.search_undos()
+        or await checker.search_failures(plan)
+    ):
         raise error
 
 
@@ -107,6 +115,51 @@ class _Checker:
             if difference := await self._try(plan, delays):
                 return await self._blame_overlap(orders, difference)
         return None
+
+    async def search_undos(self) -> CheckError | None:
+        """Undo each call alone, and then each stretch of calls with no lasting change in it."""
+        if not self._has_undo:
+            return None
+        firings, snapshot = await self._set_up()
+        stretches: list[list[int]] = [[]]
+        for number, firing in enumerate(firings):
+            before = await _state(snapshot)
+            await _fire(firing)
+            if _promises_undo(firing):
+                stretches[-1].append(number)
+            elif await _state(snapshot) != before:
+                stretches.append([])
+        for number in (number for stretch in stretches for number in stretch):
+            if difference := await self._left_by_undo(number, number):
+                return CheckError(
+                    f"the undo of {self._name(number)}, does not restore the state that the call "
+                    f"found:\n{difference}\nHave it save all that it changes, before it does so.",
+                    None,
+                )
+        for first, *_, last in (stretch for stretch in stretches if len(stretch) > 1):
+            if difference := await self._left_by_undo(first, last):
+                return CheckError(
+                    f"the undos from {self._name(last)}, back to {self._name(first)}, each work "
+                    f"alone, but together they do not restore the state:\n{difference}\n"
+                    "Have each call keep what it saves apart from what the others save.",
+                    None,
+                )
+        return None
+
+    async def _left_by_undo(self, first: int, last: int) -> str:
+        """What differs once the calls from `first` to `last` have been made and undone."""
+        firings, snapshot = await self._set_up()
+        for firing in firings[:first]:
+            await _fire(firing)
+        before = await _state(snapshot)
+        for firing in firings[first : last + 1]:
+            await _fire(firing)
+        report = Report()
+        report.fill(firings[first : last + 1], keep_going=True)
+        await report.try_undo()
+        for number, error in report.undo_errors.items():
+            return f"  the undo of call {first + number} raised {error!r}"
+        return _difference(await _state(snapshot), before)
 
     async def search_failures(self, plan: Plan) -> CheckError | None:
         """Fail each call in turn. The undo must end as it does after a sequential run."""
@@ -204,7 +257,7 @@ class _Checker:
         report.fill(firings, keep_going=True)
         await report.try_undo()
         errors = {number: type(error).__name__ for number, error in report.undo_errors.items()}
-        return _copied({"the snapshot": await _settled(snapshot()), "`undo_errors`": errors})
+        return await _state(snapshot) | {"`undo_errors`": errors}
 
     async def _ending(self, firings: Sequence[Firing], snapshot: Callable[[], Any]) -> _Ending:
         ending: _Ending = {}
@@ -239,6 +292,18 @@ async def _pair_to_blame(
     )
     order, place = swapped(good, places[: swaps - 1]), places[swaps - 1]
     return (order[place], order[place + 1]), difference
+
+
+def _promises_undo(firing: Firing) -> bool:
+    """An `undo` function is among the compensations only if the call's ending calls for it."""
+    return bool(firing.compensations) or firing.declaration.undo is True
+
+
+async def _state(snapshot: Callable[[], Any]) -> _Ending:
+    try:
+        return _copied({"the snapshot": await _settled(snapshot())})
+    except Exception as error:  # it may read what only a later call makes
+        return {"the snapshot": f"raised {type(error).__name__}"}
 
 
 def _copied(ending: _Ending) -> _Ending:
