@@ -4,6 +4,7 @@ import gc
 import os
 import random
 import shutil
+import signal
 import stat
 import subprocess
 import sys
@@ -11,6 +12,7 @@ import tempfile
 import threading
 import tracemalloc
 from contextlib import suppress
+from pathlib import Path
 
 import anyio
 import pytest
@@ -64,10 +66,18 @@ def tree(root):
 
 def change(root, script, *paths, **options):
     def run():
-        revl.restore_on_undo(*paths, **options)
+        revl.restore_on_undo(*(root / path for path in paths), **options)
         subprocess.run(script, shell=True, cwd=root, check=True)
 
     return revl.call(run)
+
+
+async def collected(is_done):
+    """A worker thread holds on to its last job for a moment."""
+    with anyio.fail_after(10):
+        while not is_done():
+            await anyio.sleep(0.01)
+            gc.collect()
 
 
 CHANGES = {
@@ -112,7 +122,8 @@ def test_each_kind_of_change_is_undone_and_leaves_no_copies(script, root, copies
 async def test_a_relative_path_starts_from_the_current_folder_without_a_root(root, monkeypatch):
     monkeypatch.chdir(root)
     before = tree(root)
-    calls = [revl.call(os.chdir, "d"), change(root, "echo new > d/b", "b")]
+    calls = [revl.call(os.chdir, "d"), revl.call(revl.restore_on_undo, "b")]
+    calls.append(change(root, "echo new > d/b"))
     with pytest.raises(revl.EmitError, match="ZeroDivisionError"):
         await revl.emit([*calls, revl.call(divmod, 1, 0)])
     assert tree(root) == before
@@ -131,7 +142,7 @@ async def test_a_folder_goes_though_the_later_of_two_overlapping_calls_made_it(r
     @revl.emission(writes="{path}", idempotent=True, undo=True)
     def write(path):
         assert path.endswith("second") or made.wait(30)
-        revl.restore_on_undo(path)
+        revl.restore_on_undo(root / path)
         (root / path).parent.mkdir(parents=True, exist_ok=True)
         (root / path).touch()
         made.set()
@@ -180,8 +191,7 @@ async def test_a_large_file_is_not_held_in_memory_and_its_copy_goes_with_the_rep
     report = await revl.emit(calls, root=root)
     assert list(copies.iterdir())
     del report
-    gc.collect()
-    assert list(copies.iterdir()) == []
+    await collected(lambda: not list(copies.iterdir()))
 
 
 def test_copies_go_when_the_program_ends(root, copies):
@@ -192,6 +202,103 @@ def test_copies_go_when_the_program_ends(root, copies):
     environment = os.environ | {"TMPDIR": str(copies)}
     subprocess.run([sys.executable, "-c", source], cwd=root, env=environment, check=True)
     assert list(copies.iterdir()) == []
+
+
+@pytest.mark.parametrize("declared", ["a", "."])
+@pytest.mark.parametrize("spelling", ["a", "./a", "root/a"])
+async def test_a_relative_path_is_read_as_the_declaration_covers_it(
+    root, monkeypatch, spelling, declared
+):
+    @revl.emission(writes="{path:path}", undo=True)
+    def write(path):
+        revl.restore_on_undo(spelling)
+        (root / "a").write_text("new")
+
+    monkeypatch.chdir(root.parent)
+    before = tree(root)
+    report = await revl.emit([revl.call(write, declared)], root="root")
+    Path("a").write_text("another's")
+    await report.undo()
+    assert tree(root) == before and Path("a").read_text() == "another's"
+
+
+@pytest.mark.parametrize("declared", [{}, {"writes": "{path:path}"}, {"reads": "{other:path}"}])
+async def test_a_relative_path_with_two_meanings_is_refused(root, monkeypatch, declared):
+    monkeypatch.chdir(root.parent)
+    save = revl.emission(**declared)(lambda path, other: revl.restore_on_undo(other))
+    with pytest.raises(revl.EmitError, match=r"could mean .*/root/a or .*absolute path"):
+        await revl.emit([revl.call(save, "d", "a")], root=root)
+
+
+@pytest.mark.parametrize("expand", [os.path.expanduser, str])
+async def test_a_tilde_is_restored_whether_or_not_the_tool_expands_it(root, monkeypatch, expand):
+    def write(path):
+        revl.restore_on_undo(path)
+        (root / expand(path)).parent.mkdir(exist_ok=True)
+        (root / expand(path)).write_text("new")
+
+    monkeypatch.setenv("HOME", str(root / "d"))
+    before = tree(root)
+    report = await revl.emit([revl.call(write, "~/b")], root=root)
+    assert tree(root) != before
+    await report.undo()
+    assert tree(root) == before
+
+
+async def test_a_copy_outlives_the_report_if_its_undo_failed(root, copies, caplog):
+    def fail_to_undo():
+        revl.on_undo(lambda: 1 / 0)
+
+    report = await revl.emit([change(root, "echo new > a", "a"), revl.call(fail_to_undo)])
+    with suppress(revl.EmitError):
+        await report.undo()
+    del report
+    await collected(lambda: "did not restore" in caplog.text)
+    [folder] = copies.iterdir()
+    assert Path(f"{folder}/files{root}/a").read_text() == "old a"
+    assert f"did not restore {root}/a" in caplog.text and str(folder) in caplog.text
+
+
+INTERRUPTED = """
+import asyncio, pathlib, signal, sys, revl
+
+def interrupt(*details):
+    print(flush=True)
+    handle(*details)
+
+def write():
+    revl.restore_on_undo("a")
+    pathlib.Path("a").write_text("new")
+    print(flush=True)
+    sys.stdin.read()
+
+async def main():
+    global handle
+    handle = signal.signal(signal.SIGINT, interrupt)
+    await revl.emit([revl.call(write)])
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+asyncio.run(main())
+"""
+
+
+@pytest.mark.parametrize("presses", [1, 2, 3])
+def test_no_number_of_interrupts_loses_a_file_in_silence(root, copies, presses):
+    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+    environment = os.environ | {"TMPDIR": str(copies)}
+    command = [sys.executable, "-c", INTERRUPTED]
+    with subprocess.Popen(command, cwd=root, env=environment, text=True, **pipes) as child:
+        child.stdout.readline()
+        for _ in range(presses):
+            child.send_signal(signal.SIGINT)
+            child.stdout.readline()
+        _, said = child.communicate(timeout=30)
+    if (root / "a").read_text() == "old a":
+        assert list(copies.iterdir()) == []
+    else:
+        [folder] = copies.iterdir()
+        assert presses > 1 and f"kept in {folder}/files" in said
+        assert Path(f"{folder}/files{root}/a").read_text() == "old a"
 
 
 def test_outside_emit_nothing_is_saved(root, copies):

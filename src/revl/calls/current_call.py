@@ -6,6 +6,7 @@ import threading
 import warnings
 from collections.abc import Callable
 from contextvars import copy_context
+from pathlib import PurePath
 from typing import Any, ParamSpec, TypeVar
 
 from revl.calls.firing import Firing, current, emitting_threads, is_within_emit
@@ -33,16 +34,44 @@ def on_undo(compensation: Callable[[], Any]) -> None:
 def restore_on_undo(*paths: AnyPath, follow_symlinks: bool = True) -> None:
     """Save each path as it is now, and put it back if the current call is undone.
 
-    A relative path starts from `emit`'s root. Outside `emit` this does nothing.
+    Raises ValueError for a relative path if it is unclear whether that starts from `emit`'s root
+    or from the working folder. Outside `emit` this does nothing.
     """
     names = [os.fsdecode(path) for path in paths]
     if firing := _firing_for("restore_on_undo"):
-        setting = firing.setting
-        for name in names:
-            path = (
-                name if os.path.isabs(name) else os.path.join(setting.folder or os.getcwd(), name)
-            )
-            firing.compensations.append(SavedPath(path, follow_symlinks, setting.makers).restore)
+        for path in [path for name in names for path in _meanings(name, firing)]:
+            saved = SavedPath(path, follow_symlinks, firing.setting.saving)
+            firing.compensations.append(saved.restore)
+
+
+def _meanings(name: str, firing: Firing) -> list[str]:
+    """The absolute paths that the function may mean by this one."""
+    if os.path.isabs(name):
+        return [name]
+    working = os.getcwd()
+    root = firing.setting.folder or working
+    paths = _from_root(root, name)
+    if root == working or len(paths) > 1:
+        return paths
+    # To save both regardless would have the undo revert a file that is none of the call's business.
+    paths.append(os.path.join(working, name))
+    written = [path for one in firing.written_paths() for path in _from_root(root, one)]
+    if declared := [path for path in paths if any(_is_within(path, one) for one in written)]:
+        return declared
+    raise ValueError(
+        f"restore_on_undo({name!r}) could mean {paths[0]} or {paths[1]}, and the call's `writes` "
+        "cover neither; pass an absolute path"
+    )
+
+
+def _from_root(root: str, name: str) -> list[str]:
+    """Two for `~`, which some tools expand and some do not."""
+    return [os.path.join(root, one) for one in dict.fromkeys([name, os.path.expanduser(name)])]
+
+
+def _is_within(path: str, other: str) -> bool:
+    forms: list[Callable[[str], str]] = [os.path.normpath, os.path.realpath]
+    return any(PurePath(form(path)).is_relative_to(form(other)) for form in forms)
 
 
 def in_this_call(function: Callable[P, T]) -> Callable[P, T]:

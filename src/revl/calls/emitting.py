@@ -53,6 +53,8 @@ async def emit(
         firings += [Firing(one, setting) for one in calls]
     report = report or Report()
     report.take()
+    # From the start, as repeated Ctrl-C can end the event loop before anything below runs.
+    setting.saving.is_undo_due = not keep_going
     emitting_threads.append(thread := threading.get_ident())
     try:
         await in_own_task(partial(dispatcher.run, stream), dispatcher.on_cancel)
@@ -75,6 +77,7 @@ async def emit(
         error = dispatcher.stream_error
         message = f"asked for call {len(firings)}, the stream of calls raised {error!r}"
     else:
+        setting.saving.is_undo_due = False
         return report
     if not keep_going:
         await _undo(report, is_seen=True)
@@ -96,6 +99,6 @@ async def _undo(report: Report, is_seen: bool) -> None:
         is_seen = False
         raise
     finally:
-        if report.undo_errors and not is_seen:
+        if report.owed and not is_seen:
             log = logging.getLogger("revl")
             log.error("after a cancellation, %s", report.describe_undo_errors())

@@ -14,7 +14,9 @@ from revl.calls.binding import Wrapping
 from revl.calls.declaration import Call, declaration_of, is_async
 from revl.calls.file_paths import Root
 from revl.calls.invoking import invoke
-from revl.calls.saved_path import Makers
+from revl.calls.saved_path import Saving
+from revl.calls.shielding import outlasting_threads
+from revl.calls.templates import FileUse
 from revl.planner import Item
 
 current: ContextVar["Firing | None"] = ContextVar("revl_firing", default=None)
@@ -36,7 +38,7 @@ class Setting:
         self.context = copy_context()
         self.context.run(is_within_emit.set, True)
         self.threads = anyio.CapacityLimiter(math.inf)  # `limit` is the only cap
-        self.makers: Makers = {}
+        self.saving = Saving()
 
 
 class Firing:
@@ -82,6 +84,14 @@ class Firing:
         self.item = self.claim.resolve().item
         return self.item
 
+    def written_paths(self) -> list[str]:
+        """The file paths that the call is declared to change, as its arguments spell them."""
+        arguments = self.declaration.arguments(self._made.args, self._made.kwargs)
+        if self.item.uses is None or arguments is None:
+            return []
+        uses = (use for one in self.declaration.templates or () for use in one.fill(arguments))
+        return [use.file for use in uses if isinstance(use, FileUse) and use.mode != "reads"]
+
     @property
     def could_end_in_doubt(self) -> bool:
         return callable(self.declaration.undo) and not self.declaration.idempotent
@@ -102,7 +112,10 @@ class Firing:
                 await self._fire_within(timeout)
             elif self._is_async:
                 self.has_started = True
-                self._note_return(await made.function(*made.args, **made.kwargs))
+                work = made.function(*made.args, **made.kwargs)
+                self._note_return(
+                    await (outlasting_threads(work) if self.declaration.undo else work)
+                )
             else:
                 self._note_return(await (self.awaitable or self._invoke()))
         except Exception as error:
@@ -136,8 +149,10 @@ class Firing:
         # Nothing can stop a thread. Unless it only reads, later calls and undo must wait for it.
         uses = self.item.uses
         only_reads = uses is not None and all(use.mode == "reads" for use in uses)
+        may_abandon = only_reads and not self.declaration.undo
         with anyio.move_on_after(timeout) as limit:
-            self._note_return(await self._invoke(only_reads and not self.declaration.undo))
+            work = self._invoke(may_abandon)
+            self._note_return(await (work if may_abandon else outlasting_threads(work)))
         if not self.has_returned:
             self._note_cut_off()
         elif anyio.current_time() < limit.deadline:

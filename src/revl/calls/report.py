@@ -54,6 +54,8 @@ class Report:
 
     async def undo(self) -> None:
         """Undo the calls in reverse order. Raises EmitError if any is still owed afterwards."""
+        for firing in self._firings:
+            firing.setting.saving.is_undo_due = True
         await self.try_undo()
         if self.undo_errors:
             first = next(iter(self.undo_errors.values()))

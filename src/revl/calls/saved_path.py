@@ -1,11 +1,11 @@
 """The state of a file, link or folder before a call changed it, and how to put that back."""
 
+import logging
 import os
 import shutil
 import stat
 import tempfile
 import weakref
-from collections.abc import Callable
 from contextlib import suppress
 from itertools import count
 from pathlib import PurePath
@@ -40,16 +40,66 @@ class Maker:
 Makers = dict[str, list[Maker]]
 
 
-class SavedPath:
-    """Its copies are in a private temporary folder, until it is restored or dropped."""
+class Saving:
+    """What the saved paths of one emit share."""
 
-    def __init__(self, path: str, follow_symlinks: bool, makers: Makers) -> None:
-        self._maker = Maker()
+    def __init__(self) -> None:
+        self.makers: Makers = {}
+        self.is_undo_due = False
+
+
+class _Copies:
+    """A private temporary folder, made when it is first needed."""
+
+    def __init__(self) -> None:
         self._folder = ""
-        self._discard: Callable[[], object] = bool
         self._numbers = count()
+        self._owner = os.getpid()
+
+    def name_for_copy(self, path: str) -> str:
+        """It repeats the file's path, so that a person can find it."""
+        name = self._made() + "/files" + path
+        os.makedirs(os.path.dirname(name), exist_ok=True)
+        return name
+
+    def name_for_pin(self) -> str:
+        return os.path.join(self._made(), str(next(self._numbers)))
+
+    def discard(self) -> None:
+        if self._folder:
+            shutil.rmtree(self._folder, ignore_errors=True)
+
+    def abandon(self, path: str, saving: Saving) -> None:
+        """Nothing can restore the path any more. If that was due, these may be its only copies."""
+        if os.getpid() != self._owner:  # a forked child runs finalizers too
+            return
+        if not saving.is_undo_due:
+            self.discard()
+            return
+        kept = f"; the earlier contents are kept in {self._folder}/files" if self._folder else ""
+        logging.getLogger("revl").error("the undo did not restore %s%s", path, kept)
+
+    def _made(self) -> str:
+        self._folder = self._folder or tempfile.mkdtemp(prefix=_PREFIX)
+        return self._folder
+
+
+class SavedPath:
+    """Its copies last until it is restored, or is dropped while no undo is due."""
+
+    def __init__(self, path: str, follow_symlinks: bool, saving: Saving) -> None:
+        self._maker = Maker()
+        self._copies = _Copies()
         self._states: dict[str, _State | None] = {}
         self._parents: dict[str, _Parent] = {}
+        try:
+            self._save_all(path, follow_symlinks, saving.makers)
+        except BaseException:
+            self._copies.discard()
+            raise
+        self._on_drop = weakref.finalize(self, self._copies.abandon, path, saving)
+
+    def _save_all(self, path: str, follow_symlinks: bool, makers: Makers) -> None:
         while (name := self._locate(path, makers)) not in self._states:
             state = self._states[name] = self._save(name)
             if not (follow_symlinks and state and state.target):
@@ -66,7 +116,8 @@ class SavedPath:
                 self._make_parents_of(path)
             _restore(path, state)
         self._states.clear()
-        self._discard()
+        self._on_drop.detach()
+        self._copies.discard()
         self._maker.is_undone = True
         for parent in sorted(self._parents.values(), reverse=True):
             if any(maker.is_undone for maker in parent.makers):
@@ -104,23 +155,12 @@ class SavedPath:
             return _State(status, children={name: state for name, state in found if state})
         if not stat.S_ISREG(status.st_mode):
             return _State(status)
-        copy, pin = shutil.copy2(path, self._new_name()), ""
+        copy, pin = shutil.copy2(path, self._copies.name_for_copy(path)), ""
         if status.st_nlink > 1:
             with suppress(OSError):  # such as across file systems; the contents are still saved
-                os.link(path, name := self._new_name())
+                os.link(path, name := self._copies.name_for_pin())
                 pin = name
         return _State(status, copy=copy, pin=pin)
-
-    def _new_name(self) -> str:
-        if not self._folder:
-            self._folder = tempfile.mkdtemp(prefix=_PREFIX)
-            self._discard = weakref.finalize(self, _discard, self._folder, os.getpid())
-        return os.path.join(self._folder, str(next(self._numbers)))
-
-
-def _discard(folder: str, owner: int) -> None:
-    if os.getpid() == owner:  # a forked child runs finalizers too
-        shutil.rmtree(folder, ignore_errors=True)
 
 
 def _status(path: str) -> os.stat_result | None:
