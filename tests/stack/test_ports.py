@@ -8,6 +8,7 @@ import socket
 import psutil
 import pytest
 
+from revl.errors import RevlError
 from revl.host import ports
 from revl.host.platform.portable import network as portable
 from revl.host.port_reservation import PortReservation
@@ -75,3 +76,15 @@ def test_the_portable_notify_socket_is_private_and_fits_any_state_folder(tmp_pat
         assert portable.receive_notification(receiver) == (b"READY=1", None)
     assert mode & 0o077 == 0
     assert not os.path.exists(os.path.dirname(address))
+
+
+def test_a_new_port_suits_a_server_that_does_not_reuse_addresses(monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        port = server.getsockname()[1]
+        with socket.create_connection(("127.0.0.1", port)) as client:
+            server.accept()[0].close()  # the side that closes first lingers
+            client.recv(1)
+    monkeypatch.setattr(ports, "_CANDIDATES", [port])
+    with pytest.raises(RevlError, match="is free"):
+        ports.Ports().allocate(["A"], {}, False)
+    assert ports.Ports().allocate(["A"], {"A": port}, False) == {"A": port}

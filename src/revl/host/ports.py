@@ -45,7 +45,9 @@ class Ports:
 
             taken = given.union(earlier.values())
             shuffled = random.sample(_CANDIDATES, min(len(_CANDIDATES), 2 * len(names) + 500))
-            free = (port for port in shuffled if port not in taken and self._claim(port))
+            # A server that does not set SO_REUSEADDR cannot bind where a connection lingers.
+            unused = (port for port in shuffled if _is_free(port, may_linger=False))
+            free = (port for port in unused if port not in taken and self._claim(port))
             for name in missing:
                 if not (port := next(free, 0)):
                     raise RevlError(f"no port from 20000 to 32767 is free for {name}")
@@ -63,11 +65,11 @@ class Ports:
         return True
 
 
-def _is_free(port: int) -> bool:
+def _is_free(port: int, may_linger: bool = True) -> bool:
     for family, host in network.addresses_to_try():
         try:
             with socket.socket(family) as trial:
-                trial.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+                trial.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, may_linger)
                 trial.bind((host, port))
         except OSError as error:
             if error.errno in (errno.EADDRINUSE, errno.EACCES):
