@@ -71,7 +71,7 @@ def test_the_manifest_and_the_components_can_be_chosen(project):
 
 def test_an_inherited_address(project):
     inherited = {"URL": "http://127.0.0.1:1/"}
-    assert "pytest inherited URL from outside" in run_pytest(project, env=inherited)
+    assert "pytest inherited URL from outside" in run_pytest(project, env=inherited, code=1)
     project.write(TESTS + "    assert AT_IMPORT == revl_stack.env['URL']", "test_it.py")
     run_pytest(project, "-orevl_early=true", "-Werror", env=inherited)
     run_pytest(project, "-orevl_early=true", "-n1", env=inherited)

@@ -32,7 +32,7 @@ def stack_for_fixture(config: pytest.Config) -> Iterator[Stack]:
             stack = config.stash.get(_EARLY_STACK, None)
             if stack is None:
                 stack = closer.enter_context(_session_stack(config))
-                _warn_of_replaced(inherited, stack)
+                _refuse_replaced(inherited, stack)
             yield stack
     except StackError as error:
         raise pytest.fail.Exception(f"revl: {error}", pytrace=False) from None
@@ -68,12 +68,11 @@ def _session_stack(config: pytest.Config) -> Iterator[Stack]:
             config.pluginmanager.unregister(report)
 
 
-def _warn_of_replaced(inherited: dict[str, str], stack: Stack) -> None:
+def _refuse_replaced(inherited: dict[str, str], stack: Stack) -> None:
     replaced = (one for one in stack.addresses if inherited.get(one) not in (None, os.getenv(one)))
     if names := ", ".join(name for name in replaced if not name.startswith("REVL_")):
-        warnings.warn(
-            f"pytest inherited {names} from outside the test stack, and a module that read the "
-            "environment as it was imported keeps that value; `revl_early = true` prevents this",
-            pytest.PytestWarning,
-            stacklevel=1,
+        raise StackError(
+            f"pytest inherited {names} from outside the test stack. A module that read the "
+            "environment as it was imported would keep that value, and could reach your own data. "
+            "Set `revl_early = true` in pytest's configuration, or run pytest without that value"
         )
