@@ -3,7 +3,9 @@
 import json
 import socket
 import sys
+from contextlib import suppress
 
+import psutil
 import pytest
 from sandbox import until
 
@@ -45,7 +47,12 @@ def reports(box, count):
 def under_peer(box, count, *command):
     peer = box.start(*command, program=[sys.executable, "-m"])
     found = reports(box, count)
-    peer.terminate()
+    # On TERM, honcho may miss a process that it has only just started, and then wait for ever.
+    parent = psutil.Process(peer.pid)
+    parent.suspend()
+    for process in [*parent.children(recursive=True), parent]:
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
     peer.communicate()
     return found
 
