@@ -8,21 +8,11 @@ import threading
 
 import pytest
 from agent_frameworks import FRAMEWORKS
-from agent_workspace import EDITS, READS, TABLE, Workspace, edits, named
+from agent_workspace import EDITS, READS, TABLE, edits, named
 
 import revl
 
 ASYNC = [name for name in FRAMEWORKS if not name.endswith(", sync")]
-
-
-@pytest.fixture
-def work(tmp_path):
-    return Workspace(tmp_path)
-
-
-@pytest.fixture(params=FRAMEWORKS)
-def agent(request):
-    return FRAMEWORKS[request.param]
 
 
 def test_without_revl_an_edit_is_lost(agent, work):

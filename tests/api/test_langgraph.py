@@ -5,16 +5,11 @@ import time
 
 import pytest
 from agent_frameworks import LangChain, LangGraph
-from agent_workspace import EDITS, Workspace, edits
+from agent_workspace import EDITS, edits
 
 from revl.calls import arrivals
 
 both_ways = pytest.mark.parametrize("is_sync", [False, True], ids=["async", "sync"])
-
-
-@pytest.fixture
-def work(tmp_path):
-    return Workspace(tmp_path)
 
 
 @pytest.fixture

@@ -5,14 +5,9 @@ import importlib
 
 import pytest
 from agent_frameworks import OpenAiAgents
-from agent_workspace import EDITS, READS, Workspace, edits
+from agent_workspace import EDITS, READS, edits
 
 import revl
-
-
-@pytest.fixture
-def work(tmp_path):
-    return Workspace(tmp_path)
 
 
 @pytest.fixture

@@ -6,14 +6,9 @@ import time
 
 import pytest
 from agent_frameworks import PydanticAi
-from agent_workspace import EDITS, READS, Workspace, edits
+from agent_workspace import EDITS, READS, edits
 
 import revl
-
-
-@pytest.fixture
-def work(tmp_path):
-    return Workspace(tmp_path)
 
 
 @pytest.fixture

@@ -4,24 +4,13 @@ import asyncio
 import warnings
 
 import pytest
-from agent_frameworks import FRAMEWORKS
-from agent_workspace import EDITS, Workspace, edits, named
+from agent_workspace import EDITS, edits, named
 
 import revl
 from revl.calls.tool_names import strays
 
 WRITES = {"writes": ["{path:path}"]}
 REST_READS = {"*": {"reads": ["*"]}}
-
-
-@pytest.fixture
-def work(tmp_path):
-    return Workspace(tmp_path)
-
-
-@pytest.fixture(params=FRAMEWORKS)
-def agent(request):
-    return FRAMEWORKS[request.param]
 
 
 @pytest.mark.parametrize("name", ["sh*", "**", "shel?", "sh[e]ll", "a|b", "a, b", "{a,b}", " *"])

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
-from revl.decisions.debts import stuck_debts
+from revl.decisions.debts import is_unsettled
 from revl.decisions.staleness import Stale, stale_components
 from revl.errors import RevlError
 from revl.host.lock import lock_holder
@@ -53,7 +53,7 @@ class Status(NamedTuple):
     def to_settle(self) -> list[str]:
         """Those with a `down` that is stuck, if a teardown without names would take more."""
         live = self.records.components
-        names = [name for name, one in live.items() if one.state is State.LEFT or stuck_debts(one)]
+        names = [name for name, one in live.items() if is_unsettled(one)]
         return names if len(names) < len(live) else []
 
     def states_of(self, labels: Iterable[str]) -> dict[str, str]:

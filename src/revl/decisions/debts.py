@@ -4,7 +4,7 @@ from enum import Enum, StrEnum, auto
 from typing import NamedTuple
 
 from revl.manifest.model import Step
-from revl.state.records import ComponentRecord, Phase, StepRecord
+from revl.state.records import ComponentRecord, Phase, State, StepRecord
 
 DOWN_PHASES = (Phase.DOWN_RUNNING, Phase.DOWN_FAILED, Phase.DOWN_CUT)
 
@@ -102,3 +102,8 @@ def stuck_debts(record: ComponentRecord) -> set[Debt]:
     """The kinds of debt that a component has been left with by a failure or an interruption."""
     steps = record.declaration.steps
     return {debt for n, debt in debts_of(record).items() if is_stuck(steps[n], record.steps[n])}
+
+
+def is_unsettled(record: ComponentRecord) -> bool:
+    """A teardown could not finish it, or one of its `down`s is stuck."""
+    return record.state is State.LEFT or bool(stuck_debts(record))

@@ -46,6 +46,10 @@ class LiveComponent:
         return self.unrecorded or self.journal.records.components[self.name]
 
     @property
+    def _record_if_any(self) -> ComponentRecord | None:
+        return self.unrecorded or self.journal.records.components.get(self.name)
+
+    @property
     def declaration(self) -> Component:
         return self.record.declaration
 
@@ -57,7 +61,7 @@ class LiveComponent:
 
     def update_log_file(self) -> None:
         """While the new one cannot be resolved, the old one stays."""
-        record = self.unrecorded or self.journal.records.components.get(self.name)
+        record = self._record_if_any
         if not (record and (record.declaration.log_file or self._log_file)):
             return
         try:
@@ -119,7 +123,7 @@ class LiveComponent:
         self.journal.update(self.name, state=state, note=note, since=time.time(), **changes)
 
     def tell(self, stage: Stage, detail: str = "", seconds: float = 0.0) -> None:
-        record = self.unrecorded or self.journal.records.components.get(self.name)
+        record = self._record_if_any
         if not (record and record.declaration.only_names_replicas):
             self.stack.tell(Event(self.name, stage, detail, seconds))
 

@@ -7,10 +7,10 @@ from revl.client.feed import Update
 from revl.client.status_document import status_document
 from revl.client.target import Target
 from revl.client.text import listed, one_line_of
-from revl.decisions.debts import stuck_debts
+from revl.decisions.debts import is_unsettled
 from revl.decisions.staleness import Stale
 from revl.manifest.model import Component
-from revl.state.records import ComponentRecord, State
+from revl.state.records import ComponentRecord
 
 _UNDER_WAY = ("waiting", "starting", "leaving", "stopping")
 
@@ -110,9 +110,7 @@ def _row(
         reuse=_reuse(record) if record else "",
         owed=item.get("owed", ()),
         in_doubt=item.get("in_doubt", ()),
-        is_overdue=bool(
-            record and item.get("owed") and (record.state is State.LEFT or stuck_debts(record))
-        ),
+        is_overdue=bool(record and item.get("owed") and is_unsettled(record)),
     )
 
 
