@@ -16,7 +16,7 @@ import psutil
 import pytest
 
 from revl.client.status import read_status
-from revl.state.location import Location
+from revl.state.locations.location import Location
 
 ROOT = Path(__file__).resolve().parent.parent
 EXAMPLES = ROOT / "examples"

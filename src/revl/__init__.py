@@ -5,7 +5,6 @@ The names below load on first use, so that the command line does not pay for the
 PYTEST_DONT_REWRITE: otherwise pytest warns if this was imported before it loads the plugin.
 """
 
-__version__ = "0.2.0"
 __all__ = [
     "Call",
     "CheckError",
@@ -18,6 +17,7 @@ __all__ = [
     "Stack",
     "StackError",
     "Turn",
+    "__version__",
     "call",
     "check",
     "emission",
@@ -30,40 +30,43 @@ __all__ = [
     "stack",
 ]
 
+_HOMES = {
+    "agents.declaration": ("Call", "call", "emission"),
+    "agents.emit.checking": ("CheckError", "check"),
+    "agents.emit.current_call": ("in_this_call", "on_undo", "record", "restore_on_undo"),
+    "agents.emit.dispatcher": ("NotApproved",),
+    "agents.emit.emitting": ("emit", "plan"),
+    "agents.emit.report": ("EmitError", "Report"),
+    "agents.emit.running_call": ("Interrupted",),
+    "agents.gate.gate": ("Gate", "Turn"),
+    "client.embed.stack": ("Stack", "StackError", "stack"),
+    "core.planner": ("Plan",),
+    "core.version": ("__version__",),
+}
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from revl.calls import (
-        Call,
-        CheckError,
-        EmitError,
-        Gate,
-        Interrupted,
-        NotApproved,
-        Plan,
-        Report,
-        Turn,
-        call,
-        check,
-        emission,
-        emit,
-        in_this_call,
-        on_undo,
-        plan,
-        record,
-        restore_on_undo,
-    )
-    from revl.client.stack import Stack, StackError, stack
+    from revl.agents.declaration import Call, call, emission
+    from revl.agents.emit.checking import CheckError, check
+    from revl.agents.emit.current_call import in_this_call, on_undo, record, restore_on_undo
+    from revl.agents.emit.dispatcher import NotApproved
+    from revl.agents.emit.emitting import emit, plan
+    from revl.agents.emit.report import EmitError, Report
+    from revl.agents.emit.running_call import Interrupted
+    from revl.agents.gate.gate import Gate, Turn
+    from revl.client.embed.stack import Stack, StackError, stack
+    from revl.core.planner import Plan
+    from revl.core.version import __version__
 else:
 
     def __getattr__(name: str) -> object:
-        if name not in __all__:
-            raise AttributeError(f"module 'revl' has no attribute '{name}'")
         from importlib import import_module
 
-        is_of_stacks = name in ("Stack", "StackError", "stack")
-        module = import_module("revl.client.stack" if is_of_stacks else "revl.calls")
-        globals()[name] = getattr(module, name)
-        return globals()[name]
+        for home, names in _HOMES.items():
+            if name in names:
+                globals()[name] = getattr(import_module(f"revl.{home}"), name)
+                return globals()[name]
+        raise AttributeError(f"module 'revl' has no attribute '{name}'")
 
     def __dir__() -> list[str]:
         return sorted({*globals(), *__all__})

@@ -16,10 +16,9 @@ import re
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
-from revl import __version__
+from revl.core.version import __version__
 from revl.decisions.debts import Policy
 from revl.decisions.staleness import Stale
-from revl.manifest.environment import Caller
 from revl.manifest.model import (
     Component,
     Manifest,
@@ -30,8 +29,9 @@ from revl.manifest.model import (
     encode,
     encode_manifest,
 )
-from revl.state.location import Location
-from revl.state.records import Owner
+from revl.manifest.variables.environment import Caller
+from revl.state.journal.records import Owner
+from revl.state.locations.location import Location
 
 _PROTOCOL = 2  # raise it with any change to these messages
 VERSION = [_PROTOCOL, *map(int, re.findall(r"\d+", __version__)[:3])]

@@ -14,9 +14,9 @@ import pytest
 from sandbox import ROOT
 
 import revl
-from revl.calls.declaration import declaration_of
-from revl.calls.file_paths import MOST_ENTRIES, Root
-from revl.calls.tool_tables import DeclarationError
+from revl.agents.declaration import declaration_of
+from revl.agents.file_paths import MOST_ENTRIES, Root
+from revl.agents.gate.tool_tables import DeclarationError
 
 
 @pytest.fixture(autouse=True)

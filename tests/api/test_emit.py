@@ -12,7 +12,7 @@ import anyio
 import pytest
 
 import revl
-from revl.calls import dispatcher
+from revl.agents.emit import dispatcher
 
 pytestmark = pytest.mark.anyio
 

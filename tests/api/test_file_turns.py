@@ -10,7 +10,7 @@ import trio
 import trio.testing
 
 import revl
-from revl.calls import claim, file_paths
+from revl.agents import claim, file_paths
 
 TURNS = int(os.environ.get("FILE_TURNS", "150"))
 NAMES = ["a", "b", "d", "e", "d/a", "d/in", "e/in", "e/a", "soft", "hard", "door", "door/a"]

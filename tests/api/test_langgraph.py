@@ -7,7 +7,7 @@ import pytest
 from agent_frameworks import LangChain, LangGraph
 from agent_workspace import EDITS, edits
 
-from revl.calls import arrivals
+from revl.agents.gate import turn_order as arrivals
 
 both_ways = pytest.mark.parametrize("is_sync", [False, True], ids=["async", "sync"])
 

@@ -8,8 +8,8 @@ import trio
 import trio.testing
 
 import revl
-from revl.calls.claim import Claim
-from revl.planner import Item, Use, admission, conflict, lists, plan_list
+from revl.agents.claim import Claim
+from revl.core.planner import Item, Use, admission, conflict, lists, plan_list
 
 KEYS = ["a/x", "a/y", "b"]
 KINDS = ["read", "read", "scan", "set", "set", "set", "set for good", "append", "add", "add"]
@@ -156,7 +156,7 @@ def without_conflicts(patch):
 
 
 def without_the_barrier_of_undeclared_calls(patch):
-    patch.setattr("revl.calls.declaration.Claim", lambda uses, *rest: Claim(uses or (), *rest))
+    patch.setattr("revl.agents.declaration.Claim", lambda uses, *rest: Claim(uses or (), *rest))
 
 
 def without_the_rule_for_bets(patch):

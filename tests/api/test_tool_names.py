@@ -7,7 +7,7 @@ import pytest
 from agent_workspace import EDITS, edits, named
 
 import revl
-from revl.calls.tool_names import strays
+from revl.agents.gate.tool_names import strays
 
 WRITES = {"writes": ["{path:path}"]}
 REST_READS = {"*": {"reads": ["*"]}}

@@ -9,10 +9,10 @@ from datetime import datetime
 from measuring import interleaved, show, timed
 from sandbox import REVL, scratch
 
-from revl.client.feed import Feed
-from revl.client.feed_logs import LogFeed, last_lines
+from revl.client.feed.log_feed import LogFeed, last_lines
+from revl.client.feed.state_feed import Feed
 from revl.client.target import Target
-from revl.host.logs import Log
+from revl.host.output.logs import Log
 
 LINE = b"INFO request %d served in 12 ms for user 4711 at /api/items\n"
 SECONDS = 3

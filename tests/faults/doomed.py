@@ -10,8 +10,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from revl.cli import main
-from revl.host.spawner import Spawner
-from revl.state.journal_file import JournalFile
+from revl.host.process.spawner import Spawner
+from revl.state.journal.file import JournalFile
 
 SANDBOX = Path(os.environ["SANDBOX"])
 

@@ -25,7 +25,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 from sandbox import Sandbox, is_alive, until
 from server_folders import left_by_servers, remove_what_servers_left, watch_server_folders
 
-from revl.state.records import Phase
+from revl.state.journal.records import Phase
 
 DOOMED = [sys.executable, str(Path(__file__).with_name("doomed.py"))]
 

@@ -39,7 +39,7 @@ def listing(id, **hints):
 
 
 def revl_with(setting):
-    code = f"from revl.calls.mcp import proxy; proxy.{setting}; import revl.__main__"
+    code = f"from revl.agents.mcp import proxy; proxy.{setting}; import revl.__main__"
     return [sys.executable, "-c", code]
 
 

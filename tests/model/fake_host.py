@@ -8,16 +8,16 @@ import itertools
 import anyio
 import trio
 
-from revl.engine.flags import Flag, first
-from revl.errors import RevlError
-from revl.host.children import Child
-from revl.host.logs import Log
-from revl.host.marks import marks_for
-from revl.operations.requests import perform
-from revl.runtime.change import Change
-from revl.runtime.stack import Stack
-from revl.state.journal import Journal
-from revl.state.journal_file import JournalFile
+from revl.core.engine.flags import Flag, first
+from revl.core.errors import RevlError
+from revl.host.output.logs import Log
+from revl.host.process.children import Child
+from revl.host.process.marks import marks_for
+from revl.state.journal.file import JournalFile
+from revl.state.journal.journal import Journal
+from revl.supervisor.operations.requests import perform
+from revl.supervisor.runtime.change import Change
+from revl.supervisor.runtime.stack import LiveStack
 
 
 class Process:
@@ -107,7 +107,7 @@ class Supervisor:
         async with anyio.create_task_group() as tasks:
             machine = FakeMachine(self._host, tasks)
             journal = Journal(self._file.read(), self._file, machine.soon)
-            self.stack = Stack(self._host.location, journal, machine, tasks)
+            self.stack = LiveStack(self._host.location, journal, machine, tasks)
             task_status.started(self)
             await anyio.sleep_forever()
 

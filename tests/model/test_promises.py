@@ -16,13 +16,13 @@ from fake_host import Host
 
 from revl.client import previews
 from revl.client.status import Status
+from revl.core.engine.flags import first
 from revl.decisions.debts import Policy
-from revl.engine.flags import first
-from revl.manifest.environment import Caller
 from revl.manifest.model import Component, Manifest, Probe, Settings, Step
+from revl.manifest.variables.environment import Caller
 from revl.protocol import Boot, Release, Restart, Start, Stop, Teardown
-from revl.state.location import Location
-from revl.state.records import Owner
+from revl.state.journal.records import Owner
+from revl.state.locations.location import Location
 
 SEEDS = int(os.environ.get("REVL_TEST_SEEDS", 120))
 GROUPS = 4

@@ -9,10 +9,10 @@ import trio.testing
 from fake_host import Host
 
 from revl.decisions.debts import Policy
-from revl.manifest.environment import Caller
 from revl.manifest.model import Component, Manifest, Settings, Step
+from revl.manifest.variables.environment import Caller
 from revl.protocol import Boot, Teardown
-from revl.state.location import Location
+from revl.state.locations.location import Location
 
 RESULTS = ("deps", "deps.lock", "build/app", "report")
 SOURCES = {"lock": "1", "conf/a": "1", "src/a.py": "1", "src/deep/b.py": "1", "src/notes.txt": "1"}

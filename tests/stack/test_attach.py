@@ -14,8 +14,8 @@ import pytest
 from ordinary_user import become_ordinary
 from sandbox import ROOT, is_alive, require, until
 
-from revl.client.attach_log import LogTail
-from revl.host import logs
+from revl.client.attach.log_follower import LogTail
+from revl.host.output import logs
 
 LEAVE = "\x1d"
 ECHO = """#!/bin/sh

@@ -8,11 +8,11 @@ import threading
 import pytest
 from sandbox import until
 
-from revl.client import feed as feed_module
-from revl.client.feed import Feed
-from revl.client.feed_subscription import Subscription
+from revl.client.feed import state_feed as feed_module
+from revl.client.feed.state_feed import Feed
+from revl.client.feed.subscription import Subscription
 from revl.client.target import Target
-from revl.host.ports import clients_of
+from revl.host.net.ports import clients_of
 
 SERVICES = """
 [component.db]
@@ -125,7 +125,7 @@ def test_a_supervisor_of_another_release_is_followed_by_its_files(box, view, mon
     box.write(SERVICES).touch("open")
     box.revl("boot", "db")
     newer = {"version": [999], "subscribe": True}
-    monkeypatch.setattr("revl.client.feed_subscription.subscription", lambda: newer)
+    monkeypatch.setattr("revl.client.feed.subscription.subscription", lambda: newer)
     viewer, supervisor = view(), box.status().supervisor
     viewer.sees(lambda u: u.status.state == "up")
     box.revl("boot")

@@ -6,7 +6,7 @@ import sys
 import platformdirs
 import pytest
 
-from revl.state.user_folders import user_folder
+from revl.state.locations.user_folders import user_folder
 
 # Runs the command, and has each process report its modules when it first forks, spawns or exits.
 SPY = """
@@ -27,7 +27,7 @@ import revl.__main__
 """
 SLOW = {
     *("typer", "pydantic", "rich", "networkx", "psutil", "dotenv", "platformdirs", "textual"),
-    *("difflib", "tempfile", "revl.calls", "revl.verify"),
+    *("difflib", "tempfile", "revl.agents", "revl.verify"),
 }
 # A supervisor gets most of these with its event loop.
 NOT_IN_A_CLIENT = {"ssl", "inspect", "dataclasses", "shutil", "typing_extensions", "random"}

@@ -7,7 +7,7 @@ import pytest
 from ordinary_user import become_ordinary
 from sandbox import require, until
 
-from revl.host.log_file import LogFile
+from revl.host.output.log_file import LogFile
 
 TALKER = """[component.a]
 run = 'for n in 1 2 3 4 5; do await $n; echo line $n; done; sleep 1000'

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from revl.client.feed_logs import LogFeed
+from revl.client.feed.log_feed import LogFeed
 from revl.client.target import Target
 
 TALKERS = r"""

@@ -8,10 +8,10 @@ import socket
 import psutil
 import pytest
 
-from revl.errors import RevlError
-from revl.host import ports
+from revl.core.errors import RevlError
+from revl.host.net import ports
+from revl.host.net.port_reservation import PortReservation
 from revl.host.platform.portable import network as portable
-from revl.host.port_reservation import PortReservation
 
 
 def test_stacks_without_a_supervisor_keep_their_ports_to_themselves(box):

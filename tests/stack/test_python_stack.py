@@ -14,7 +14,7 @@ import pytest
 from sandbox import is_alive, require, until
 
 import revl
-from revl.client.stack import ComponentStatus, StackStatus
+from revl.client.embed.stack import ComponentStatus, StackStatus
 from revl.client.status import read_status
 
 MANIFEST = """
@@ -123,7 +123,7 @@ child = subprocess.Popen(["sh", "-c", "exit 7"])
 before = settings()
 with revl.stack() as stack:
     assert [one.pid for one in psutil.Process().children()] == [child.pid]
-    assert not {"anyio", "tomli", "sqlite3", "revl.calls"} & set(sys.modules)
+    assert not {"anyio", "tomli", "sqlite3", "revl.agents"} & set(sys.modules)
     stack.restart("api")
 assert settings() == before and child.wait() == 7
 signal.signal(signal.SIGCHLD, signal.SIG_IGN)

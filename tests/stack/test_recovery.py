@@ -215,7 +215,7 @@ def test_teardown_continues_a_stopped_supervisor(box):
 
 def test_teardown_replaces_a_supervisor_that_cannot_be_reached(box):
     impatient = (
-        "import revl.client.conversation as c; c.SECONDS_TO_ANSWER = 3; import revl.__main__"
+        "import revl.client.link.conversation as c; c.SECONDS_TO_ANSWER = 3; import revl.__main__"
     )
     box.write(NEEDS_A_SERVICE).revl("boot")
     os.unlink(box.location.socket)

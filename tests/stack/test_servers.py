@@ -20,8 +20,8 @@ from server_folders import (
     watch_server_folders,
 )
 
+from revl.manifest.kinds.server_kinds import SERVERS
 from revl.manifest.loader import load_manifest
-from revl.manifest.server_kinds import SERVERS
 
 PSQL = max(glob.glob("/usr/lib/postgresql/*/bin/psql"), default="psql")
 

@@ -10,9 +10,9 @@ import psutil
 import pytest
 from sandbox import is_alive, until
 
-from revl.host.marks import new_token
+from revl.host.process.marks import new_token
 from revl.host.processes import describe, host_identity
-from revl.state.rows import FORMAT
+from revl.state.journal.rows import FORMAT
 
 FORMAT_1 = Path(__file__).with_name("format_1")
 STACK = """
@@ -35,8 +35,8 @@ OLDER = release("p._PROTOCOL = p.VERSION[0] = p._PROTOCOL - 1")
 NEWER = release("p._PROTOCOL = p.VERSION[0] = p._PROTOCOL + 1")
 WITH_UNNAMED_PIPES = release("""
 p._PROTOCOL = p.VERSION[0] = p._PROTOCOL - 1
-import os, revl.host.pipes
-revl.host.pipes.PipePool.take = lambda _: os.close(-1)
+import os, revl.host.output.pipes
+revl.host.output.pipes.PipePool.take = lambda _: os.close(-1)
 """)
 WITH_ONE_MORE_FIELD = release("""
 envelope = p.envelope

@@ -12,7 +12,7 @@ from sandbox import require
 
 from revl.cli.views.progress import Progress
 from revl.cli.views.text import safe
-from revl.client.timeline import slack_and_path
+from revl.client.reports.timeline import slack_and_path
 from revl.protocol import Event
 
 ODD = ['say "hi"', "back\\slash \\N", "[bold]x[/] &amp; <b>", "é 日本; $(x)"]

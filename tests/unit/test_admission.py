@@ -5,11 +5,11 @@ import random
 
 import pytest
 
-from revl.calls.claim import Claim
-from revl.calls.file_paths import Root
-from revl.planner import Item, Use, first_conflict, plan_list
-from revl.planner.admission import Admission, Ticket
-from revl.planner.conflicts import _Resource
+from revl.agents.claim import Claim
+from revl.agents.file_paths import Root
+from revl.core.planner import Item, Use, first_conflict, plan_list
+from revl.core.planner.admission import Admission, Ticket
+from revl.core.planner.conflicts import _Resource
 
 PATHS = [(), ("a",), ("a", "x"), ("a", "y"), ("a", "x", "z"), ("b",)]
 ROOT = Root()

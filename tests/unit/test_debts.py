@@ -3,7 +3,7 @@ import pytest
 from revl.decisions.backoff import Backoff
 from revl.decisions.debts import Debt, debt_of
 from revl.manifest.model import Step
-from revl.state.records import Phase, StepRecord
+from revl.state.journal.records import Phase, StepRecord
 
 NONE, OWED, DOUBT = Debt.NONE, Debt.OWED, Debt.IN_DOUBT
 # If idempotent, otherwise, and either way with an output missing.

@@ -11,8 +11,8 @@ import pytest
 import typer
 from sandbox import EXAMPLES, REVL, ROOT
 
-from revl.cli.parameters import COMMANDS
-from revl.cli.typer_app import build_app
+from revl.cli.parsing.parameters import COMMANDS
+from revl.cli.parsing.typer_app import build_app
 from revl.manifest.loader import load_manifest
 
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *EXAMPLES.glob("*/*.md")]

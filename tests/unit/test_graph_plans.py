@@ -6,8 +6,8 @@ import pytest
 import trio
 import trio.testing
 
-from revl.engine import GaveUp, OnFailure, run
-from revl.planner import (
+from revl.core.engine import GaveUp, OnFailure, run
+from revl.core.planner import (
     CycleError,
     Node,
     Use,

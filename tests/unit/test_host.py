@@ -4,10 +4,11 @@ import subprocess
 
 import pytest
 
-from revl.host import logs, processes
-from revl.host.log_reader import LogReader
+from revl.host import processes
+from revl.host.output import logs
+from revl.host.output.log_reader import LogReader
 from revl.host.platform.portable import system as portable_system
-from revl.host.shell import plain_words
+from revl.host.process.shell import plain_words
 
 
 @pytest.fixture

@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 
 from revl.importers.formats import convert, find_sources
-from revl.importers.go_templates import render
 from revl.importers.manifest_text import checked_text
-from revl.manifest.errors import ManifestError
+from revl.importers.process_compose.go_templates import render
+from revl.manifest.syntax.errors import ManifestError
 from revl.manifest.templates import expand
 
 YAML, INI = "process-compose.yaml", "supervisord.conf"

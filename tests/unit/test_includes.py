@@ -9,10 +9,10 @@ import jsonschema
 import pytest
 from sandbox import ROOT, require
 
-from revl.manifest.environment import Caller, Context, Inherited, Resolver
-from revl.manifest.errors import ManifestError
-from revl.manifest.json_schema import json_schema
 from revl.manifest.loader import load_manifest
+from revl.manifest.syntax.errors import ManifestError
+from revl.manifest.syntax.json_schema import json_schema
+from revl.manifest.variables.environment import Caller, Context, Inherited, Resolver
 
 TASK = "[component.a]\nup = 'x'\n"
 INCLUDE = "include = 'sub'\n"

@@ -1,6 +1,6 @@
 import pytest
 
-from revl.host.input_files import Input
+from revl.host.files.input_files import Input
 
 FILES = "a.py .b.py src/c.py src/d.txt src/e/f.py src/__pycache__/c.pyc app/[id]/g.ts out/h.py"
 

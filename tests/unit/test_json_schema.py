@@ -8,8 +8,8 @@ from itertools import combinations
 import jsonschema
 from sandbox import REVL
 
-from revl.manifest.errors import ManifestError
 from revl.manifest.loader import load_manifest
+from revl.manifest.syntax.errors import ManifestError
 
 KEYS = [
     *("up = 'x'", "down = 'x'", "idempotent = true", "volatile = false", "outputs = 'O'"),

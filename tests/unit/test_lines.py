@@ -8,11 +8,11 @@ from pathlib import Path
 
 import pytest
 
-from revl.engine.flags import Flag
-from revl.host import logs
-from revl.host.line_watch import LineWatch
-from revl.host.log_reader import LogReader
-from revl.host.logs import Log, log_path
+from revl.core.engine.flags import Flag
+from revl.host.output import logs
+from revl.host.output.line_watch import LineWatch
+from revl.host.output.log_reader import LogReader
+from revl.host.output.logs import Log, log_path
 
 
 def texts(reader, **options):
@@ -89,7 +89,7 @@ def test_steps_of_the_clock_lose_and_reorder_nothing(tmp_path, monkeypatch):
             expected += [f"{len(expected)} {'x' * 40_000}"]
             log.write(expected[-1].encode() + b"\n")
         followed += texts(follower)
-    later = "import sys, revl.host.logs as m; m.Log(sys.argv[1], 'c').write(b'last\\n')"
+    later = "import sys, revl.host.output.logs as m; m.Log(sys.argv[1], 'c').write(b'last\\n')"
     subprocess.run([sys.executable, "-c", later, folder], check=True)
     assert followed == expected
     assert texts(LogReader(folder)) == [*expected, "last"]

@@ -5,10 +5,10 @@ import re
 
 import pytest
 
-from revl.host import logs
-from revl.host.log_filter import LogFilter, plain_text
-from revl.host.log_reader import LogReader
-from revl.host.logs import Log
+from revl.host.output import logs
+from revl.host.output.log_filter import LogFilter, plain_text
+from revl.host.output.log_reader import LogReader
+from revl.host.output.logs import Log
 
 WORDS = [b"error", b"\x1b[31mer\x1b[0mror", b"ok", b"", b"caf\xc3\xa9", b"\xff", b"x\rerror", b"17"]
 PATTERNS = [None, "error", "^error$", r"\d", "^$", "31m", "café", "(?i)OK|none", r"(?<!\S)ok"]

@@ -3,10 +3,10 @@ import json
 import pytest
 
 from revl.decisions.edits import edited_variables, is_edited
-from revl.manifest.errors import ManifestError
 from revl.manifest.loader import load_manifest
 from revl.manifest.model import Component, Settings, Step, decode_manifest, encode_manifest
-from revl.manifest.scope import Scope
+from revl.manifest.syntax.errors import ManifestError
+from revl.manifest.variables.scope import Scope
 
 A = "[component.a]\n"
 

@@ -3,13 +3,13 @@
 import pytest
 
 from revl.decisions.boot_plan import plan_boot
+from revl.decisions.component_diff import Goal, diff_of
 from revl.decisions.edits import match_steps
-from revl.decisions.moves import Goal, moves_for
-from revl.manifest.environment import Caller, Context, Resolver
 from revl.manifest.loader import load_manifest
 from revl.manifest.model import Step
-from revl.state.journal import Journal
-from revl.state.records import (
+from revl.manifest.variables.environment import Caller, Context, Resolver
+from revl.state.journal.journal import Journal
+from revl.state.journal.records import (
     Actual,
     ComponentRecord,
     Owner,
@@ -135,7 +135,7 @@ class Booted:
             **{k: v for k, v in difference.items() if k != "given"}
         )
         goal = Goal(manifest.components["it"], context)
-        moves = moves_for(self.records.components["it"], goal, self.records, resolver)
+        moves = diff_of(self.records.components["it"], goal, self.records, resolver)
         return moves, plan_boot(self.records, manifest, context, resolver, (), Owner.BOOT)
 
 

@@ -1,8 +1,8 @@
 from itertools import combinations
 from random import Random
 
-from revl.planner import Node, Use, plan_graph
-from revl.planner.orders import Orders, swapped, swaps_between
+from revl.core.planner import Node, Use, plan_graph
+from revl.core.planner.orders import Orders, swapped, swaps_between
 
 
 def is_legal(plan, order):

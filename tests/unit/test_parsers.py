@@ -5,9 +5,9 @@ import random
 import pytest
 import typer
 
-from revl.cli.light_parser import parse
-from revl.cli.parameters import COMMANDS, load_command
-from revl.cli.typer_app import build_app
+from revl.cli.parsing.light_parser import parse
+from revl.cli.parsing.parameters import COMMANDS, load_command
+from revl.cli.parsing.typer_app import build_app
 
 VALUES = ("a", "b c", "", "0", "1", "07", "90s", "dot", "é", "٣", "x=y", "=", "-", "--", "-1", "-q")
 STRAYS = ("--", "--nothing", "-Z", "--jso", "-h", "--help", "-q-", "-qq", "-qj2", "-tn", "-=")

@@ -2,7 +2,7 @@
 
 import pytest
 
-from revl.planner import Item, Node, Use, plan_graph, plan_list, plan_reversal
+from revl.core.planner import Item, Node, Use, plan_graph, plan_list, plan_reversal
 
 SIZE = 6000
 SHAPES = {

@@ -6,9 +6,9 @@ import pytest
 from revl.host.platform import system
 from revl.host.platform.linux import system as linux
 from revl.host.platform.portable import system as portable
+from revl.host.process.sessions import Sessions
+from revl.host.process.shell import exec_line
 from revl.host.processes import Process
-from revl.host.sessions import Sessions
-from revl.host.shell import exec_line
 
 VARIABLES = {"PYTHON": "python3", "SAY": "echo -n", "BASH_FUNC_mine%%": "() { :; }"}
 

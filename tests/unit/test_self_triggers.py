@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from revl.decisions.self_triggers import SelfTriggers, Verdict
+from revl.decisions.self_triggers import Reaction, SelfTriggers
 
 
 def starts_caused_by(writes_of_a_run, triggers):
@@ -16,8 +16,8 @@ def starts_caused_by(writes_of_a_run, triggers):
             if is_held and began + delay > triggers.quiet_at:
                 break
             verdict = triggers.judge(began, began + delay, [path], [path] * (path == "same"))
-            is_held = verdict is Verdict.WAIT
-            if verdict is Verdict.FOLLOW:
+            is_held = verdict is Reaction.WAIT
+            if verdict is Reaction.FOLLOW:
                 began += delay + 0.1
                 break
         else:
@@ -44,20 +44,20 @@ def test_a_program_that_writes_after_each_start_is_stopped(delay, has_new_names,
 def test_another_file_still_counts_during_a_loop():
     triggers = SelfTriggers()
     verdicts = [triggers.judge(n * 10, n * 10 + 0.1, ["a"], ["a"]) for n in range(11)]
-    assert verdicts[-1] is Verdict.IGNORE
-    assert triggers.judge(100, 100.5, ["b"], ["b"]) is Verdict.FOLLOW
-    assert triggers.judge(101, 101.1, ["a"], ["a"]) is Verdict.IGNORE
-    assert triggers.judge(101, 110, ["a"], ["a"]) is Verdict.FOLLOW
+    assert verdicts[-1] is Reaction.IGNORE
+    assert triggers.judge(100, 100.5, ["b"], ["b"]) is Reaction.FOLLOW
+    assert triggers.judge(101, 101.1, ["a"], ["a"]) is Reaction.IGNORE
+    assert triggers.judge(101, 110, ["a"], ["a"]) is Reaction.FOLLOW
 
 
 @pytest.mark.parametrize("seed", range(5))
 def test_no_save_of_an_editor_that_saves_at_each_pause_is_ignored(seed):
     chance, triggers = random.Random(seed), SelfTriggers()
-    now, began, verdict = 0.0, 0.0, Verdict.FOLLOW
+    now, began, verdict = 0.0, 0.0, Reaction.FOLLOW
     for _ in range(2000):
         now += 1 + chance.expovariate(0.5)
-        if verdict is Verdict.WAIT and now > triggers.quiet_at:
+        if verdict is Reaction.WAIT and now > triggers.quiet_at:
             began = triggers.quiet_at
         verdict = triggers.judge(began, now, ["a"], ["a"])
-        assert verdict is not Verdict.IGNORE
-        began = now + 0.1 if verdict is Verdict.FOLLOW else began
+        assert verdict is not Reaction.IGNORE
+        began = now + 0.1 if verdict is Reaction.FOLLOW else began

@@ -2,8 +2,8 @@
 
 import pytest
 
-from revl.decisions.service_states import Action, Event, transition
-from revl.state.records import Actual, Wanted
+from revl.decisions.service_states import ServiceAction, ServiceEvent, transition
+from revl.state.journal.records import Actual, Wanted
 
 # For each event and wanted state, a cell for each actual state in the order of the heading. A cell
 # is the next wanted state, the next actual state and the action, and a dot means carrying on.
@@ -64,24 +64,27 @@ DELAY_OVER      STOPPED     .           .           .           .           .   
 """
 HEADING, *ROWS = (line.split() for line in TABLE.strip().splitlines())
 CELLS = {
-    (Event[event], Wanted[wanted], Actual[actual]): cell
+    (ServiceEvent[event], Wanted[wanted], Actual[actual]): cell
     for event, wanted, *cells in ROWS
     for actual, cell in zip(HEADING, cells, strict=True)
 }
 WANTED = {wanted.name[0]: wanted for wanted in Wanted}
 DOING = {
-    "idle": (Actual.IDLE, Action.NOTHING),
-    "await": (Actual.STARTING, Action.AWAIT_READY),
-    "watch": (Actual.RUNNING, Action.WATCH),
-    "end": (Actual.STOPPING, Action.END),
-    "wait": (Actual.WAITING, Action.BACK_OFF),
-    "dead": (Actual.DEAD, Action.NOTHING),
+    "idle": (Actual.IDLE, ServiceAction.NOTHING),
+    "await": (Actual.STARTING, ServiceAction.AWAIT_READY),
+    "watch": (Actual.RUNNING, ServiceAction.WATCH),
+    "end": (Actual.STOPPING, ServiceAction.END),
+    "wait": (Actual.WAITING, ServiceAction.BACK_OFF),
+    "dead": (Actual.DEAD, ServiceAction.NOTHING),
 }
 CARRYING_ON = dict(DOING.values())
-DOING |= {"spawn": (Actual.STARTING, Action.SPAWN), "clear": (Actual.DEAD, Action.CLEAR)}
+DOING |= {
+    "spawn": (Actual.STARTING, ServiceAction.SPAWN),
+    "clear": (Actual.DEAD, ServiceAction.CLEAR),
+}
 
 
-@pytest.mark.parametrize("event", Event)
+@pytest.mark.parametrize("event", ServiceEvent)
 def test_each_cell(event):
     for wanted in Wanted:
         for actual in Actual:

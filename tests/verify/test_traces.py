@@ -11,9 +11,9 @@ from random import Random
 import pytest
 from sandbox import require
 
-from revl.verify.accesses import FILTER_OPTIONS, Access, accesses_of
-from revl.verify.footprint import TraceFile
-from revl.verify.syscalls import FORMAT_OPTIONS, Reader
+from revl.verify.tracing.accesses import FILTER_OPTIONS, Access, accesses_of
+from revl.verify.tracing.footprint import TraceFile
+from revl.verify.tracing.syscalls import FORMAT_OPTIONS, Reader
 
 ODD = [
     b"a b",

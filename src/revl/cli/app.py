@@ -5,10 +5,10 @@ import signal
 import sys
 from contextlib import suppress
 
-from revl.cli.light_parser import parse
-from revl.cli.parameters import COMMANDS, VERSION_LINE, load_command
+from revl.cli.parsing.light_parser import parse
+from revl.cli.parsing.parameters import COMMANDS, VERSION_LINE, load_command
 from revl.cli.views.text import complain
-from revl.errors import RevlError, UsageError
+from revl.core.errors import RevlError, UsageError, message_of
 
 _PEER_COMMANDS = {"up": "boot", "down": "teardown", "ps": "status"}
 
@@ -23,17 +23,9 @@ def run_app(arguments: list[str]) -> int:
             sys.stdout.flush()
     except BrokenPipeError:
         return 128 + signal.SIGPIPE
-    except RevlError as error:
-        complain(str(error))
-        code = error.exit_code
-    except OSError as error:
-        complain(": ".join(filter(None, (error.filename, error.strerror or str(error)))))
-        code = 1
     except Exception as error:
-        if os.environ.get("REVL_DEBUG"):
-            raise
-        complain(f"revl met an error of its own: {error!r}; REVL_DEBUG=1 shows the traceback")
-        code = 1
+        complain(message_of(error))
+        code = error.exit_code if isinstance(error, RevlError) else 1
     for stream in filter(None, (sys.stdout, sys.stderr)):
         with suppress(OSError):
             stream.flush()
@@ -50,6 +42,6 @@ def _run(arguments: list[str]) -> int:
     is_ordinary = named and not os.environ.get("_REVL_COMPLETE")
     if is_ordinary and (values := parse(named[0], arguments[1:])) is not None:
         return named[0].function(**values)
-    from revl.cli.typer_app import run_with_typer
+    from revl.cli.parsing.typer_app import run_with_typer
 
     return run_with_typer(arguments, *named)

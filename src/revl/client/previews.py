@@ -6,17 +6,17 @@ from typing import NamedTuple
 
 from revl.client.status import read_status
 from revl.client.step_preview import StepPreview
-from revl.decisions.bookkeeping import (
-    drop_need,
-    record_host_restart,
-    record_interruptions,
-    record_moves,
-    record_taken_down,
-)
 from revl.decisions.boot_plan import correct_downs, first_obstacle, foreseen_obstacle, plan_boot
+from revl.decisions.component_diff import ComponentDiff, Goal, diff_of
 from revl.decisions.debts import Fate, Policy, fate_of, phase_after
 from revl.decisions.fingerprints import waits_among
-from revl.decisions.moves import Goal, Moves, moves_for
+from revl.decisions.record_updates import (
+    drop_need,
+    record_diff,
+    record_host_restart,
+    record_interruptions,
+    record_taken_down,
+)
 from revl.decisions.teardown_order import (
     Undo,
     abandoned,
@@ -24,16 +24,16 @@ from revl.decisions.teardown_order import (
     dependants_of,
     going_down,
 )
-from revl.host.accounts import account_variables
-from revl.host.ledger import Contents, ledgers_in
-from revl.manifest.environment import Context, Resolver
+from revl.host.process.accounts import account_variables
+from revl.host.process.ledger import LedgerContents, ledgers_in
 from revl.manifest.model import Command, Component
-from revl.operations.checks import check_folder, check_request
+from revl.manifest.variables.environment import Context, Resolver
 from revl.protocol import Boot, Teardown
-from revl.runtime.reuse import Source, Verdict
-from revl.state.journal import Journal
-from revl.state.location import Location
-from revl.state.records import ComponentRecord, Phase, State
+from revl.state.journal.journal import Journal
+from revl.state.journal.records import ComponentRecord, Phase, State
+from revl.state.locations.location import Location
+from revl.supervisor.operations.checks import check_folder, check_request
+from revl.supervisor.runtime.reuse import Source, Verdict
 
 
 class Action(NamedTuple):
@@ -131,7 +131,7 @@ class Preview:
         if status.state != "orphaned":
             return
         ledgers = () if status.has_host_restarted else ledgers_in(self._location.scratch).values()
-        attempts = {k: one for path in ledgers for k, one in Contents(path).attempts.items()}
+        attempts = {k: one for path in ledgers for k, one in LedgerContents(path).attempts.items()}
         if status.has_host_restarted:
             record_host_restart(journal, "")
         for name, record in self._records.components.items():
@@ -201,8 +201,8 @@ class Preview:
         before, moves = records.components.get(component.name), None
         if before is None:
             self._journal.declare(ComponentRecord(0, component, goal.context), {})
-        elif not (moves := moves_for(before, goal, records, resolver)).is_recorded:
-            record_moves(self._journal, goal, moves, dependants)
+        elif not (moves := diff_of(before, goal, records, resolver)).is_recorded:
+            record_diff(self._journal, goal, moves, dependants)
         verdicts, obstacle = steps.of(component.name)
         commands = _step_lines(component, verdicts)
         if component.run and self._is_started(records.components[component.name], is_named):
@@ -222,7 +222,7 @@ class Preview:
         self,
         before: ComponentRecord,
         component: Component,
-        moves: Moves,
+        moves: ComponentDiff,
         commands: list[str],
         why: str,
     ) -> None:

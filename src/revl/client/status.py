@@ -4,18 +4,18 @@ import os
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
+from revl.core.errors import RevlError
 from revl.decisions.debts import is_unsettled
 from revl.decisions.staleness import Stale, stale_components
-from revl.errors import RevlError
-from revl.host.lock import lock_holder
+from revl.host.files.lock import lock_holder
 from revl.host.processes import host_identity, is_alive
-from revl.manifest.digests import are_unedited
 from revl.manifest.model import Manifest
-from revl.operations.checks import has_lost_its_folder, lost_data
-from revl.state.journal_file import JournalFile
-from revl.state.location import Location
-from revl.state.ownership import supervisor_of
-from revl.state.records import Actual, ComponentRecord, Records, State
+from revl.manifest.syntax.sources import are_unedited
+from revl.state.journal.file import JournalFile
+from revl.state.journal.records import Actual, ComponentRecord, Records, State
+from revl.state.locations.location import Location
+from revl.state.locations.ownership import supervisor_of
+from revl.supervisor.operations.checks import has_lost_its_folder, lost_data
 
 StackState = Literal["up", "down", "changing", "degraded", "orphaned"]
 
@@ -103,7 +103,7 @@ def stale_against(records: Records, manifest: Manifest | None) -> list[Stale]:
     """Without a manifest, only edited inputs and changed variables count."""
     stale = stale_components(records, manifest)
     if any(step.inputs for one in records.components.values() for step in one.declaration.steps):
-        from revl.runtime.reuse import with_edited_inputs
+        from revl.supervisor.runtime.reuse import with_edited_inputs
 
         stale += with_edited_inputs(records)
     return stale

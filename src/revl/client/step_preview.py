@@ -2,14 +2,21 @@
 
 from collections.abc import Callable, Mapping, Sequence
 
-from revl.decisions.bookkeeping import record_outdated
-from revl.decisions.moves import is_done
-from revl.errors import RevlError
-from revl.manifest.environment import Resolver
+from revl.core.errors import RevlError
+from revl.decisions.component_diff import is_done
+from revl.decisions.record_updates import record_outdated
 from revl.manifest.model import NO_VARIABLES, Variables
-from revl.runtime.reuse import FRESH, NO_SUCH_DATA, Reuse, Source, Verdict, has_cached_data
-from revl.state.journal import Journal
-from revl.state.records import Phase, StepRecord
+from revl.manifest.variables.environment import Resolver
+from revl.state.journal.journal import Journal
+from revl.state.journal.records import Phase, StepRecord
+from revl.supervisor.runtime.reuse import (
+    FRESH,
+    NO_SUCH_DATA,
+    Reuse,
+    Source,
+    Verdict,
+    has_cached_data,
+)
 
 _NOT_YET = "its inputs do not all exist yet"
 

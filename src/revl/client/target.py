@@ -6,13 +6,13 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
-from revl.errors import RevlError, UsageError
-from revl.manifest.environment import Caller
-from revl.manifest.exports import before_exports
+from revl.core.errors import RevlError, UsageError
 from revl.manifest.model import Manifest
-from revl.state.cache_settings import cache_root, cache_size
-from revl.state.location import Location
-from revl.state.stack_search import locate, state_root
+from revl.manifest.variables.environment import Caller
+from revl.manifest.variables.exports import before_exports
+from revl.state.locations.location import Location
+from revl.state.locations.stack_search import locate, state_root
+from revl.state.locations.user_folders import cache_root, cache_size
 
 # These speak to revl itself, or describe what a service manager gave to this one process.
 # They go by name, as LISTEN_ADDRESS or WATCHDOG_URL may be the user's own.
@@ -73,7 +73,7 @@ class Target(NamedTuple):
 
     def expect_request(self) -> None:
         """Have a supervisor load meanwhile, unless the stack has one."""
-        from revl.host.lock import lock_holder
+        from revl.host.files.lock import lock_holder
         from revl.supervisor.launch import fork_standby
 
         with suppress(RevlError, OSError):  # the request itself reports it

@@ -1,10 +1,10 @@
 """The variables of a live stack or of one of its components, for `revl env` and `revl exec`."""
 
 from revl.client.target import Target
-from revl.errors import RevlError, check_names
-from revl.host.accounts import account_variables
-from revl.manifest.environment import Context, Environment, Resolver
-from revl.state.records import ComponentRecord, Records
+from revl.core.errors import RevlError, check_names
+from revl.host.process.accounts import account_variables
+from revl.manifest.variables.environment import Context, Environment, Resolver
+from revl.state.journal.records import ComponentRecord, Records
 
 
 def context_of(target: Target, records: Records) -> Context:

@@ -3,15 +3,15 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+from revl.core.errors import RevlError, UsageError
+from revl.decisions.component_diff import Goal, diff_of, has_new_outputs
 from revl.decisions.debts import Debt, Fate, Policy, debts_of, fate_of, why_in_doubt
 from revl.decisions.edits import match_steps
-from revl.decisions.moves import Goal, has_new_outputs, moves_for
 from revl.decisions.teardown_order import Ties, dependants_of
-from revl.errors import RevlError, UsageError
-from revl.manifest.environment import Context, Resolver, named_in
 from revl.manifest.model import Manifest
-from revl.state.journal import Journal
-from revl.state.records import ComponentRecord, Owner, Phase, Records, State
+from revl.manifest.variables.environment import Context, Resolver, named_in
+from revl.state.journal.journal import Journal
+from revl.state.journal.records import ComponentRecord, Owner, Phase, Records, State
 
 TAKEN_ALONG = "it depends on a component that goes down"
 NAMED_AGAIN = "it runs each time that it is named"
@@ -159,7 +159,7 @@ class _Planner:
         elif name not in self._goals:
             self._plan_undo(name, None, "removed", is_toppling=bool(debts_of(record)))
         else:
-            moves = moves_for(record, self._goals[name], self._records, self._resolver)
+            moves = diff_of(record, self._goals[name], self._records, self._resolver)
             if moves.undo:
                 self._plan_undo(name, moves.undo, moves.reason, runs_a_down(record, moves.undo))
             if has_new_outputs(record):
@@ -215,7 +215,7 @@ def foreseen_obstacle(
         record, goal = records.components[name], plan.goals.get(name)
         debts = debts_of(record) if record.state is not State.LEFT else {}
         for position in (n for n, debt in debts.items() if debt is Debt.IN_DOUBT):
-            is_replaceable = goal and moves_for(record, goal, records, resolver).can_skip_undo
+            is_replaceable = goal and diff_of(record, goal, records, resolver).can_skip_undo
             if (positions is None or position in positions) and not is_replaceable:
                 why = why_in_doubt(record.declaration.steps[position], record.steps[position])
                 return record.declaration.step_label(position), why
@@ -227,6 +227,6 @@ def first_obstacle(records: Records, plan: BootPlan, resolver: Resolver) -> str 
     for name in plan.undo:
         if record := records.components.get(name):
             goal = plan.goals.get(name)
-            if not (goal and moves_for(record, goal, records, resolver).can_skip_undo):
+            if not (goal and diff_of(record, goal, records, resolver).can_skip_undo):
                 return name
     return None

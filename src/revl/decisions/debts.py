@@ -4,7 +4,7 @@ from enum import Enum, StrEnum, auto
 from typing import NamedTuple
 
 from revl.manifest.model import Step
-from revl.state.records import ComponentRecord, Phase, State, StepRecord
+from revl.state.journal.records import ComponentRecord, Phase, State, StepRecord
 
 DOWN_PHASES = (Phase.DOWN_RUNNING, Phase.DOWN_FAILED, Phase.DOWN_CUT)
 

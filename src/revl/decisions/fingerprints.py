@@ -6,10 +6,10 @@ import os
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 
-from revl.manifest.environment import Environment, named_in
+from revl.core.planner import Plan, plan_list
 from revl.manifest.model import Component, Manifest, Step, Variables
-from revl.planner import Plan, plan_list
-from revl.state.records import ComponentRecord, Phase, Records
+from revl.manifest.variables.environment import Environment, named_in
+from revl.state.journal.records import ComponentRecord, Phase, Records
 
 EARLIER = "a step that it waits for"
 _INPUT = "its input "

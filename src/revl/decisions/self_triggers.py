@@ -15,7 +15,7 @@ _JITTER, _RELATIVE_JITTER = 0.3, 0.1
 _LEAST_QUIET = 1.0
 
 
-class Verdict(Enum):
+class Reaction(Enum):
     FOLLOW = auto()
     WAIT = auto()  # until `quiet_at`
     IGNORE = auto()
@@ -31,7 +31,7 @@ class SelfTriggers:
 
     def judge(
         self, began: float, when: float, paths: Collection[str], edited: Collection[str]
-    ) -> Verdict:
+    ) -> Reaction:
         """For a burst after the start at `began`. `edited` were neither created nor deleted."""
         delay = when - began
         is_in_step = abs(delay - self._delay) <= _JITTER + _RELATIVE_JITTER * delay
@@ -39,7 +39,7 @@ class SelfTriggers:
         is_suspected = self._echoes > _FREE_ECHOES
         has_other_edit = not self._paths.issuperset(edited)
         if is_suspected and has_other_edit and not is_echo:
-            return Verdict.FOLLOW
+            return Reaction.FOLLOW
         if is_echo:  # going from one file to the next is no loop
             self._echoes += is_suspected or not has_other_edit
         elif not (is_suspected and when < self.quiet_at):
@@ -47,6 +47,6 @@ class SelfTriggers:
         self._began = began
         self._paths.update(paths)
         if self._echoes <= _FREE_ECHOES:
-            return Verdict.FOLLOW
+            return Reaction.FOLLOW
         self.quiet_at = when + _LEAST_QUIET + 1.25 * self._delay
-        return Verdict.WAIT if self._echoes <= _FREE_ECHOES + _TRIALS else Verdict.IGNORE
+        return Reaction.WAIT if self._echoes <= _FREE_ECHOES + _TRIALS else Reaction.IGNORE

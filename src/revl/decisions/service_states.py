@@ -4,10 +4,10 @@ from enum import Enum, auto
 from itertools import product
 from typing import NamedTuple
 
-from revl.state.records import Actual, Wanted
+from revl.state.journal.records import Actual, Wanted
 
 
-class Event(Enum):
+class ServiceEvent(Enum):
     # What others ask for.
     START = auto()  # have it running
     RESTART = auto()  # have it running, as a new process
@@ -25,7 +25,7 @@ class Event(Enum):
     DELAY_OVER = auto()
 
 
-class Action(Enum):
+class ServiceAction(Enum):
     NOTHING = auto()
     SPAWN = auto()  # end what an earlier process left, start one, and wait until it is ready
     AWAIT_READY = auto()
@@ -38,7 +38,7 @@ class Action(Enum):
 class Transition(NamedTuple):
     wanted: Wanted
     actual: Actual
-    action: Action
+    action: ServiceAction
 
 
 _DOWN, _FIRST, _UP, _STOPPED = Wanted
@@ -46,45 +46,52 @@ _IDLE, _STARTING, _RUNNING, _STOPPING, _WAITING, _DEAD = Actual
 _ANY_WANTED, _ANY = tuple(Wanted), tuple(Actual)
 _NEVER_UP = (_DOWN, _FIRST)
 _LIVE, _NOT_LIVE = (_STARTING, _RUNNING), (_IDLE, _STOPPING, _WAITING, _DEAD)
-_ASKED_TO_RUN = (Event.START, Event.RESTART)
-_FAILURES = (Event.CRASHED, Event.GAVE_UP)
+_ASKED_TO_RUN = (ServiceEvent.START, ServiceEvent.RESTART)
+_FAILURES = (ServiceEvent.CRASHED, ServiceEvent.GAVE_UP)
 _SAME = None
 
 # The first row that matches decides. In a cell that none matches, the service carries on.
 _RULES: tuple[
-    tuple[tuple[Wanted, ...], tuple[Actual, ...], tuple[Event, ...], Wanted | None, Actual, Action],
+    tuple[
+        tuple[Wanted, ...],
+        tuple[Actual, ...],
+        tuple[ServiceEvent, ...],
+        Wanted | None,
+        Actual,
+        ServiceAction,
+    ],
     ...,
 ] = (
-    (_ANY_WANTED, (_RUNNING,), (Event.START,), _UP, _RUNNING, Action.WATCH),
-    ((_FIRST,), (_STARTING,), (Event.START,), _FIRST, _STARTING, Action.AWAIT_READY),
-    (_NEVER_UP, _LIVE, _ASKED_TO_RUN, _FIRST, _STOPPING, Action.END),
-    (_NEVER_UP, _NOT_LIVE, _ASKED_TO_RUN, _FIRST, _STARTING, Action.SPAWN),
-    (_ANY_WANTED, _LIVE, _ASKED_TO_RUN, _UP, _STOPPING, Action.END),
-    (_ANY_WANTED, _NOT_LIVE, _ASKED_TO_RUN, _UP, _STARTING, Action.SPAWN),
-    (_ANY_WANTED, _ANY, (Event.STOP,), _STOPPED, _STOPPING, Action.END),
-    ((_STOPPED,), _ANY, (Event.TAKE_DOWN,), _STOPPED, _STOPPING, Action.END),
-    (_ANY_WANTED, _ANY, (Event.TAKE_DOWN,), _DOWN, _STOPPING, Action.END),
-    (_ANY_WANTED, _NOT_LIVE, (Event.REVIVE,), _SAME, _STARTING, Action.SPAWN),
-    ((_DOWN, _STOPPED), _ANY, (Event.RELEASE,), _SAME, _STOPPING, Action.END),
-    ((_STOPPED,), _ANY, (Event.HOST_RESTARTED,), _STOPPED, _IDLE, Action.NOTHING),
-    (_ANY_WANTED, _ANY, (Event.HOST_RESTARTED,), _DOWN, _IDLE, Action.NOTHING),
-    ((_FIRST,), (_STARTING,), (Event.READY,), _UP, _RUNNING, Action.WATCH),
-    (_ANY_WANTED, (_STARTING,), (Event.READY,), _SAME, _RUNNING, Action.WATCH),
+    (_ANY_WANTED, (_RUNNING,), (ServiceEvent.START,), _UP, _RUNNING, ServiceAction.WATCH),
+    ((_FIRST,), (_STARTING,), (ServiceEvent.START,), _FIRST, _STARTING, ServiceAction.AWAIT_READY),
+    (_NEVER_UP, _LIVE, _ASKED_TO_RUN, _FIRST, _STOPPING, ServiceAction.END),
+    (_NEVER_UP, _NOT_LIVE, _ASKED_TO_RUN, _FIRST, _STARTING, ServiceAction.SPAWN),
+    (_ANY_WANTED, _LIVE, _ASKED_TO_RUN, _UP, _STOPPING, ServiceAction.END),
+    (_ANY_WANTED, _NOT_LIVE, _ASKED_TO_RUN, _UP, _STARTING, ServiceAction.SPAWN),
+    (_ANY_WANTED, _ANY, (ServiceEvent.STOP,), _STOPPED, _STOPPING, ServiceAction.END),
+    ((_STOPPED,), _ANY, (ServiceEvent.TAKE_DOWN,), _STOPPED, _STOPPING, ServiceAction.END),
+    (_ANY_WANTED, _ANY, (ServiceEvent.TAKE_DOWN,), _DOWN, _STOPPING, ServiceAction.END),
+    (_ANY_WANTED, _NOT_LIVE, (ServiceEvent.REVIVE,), _SAME, _STARTING, ServiceAction.SPAWN),
+    ((_DOWN, _STOPPED), _ANY, (ServiceEvent.RELEASE,), _SAME, _STOPPING, ServiceAction.END),
+    ((_STOPPED,), _ANY, (ServiceEvent.HOST_RESTARTED,), _STOPPED, _IDLE, ServiceAction.NOTHING),
+    (_ANY_WANTED, _ANY, (ServiceEvent.HOST_RESTARTED,), _DOWN, _IDLE, ServiceAction.NOTHING),
+    ((_FIRST,), (_STARTING,), (ServiceEvent.READY,), _UP, _RUNNING, ServiceAction.WATCH),
+    (_ANY_WANTED, (_STARTING,), (ServiceEvent.READY,), _SAME, _RUNNING, ServiceAction.WATCH),
     # What failed its first start is left for a rollback to stop, or for the user to look at.
-    ((_FIRST,), _LIVE, _FAILURES, _DOWN, _DEAD, Action.NOTHING),
-    ((_UP,), _LIVE, (Event.CRASHED,), _UP, _WAITING, Action.BACK_OFF),
-    (_ANY_WANTED, _LIVE, _FAILURES, _SAME, _DEAD, Action.CLEAR),
-    ((_FIRST, _UP), (_STOPPING,), (Event.ENDED,), _SAME, _STARTING, Action.SPAWN),
-    (_ANY_WANTED, (_STOPPING,), (Event.ENDED,), _SAME, _IDLE, Action.NOTHING),
-    ((_UP,), (_WAITING,), (Event.DELAY_OVER,), _UP, _STARTING, Action.SPAWN),
+    ((_FIRST,), _LIVE, _FAILURES, _DOWN, _DEAD, ServiceAction.NOTHING),
+    ((_UP,), _LIVE, (ServiceEvent.CRASHED,), _UP, _WAITING, ServiceAction.BACK_OFF),
+    (_ANY_WANTED, _LIVE, _FAILURES, _SAME, _DEAD, ServiceAction.CLEAR),
+    ((_FIRST, _UP), (_STOPPING,), (ServiceEvent.ENDED,), _SAME, _STARTING, ServiceAction.SPAWN),
+    (_ANY_WANTED, (_STOPPING,), (ServiceEvent.ENDED,), _SAME, _IDLE, ServiceAction.NOTHING),
+    ((_UP,), (_WAITING,), (ServiceEvent.DELAY_OVER,), _UP, _STARTING, ServiceAction.SPAWN),
 )
 _CARRYING_ON = {
-    _IDLE: Action.NOTHING,
-    _STARTING: Action.AWAIT_READY,
-    _RUNNING: Action.WATCH,
-    _STOPPING: Action.END,
-    _WAITING: Action.BACK_OFF,
-    _DEAD: Action.NOTHING,
+    _IDLE: ServiceAction.NOTHING,
+    _STARTING: ServiceAction.AWAIT_READY,
+    _RUNNING: ServiceAction.WATCH,
+    _STOPPING: ServiceAction.END,
+    _WAITING: ServiceAction.BACK_OFF,
+    _DEAD: ServiceAction.NOTHING,
 }
 _TABLE = {
     cell: Transition(wanted or cell[0], actual, action)
@@ -93,5 +100,5 @@ _TABLE = {
 }
 
 
-def transition(wanted: Wanted, actual: Actual, event: Event) -> Transition:
+def transition(wanted: Wanted, actual: Actual, event: ServiceEvent) -> Transition:
     return _TABLE.get((wanted, actual, event)) or Transition(wanted, actual, _CARRYING_ON[actual])

@@ -4,7 +4,7 @@ from typing import Literal, NamedTuple
 
 from revl.decisions.edits import is_edited
 from revl.manifest.model import Manifest
-from revl.state.records import ComponentRecord, Records, State
+from revl.state.journal.records import ComponentRecord, Records, State
 
 REMOVED = "removed from the manifest"
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
+from revl.core.planner import Node, Plan, canonical_order, plan_graph, plan_reversal, plan_sequence
 from revl.manifest.model import graph_of
-from revl.planner import Node, Plan, canonical_order, plan_graph, plan_reversal, plan_sequence
-from revl.state.records import ComponentRecord, Owner, Records, State
+from revl.state.journal.records import ComponentRecord, Owner, Records, State
 
 # For each component that is undone: the positions of the steps, or None for all of it.
 Undo = Mapping[str, Collection[int] | None]

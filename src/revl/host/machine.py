@@ -9,23 +9,23 @@ from collections.abc import Callable, Container, Mapping
 from contextlib import suppress
 from typing import TypeVar
 
-from revl.engine.flags import Flag, TimeLimit
-from revl.errors import RevlError
-from revl.host.capture import Capture, LateListeners, Sink
-from revl.host.children import Child, Children
-from revl.host.finder import Finder
-from revl.host.inheritance import Inheritance
-from revl.host.ledger import Ledger, ledger_path
-from revl.host.log_file import LogFile
-from revl.host.logs import Log
-from revl.host.marks import marks_for
-from revl.host.pid_file import FileChanges
-from revl.host.pipes import PipePool, make_pipe, pipes_of, unnamed_path
-from revl.host.ports import Ports
+from revl.core.engine.flags import Flag, TimeLimit
+from revl.core.errors import RevlError
+from revl.host.files.pid_file import FileChanges
+from revl.host.net.ports import Ports
+from revl.host.output.capture import Capture, LateListeners, Sink
+from revl.host.output.log_file import LogFile
+from revl.host.output.logs import Log
+from revl.host.output.pipes import PipePool, make_pipe, pipes_of, unnamed_path
+from revl.host.process.children import Child, Children
+from revl.host.process.descendants import Descendants
+from revl.host.process.ledger import Ledger, ledger_path
+from revl.host.process.marks import marks_for
+from revl.host.process.spawner import Launch, Spawner
+from revl.host.process.stopper import Stopper
 from revl.host.processes import Identity, Process, describe, host_identity, process_with, send
-from revl.host.service_input import INPUT_FILES, ServiceInput
-from revl.host.spawner import Launch, Spawner
-from revl.host.stopper import Stopper
+from revl.host.recovery.takeover import Takeover
+from revl.host.terminal.service_input import INPUT_FILES, ServiceInput
 from revl.manifest.model import Command
 
 T = TypeVar("T")
@@ -46,9 +46,9 @@ class Machine:
         self._ledger = Ledger(ledger_path(scratch, keeper))
         self._children = Children(self._ledger)
         self._spawner = Spawner()
-        self._finder = Finder(self._children, marks_for(0), keeper[0])
+        self._finder = Descendants(self._children, marks_for(0), keeper[0])
         self._stopper = Stopper(self._children, self._finder)
-        self._inheritance = Inheritance(scratch, self._ledger.path, self._children.wake)
+        self._inheritance = Takeover(scratch, self._ledger.path, self._children.wake)
         self._pipes = PipePool(scratch)
         self._file_changes = FileChanges()
         self._late_listeners = LateListeners()
@@ -288,7 +288,7 @@ class Machine:
         sinks: tuple[Sink, ...],
     ) -> Child:
         """The relay writes to the service's pipe, and has its mark, so a stop waits for both."""
-        from revl.host.terminal import open_terminal, relay_command
+        from revl.host.terminal.pseudo_terminal import open_terminal, relay_command
 
         master, slave = open_terminal()
         try:

@@ -4,9 +4,9 @@ import os
 from contextlib import suppress
 
 from revl.host.platform import system
-from revl.host.platform.process import HIDDEN
-from revl.host.platform.process import Identity as Identity
-from revl.host.platform.process import Process as Process
+from revl.host.platform.shared import HIDDEN
+from revl.host.platform.shared import Identity as Identity
+from revl.host.platform.shared import Process as Process
 
 children_of = system.children_of
 describe = system.describe

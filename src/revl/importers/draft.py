@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from revl.importers.references import DOLLAR, preceded
-from revl.importers.source import Place, Section
+from revl.importers.source import Section, SourceLine
 
 # The most that `max_restarts` and `retries` take.
 ENDLESS = 10**6
@@ -15,7 +15,7 @@ _MOST_COMPONENTS = 2000
 
 
 class Note(NamedTuple):
-    place: Place
+    place: SourceLine
     subject: str
     text: str
 
@@ -30,7 +30,7 @@ def in_order(notes: Iterable[Note]) -> list[Note]:
 class Table:
     """A component, or the top level."""
 
-    def __init__(self, place: Place) -> None:
+    def __init__(self, place: SourceLine) -> None:
         self.place = place
         self.keys: dict[str, Any] = {}
         self.notes: list[Note] = []
@@ -70,7 +70,7 @@ class Table:
 
 class Draft:
     def __init__(self, path: str) -> None:
-        self.top = Table(Place(path))
+        self.top = Table(SourceLine(path))
         self.sources = [path]
         self.components: dict[str, Table] = {}
         self.advice = ""  # for the top of the file
@@ -89,7 +89,7 @@ class Draft:
             raise table.place.error(f"this makes more than {_MOST_COMPONENTS} components")
         self.components[name] = table
 
-    def add_target(self, name: str, members: Iterable[str], place: Place) -> None:
+    def add_target(self, name: str, members: Iterable[str], place: SourceLine) -> None:
         """A name to boot several by. It starts nothing unasked."""
         target = Table(place)
         target.keys = {"autostart": False, "needs": list(members)}

@@ -4,7 +4,7 @@ import os
 import re
 
 from revl.importers.draft import Draft
-from revl.importers.source import Place, read_source
+from revl.importers.source import SourceLine, read_source
 
 # In order of preference. process-compose shares the name compose.yaml with Docker Compose.
 _NAMES = (
@@ -29,11 +29,11 @@ def convert(path: str, was_found: bool = False) -> Draft:
     name, text = os.path.basename(path).lower(), read_source(path)
     is_procfile = "procfile" in name and not name.endswith((".yaml", ".yml"))
     if not is_procfile and (name.endswith((".yaml", ".yml")) or re.search(_PROCESSES, text)):
-        from revl.importers.process_compose import convert_process_compose
+        from revl.importers.process_compose.project import convert_process_compose
 
         draft = convert_process_compose(path, with_override=was_found)
     elif not is_procfile and (name.endswith((".conf", ".ini")) or re.search(r"(?m)^\[", text)):
-        from revl.importers.supervisord import convert_supervisord
+        from revl.importers.supervisord.programs import convert_supervisord
 
         draft = convert_supervisord(path)
     else:
@@ -42,5 +42,5 @@ def convert(path: str, was_found: bool = False) -> Draft:
         draft = convert_procfile(path)
     if not draft.components:
         why = [f"; {note.text}" for note in draft.notes if note.subject == "[include] files"]
-        raise Place(path).error(f"names no process that revl can run{''.join(why)}")
+        raise SourceLine(path).error(f"names no process that revl can run{''.join(why)}")
     return draft

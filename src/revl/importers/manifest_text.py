@@ -8,10 +8,10 @@ from typing import Any
 import tomlkit
 from tomlkit.items import Item
 
-from revl.errors import RevlError
+from revl.core.errors import RevlError
 from revl.importers.draft import Draft, Note, Table, in_order
-from revl.manifest.errors import FileError, ManifestError, format_key
 from revl.manifest.loader import load_manifest
+from revl.manifest.syntax.errors import FileError, ManifestError, format_key
 
 _WIDTH = 100
 _FIRST_KEYS = ("description", "autostart", "needs", "after", "replicas", "cwd", "up", "down", "run")

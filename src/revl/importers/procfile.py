@@ -4,9 +4,9 @@ import os
 import re
 
 from revl.importers.draft import Draft, Note, Table
-from revl.importers.source import Node, Place, Section, read_source
-from revl.manifest.env_file import Assignment, parse_env_file
-from revl.manifest.errors import FileError, ManifestError
+from revl.importers.source import Section, SourceLine, SourceValue, read_source
+from revl.manifest.syntax.env_file import Assignment, parse_env_file
+from revl.manifest.syntax.errors import FileError, ManifestError
 from revl.manifest.templates import literal
 
 _FIRST_PORT = 5000
@@ -67,15 +67,15 @@ def convert_procfile(path: str) -> Draft:
     return draft
 
 
-def _parse(path: str) -> dict[str, tuple[str, Place]]:
-    commands: dict[str, tuple[str, Place]] = {}
+def _parse(path: str) -> dict[str, tuple[str, SourceLine]]:
+    commands: dict[str, tuple[str, SourceLine]] = {}
     errors = []
     for number, line in enumerate(map(str.strip, read_source(path).split("\n")), 1):
         if not line or line.startswith("#"):
             continue
         match = re.fullmatch(r"([A-Za-z0-9_.-]+)\s*:\s*(\S.*)", line)
         if match and match[1] not in commands:
-            commands[match[1]] = (match[2], Place(path, number))
+            commands[match[1]] = (match[2], SourceLine(path, number))
         else:
             cause = "an earlier line has this name" if match else "expected `name: command`"
             errors.append(FileError(path, number, "", cause, line))
@@ -90,7 +90,7 @@ def _beside(folder: str, name: str) -> str:
 
 def _foreman_options(folder: str) -> Section:
     if not os.path.isfile(path := _beside(folder, ".foreman")):
-        return Section(Node(None, Place(path)))
+        return Section(SourceValue(None, SourceLine(path)))
     from revl.importers.yaml_file import parse_yaml
 
     return Section(parse_yaml(read_source(path), path))
@@ -101,7 +101,7 @@ def _assigned(draft: Draft, env_files: list[str]) -> dict[str, Assignment]:
     for path in filter(os.path.isfile, env_files):
         assigned |= {line.name: line for line in parse_env_file(read_source(path), path)}
         text = "your environment now wins over this file, and ${NAME} in it is expanded"
-        draft.top.notes.append(Note(Place(path), "", text))
+        draft.top.notes.append(Note(SourceLine(path), "", text))
     return assigned
 
 
@@ -113,7 +113,9 @@ def _first_port(
         return options.number("port"), False
     if (line := assigned.get("PORT")) and line.value:
         if not re.fullmatch("[0-9]{1,5}", line.value):
-            raise Place(line.place).error("expected a number, from which the ports count", "PORT")
+            raise SourceLine(line.place).error(
+                "expected a number, from which the ports count", "PORT"
+            )
         return int(line.value), True
     # Rails starts foreman from this script.
     script = _beside(folder, "bin/dev")
@@ -122,6 +124,6 @@ def _first_port(
             found = re.search(rb'(?m)^export PORT="?\$\{PORT:-(\d{1,5})\}', stream.read(2**16))
         if found:
             text = f"ports count from its PORT, {int(found[1])}; the rest of it is not carried over"
-            draft.top.notes.append(Note(Place(script), "", text))
+            draft.top.notes.append(Note(SourceLine(script), "", text))
             return int(found[1]), False
     return _FIRST_PORT, False

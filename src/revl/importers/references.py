@@ -8,9 +8,9 @@ import re
 import shlex
 from collections.abc import Callable, Sequence
 
-from revl.host.shell import exec_line
+from revl.host.process.shell import exec_line
+from revl.manifest.syntax.values import IDENTIFIER
 from revl.manifest.templates import literal
-from revl.manifest.values import IDENTIFIER
 
 Command = str | list[str]
 

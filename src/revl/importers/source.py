@@ -5,15 +5,15 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from revl.manifest.errors import FileError, ManifestError
-from revl.manifest.files import read_file
+from revl.manifest.syntax.errors import FileError, ManifestError
+from revl.manifest.syntax.files import read_file
 
 # The parsers of YAML and INI are slow, and real files are a hundredth of this.
 _MOST_CHARACTERS = 512 * 1024
 _TRUE, _FALSE = ("true", "yes", "on", "y", "1"), ("false", "no", "off", "n", "0")
 
 
-class Place(NamedTuple):
+class SourceLine(NamedTuple):
     file: str
     line: int | None = None
 
@@ -24,30 +24,30 @@ class Place(NamedTuple):
         return ManifestError([FileError(self.file, self.line, key, cause)])
 
 
-class Node(NamedTuple):
+class SourceValue(NamedTuple):
     """A value as it was written: numbers and booleans are still text."""
 
-    value: "str | list[Node] | dict[str, Node] | None"
-    place: Place
+    value: "str | list[SourceValue] | dict[str, SourceValue] | None"
+    place: SourceLine
 
 
 def read_source(path: str) -> str:
     if os.path.exists(path) and not os.path.isfile(path):
-        raise Place(path).error("is not a regular file")
+        raise SourceLine(path).error("is not a regular file")
     text = read_file(path)
     if len(text) > _MOST_CHARACTERS:
-        raise Place(path).error(f"is larger than the limit of {_MOST_CHARACTERS // 1024} KiB")
+        raise SourceLine(path).error(f"is larger than the limit of {_MOST_CHARACTERS // 1024} KiB")
     return text
 
 
 class Section:
     """A table of settings that remembers which were read."""
 
-    def __init__(self, node: Node, prefix: str = "") -> None:
+    def __init__(self, node: SourceValue, prefix: str = "") -> None:
         if not isinstance(node.value, dict | None):
             raise node.place.error("expected `key: value` lines", prefix.removesuffix("."))
         self.place = node.place
-        self.nodes: dict[str, Node] = dict(node.value or {})
+        self.nodes: dict[str, SourceValue] = dict(node.value or {})
         self._prefix = prefix
         self._unread = dict.fromkeys(self.nodes)
         self._inner: list[Section] = []
@@ -55,7 +55,7 @@ class Section:
     def __contains__(self, key: str) -> bool:
         return key in self.nodes and self.nodes[key].value not in (None, "", [], {})
 
-    def place_of(self, key: str) -> Place:
+    def place_of(self, key: str) -> SourceLine:
         return self.nodes[key].place if key in self.nodes else self.place
 
     def label(self, key: str) -> str:
@@ -64,9 +64,9 @@ class Section:
     def error(self, key: str, cause: str) -> ManifestError:
         return self.place_of(key).error(cause, self.label(key))
 
-    def take(self, key: str) -> Node:
+    def take(self, key: str) -> SourceValue:
         self._unread.pop(key, None)
-        return self.nodes[key] if key in self.nodes else Node(None, self.place)
+        return self.nodes[key] if key in self.nodes else SourceValue(None, self.place)
 
     def text(self, key: str, default: str = "") -> str:
         value = self.take(key).value
@@ -74,7 +74,7 @@ class Section:
             raise self.error(key, "expected text, not a list or a table")
         return value or default
 
-    def items(self, key: str) -> list[Node]:
+    def items(self, key: str) -> list[SourceValue]:
         value = self.take(key).value or []
         if not isinstance(value, list):
             raise self.error(key, "expected a list")
@@ -109,14 +109,14 @@ class Section:
         """Text that the manifest must know now. A format with variables resolves them here."""
         return self.text(key, default)
 
-    def unread(self) -> Iterator[tuple[str, Place]]:
+    def unread(self) -> Iterator[tuple[str, SourceLine]]:
         yield from ((self.label(key), self.place_of(key)) for key in self._unread if key in self)
         for inner in self._inner:
             yield from inner.unread()
 
-    def _opened(self, key: str, node: Node) -> "Section":
+    def _opened(self, key: str, node: SourceValue) -> "Section":
         self._inner.append(self._like_this(node, f"{self.label(key)}."))
         return self._inner[-1]
 
-    def _like_this(self, node: Node, prefix: str) -> "Section":
+    def _like_this(self, node: SourceValue, prefix: str) -> "Section":
         return Section(node, prefix)

@@ -5,12 +5,12 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from revl.manifest.digests import digest_of
-from revl.manifest.env_file import Assignment, parse_env_file
-from revl.manifest.errors import ErrorList, Key, ManifestError
-from revl.manifest.files import read_file, shown_path
+from revl.core.planner.capability import MODES, Use
 from revl.manifest.model import NO_VARIABLES, Component, Probe, Step, Variables
-from revl.manifest.rules import (
+from revl.manifest.syntax.env_file import Assignment, parse_env_file
+from revl.manifest.syntax.errors import ErrorList, Key, ManifestError
+from revl.manifest.syntax.files import read_file, shown_path
+from revl.manifest.syntax.rules import (
     COMPANIONS,
     EXCLUSIONS,
     NEEDS_ALL,
@@ -22,8 +22,8 @@ from revl.manifest.rules import (
     SERVER_COMPANIONS,
     STEP_COMPANIONS,
 )
+from revl.manifest.syntax.sources import digest_of
 from revl.manifest.templates import size_of
-from revl.planner.capability import MODES, Use
 
 Table = Mapping[str, Any]
 
@@ -79,7 +79,7 @@ class Builder:
         """The table, with what its `use` stands for."""
         if "use" not in table:
             return table
-        from revl.manifest.servers import with_server
+        from revl.manifest.kinds.servers import with_server
 
         key = ("component", name)
         self._check_companions(key, table, {"tty": COMPANIONS["tty"]})

@@ -3,15 +3,15 @@
 import os
 
 from revl.manifest.builder import MAIN, Builder, Home
-from revl.manifest.errors import ErrorList, as_written
-from revl.manifest.includes import ManifestFiles, Part
 from revl.manifest.model import Manifest, Override, Settings, Variables
 from revl.manifest.needs import check_declared_once, link, order_of
-from revl.manifest.notices import Notices
 from revl.manifest.replicas import as_first_replica, check_replicas, ports_of, with_replicas
-from revl.manifest.schema import ManifestTable
-from revl.manifest.template_checks import TemplateCheck
-from revl.manifest.validator import validate
+from revl.manifest.syntax.errors import ErrorList, as_written
+from revl.manifest.syntax.includes import ManifestFiles, Part
+from revl.manifest.syntax.schema import ManifestTable
+from revl.manifest.syntax.validator import validate
+from revl.manifest.variables.notices import Notices
+from revl.manifest.variables.template_checks import TemplateCheck
 
 
 def load_manifest(path: str, caller: Variables) -> Manifest:
@@ -56,7 +56,7 @@ def load_manifest(path: str, caller: Variables) -> Manifest:
     errors.raise_any()
     lines = notices.lines()
     if len(files.parts) > 1:
-        from revl.manifest.include_notices import include_notices
+        from revl.manifest.syntax.include_notices import include_notices
 
         lines = (*include_notices(files, files.parts[path]), *lines)
     return manifest._replace(

@@ -6,8 +6,8 @@ from operator import is_not
 from types import MappingProxyType
 from typing import Any, Literal, NamedTuple
 
+from revl.core.planner import Item, Node, Plan, Use, plan_graph
 from revl.manifest.templates import literal
-from revl.planner import Item, Node, Plan, Use, plan_graph
 
 Command = str | tuple[str, ...]
 Variables = Mapping[str, str]

@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Mapping
 from itertools import pairwise
 
+from revl.core.planner import CycleError, canonical_order
 from revl.manifest.builder import Table
-from revl.manifest.errors import ErrorList, Key
 from revl.manifest.model import Component, boot_graph_of
 from revl.manifest.replicas import ports_of
-from revl.planner import CycleError, canonical_order
+from revl.manifest.syntax.errors import ErrorList, Key
 
 
 def link(

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 
 from revl.manifest.builder import Table
-from revl.manifest.errors import ErrorList
 from revl.manifest.model import Component
+from revl.manifest.syntax.errors import ErrorList
 from revl.manifest.templates import names_in
 
 NUMBER = "REVL_REPLICA"

@@ -5,12 +5,12 @@ import re
 from typing import Any, BinaryIO
 
 from revl.manifest.builder import Builder
-from revl.manifest.errors import ErrorList, FileError, ManifestError
-from revl.manifest.files import parse_toml, read_file, read_stream, shown_path
 from revl.manifest.model import Component
 from revl.manifest.needs import check_declared_once
-from revl.manifest.schema import StepFileTable
-from revl.manifest.validator import validate
+from revl.manifest.syntax.errors import ErrorList, FileError, ManifestError
+from revl.manifest.syntax.files import parse_toml, read_file, read_stream, shown_path
+from revl.manifest.syntax.schema import StepFileTable
+from revl.manifest.syntax.validator import validate
 
 _STANDARD_INPUT = "standard input"
 

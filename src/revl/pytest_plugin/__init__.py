@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import pytest
 
 if TYPE_CHECKING:
-    from revl.client.stack import Stack
+    from revl.client.embed.stack import Stack
 
 
 def pytest_addoption(parser: "pytest.Parser") -> None:

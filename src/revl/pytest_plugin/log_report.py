@@ -6,7 +6,7 @@ from typing import Any
 
 import pytest
 
-from revl.client.stack import Stack, StackError
+from revl.client.embed.stack import Stack, StackError
 
 _MOST_LINES = 200
 

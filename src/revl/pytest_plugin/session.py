@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 
 import pytest
 
-from revl.client.stack import Stack, StackError
+from revl.client.embed.stack import Stack, StackError
 from revl.pytest_plugin.log_report import LogReport
 
 _EARLY_STACK = pytest.StashKey[Stack]()

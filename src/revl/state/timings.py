@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from revl.errors import RevlError
+from revl.core.errors import RevlError
 
 
 class Span(NamedTuple):

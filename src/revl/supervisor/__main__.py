@@ -3,7 +3,7 @@
 import socket
 import sys
 
-from revl.supervisor.server import serve
+from revl.supervisor.listener import serve
 
 channel = socket.socket(fileno=int(sys.argv[1]))
 channel.set_inheritable(False)

@@ -10,7 +10,7 @@ from contextlib import suppress
 from importlib import import_module
 
 # Loading these before the fork delays neither process, and saves one of them the work.
-_NEEDED_BY_BOTH = ("revl.protocol", "revl.state.ownership", "revl.manifest.values")
+_NEEDED_BY_BOTH = ("revl.protocol", "revl.state.locations.ownership", "revl.manifest.syntax.values")
 _standby: list[tuple[socket.socket, int]] = []
 
 
@@ -45,7 +45,7 @@ def _fork() -> tuple[socket.socket, int]:
     try:
         channel = _detach(theirs)
         _leave_unsafe_fork(channel)
-        from revl.supervisor.server import serve
+        from revl.supervisor.listener import serve
 
         serve(channel)
     finally:

@@ -7,10 +7,10 @@ from contextlib import suppress
 from anyio import ClosedResourceError, notify_closing, sleep, wait_readable, wait_writable
 from anyio.abc import TaskGroup
 
-from revl.engine.flags import Flag
+from revl.core.engine.flags import Flag
 from revl.protocol import Event, Failure, Message, to_line
-from revl.runtime.change import Change
-from revl.state.records import Owner
+from revl.state.journal.records import Owner
+from revl.supervisor.runtime.change import Change
 
 _BATCH_SECONDS = 0.02
 _MOST_UNREAD = 8 * 1024 * 1024

@@ -6,16 +6,16 @@ from contextlib import suppress
 
 from anyio import current_time
 
-from revl.engine.flags import Flag, first
-from revl.errors import RevlError, UsageError
-from revl.operations.checks import check_before_queueing
-from revl.operations.refresh import Refreshing
-from revl.operations.requests import perform
+from revl.core.engine.flags import Flag, first
+from revl.core.errors import RevlError, UsageError
 from revl.protocol import Boot, Event, Failure, Refresh, Release, Request, Result, Teardown, kind_of
-from revl.runtime.change import Change
-from revl.runtime.stack import Stack
-from revl.state.records import Actual, Owner, State
+from revl.state.journal.records import Actual, Owner, State
+from revl.supervisor.operations.checks import check_before_queueing
+from revl.supervisor.operations.refresh import Refreshing
+from revl.supervisor.operations.requests import perform
 from revl.supervisor.peer import Peer
+from revl.supervisor.runtime.change import Change
+from revl.supervisor.runtime.stack import LiveStack
 from revl.supervisor.subscribers import Subscribers
 from revl.supervisor.watching import Watching
 
@@ -26,7 +26,7 @@ _OWN_STEP = (
 
 
 class ChangeQueue:
-    def __init__(self, stack: Stack) -> None:
+    def __init__(self, stack: LiveStack) -> None:
         self.peers: set[Peer] = set()
         self.subscribers = Subscribers(stack)
         self._stack = stack

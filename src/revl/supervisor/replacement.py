@@ -4,15 +4,15 @@ import signal
 import time
 from collections.abc import Callable
 
-from revl.errors import RevlError
-from revl.host.lock import lock_holder, signal_holder
-from revl.host.pipes import open_to_read, pipes_of
-from revl.host.ports import clients_of
-from revl.operations.checks import check_request
+from revl.core.errors import RevlError
+from revl.host.files.lock import lock_holder, signal_holder
+from revl.host.net.ports import clients_of
+from revl.host.output.pipes import open_to_read, pipes_of
 from revl.protocol import Request
-from revl.state.journal_file import JournalFile
-from revl.state.location import Location
-from revl.state.records import Owner, State
+from revl.state.journal.file import JournalFile
+from revl.state.journal.records import Owner, State
+from revl.state.locations.location import Location
+from revl.supervisor.operations.checks import check_request
 
 _PAUSE = 0.002
 _TRIES = 500

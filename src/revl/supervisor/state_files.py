@@ -4,12 +4,12 @@ import os
 import socket
 from contextlib import suppress
 
-from revl.errors import RevlError
-from revl.host.beacon import light_beacon
-from revl.host.lock import try_lock
-from revl.host.sockets import socket_address
-from revl.state.location import Location
-from revl.state.ownership import note_machine
+from revl.core.errors import RevlError
+from revl.host.files.lock import try_lock
+from revl.host.net.sockets import socket_address
+from revl.host.recovery.supervisor_locator import light_beacon
+from revl.state.locations.location import Location
+from revl.state.locations.ownership import note_machine
 
 _APPEND = os.O_WRONLY | os.O_CREAT | os.O_APPEND
 _BACKLOG = 100

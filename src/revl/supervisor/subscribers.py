@@ -7,12 +7,12 @@ from contextlib import suppress
 
 from anyio import sleep
 
-from revl.engine.flags import Flag, first
-from revl.planner import Plan
+from revl.core.engine.flags import Flag, first
+from revl.core.planner import Plan
+from revl.host.files.small_files import write_json
 from revl.protocol import VERSION, Event, Message, Result
-from revl.runtime.stack import Stack
-from revl.state.small_files import write_json
 from revl.supervisor.peer import Peer
+from revl.supervisor.runtime.stack import LiveStack
 
 _SECONDS_BETWEEN_MESSAGES = 0.05
 
@@ -29,7 +29,7 @@ class _Subscriber:
 class Subscribers:
     """They are not peers of the queue, so a supervisor never stays or waits for one."""
 
-    def __init__(self, stack: Stack) -> None:
+    def __init__(self, stack: LiveStack) -> None:
         self._stack = stack
         self._subscribers: set[_Subscriber] = set()
         self._events: dict[str, Event] = {}  # the latest of each component

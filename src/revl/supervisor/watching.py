@@ -7,19 +7,19 @@ from contextlib import suppress
 
 from anyio import sleep
 
-from revl.decisions.self_triggers import SelfTriggers, Verdict
-from revl.decisions.service_states import Event
-from revl.engine.flags import first
-from revl.host.file_watcher import FileWatcher
-from revl.host.watched_files import FileChange, Watch
+from revl.core.engine.flags import first
+from revl.decisions.self_triggers import Reaction, SelfTriggers
+from revl.decisions.service_states import ServiceEvent
+from revl.host.files.file_watcher import FileWatcher
+from revl.host.files.watched_files import FileChange, Watch
 from revl.manifest.templates import expand
-from revl.operations.checks import has_lost_its_folder
 from revl.protocol import Refresh
-from revl.runtime.change import Change
-from revl.runtime.component import real_folder
-from revl.runtime.stack import Stack
-from revl.state.records import Actual, ComponentRecord, State, Wanted
-from revl.state.successes import real_paths
+from revl.state.cache.step_stamps import real_paths
+from revl.state.journal.records import Actual, ComponentRecord, State, Wanted
+from revl.supervisor.operations.checks import has_lost_its_folder
+from revl.supervisor.runtime.change import Change
+from revl.supervisor.runtime.component import real_folder
+from revl.supervisor.runtime.stack import LiveStack
 
 _PATIENCE_WITH_A_WALK = 5.0  # a boot then returns, and the walk goes on
 
@@ -49,7 +49,7 @@ class _Watched:
 
 
 class Watching:
-    def __init__(self, stack: Stack, wake: Callable[[], None]) -> None:
+    def __init__(self, stack: LiveStack, wake: Callable[[], None]) -> None:
         """`wake` asks for a call of `act`."""
         self.disturbed: set[str] = set()  # a save has given each a new process
         self._stack = stack
@@ -112,7 +112,7 @@ class Watching:
                 component.log.note(f"{cause}; restarting")
                 component.tell("restarting", cause)
                 self.disturbed.add(name)
-                stack.service(name).post(Event.RESTART)
+                stack.service(name).post(ServiceEvent.RESTART)
             else:
                 component.log.note(cause)
                 watched.refreshed = time.time()
@@ -179,11 +179,11 @@ class Watching:
             paths = {change.path for change in unseen}
             edited = paths - {change.path for change in unseen if not change.is_edit}
             verdict = watched.triggers.judge(began, max(one.when for one in unseen), paths, edited)
-            if verdict is Verdict.FOLLOW:
+            if verdict is Reaction.FOLLOW:
                 watched.held = []
                 return unseen
             self._tell_of_loop(record, unseen, verdict)
-            watched.held = unseen if verdict is Verdict.WAIT else []
+            watched.held = unseen if verdict is Reaction.WAIT else []
         if watched.held and time.time() >= watched.triggers.quiet_at:
             held, watched.held = watched.held, []
             return held
@@ -198,11 +198,11 @@ class Watching:
         self._wake()
 
     def _tell_of_loop(
-        self, record: ComponentRecord, changes: list[FileChange], verdict: Verdict
+        self, record: ComponentRecord, changes: list[FileChange], verdict: Reaction
     ) -> None:
         if record.watch_note == self._problem:  # once for each start
-            does = "seems to trigger" if verdict is Verdict.WAIT else "triggers"
-            so = "waits until that is quiet" if verdict is Verdict.WAIT else "ignores that"
+            does = "seems to trigger" if verdict is Reaction.WAIT else "triggers"
+            so = "waits until that is quiet" if verdict is Reaction.WAIT else "ignores that"
             key = "watch" if record.declaration.watch else "inputs"
             self._announce(
                 record.name,

@@ -17,18 +17,18 @@ from textual.screen import Screen
 from textual.widgets import Input
 
 from revl.client.previews import Action
+from revl.client.reports.text import one_line_of
+from revl.client.reports.timeline import analyse
+from revl.client.reports.timeline_chart import chart_lines
 from revl.client.target import Target
-from revl.client.text import one_line_of
-from revl.client.timeline import analyse
-from revl.client.timeline_chart import chart_lines
-from revl.errors import RevlError
+from revl.core.errors import RevlError
 from revl.state.timings import read_timings
 from revl.ui import keys, wording
-from revl.ui.attaching import attach
 from revl.ui.changes import (
-    Change,
+    CommandResult,
+    DetachedCommands,
     Order,
-    Outcome,
+    attach,
     consequences,
     downs_in,
     orders_for_one,
@@ -40,7 +40,7 @@ from revl.ui.log_pane import LogPane
 from revl.ui.overview import Overview, Row
 from revl.ui.pane import Paragraphs
 from revl.ui.sources import Sources
-from revl.ui.table import ComponentTable
+from revl.ui.table import ComponentPane
 from revl.ui.usage import Usage
 
 _SIDE_BY_SIDE = 150  # from this many columns on
@@ -88,7 +88,7 @@ class StackApp(App[None], inherit_bindings=False):
         self._is_deciding = False
         self._main = MainScreen()
         self._header, self._notices = Paragraphs("header", 1), Paragraphs("notices", 7)
-        self._table, self._details = ComponentTable(self._take_selection), Paragraphs("details", 4)
+        self._table, self._details = ComponentPane(self._take_selection), Paragraphs("details", 4)
         self._logs = LogPane()
         self._search = Input(placeholder="Search the logs", id="search")
         self._search.cursor_blink = False
@@ -314,7 +314,7 @@ class StackApp(App[None], inherit_bindings=False):
             try:
                 actions = consequences(self.target, orders)
                 is_agreed = agreed is not None and {*downs_in(actions)} <= {*downs_in(agreed)}
-                change = Change(self.target, orders) if is_agreed or not actions else None
+                change = DetachedCommands(self.target, orders) if is_agreed or not actions else None
             except (RevlError, OSError) as error:
                 self._on_loop(decided, str(error))
                 return
@@ -323,7 +323,7 @@ class StackApp(App[None], inherit_bindings=False):
                 self._on_loop(ended, change.wait())
 
         def decided(
-            refusal: str, actions: Sequence[Action] = (), change: Change | None = None
+            refusal: str, actions: Sequence[Action] = (), change: DetachedCommands | None = None
         ) -> None:
             self._is_deciding = False
             if change:
@@ -339,7 +339,7 @@ class StackApp(App[None], inherit_bindings=False):
             if is_agreed:
                 self._ask_for(orders, actions)
 
-        def ended(outcome: Outcome) -> None:
+        def ended(outcome: CommandResult) -> None:
             self.under_way.remove(title)
             if outcome.is_success:
                 self._done = title
@@ -351,10 +351,3 @@ class StackApp(App[None], inherit_bindings=False):
         if not self._is_deciding and title not in self.under_way:
             self._is_deciding = True
             self._in_background(decide)
-
-
-def run_screen(target: Target) -> None:
-    app = StackApp(target)
-    app.run()
-    if app.error:
-        raise app.error

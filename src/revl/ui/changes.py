@@ -1,21 +1,23 @@
 """Changes that the screen asks for: which `down`s each would run, and the command that makes it."""
 
 import shlex
+import signal
 import subprocess
 import sys
 import tempfile
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Literal, NamedTuple
 
 from revl.client.previews import Action, Preview
+from revl.client.reports.text import listed
 from revl.client.status import read_status
 from revl.client.target import Target
-from revl.client.text import listed
+from revl.core.errors import RevlError, check_names
 from revl.decisions.debts import Fate
 from revl.decisions.staleness import REMOVED, Stale
-from revl.errors import RevlError, check_names
-from revl.operations.checks import meant_by
 from revl.protocol import Boot, Restart, Teardown
+from revl.supervisor.operations.checks import meant_by
 
 _REVL = (sys.executable, "-P", "-m", "revl")  # -P keeps the project's files off the import path
 
@@ -25,7 +27,7 @@ class Order(NamedTuple):
     names: Sequence[str] = ()
 
 
-class Outcome(NamedTuple):
+class CommandResult(NamedTuple):
     is_success: bool
     text: str
 
@@ -84,7 +86,7 @@ def _undone_by(target: Target, order: Order) -> list[Action]:
     return Preview(target.location).of_teardown(Teardown(tasks)) if tasks else []
 
 
-class Change:
+class DetachedCommands:
     """Runs the ordinary commands, in a session of their own and with no pipe to the screen.
 
     A supervisor cancels a change whose client has gone, so the screen must not be that client.
@@ -104,14 +106,28 @@ class Change:
             start_new_session=True,
         )
 
-    def wait(self) -> Outcome:
+    def wait(self) -> CommandResult:
         with self._output as output:
             code = self._process.wait()
             output.seek(0)
-            return Outcome(code == 0, output.read().decode(errors="replace").strip())
+            return CommandResult(code == 0, output.read().decode(errors="replace").strip())
 
 
 def command_for(target: Target, verb: str, names: Sequence[str], *options: str) -> list[str]:
     """It names the manifest, as a new search might find another stack."""
     flags = Target.of(target.location, target.overrides.get("REVL_STATE_DIR")).flags
     return [*_REVL, verb, *options, *flags, "--", *names]
+
+
+def attach(target: Target, name: str) -> None:
+    # The keyboard's signals reach this process too, and are meant for the other.
+    numbers = (signal.SIGINT, signal.SIGQUIT)
+    before = {number: signal.signal(number, lambda *_: None) for number in numbers}
+    try:
+        code = subprocess.run(command_for(target, "attach", [name])).returncode
+        if code in (1, 2):  # the screen would cover its message
+            with suppress(EOFError):
+                input("Press Enter to go back to the screen.")
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

@@ -8,9 +8,9 @@ from functools import lru_cache
 from rich.cells import cell_len, chop_cells
 from rich.text import Text
 
-from revl.client.feed_logs import Batch
-from revl.client.text import COLOUR, colour_of, safe
-from revl.host.log_reader import Line
+from revl.client.feed.log_feed import Batch
+from revl.client.reports.text import COLOUR, colour_of, safe
+from revl.host.output.log_reader import Line
 from revl.ui.pane import Pane, button, rule
 
 MOST_LINES = 5000

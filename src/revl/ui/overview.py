@@ -3,14 +3,14 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from revl.client.feed import Update
-from revl.client.status_document import status_document
+from revl.client.feed.state_feed import Update
+from revl.client.reports.status_document import status_document
+from revl.client.reports.text import listed, one_line_of
 from revl.client.target import Target
-from revl.client.text import listed, one_line_of
 from revl.decisions.debts import is_unsettled
 from revl.decisions.staleness import Stale
 from revl.manifest.model import Component
-from revl.state.records import ComponentRecord
+from revl.state.journal.records import ComponentRecord
 
 _UNDER_WAY = ("waiting", "starting", "leaving", "stopping")
 

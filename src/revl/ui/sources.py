@@ -4,8 +4,8 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from threading import Event
 
-from revl.client.feed import Feed
-from revl.client.feed_logs import Batch, LogFeed
+from revl.client.feed.log_feed import Batch, LogFeed
+from revl.client.feed.state_feed import Feed
 from revl.client.target import Target
 from revl.ui.log_pane import MOST_LINES
 from revl.ui.overview import Overview, overview_of

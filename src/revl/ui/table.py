@@ -6,7 +6,7 @@ from rich.cells import cell_len
 from rich.text import Text
 from textual import events
 
-from revl.client.text import style_of
+from revl.client.reports.text import style_of
 from revl.ui.overview import Row
 from revl.ui.pane import Pane
 from revl.ui.usage import Usage
@@ -16,7 +16,7 @@ _WIDEST_PORTS = 12
 _ROWS_A_NOTCH = 3
 
 
-class ComponentTable(Pane):
+class ComponentPane(Pane):
     def __init__(self, when_selected: Callable[[], None]) -> None:
         super().__init__("table")
         self._when_selected = when_selected

@@ -44,7 +44,7 @@ def last_words(log: Sequence[str]) -> list[str]:
 
 
 @dataclass
-class Verdict:
+class Findings:
     seed: int
     findings: list[Finding] = field(default_factory=list)
     left_out: list[str] = field(default_factory=list)  # checks that were not made, and why

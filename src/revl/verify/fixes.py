@@ -6,8 +6,8 @@ import re
 import shlex
 from collections.abc import Iterable, Sequence
 
+from revl.core.planner import Mode, Use
 from revl.manifest.model import Manifest
-from revl.planner import Mode, Use
 from revl.verify.findings import Edit
 from revl.verify.schedules import Actor
 

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from random import Random
 from typing import NamedTuple
 
+from revl.core.planner import plan_list
+from revl.core.planner.orders import Order, Orders, swapped, swaps_between
 from revl.manifest.model import Component, Manifest, Step
-from revl.planner import plan_list
-from revl.planner.orders import Order, Orders, swapped, swaps_between
 
 # One at a time: the order of the components, and then that of each one's steps.
 Schedule = tuple[Order, ...]

@@ -5,18 +5,18 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from revl.client.conversation import Conversation, Interruptions, Observer
-from revl.client.lease import Lease
+from revl.client.link.conversation import Conversation, Interruptions, Observer
+from revl.client.link.lease import Lease
 from revl.client.status import read_status
 from revl.client.target import Target
-from revl.errors import UsageError
+from revl.core.errors import UsageError
 from revl.manifest.model import Manifest
 from revl.protocol import Boot, Result
-from revl.state.records import Owner
+from revl.state.journal.records import Owner
 from revl.state.timings import Timings, read_timings
 
 
-class Interrupted(Exception):
+class VerifyInterrupted(Exception):
     def __init__(self, signal: int | None, result: Result) -> None:
         super().__init__()
         self.signal = signal
@@ -40,7 +40,7 @@ class StackDriver:
         announce: Callable[[str], None],
     ) -> None:
         """`announce` is given a line before each boot."""
-        import revl.supervisor.server  # noqa: F401  (loaded once, and not after each fork)
+        import revl.supervisor.listener  # noqa: F401  (loaded once, and not after each fork)
 
         self.stack_id = target.location.id
         self._target = target
@@ -55,9 +55,9 @@ class StackDriver:
     def boot(self, manifest: Manifest, purpose: str) -> tuple[Result, Timings | None]:
         location = self._target.location
         for number in self._signals.take():
-            raise Interrupted(number, Result())
+            raise VerifyInterrupted(number, Result())
         if not self._has_debts and read_status(location).state != "down":
-            raise Interrupted(None, Result(error="something else booted the stack meanwhile"))
+            raise VerifyInterrupted(None, Result(error="something else booted the stack meanwhile"))
         self._boots += 1
         seconds = time.monotonic() - self._began
         self._announce(f"{seconds:7.1f}s  boot {self._boots}: {purpose}")
@@ -81,4 +81,4 @@ class StackDriver:
     def _check(self, result: Result) -> None:
         self._has_debts = bool(result.left)
         if self._conversation.signal or result.cancelled or (result.error and not result.left):
-            raise Interrupted(self._conversation.signal, result)
+            raise VerifyInterrupted(self._conversation.signal, result)

@@ -8,16 +8,16 @@ from contextlib import suppress
 from functools import cache
 from typing import NamedTuple, Protocol
 
-from revl.errors import RevlError
+from revl.core.errors import RevlError
 from revl.manifest.model import Manifest
 from revl.protocol import Failure, Leftover, Result
-from revl.state.successes import real_paths
+from revl.state.cache.step_stamps import real_paths
 from revl.state.timings import Timings
-from revl.verify.accesses import Access
-from revl.verify.footprint import WRITES, Footprint, TraceFile
-from revl.verify.instrumentation import PHASES, Instrumentation, Phase
 from revl.verify.schedules import Actor, Schedule, Schedules
-from revl.verify.snapshot import (
+from revl.verify.tracing.accesses import Access
+from revl.verify.tracing.footprint import WRITES, Footprint, TraceFile
+from revl.verify.tracing.instrumentation import PHASES, Instrumentation, Phase
+from revl.verify.tracing.snapshot import (
     SQLITE_SIDE_FILES,
     Contents,
     changed_since,
@@ -25,7 +25,7 @@ from revl.verify.snapshot import (
     is_database,
     walk,
 )
-from revl.verify.stable_names import StableNames, is_file
+from revl.verify.tracing.stable_names import StableNames, is_file
 
 _TIME_TO_SHOW_ITSELF = 0.5  # for a service without a probe
 _LEAST_LIMIT = 10.0

@@ -10,25 +10,25 @@ from pathlib import Path
 from random import Random
 from typing import NamedTuple
 
-from revl.errors import UsageError
-from revl.host.lock import try_lock
+from revl.core.errors import UsageError
+from revl.host.files.lock import try_lock
+from revl.manifest.kinds.throwaway_data import with_throwaway_data
 from revl.manifest.model import Manifest, Variables
-from revl.manifest.throwaway_data import with_throwaway_data
 from revl.protocol import Failure
-from revl.state.location import Location
-from revl.verify.differences import Comparer
-from revl.verify.findings import Verdict, last_words
+from revl.state.locations.location import Location
+from revl.verify.checks.differences import Comparer
+from revl.verify.checks.idempotence import Idempotence, not_idempotent
+from revl.verify.checks.order_dependence import OrderDependence
+from revl.verify.checks.races import Races
+from revl.verify.checks.residue import Residue
+from revl.verify.checks.undeclared_inputs import UndeclaredInputs
+from revl.verify.checks.unseen_outputs import outputs_that_cure, unseen_outputs
+from revl.verify.checks.unused_needs import unused_needs
+from revl.verify.findings import Findings, last_words
 from revl.verify.fixes import Fixes
-from revl.verify.idempotence import Idempotence, not_idempotent
-from revl.verify.instrumentation import find_strace
-from revl.verify.order_dependence import OrderDependence
-from revl.verify.races import Races
-from revl.verify.residue import Residue
-from revl.verify.stable_names import StableNames
+from revl.verify.tracing.instrumentation import find_strace
+from revl.verify.tracing.stable_names import StableNames
 from revl.verify.trials import Driver, Setup, Stuck, Trial, TrialRunner
-from revl.verify.undeclared_inputs import UndeclaredInputs
-from revl.verify.unseen_outputs import outputs_that_cure, unseen_outputs
-from revl.verify.unused_needs import unused_needs
 
 _OVERLAPPED_BOOTS = 2
 _UNTRACED = (
@@ -44,7 +44,7 @@ class Options(NamedTuple):
     caller: Variables
 
 
-def verify(manifest: Manifest, driver: Driver, options: Options, verdict: Verdict) -> None:
+def verify(manifest: Manifest, driver: Driver, options: Options, verdict: Findings) -> None:
     """Fills in the verdict as it goes, so that an interruption loses nothing."""
     booted = {one.name: one for one in manifest.select(manifest.asked_for(()))}
     if unasked := [name for name in manifest.components if name not in booted]:
@@ -93,7 +93,7 @@ def _folder_for_records(manifest: Manifest, location: Location) -> Iterator[str]
 
 
 class _Verification:
-    def __init__(self, runner: TrialRunner, fixes: Fixes, rounds: int, verdict: Verdict) -> None:
+    def __init__(self, runner: TrialRunner, fixes: Fixes, rounds: int, verdict: Findings) -> None:
         self._runner = runner
         self._rounds = rounds
         self._verdict = verdict

@@ -1,6 +1,6 @@
 from typing import Annotated
 
-from revl.cli import options
+from revl.cli.parsing import options
 from revl.client.target import Target
 
 EXAMPLES = ("revl attach api", "echo 'p user' | revl attach api")
@@ -16,6 +16,6 @@ def attach(
 
     Ctrl-] leaves, and the service keeps running.
     """
-    from revl.cli.attach_session import attach_here
+    from revl.cli.sessions.attach import attach_here
 
     return attach_here(Target.find(file, name, state_dir), service)

@@ -1,11 +1,11 @@
 from typing import Annotated
 
-from revl.cli import options
-from revl.cli.options import flag, names_argument
+from revl.cli.parsing import options
+from revl.cli.parsing.options import flag, names_argument
 from revl.cli.views.notices import show_notices, show_second_stacks
 from revl.cli.views.text import print_json
 from revl.client.target import Target
-from revl.errors import UsageError, check_names
+from revl.core.errors import UsageError, check_names
 
 EXAMPLES = ("revl boot", "revl boot api --timeout 2m", "revl boot --foreground")
 
@@ -33,7 +33,7 @@ def boot(
 ) -> int:
     """Start the stack, or apply your edits to a running stack."""
     from revl.protocol import Boot
-    from revl.state.records import Owner
+    from revl.state.journal.records import Owner
 
     if foreground and as_json and not dry_run:
         raise UsageError("--foreground prints the logs, so it cannot be used with --json")
@@ -59,9 +59,9 @@ def boot(
             show_actions(actions)
         return foreseen_exit_code(actions, is_teardown=False)
     if foreground:
-        from revl.cli.foreground import stay_in_foreground
+        from revl.cli.sessions.foreground import stay_in_foreground
 
         return stay_in_foreground(target, request, quiet)
-    from revl.cli.requests import carry_out
+    from revl.cli.sessions.requests import carry_out
 
     return carry_out(target, request, quiet, as_json)[1]

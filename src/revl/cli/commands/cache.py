@@ -1,6 +1,6 @@
 from typing import Annotated
 
-from revl.cli import options
+from revl.cli.parsing import options
 
 EXAMPLES = ("revl cache", "revl cache --clear")
 
@@ -11,8 +11,8 @@ def cache(
 ) -> int:
     """List or clear the cached results of steps."""
     from revl.cli.views.cache import show_cache
-    from revl.state.cache import Cache
-    from revl.state.cache_settings import cache_root, cache_size
+    from revl.state.cache.entries import Cache
+    from revl.state.locations.user_folders import cache_root, cache_size
 
     root, limit = cache_root(), cache_size()
     entries = Cache(root).trim(0) if clear else Cache(root).entries()

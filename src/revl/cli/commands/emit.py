@@ -2,12 +2,12 @@ import os
 import sys
 from typing import Annotated
 
-from revl.cli import options
-from revl.cli.parameters import Argument
+from revl.cli.parsing import options
+from revl.cli.parsing.parameters import Argument
 from revl.cli.views.text import counted, table
 from revl.client.target import Target
-from revl.state.location import MANIFEST, Location
-from revl.state.stack_search import NoManifest, state_root, working_folder
+from revl.state.locations.location import MANIFEST, Location
+from revl.state.locations.stack_search import NoManifest, state_root, working_folder
 
 EXAMPLES = ("revl emit steps.toml", """echo '{"step": [{"up": "date"}]}' | revl emit -""")
 
@@ -51,6 +51,6 @@ def emit(
         here.record()
         target = Target.find(file, name, state_dir)
     target.expect_request()
-    from revl.cli.emit_request import emit_steps
+    from revl.cli.sessions.emit_request import emit_steps
 
     return emit_steps(target, component, keep_going, jobs, quiet)

@@ -4,11 +4,11 @@ import shlex
 import sys
 from typing import Annotated
 
-from revl.cli import options
+from revl.cli.parsing import options
 from revl.cli.views.text import print_json, safe, say
 from revl.client.target import Target
-from revl.manifest.exports import with_note
-from revl.manifest.values import IDENTIFIER
+from revl.manifest.syntax.values import IDENTIFIER
+from revl.manifest.variables.exports import with_note
 
 EXAMPLES = ('eval "$(revl env)"', "revl env api", "revl env --json | jq -r .API_PORT")
 

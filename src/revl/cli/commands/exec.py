@@ -1,7 +1,7 @@
 from typing import Annotated
 
-from revl.cli import options
-from revl.cli.parameters import Argument
+from revl.cli.parsing import options
+from revl.cli.parsing.parameters import Argument
 from revl.client.target import Target
 
 EXAMPLES = ("revl exec api -- python manage.py shell", "revl exec api")
@@ -21,7 +21,7 @@ def exec(
 
     Without CMD, revl stops the service, runs it in this terminal, and starts it again afterwards.
     """
-    from revl.cli.component_command import run_as_component
+    from revl.cli.sessions.component_command import run_as_component
 
     target = Target.find(file, name, state_dir)
     return run_as_component(target, component, command or (), quiet)

@@ -1,9 +1,9 @@
 import os
 from typing import Annotated
 
-from revl.cli.parameters import Option
-from revl.errors import RevlError
-from revl.state.location import MANIFEST
+from revl.cli.parsing.parameters import Option
+from revl.core.errors import RevlError
+from revl.state.locations.location import MANIFEST
 
 EXAMPLES = ("revl init && revl boot", "revl init --from deploy/supervisord.conf")
 

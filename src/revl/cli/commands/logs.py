@@ -6,17 +6,17 @@ import time
 from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated
 
-from revl.cli import options
-from revl.cli.declared_names import declared_names
-from revl.cli.options import flag, names_argument
-from revl.cli.parameters import Option
+from revl.cli.parsing import options
+from revl.cli.parsing.declared_names import declared_names
+from revl.cli.parsing.options import flag, names_argument
+from revl.cli.parsing.parameters import Option
 from revl.cli.views.text import say
 from revl.client.target import Target
-from revl.errors import UsageError, check_names
+from revl.core.errors import UsageError, check_names
 
 if TYPE_CHECKING:
     from revl.cli.views.logs import JsonLogView, LogView
-    from revl.host.log_reader import LogReader
+    from revl.host.output.log_reader import LogReader
 
 EXAMPLES = (
     "revl logs",
@@ -56,8 +56,8 @@ def logs(
 ) -> int:
     """Show the components' output, merged in time order."""
     from revl.cli.views.logs import JsonLogView, LogView
-    from revl.host.log_filter import LogFilter
-    from revl.host.log_reader import LogReader, logged_names
+    from revl.host.output.log_filter import LogFilter
+    from revl.host.output.log_reader import LogReader, logged_names
 
     wanted = LogFilter(_pattern(grep) if grep else None, 0.0 if since is None else _moment(since))
     try:
@@ -95,7 +95,7 @@ def logs(
 
 
 def _follow(reader: "LogReader", view: "LogView | JsonLogView") -> None:
-    from revl.host.path_changes import PathChanges
+    from revl.host.files.path_changes import PathChanges
 
     changes = PathChanges()
     # With no events asked for, `poll` still reports a pipe whose reader has gone.
@@ -123,7 +123,7 @@ def _moment(text: str) -> float:
     """In seconds since 1970. A time without a zone is local."""
     from datetime import datetime
 
-    from revl.manifest.values import duration
+    from revl.manifest.syntax.values import duration
 
     with suppress(ValueError, OverflowError, OSError):
         return datetime.fromisoformat(text.strip()).timestamp()

@@ -1,7 +1,7 @@
 from typing import Annotated
 
-from revl.cli import options
-from revl.cli.parameters import Argument, Option
+from revl.cli.parsing import options
+from revl.cli.parsing.parameters import Argument, Option
 
 EXAMPLES = (
     "revl mcp -- npx -y @modelcontextprotocol/server-filesystem ~/project",
@@ -28,8 +28,8 @@ def mcp(
     """
     import gc
 
-    from revl.calls.mcp.tools import Tools
-    from revl.cli.mcp_session import run_session
+    from revl.agents.mcp.tools import Tools
+    from revl.cli.sessions.mcp import run_session
 
     declared = Tools(tools)
     gc.enable()

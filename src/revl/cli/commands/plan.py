@@ -1,12 +1,12 @@
 import sys
 from typing import Annotated, Literal
 
-from revl.cli.options import File, Json, Name, StateDir, names_argument
-from revl.cli.parameters import Option
+from revl.cli.parsing.options import File, Json, Name, StateDir, names_argument
+from revl.cli.parsing.parameters import Option
 from revl.cli.views.notices import show_notices
 from revl.cli.views.text import Painter, print_json
 from revl.client.target import Target
-from revl.errors import UsageError, check_names
+from revl.core.errors import UsageError, check_names
 
 EXAMPLES = (
     "revl plan",

@@ -1,8 +1,8 @@
 from typing import Annotated
 
-from revl.cli import options
+from revl.cli.parsing import options
 from revl.client.target import Target
-from revl.errors import UsageError
+from revl.core.errors import UsageError
 
 EXAMPLES = ("revl restart api", "revl restart api worker")
 
@@ -20,7 +20,7 @@ def restart(
     A service gets a new process. A task is taken down and brought up again with the components
     that depend on it, so their `down` commands run.
     """
-    from revl.cli.requests import control
+    from revl.cli.sessions.requests import control
     from revl.protocol import Restart
 
     if not names:

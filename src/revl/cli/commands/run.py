@@ -1,10 +1,10 @@
 from typing import Annotated
 
-from revl.cli import options
-from revl.cli.parameters import Argument
+from revl.cli.parsing import options
+from revl.cli.parsing.parameters import Argument
 from revl.cli.views.notices import show_notices, show_second_stacks
 from revl.client.target import Target
-from revl.errors import check_names
+from revl.core.errors import check_names
 
 EXAMPLES = ("revl run -- pytest", "revl run --only db -- sh -c 'psql -p \"$PGPORT\"'")
 
@@ -28,11 +28,11 @@ def run(
     that were already up stay up.
     """
     from revl.protocol import Boot
-    from revl.state.records import Owner
+    from revl.state.journal.records import Owner
 
     target = Target.find(file, name, state_dir, to_read=True)
     target.expect_request()
-    from revl.cli.leased_run import run_beside_stack
+    from revl.cli.sessions.leased_run import run_beside_stack
 
     manifest = target.manifest()
     check_names(only or (), manifest.components)

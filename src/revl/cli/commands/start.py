@@ -1,8 +1,8 @@
 from typing import Annotated
 
-from revl.cli import options
+from revl.cli.parsing import options
 from revl.client.target import Target
-from revl.errors import UsageError
+from revl.core.errors import UsageError
 
 EXAMPLES = ("revl start api",)
 
@@ -16,7 +16,7 @@ def start(
     state_dir: options.StateDir = None,
 ) -> int:
     """Start components that are stopped or have failed."""
-    from revl.cli.requests import control
+    from revl.cli.sessions.requests import control
     from revl.protocol import Start
 
     if not names:

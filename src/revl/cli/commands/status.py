@@ -1,13 +1,13 @@
 import sys
 from typing import Annotated
 
-from revl.cli import options
-from revl.cli.declared_names import declared_names
+from revl.cli.parsing import options
+from revl.cli.parsing.declared_names import declared_names
 from revl.cli.views.text import Painter, complain, print_json, safe, table
+from revl.client.reports.text import style_of
 from revl.client.target import Target
-from revl.client.text import style_of
-from revl.errors import RevlError, UsageError
-from revl.state.stack_search import recorded_stacks, state_root
+from revl.core.errors import RevlError, UsageError
+from revl.state.locations.stack_search import recorded_stacks, state_root
 
 EXAMPLES = ("revl status", "revl status --json | jq -r .state", "revl status --all")
 
@@ -30,8 +30,8 @@ def status(
     The exit status is 1 if something failed, and 3 if the stack is down.
     """
     from revl.cli.views.status import status_lines
+    from revl.client.reports.status_document import status_document
     from revl.client.status import find_stale, read_status
-    from revl.client.status_document import status_document
 
     if every:
         if file or ready:
@@ -52,9 +52,9 @@ def status(
 
 def _list_all(state_dir: str | None, as_json: bool) -> int:
     from revl.cli.views.status import title_of
+    from revl.client.reports.status_document import status_document
     from revl.client.status import find_stale, read_status
-    from revl.client.status_document import status_document
-    from revl.state.ownership import recall_supervisors
+    from revl.state.locations.ownership import recall_supervisors
 
     paint, code = Painter(sys.stdout), 0
     documents = []

@@ -1,8 +1,8 @@
 from typing import Annotated
 
-from revl.cli import options
+from revl.cli.parsing import options
 from revl.client.target import Target
-from revl.errors import UsageError
+from revl.core.errors import UsageError
 
 EXAMPLES = ("revl stop api", "revl stop api worker")
 
@@ -19,7 +19,7 @@ def stop(
 
     No `down` runs, and the components that need these services keep running.
     """
-    from revl.cli.requests import control
+    from revl.cli.sessions.requests import control
     from revl.protocol import Stop
 
     if not names:

@@ -1,11 +1,11 @@
 from typing import Annotated
 
-from revl.cli import options
-from revl.cli.options import flag, names_argument
+from revl.cli.parsing import options
+from revl.cli.parsing.options import flag, names_argument
 from revl.cli.views.text import print_json
 from revl.client.target import Target
-from revl.errors import UsageError
-from revl.state.stack_search import NoManifest, booted_alone_here
+from revl.core.errors import UsageError
+from revl.state.locations.stack_search import NoManifest, booted_alone_here
 
 EXAMPLES = ("revl teardown", "revl teardown db --dry-run", "revl teardown --all --parallel")
 
@@ -37,7 +37,7 @@ def teardown(
     A `down` is "in doubt" when revl cannot tell whether it is safe to run, usually because its step
     was interrupted. A `down` is "held back" when it must wait for one that failed or is in doubt.
     """
-    from revl.cli.teardown_request import TeardownCommand
+    from revl.cli.sessions.teardown_request import TeardownCommand
     from revl.decisions.debts import Policy
     from revl.protocol import Teardown
 

@@ -1,7 +1,7 @@
 from typing import Annotated
 
-from revl.cli import options
-from revl.cli.parameters import Option
+from revl.cli.parsing import options
+from revl.cli.parsing.parameters import Option
 from revl.cli.views.text import print_json, say
 from revl.client.target import Target
 
@@ -21,9 +21,8 @@ def timeline(
     state_dir: options.StateDir = None,
 ) -> int:
     """Show where the last boot spent its time, and its critical path."""
-    from revl.cli.views.timeline_chart import print_chart
-    from revl.cli.views.timeline_files import as_svg, as_trace
-    from revl.client.timeline import analyse
+    from revl.cli.views.timeline import as_svg, as_trace, print_chart
+    from revl.client.reports.timeline import analyse
     from revl.state.timings import read_timings
 
     found = analyse(read_timings(Target.find(file, name, state_dir).location.timings))

@@ -1,10 +1,11 @@
-import gc
+import json
+import os
 import sys
 
-from revl.cli import options
+from revl.cli.parsing import options
 from revl.cli.views.text import is_terminal
 from revl.client.target import Target
-from revl.errors import UsageError
+from revl.core.errors import UsageError
 
 EXAMPLES = ("revl ui", "revl ui -f examples/dev-stack")
 
@@ -20,9 +21,6 @@ def ui(
         )
     target = Target.find(file, name, state_dir)
     target.location.check_owner()
-    from revl.ui.app import run_screen
-
-    gc.freeze()  # or each collection would walk all that Textual has loaded
-    gc.enable()
-    run_screen(target)
-    return 0
+    # -P keeps the project's files off the import path.
+    screen = [sys.executable, "-P", "-X", "utf8", "-m", "revl.ui", json.dumps(target)]
+    os.execv(sys.executable, screen)

@@ -1,11 +1,11 @@
 import sys
 from typing import Annotated
 
-from revl.cli import options
-from revl.cli.parameters import Option
+from revl.cli.parsing import options
+from revl.cli.parsing.parameters import Option
 from revl.cli.views.text import Painter, complain, print_json, say
 from revl.client.target import Target
-from revl.errors import UsageError
+from revl.core.errors import UsageError
 
 EXAMPLES = ("revl verify", "revl verify --yes --json --ignore '*.log'", "revl verify --seed 4711")
 
@@ -39,21 +39,21 @@ def verify(
     """
     import random
 
-    from revl.cli.signals import Signals
+    from revl.cli.sessions.signals import Signals
     from revl.cli.views.findings import verdict_document, verdict_lines
     from revl.cli.views.progress import NoticesOnly
     from revl.cli.views.result import show_trouble
     from revl.protocol import Result
     from revl.verify import verification
-    from revl.verify.findings import Verdict
-    from revl.verify.stack_driver import Interrupted, StackDriver, refuse_a_live_stack
+    from revl.verify.findings import Findings
+    from revl.verify.stack_driver import StackDriver, VerifyInterrupted, refuse_a_live_stack
 
     target = Target.find(file, name, state_dir, to_read=True)
     manifest = target.manifest()
     refuse_a_live_stack(target)
     if not yes:
         _ask_first()
-    verdict = Verdict(random.randrange(100_000) if seed is None else seed)
+    verdict = Findings(random.randrange(100_000) if seed is None else seed)
     settings = verification.Options(rounds, ignore or (), target.location, target.variables())
     signal, progress = None, NoticesOnly(quiet)
     with Signals() as signals:
@@ -64,7 +64,7 @@ def verify(
                 settings,
                 verdict,
             )
-        except Interrupted as interruption:
+        except VerifyInterrupted as interruption:
             signal, verdict.left = interruption.signal, interruption.result.left
             verdict.error = interruption.result.error or "verify was stopped before it finished"
     if as_json:

@@ -4,7 +4,7 @@ import time
 from collections.abc import Sequence
 
 from revl.cli.views.text import duration, print_json, safe, table
-from revl.state.cache import Entry
+from revl.state.cache.entries import Entry
 
 
 def show_cache(

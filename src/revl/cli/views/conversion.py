@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from revl.cli.views.text import counted
 from revl.importers.draft import Draft
 from revl.importers.manifest_text import printable
-from revl.state.location import MANIFEST
+from revl.state.locations.location import MANIFEST
 
 
 def show_conversion(draft: Draft, passed_over: Sequence[str]) -> None:

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from typing import Any
 
 from revl.cli.views.text import Painter, counted, visible
-from revl.manifest.errors import format_key
-from revl.manifest.files import shown_path
 from revl.manifest.model import Manifest
-from revl.verify.findings import Edit, Finding, Verdict
+from revl.manifest.syntax.errors import format_key
+from revl.manifest.syntax.files import shown_path
+from revl.verify.findings import Edit, Finding, Findings
 
 
-def verdict_document(verdict: Verdict, manifest: Manifest) -> dict[str, Any]:
+def verdict_document(verdict: Findings, manifest: Manifest) -> dict[str, Any]:
     def described(edit: Edit) -> dict[str, Any]:
         return {**edit._asdict(), "file": _file_of(edit, manifest)}
 
@@ -28,7 +28,7 @@ def verdict_document(verdict: Verdict, manifest: Manifest) -> dict[str, Any]:
 
 
 def verdict_lines(
-    verdict: Verdict, manifest: Manifest, replay: str, paint: Painter
+    verdict: Findings, manifest: Manifest, replay: str, paint: Painter
 ) -> Iterator[str]:
     for finding in verdict.findings:
         yield from _finding_lines(finding, manifest, paint)

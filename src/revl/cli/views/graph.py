@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator, Sequence
 
 from revl.cli.views.plan import Wait, waits_of
+from revl.core.planner import Plan
 from revl.manifest.model import Component
-from revl.planner import Plan
 
 _ONLY_ORDER = ("after", "conflict")
 

@@ -6,9 +6,9 @@ from heapq import nsmallest
 from itertools import islice
 from typing import TYPE_CHECKING
 
-from revl.cli.views.progress import Progress, Row
+from revl.cli.views.progress import Progress, ProgressRow
 from revl.cli.views.text import duration, listed, safe
-from revl.host.log_reader import latest_line
+from revl.host.output.log_reader import latest_line
 from revl.protocol import Event
 
 if TYPE_CHECKING:
@@ -113,7 +113,7 @@ class LiveProgress(Progress):
             line.truncate(width - 3, overflow=overflow)  # type: ignore[arg-type]
         return lines
 
-    def _detail(self, name: str, row: Row) -> str:
+    def _detail(self, name: str, row: ProgressRow) -> str:
         if row.stage == "waiting":
             awaited = [other for other in islice(self.waits_for(name), 200) if other in self.rows]
             return f"for {listed(awaited, 4)}" if awaited else ""

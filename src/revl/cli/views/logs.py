@@ -7,9 +7,9 @@ from collections.abc import Iterable
 from functools import lru_cache
 
 from revl.cli.views.text import Painter, is_terminal, safe, width_of
-from revl.client.text import colour_of
-from revl.host.log_filter import plain_text
-from revl.host.log_reader import Line
+from revl.client.reports.text import colour_of
+from revl.host.output.log_filter import plain_text
+from revl.host.output.log_reader import Line
 
 _WIDEST_NAME = 32
 

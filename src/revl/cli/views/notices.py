@@ -3,7 +3,7 @@
 from revl.cli.views.text import safe, say
 from revl.client.target import Target
 from revl.manifest.model import Manifest
-from revl.state.stack_search import up_by_themselves
+from revl.state.locations.stack_search import up_by_themselves
 
 
 def show_notices(manifest: Manifest, quiet: bool = False) -> None:

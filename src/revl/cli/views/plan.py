@@ -6,11 +6,11 @@ from typing import Any, Literal, NamedTuple
 
 from revl.cli.views.command_list import commands_of
 from revl.cli.views.text import Painter, chain, counted, one_line_of, table, visible
-from revl.manifest.errors import format_key
-from revl.manifest.files import shown_path
+from revl.core.planner import Plan, earliest_ends, first_conflict, longest_path, plan_list
+from revl.core.planner.lists import why_item_waits, why_not_taken_back
 from revl.manifest.model import Component, Manifest, Override
-from revl.planner import Plan, earliest_ends, first_conflict, longest_path, plan_list
-from revl.planner.lists import why_item_waits, why_not_taken_back
+from revl.manifest.syntax.errors import format_key
+from revl.manifest.syntax.files import shown_path
 
 # Thousands of readers before thousands of writers would be millions of lines.
 _MOST_CONFLICTS = 50

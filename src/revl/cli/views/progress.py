@@ -23,7 +23,7 @@ _WORDS = {
 _UNDER_WAY = ("waiting", "starting", "leaving", "stopping")
 
 
-class Row(NamedTuple):
+class ProgressRow(NamedTuple):
     stage: str
     detail: str
     since: float
@@ -34,7 +34,7 @@ class Progress:
 
     def __init__(self, is_quiet: bool = False) -> None:
         self.waits_for: Callable[[str], Iterable[str]] = lambda _: ()
-        self.rows: dict[str, Row] = {}
+        self.rows: dict[str, ProgressRow] = {}
         self.finished = 0
         self.began = time.time()
         self.paint = Painter(sys.stderr)
@@ -59,7 +59,7 @@ class Progress:
     def finish(self) -> None:
         self.rows.clear()
 
-    def active(self) -> dict[str, Row]:
+    def active(self) -> dict[str, ProgressRow]:
         return {n: row for n, row in self.rows.items() if row.stage in ("starting", "stopping")}
 
     def is_worth_a_line(self, event: Event) -> bool:
@@ -85,7 +85,7 @@ class Progress:
         else:
             if not self.rows:
                 self.began, self.finished = time.time(), 0
-            self.rows[event.name] = Row(event.stage, event.detail, time.time())
+            self.rows[event.name] = ProgressRow(event.stage, event.detail, time.time())
         if not self.is_worth_a_line(event):
             return None
         word, style = _WORDS[event.stage]
@@ -101,7 +101,7 @@ class Progress:
         if self.rows and next(iter(self.rows.values())).stage != "leaving":
             self.rows = {name: row for name, row in self.rows.items() if row.stage != "waiting"}
 
-    def _awaited(self, name: str, row: Row) -> str:
+    def _awaited(self, name: str, row: ProgressRow) -> str:
         detail = f", {safe(row.detail)}" if row.detail else ""
         return f"{name} ({duration(time.time() - row.since)}{detail})"
 

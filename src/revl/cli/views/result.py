@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from revl.cli.views.text import Painter, counted, duration, listed, safe, say
+from revl.client.reports.failure_text import FailureText
 from revl.client.target import Target
-from revl.client.trouble import Trouble
 from revl.decisions.staleness import Stale
 from revl.protocol import (
     Boot,
@@ -96,7 +96,7 @@ def show_trouble(
     result: Result, target: Target, is_rolled_back: bool = True, is_boot: bool = False
 ) -> None:
     """Says nothing of a change that went well."""
-    for line in Trouble(target, Painter(sys.stderr), is_rolled_back, is_boot).lines(result):
+    for line in FailureText(target, Painter(sys.stderr), is_rolled_back, is_boot).lines(result):
         say(line)
 
 

@@ -13,8 +13,7 @@ from functools import cache
 
 from revl.host.platform.linux.proc import all_pids as all_pids
 from revl.host.platform.linux.proc import read_proc as read_proc
-from revl.host.platform.machine_files import read_machine_id
-from revl.host.platform.process import HIDDEN, Process
+from revl.host.platform.shared import HIDDEN, Process, read_machine_id
 
 START_TIMES_A_SECOND = os.sysconf("SC_CLK_TCK")
 FLOCK = struct.Struct("hhqqi4x")

@@ -9,8 +9,7 @@ from contextlib import suppress
 
 import psutil
 
-from revl.host.platform.machine_files import read_machine_id
-from revl.host.platform.process import Process
+from revl.host.platform.shared import Process, read_machine_id
 
 START_TIMES_A_SECOND = 1000
 FLOCK = struct.Struct("qqihh8x")

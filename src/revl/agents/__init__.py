@@ -1,0 +1,1 @@
+"""The Python API for a program's calls: the planner and the engine, over functions."""

@@ -1,0 +1,1 @@
+"""The gate, fitted to agent frameworks."""

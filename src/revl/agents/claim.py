@@ -1,0 +1,76 @@
+"""What one call touches: its arguments are filled in, and its file paths are resolved on demand."""
+
+from collections.abc import Sequence
+
+from revl.agents.file_paths import ResolvedPath, Root
+from revl.agents.templates import FileUse
+from revl.core.planner import Item, Use
+from revl.core.planner.admission import Resolved
+
+
+class Claim:
+    """Made by `Declaration.claim`, for an `Admission`. `patterns` is None where unknown."""
+
+    __slots__ = (
+        "_files",
+        "_fixed",
+        "_is_undoable",
+        "_locations",
+        "_root",
+        "has_files",
+        "runs_alone",
+    )
+
+    def __init__(
+        self,
+        patterns: Sequence[Use | FileUse] | None,
+        root: Root,
+        is_undoable: bool = False,
+        runs_alone: bool = False,
+    ) -> None:
+        fixed: list[Use] = []
+        self._files: list[FileUse] = []
+        for pattern in patterns or ():
+            if isinstance(pattern, Use):
+                fixed.append(pattern)
+            else:
+                self._files.append(pattern)
+        self._fixed = None if patterns is None else fixed
+        self._locations: list[ResolvedPath | None] = []
+        self._root = root
+        self._is_undoable = is_undoable
+        self.has_files = bool(self._files)
+        self.runs_alone = runs_alone or patterns is None
+
+    def widest(self) -> list[Use]:
+        # Two paths commute only if they are the same, which is not known yet.
+        anywhere = [Use("reads" if f.mode == "reads" else "writes", f.before) for f in self._files]
+        return [*(self._fixed or ()), *anywhere]
+
+    def may_have_moved(self) -> bool:
+        for place, use in enumerate(self._files):
+            if not self._root.still_leads_to(use.file, self._locations[place]):
+                return True
+        return False
+
+    def resolve(self) -> Resolved:
+        if self._fixed is None:
+            return Resolved(Item(None, self._is_undoable, False, self.runs_alone), ())
+        uses = self._fixed.copy()
+        # A write of one plain file redirects no path. Any other may: it can move, copy or make
+        # a link, and a capability that is no file path can stand for a folder, or for `chdir`.
+        redirects = [use for use in uses if use.mode != "reads"] if uses else []
+        is_one_file = len(self._files) == 1 or len({one.file for one in self._files}) == 1
+        self._locations = []
+        for mode, before, file, after in self._files:
+            self._locations.append(location := self._root.locate(file))
+            if location is None:
+                found = [Use(mode, before)]
+            else:
+                found = [Use(mode, before + name + after) for name in location.names]
+                for name in location.passed:
+                    uses.append(Use("reads", before + name))
+            uses += found
+            if mode != "reads" and not (is_one_file and location and location.is_plain):
+                redirects += found
+        return Resolved(Item(uses, self._is_undoable, False, self.runs_alone), redirects)

@@ -1,0 +1,1 @@
+"""`revl.emit`: makes a list of calls, overlapped where their declarations allow."""

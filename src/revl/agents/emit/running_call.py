@@ -1,0 +1,202 @@
+"""One call as it is made: its result, what it recorded, and what would undo it."""
+
+import inspect
+import math
+import os
+from collections.abc import Awaitable, Callable
+from contextvars import ContextVar, copy_context
+from functools import partial
+from typing import Any
+
+import anyio
+
+from revl.agents.binding import Wrapping
+from revl.agents.declaration import Call, declaration_of, is_async
+from revl.agents.file_paths import Root
+from revl.agents.invoking import invoke
+from revl.agents.shielding import outlasting_threads
+from revl.agents.templates import FileUse
+from revl.agents.undo.saved_path import Saving
+from revl.core.planner import Item
+
+current: ContextVar["RunningCall | None"] = ContextVar("revl_firing", default=None)
+is_within_emit = ContextVar("revl_within_emit", default=False)  # true in an undo too
+emitting_threads: list[int] = []  # one entry for each emit that is under way
+_NOTHING = Item(())
+
+
+class Interrupted(Exception):
+    """The error of a call that did not finish, because its `emit` ended early."""
+
+
+class Setting:
+    """What the calls of one `emit` share."""
+
+    def __init__(self, root: str | os.PathLike[str] | None) -> None:
+        self.root = Root(root)
+        self.folder = os.path.realpath(root) if root else None  # None is the working folder
+        self.context = copy_context()
+        self.context.run(is_within_emit.set, True)
+        self.threads = anyio.CapacityLimiter(math.inf)  # `limit` is the only cap
+        self.saving = Saving()
+
+
+class RunningCall:
+    __slots__ = (
+        "_is_async",
+        "_is_bound",
+        "_made",
+        "audit",
+        "awaitable",
+        "call",
+        "claim",
+        "compensations",
+        "declaration",
+        "error",
+        "has_returned",
+        "has_started",
+        "is_in_doubt",
+        "item",
+        "result",
+        "setting",
+    )
+
+    def __init__(self, call: Call, setting: Setting) -> None:
+        if not isinstance(call, Call):
+            raise TypeError(f"expected revl.call(function, arguments...), not {call!r}")
+        self.call = call
+        self.setting = setting
+        self._made = made = call.unbound()
+        self._is_async = is_async(made.function)
+        self.declaration = declaration_of(made.function)
+        arguments = self.declaration.arguments(made.args, made.kwargs)
+        self._is_bound = arguments is not None
+        self.claim = self.declaration.claim(arguments, setting.root)
+        self.item = _NOTHING  # the claim, as it was resolved when the call started
+        self.awaitable: Awaitable[Any] | None = None  # what a plain function left to await
+        self.result: Any = None
+        self.error: Exception | None = None
+        self.audit: list[Any] = []
+        self.compensations: list[Callable[[], Any]] = []
+        self.has_started = self.has_returned = self.is_in_doubt = False
+
+    def resolve(self) -> Item:
+        self.item = self.claim.resolve().item
+        return self.item
+
+    def written_paths(self) -> list[str]:
+        """The file paths that the call is declared to change, as its arguments spell them."""
+        arguments = self.declaration.arguments(self._made.args, self._made.kwargs)
+        if self.item.uses is None or arguments is None:
+            return []
+        uses = (use for one in self.declaration.templates or () for use in one.fill(arguments))
+        return [use.file for use in uses if isinstance(use, FileUse) and use.mode != "reads"]
+
+    @property
+    def could_end_in_doubt(self) -> bool:
+        return callable(self.declaration.undo) and not self.declaration.idempotent
+
+    @property
+    def needs_only_a_thread(self) -> bool:
+        if self._is_async or self.has_started:
+            return False
+        declaration = self.declaration
+        return declaration.thread and not declaration.approval and declaration.timeout is None
+
+    async def fire(self) -> None:
+        """Make the call. An Exception becomes its `error`, and anything else is raised."""
+        current.set(self)
+        made, timeout = self._made, self.declaration.timeout
+        try:
+            if timeout is not None:
+                await self._fire_within(timeout)
+            elif self._is_async:
+                self.has_started = True
+                work = made.function(*made.args, **made.kwargs)
+                self._note_return(
+                    await (outlasting_threads(work) if self.declaration.undo else work)
+                )
+            else:
+                self._note_return(await (self.awaitable or self._invoke()))
+        except Exception as error:
+            self._note_failure(error)
+        except BaseException:
+            self._note_cut_off()
+            raise
+
+    def fire_on_this_thread(self) -> None:
+        """As `fire`. If the function returns an awaitable, `fire` must then finish the call."""
+        current.set(self)
+        try:
+            result = self._start()
+        except Exception as error:
+            self._note_failure(error)
+        except BaseException:
+            self._note_cut_off()
+            raise
+        else:
+            if inspect.isawaitable(result):
+                self.awaitable = result
+            else:
+                self._note_return(result)
+
+    def note_interruption(self) -> None:
+        if self.error is None and not self.has_returned:
+            what = "was cut off, and may have taken effect" if self.has_started else "did not start"
+            self.error = Interrupted(f"{self.call!r} {what}")
+
+    async def _fire_within(self, timeout: float) -> None:
+        # Nothing can stop a thread. Unless it only reads, later calls and undo must wait for it.
+        uses = self.item.uses
+        only_reads = uses is not None and all(use.mode == "reads" for use in uses)
+        may_abandon = only_reads and not self.declaration.undo
+        with anyio.move_on_after(timeout) as limit:
+            work = self._invoke(may_abandon)
+            self._note_return(await (work if may_abandon else outlasting_threads(work)))
+        if not self.has_returned:
+            self._note_cut_off()
+        elif anyio.current_time() < limit.deadline:
+            return
+        what = "ran to its end" if self.has_returned else "was cut off"
+        self.error = TimeoutError(f"{self.call!r} timed out after {timeout:g}s, and {what}")
+
+    def _invoke(self, may_abandon: bool = False) -> Awaitable[Any]:
+        in_thread = self.declaration.thread and not self._is_async
+        return invoke(self._start, self.setting.threads, in_thread, may_abandon)
+
+    def _start(self) -> Any:
+        self.has_started = True  # not before: it may be cancelled while it waits for a thread
+        return self._made.function(*self._made.args, **self._made.kwargs)
+
+    # What is owed after each kind of ending follows the table for steps.
+
+    def _note_return(self, result: Any) -> None:
+        self.result, self.has_returned = result, True
+        self._owe_undo()
+
+    def _note_failure(self, error: Exception) -> None:
+        self.error = error
+        if self.has_started and self.declaration.idempotent and not self._was_refused(error):
+            self._owe_undo()
+
+    def _note_cut_off(self) -> None:
+        self.is_in_doubt = self.has_started and self.could_end_in_doubt
+        if self.has_started and self.declaration.idempotent:
+            self._owe_undo()
+
+    def _was_refused(self, error: Exception) -> bool:
+        """For its arguments. An undo that refused them too would hold back all earlier ones."""
+        undo = self.declaration.undo
+        if self._is_bound or not (isinstance(error, TypeError) and callable(undo)):
+            return False
+        try:
+            inspect.signature(undo, follow_wrapped=False).bind(
+                *self._made.args, **self._made.kwargs
+            )
+        except (TypeError, ValueError):
+            return True
+        return self.declaration.wrapping is Wrapping.NONE
+
+    def _owe_undo(self) -> None:
+        if callable(undo := self.declaration.undo):
+            self.compensations.append(partial(undo, *self._made.args, **self._made.kwargs))

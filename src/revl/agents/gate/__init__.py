@@ -1,0 +1,1 @@
+"""`revl.Gate`: keeps calls that arrive one by one in order."""

@@ -1,0 +1,259 @@
+"""Holds each call until the earlier ones that conflict with it have left."""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from contextvars import ContextVar
+from functools import partial
+from typing import Any, Self, TypeVar
+
+from revl.agents.declaration import UNDECLARED, Declaration, declaration_of, is_async
+from revl.agents.file_paths import Root
+from revl.agents.gate.tool_names import Stray, strays
+from revl.agents.gate.tool_tables import DeclarationError, Tools, load_tools
+from revl.agents.gate.waking import Wake, task_wait, thread_wait
+from revl.core.planner.admission import Admission, Ticket, check_limit
+
+W = TypeVar("W")
+
+
+class _Place:
+    """The gate's side of a turn. It does not refer to the turn, so a dropped turn is noticed."""
+
+    __slots__ = ("gate", "inner", "is_held", "ticket", "wake")
+
+    def __init__(self, gate: "Gate") -> None:
+        self.gate = gate
+        self.ticket: Ticket[_Place] | None = None  # None once it has left
+        self.inner: Admission[_Place] | None = None  # of the calls that enter inside this one
+        self.is_held = False
+        self.wake: Wake | None = None
+
+
+# The calls that the current code runs inside, innermost first. Some may have left since.
+_inside: ContextVar[tuple[_Place, ...]] = ContextVar("revl_inside", default=())
+
+
+class Gate:
+    """Orders tool calls from any number of tasks, event loops and threads.
+
+    `tools` maps names to declarations, lists decorated functions, or names a TOML file. File paths
+    start from `root`, and at most `limit` calls are held at once.
+    """
+
+    def __init__(
+        self,
+        tools: Tools = None,
+        *,
+        root: str | os.PathLike[str] | None = None,
+        limit: int | None = 4,
+    ) -> None:
+        check_limit(limit)
+        self._tools = load_tools(tools)
+        self._root = Root(root)
+        self._limit = limit
+        self._admission: Admission[_Place] = Admission(limit)
+        self._lock = threading.Lock()
+        self._leaving: deque[_Place] = deque()
+
+    def declaration_for(self, name: str, declaration: Declaration | None = None) -> Declaration:
+        """The table's entry, else the tool's own `declaration`, else the entry for "*".
+
+        Approval is kept from the tool's own declaration, and from "*" for a tool with no entry.
+        """
+        own = declaration or UNDECLARED
+        found = self._tools.get(name, UNDECLARED)
+        if found is not UNDECLARED:
+            return found._replace(approval=True) if own.approval else found
+        if name in self._tools:
+            return own
+        rest = self._tools.get("*", UNDECLARED)
+        if own is UNDECLARED:
+            return rest
+        return own._replace(approval=True) if rest.approval else own
+
+    def _check_names(
+        self, tools: Iterable[str], declared: Callable[[str], Declaration], is_shared: bool
+    ) -> list[Stray]:
+        """For adapters: the table's names that no tool has. Raises for one that looks mistyped."""
+        found = list(strays(self._tools, tools))
+        for name, lookalikes, _ in found:
+            for tool in lookalikes:
+                own = declared(tool)
+                used = self.declaration_for(tool, own)
+                if self._tools[name].approval and not used.approval:
+                    harm = "would run without approval"
+                elif own is UNDECLARED and used.templates is not None:
+                    harm = 'would be declared by "*"'
+                elif own is UNDECLARED and not is_shared:
+                    harm = "has no declaration"
+                else:
+                    continue
+                raise DeclarationError(
+                    f"tools.{name}: the agent has no such tool, and its tool '{tool}' {harm}; "
+                    f"correct the name or, if these are two tools, give '{tool}' an entry too"
+                )
+        return found
+
+    def enter(
+        self,
+        name: str,
+        arguments: Mapping[str, Any] | None,
+        declaration: Declaration | None = None,
+    ) -> "Turn":
+        """Take a place in the order now. `async with` or `with` then waits for the turn."""
+        known = arguments if type(arguments) is dict or isinstance(arguments, Mapping) else None
+        claim = self.declaration_for(name, declaration).claim(known, self._root)
+        place = _Place(self)
+        turn = Turn(place)
+        try:
+            with self._lock:
+                self._remove_leaving()
+                place.ticket = self._current_admission().add(place, claim, is_present=False)
+        finally:
+            self._see_off()
+        return turn
+
+    async def run(
+        self, name: str, arguments: Mapping[str, Any], function: Callable[..., Any]
+    ) -> Any:
+        """Wait for the call's turn, and return `function(**arguments)`.
+
+        A plain function runs in a thread. Once that has started, a cancellation waits for its end.
+        """
+        # These load anyio, which `revl mcp` does without.
+        from revl.agents.gate.threaded_calls import keeping_its_place
+        from revl.agents.invoking import invoke
+
+        async def held(starting: Callable[[], Awaitable[None]]) -> Any:
+            async with turn:
+                await starting()
+                return await invoke(call, in_thread=is_threaded)
+
+        call, is_threaded = partial(function, **arguments), not is_async(function)
+        turn = self.enter(name, arguments, declaration_of(function))
+        try:
+            return await keeping_its_place(held, is_threaded)
+        finally:
+            turn.leave()
+
+    def _current_admission(self) -> Admission[_Place]:
+        for outer in _inside.get():
+            if outer.gate is self and outer.is_held:
+                if outer.inner is None:  # with slots of its own, as the outer call has taken one
+                    outer.inner = Admission(self._limit)
+                return outer.inner
+        return self._admission
+
+    def _arrive(self, place: _Place, make_wait: Callable[[], tuple[W, Wake]]) -> W | None:
+        """Returns what to wait on, unless the turn has already come."""
+        try:
+            with self._lock:
+                self._remove_leaving()
+                if place.ticket is None:
+                    return None
+                admission = place.ticket.admission
+                admission.arrive(place.ticket)
+                self._admit(admission)
+                if place.is_held:
+                    return None
+                wait, place.wake = make_wait()
+                return wait
+        finally:
+            self._see_off()
+
+    def _leave(self, place: _Place) -> None:
+        # The garbage collector can bring a thread here while it has the lock, so never wait for
+        # it. Whoever has the lock sees off the queued places after releasing it.
+        self._leaving.append(place)
+        self._see_off()
+
+    def _see_off(self) -> None:
+        while self._leaving and self._lock.acquire(False):
+            try:
+                self._remove_leaving()
+            finally:
+                self._lock.release()
+
+    def _remove_leaving(self) -> None:
+        while self._leaving:
+            self._remove(self._leaving.popleft())
+
+    def _remove(self, place: _Place) -> None:
+        ticket, inner = place.ticket, place.inner
+        if ticket is None:
+            return
+        place.ticket, place.inner, place.is_held = None, None, False
+        ticket.admission.finish(ticket, inner)
+        self._wake(place)
+        self._admit(ticket.admission)
+
+    def _admit(self, admission: Admission[_Place]) -> None:
+        while ticket := admission.take():
+            ticket.owner.is_held = True
+            self._wake(ticket.owner)
+
+    def _wake(self, place: _Place) -> None:
+        wake, place.wake = place.wake, None
+        if wake:
+            try:
+                wake()
+            except RuntimeError:  # its event loop has closed, so it will never leave by itself
+                self._leaving.append(place)
+
+
+class Turn:
+    """One call's place at a gate, for one `async with` or `with`."""
+
+    __slots__ = ("__weakref__", "_is_used", "_place")
+
+    def __init__(self, place: _Place) -> None:
+        self._place = place
+        self._is_used = False
+
+    def leave(self) -> None:
+        """Give up the place, whether or not its turn has come. A second call does nothing."""
+        if self._place.ticket is not None:
+            self._place.gate._leave(self._place)
+
+    async def __aenter__(self) -> Self:
+        self._use()
+        try:
+            if wait := self._place.gate._arrive(self._place, task_wait):
+                await wait()
+        except BaseException:
+            self.leave()
+            raise
+        return self._hold()
+
+    def __enter__(self) -> Self:
+        self._use()
+        try:
+            if wait := self._place.gate._arrive(self._place, thread_wait):
+                wait()
+        except BaseException:
+            self.leave()
+            raise
+        return self._hold()
+
+    async def __aexit__(self, *_: object) -> None:
+        self.leave()
+
+    def __exit__(self, *_: object) -> None:
+        self.leave()
+
+    def __del__(self) -> None:
+        self.leave()
+
+    def _use(self) -> None:
+        if self._is_used:
+            raise RuntimeError("a turn is used once; call gate.enter again")
+        self._is_used = True
+
+    def _hold(self) -> Self:
+        if not self._place.is_held:
+            raise RuntimeError("this turn was given up with leave(); call gate.enter again")
+        # Never reset: a turn may end in another context, and a place that has left is skipped.
+        _inside.set((self._place, *[outer for outer in _inside.get() if outer.is_held]))
+        return self

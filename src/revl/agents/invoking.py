@@ -1,0 +1,45 @@
+"""Runs a user's function, of either colour, in a context of its own."""
+
+import inspect
+import types
+from collections.abc import Callable, Coroutine, Generator
+from contextvars import Context
+from typing import Any
+
+import anyio
+import anyio.to_thread
+
+from revl.agents.declaration import is_async
+
+
+async def invoke(
+    function: Callable[[], Any],
+    threads: anyio.CapacityLimiter | None = None,
+    in_thread: bool = True,
+    may_abandon: bool = False,
+) -> Any:
+    """By default a plain function runs in a thread, which is waited for after a cancellation."""
+    if is_async(function) or not in_thread:
+        result = function()
+    else:
+        # In a list, as trio refuses a coroutine from a thread, and a lambda may return one.
+        [result] = await anyio.to_thread.run_sync(
+            lambda: [function()], abandon_on_cancel=may_abandon, limiter=threads
+        )
+    return await result if inspect.isawaitable(result) else result
+
+
+@types.coroutine
+def in_context(context: Context, work: Coroutine[Any, Any, Any]) -> Generator[Any, Any, Any]:
+    """Await `work` with its own context variables. A task for each call would cost far more."""
+    resume: Callable[[Any], Any] = work.send
+    value: Any = None
+    while True:
+        try:
+            waited_for = context.run(resume, value)
+        except StopIteration as done:
+            return done.value
+        try:
+            resume, value = work.send, (yield waited_for)
+        except BaseException as thrown:
+            resume, value = work.throw, thrown

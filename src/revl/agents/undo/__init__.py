@@ -1,0 +1,1 @@
+"""Saves what a call is about to change, and puts it back."""

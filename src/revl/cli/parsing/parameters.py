@@ -1,0 +1,85 @@
+"""How a command declares its parameters: `Annotated[type, Option(...)]` or `Argument(...)`.
+
+Both the parser of ordinary command lines and typer are built from these.
+"""
+
+from collections.abc import Callable
+from importlib import import_module
+from types import NoneType, UnionType
+from typing import Any, Literal, NamedTuple, get_args, get_origin
+
+from revl.core.version import __version__
+
+VERSION_LINE = f"revl {__version__}"
+COMMANDS = (
+    *("init", "plan", "boot", "run", "teardown", "stop", "start", "restart", "exec", "attach"),
+    *("emit", "verify", "status", "ui", "logs", "env", "timeline", "cache", "mcp", "schema"),
+)
+# What follows the command of `revl run` or `revl mcp` is that command's own.
+OPTIONS_FIRST = ("run", "mcp")
+
+
+class Option:
+    def __init__(
+        self,
+        *flags: str,
+        help: str,
+        metavar: str | None = None,
+        envvar: str | None = None,
+        min: int | None = None,
+        parser: Callable[[str], Any] | None = None,  # raises ValueError
+        names_components: bool = False,  # so that a shell completes them
+    ) -> None:
+        self.flags = flags
+        self.help = help
+        self.metavar = metavar
+        self.envvar = envvar
+        self.min = min
+        self.parser = parser
+        self.names_components = names_components
+
+
+class Argument(Option):
+    """A parameter that is given by its position."""
+
+    def __init__(self, *, help: str, metavar: str, names_components: bool = False) -> None:
+        super().__init__(help=help, metavar=metavar, names_components=names_components)
+
+
+class Parameter(NamedTuple):
+    name: str
+    annotation: Any
+    declared: Option
+    is_required: bool
+    default: Any
+
+    @property
+    def kind(self) -> Any:
+        """Its type, without `| None`."""
+        if isinstance(self.annotation, UnionType):
+            [kind] = set(get_args(self.annotation)) - {NoneType}
+            return kind
+        return self.annotation
+
+    @property
+    def choices(self) -> tuple[str, ...]:
+        return get_args(self.kind) if get_origin(self.kind) is Literal else ()
+
+
+class Command(NamedTuple):
+    name: str
+    function: Callable[..., int]  # returns the exit code
+    examples: tuple[str, ...]
+    parameters: list[Parameter]
+
+
+def load_command(name: str) -> Command:
+    module = import_module(f"revl.cli.commands.{name}")
+    function = getattr(module, name)
+    annotations = {key: one for key, one in function.__annotations__.items() if key != "return"}
+    defaults = dict(zip(reversed(annotations), reversed(function.__defaults__ or ()), strict=False))
+    parameters = [
+        Parameter(key, one.__origin__, one.__metadata__[0], key not in defaults, defaults.get(key))
+        for key, one in annotations.items()
+    ]
+    return Command(name, function, module.EXAMPLES, parameters)

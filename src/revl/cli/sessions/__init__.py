@@ -1,0 +1,1 @@
+"""Commands that stay, and deal with the terminal, signals and the supervisor meanwhile."""

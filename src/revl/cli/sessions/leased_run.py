@@ -1,0 +1,31 @@
+"""`revl run`: boots, runs the user's command, and takes down what it brought up."""
+
+from collections.abc import Sequence
+
+from revl.cli.sessions.requests import conclude, end_lease, progress_for
+from revl.cli.sessions.signals import Signals
+from revl.cli.sessions.user_command import run_user_command
+from revl.cli.views.result import exit_code
+from revl.client.link.conversation import Conversation
+from revl.client.link.lease import Lease, scope_after
+from revl.client.target import Target
+from revl.manifest.variables.exports import with_note
+from revl.manifest.variables.scope import NO_COMPONENT
+from revl.protocol import Boot
+
+
+def run_beside_stack(target: Target, request: Boot, command: Sequence[str], is_quiet: bool) -> int:
+    progress = progress_for(target, is_quiet, request.manifest)
+    with Signals() as signals:
+        conversation = Conversation(target, progress, signals)
+        lease = Lease(conversation)
+        result = lease.take(request)
+        conclude(request, result, target, progress)
+        if not result.is_success:
+            return exit_code(result, conversation.signal)
+        scope, callers = scope_after(request, result, target), request.caller.variables
+        variables = with_note(scope.variables(NO_COMPONENT, result.outputs), callers)
+        interrupted = conversation.signal or next(iter(signals.take()), None)
+        code = 128 + interrupted if interrupted else run_user_command(command, variables)
+        is_clean = end_lease(lease, target, progress)
+    return code or (0 if is_clean else 1)

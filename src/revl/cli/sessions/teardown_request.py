@@ -1,0 +1,104 @@
+"""`revl teardown`, for one stack or for all of a user's."""
+
+import os
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from revl.cli.parsing.declared_names import declared_names
+from revl.cli.views.result import result_document
+from revl.cli.views.status import title_of
+from revl.cli.views.text import complain, safe, say
+from revl.client.status import read_status
+from revl.client.target import Target
+from revl.core.errors import RevlError, check_names
+from revl.protocol import Result, Teardown
+from revl.state.journal.file import JournalError
+from revl.state.locations.location import Location
+from revl.state.locations.ownership import OnAnotherMachine, recall_supervisors, supervisor_of
+from revl.state.locations.stack_search import recorded_stacks, state_root
+
+Ending = tuple[int, dict[str, Any]]  # the exit code, and what --json prints
+
+
+def _is_down(location: Location) -> bool:
+    if supervisor_of(location) is None:
+        with suppress(JournalError):  # on a full disk, a supervisor can still make room to read it
+            status = read_status(location)
+            return status.state == "down" and status.supervisor is None
+    return False
+
+
+class TeardownCommand(NamedTuple):
+    request: Teardown
+    dry_run: bool
+    as_json: bool
+    quiet: bool
+
+    def take_one(self, target: Target | None, state_dir: str | None) -> Ending:
+        if target and not _is_down(target.location):
+            return self._take(target)
+        if target and self.request.names and os.path.exists(target.location.manifest):
+            known = declared_names(target.location.manifest)
+            check_names(self.request.names, known or self.request.names)
+        if not self.quiet:
+            say(
+                "Nothing is up."
+                if target
+                else "Nothing is up: there is no revl.toml here or above."
+            )
+        _point_to_others(target, state_dir)
+        return 0, {"actions": []} if self.dry_run else result_document(Result())
+
+    def take_all(self, state_dir: str | None) -> Ending:
+        worst, documents = 0, []
+        recall_supervisors(state_root(state_dir))
+        for location in recorded_stacks(state_root(state_dir)):
+            target = Target.of(location, state_dir)
+            try:
+                if _is_down(location):
+                    continue
+                if self.dry_run and not self.as_json:
+                    print(safe(title_of(target)))
+                elif not self.quiet:
+                    say(safe(title_of(target)))
+                code, document = self._take(target)
+            except OnAnotherMachine:
+                continue
+            except RevlError as error:  # one damaged journal must not keep the others up
+                complain(str(error))
+                code, document = 1, result_document(Result(error=str(error)))
+            worst = max(worst, code)
+            documents.append({"manifest": location.manifest, "name": location.name, **document})
+        if not documents and not self.quiet:
+            say("Nothing is up.")
+        return worst, {"stacks": documents}
+
+    def _take(self, target: Target) -> Ending:
+        from revl.cli.sessions.requests import carry_out
+
+        if self.dry_run:
+            return self._preview(target)
+        result, code = carry_out(target, self.request, self.quiet)
+        return code, result_document(result)
+
+    def _preview(self, target: Target) -> Ending:
+        from revl.cli.views.dry_run import actions_document, foreseen_exit_code, show_actions
+        from revl.client.previews import Preview
+
+        actions = Preview(target.location).of_teardown(self.request)
+        if not self.as_json:
+            show_actions(actions)
+        return foreseen_exit_code(actions, is_teardown=True), actions_document(actions)
+
+
+def _point_to_others(target: Target | None, state_dir: str | None) -> None:
+    """The stack that was meant may have had its folder moved, or have another name."""
+    for location in recorded_stacks(state_root(state_dir)):
+        is_gone = not os.path.exists(location.manifest)
+        if is_gone or (target and location.manifest == target.location.manifest):
+            with suppress(RevlError):
+                if not _is_down(location):
+                    other = Target.of(location, state_dir)
+                    why = "its folder was moved or deleted" if is_gone else "under another name"
+                    say(safe(f"{title_of(other)} is still up ({why}). To take it down:"))
+                    say(safe(f"  {other.command('teardown')}"))

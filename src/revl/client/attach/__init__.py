@@ -1,0 +1,1 @@
+"""Reaches a service's input and output, for `revl attach`."""

@@ -1,0 +1,72 @@
+"""Follows a service's log byte by byte, so that a prompt shows before its line has ended."""
+
+import os
+from contextlib import suppress
+from typing import BinaryIO
+
+from revl.host.output.lines import LONGEST_LINE, shown_so_far
+from revl.host.output.logs import log_path, parse_line, start_of_last
+
+_BYTES_A_TURN = 4 * LONGEST_LINE
+
+
+class LogTail:
+    def __init__(self, folder: str, name: str) -> None:
+        self._path = log_path(folder, name)
+        self._stream: BinaryIO | None = None
+        self._offset = 0  # at the start of a line, as an open one may be redrawn
+        self._given = b""  # of that line
+
+    def go_to_last(self, count: int) -> None:
+        if stream := self._open():
+            self._offset = start_of_last(count, stream, stream.seek(0, os.SEEK_END))[0]
+
+    def read(self) -> bytes:
+        """What is new. A carriage return means that the open line starts again."""
+        while stream := self._stream or self._open():
+            is_rotated = self._is_rotated(stream)  # asked first, so that the read misses nothing
+            before = self._offset
+            if new := self._read_from(stream):
+                return new
+            if self._offset == before:
+                if not is_rotated:
+                    break
+                self.close()
+        return b""
+
+    def close(self) -> None:
+        if self._stream:
+            self._stream.close()
+        self._stream, self._offset, self._given = None, 0, b""
+
+    def _open(self) -> BinaryIO | None:
+        self.close()
+        with suppress(FileNotFoundError):
+            self._stream = open(self._path, "rb")  # noqa: SIM115
+        return self._stream
+
+    def _is_rotated(self, stream: BinaryIO) -> bool:
+        with suppress(FileNotFoundError):
+            return not os.path.samestat(os.stat(self._path), os.fstat(stream.fileno()))
+        return False
+
+    def _read_from(self, stream: BinaryIO) -> bytes:
+        size = _BYTES_A_TURN
+        while len(block := os.pread(stream.fileno(), size, self._offset)) == size:
+            if b"\n" in block:
+                block = block[: block.rindex(b"\n") + 1]
+                break
+            size *= 4
+        *finished, rest = block.split(b"\n")
+        self._offset += len(block) - len(rest)
+        new: list[bytes] = []
+        for parsed in filter(None, map(parse_line, finished)):
+            new += self._take(parsed[2]), b"\n"
+            self._given = b""
+        if (begun := parse_line(rest)) and (text := shown_so_far(begun[2])):
+            new.append(self._take(text))
+        return b"".join(new)
+
+    def _take(self, text: bytes) -> bytes:
+        given, self._given = self._given, text
+        return text[len(given) :] if text.startswith(given) else b"\r" + text

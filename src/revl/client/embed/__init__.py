@@ -1,0 +1,1 @@
+"""`revl.stack`: a stack that a Python program holds."""

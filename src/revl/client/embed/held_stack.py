@@ -1,0 +1,149 @@
+"""A stack under the holder's lease, and what each of a Python program's orders does to it."""
+
+import os
+import socket
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from revl.client.embed.isolation import addresses_in, as_private
+from revl.client.link.conversation import Conversation, Interruptions
+from revl.client.link.lease import Lease, scope_after
+from revl.client.reports.failure_text import FailureText
+from revl.client.target import Target
+from revl.core.errors import RevlError, check_names
+from revl.host.net.sockets import socket_address
+from revl.manifest.variables.exports import with_note
+from revl.manifest.variables.scope import NO_COMPONENT
+from revl.protocol import Boot, Event, Message, Restart, Result, Start, Stop
+from revl.state.journal.records import Owner
+
+if TYPE_CHECKING:
+    from revl.client.status import Status
+
+_CONTROLS: dict[str, type[Stop | Start | Restart]] = {
+    "stop": Stop,
+    "start": Start,
+    "restart": Restart,
+}
+_PATIENCE_FOR_LOGS = 2.0
+
+
+class _Unobserved:
+    def show(self, events: Iterable[Event]) -> None: ...
+
+    def tick(self) -> None: ...
+
+    def finish(self) -> None: ...
+
+
+class HeldStack:
+    def __init__(self, target: Target, program: Interruptions, options: Message) -> None:
+        """Raises RevlError for a bad manifest, before anything is written."""
+        self._target = target
+        self._program = program
+        self._is_private = not options["shared"]
+        self._lease: Lease | None = None
+        self._was_controlled = False
+        manifest, caller = target.manifest(), target.caller()
+        self._addresses = addresses_in(manifest)
+        if self._is_private:
+            foreign = self._addresses - set(options["given"])
+            kept = {name: value for name, value in caller.variables.items() if name not in foreign}
+            manifest, caller = as_private(manifest, kept), caller._replace(variables=kept)
+        self._boot = Boot(
+            manifest, caller, (), Owner.RUN, timeout=options["timeout"], fresh=options["fresh"]
+        )
+        self._booted = Result()
+
+    def obey(self, order: Message) -> Message:
+        try:
+            if order["do"] == "flush":
+                self._flush_logs()
+                return {}
+            self._was_controlled = self._lease is not None
+            if order["do"] == "boot":
+                result = self._bring_up(order["names"])
+            else:
+                result = self._converse().ask(_CONTROLS[order["do"]](order["names"]))
+        except (RevlError, OSError) as error:
+            return {"error": str(error)}
+        self._booted.ports |= result.ports
+        if result.is_success and order["do"] != "stop":
+            self._booted.outputs = result.outputs
+        return self._trouble(result) if not result.is_success else self._description()
+
+    def close(self) -> Message:
+        result = Result()
+        try:
+            if self._lease:
+                result = self._release(self._lease)
+            is_clean = self._lease is not None and result.is_success
+            if self._is_private and (is_clean or self._status().state == "down"):
+                self._remove_state()
+        except (RevlError, OSError) as error:
+            result.error = str(error)
+        self._lease = None
+        return {} if result.is_success else self._trouble(result)
+
+    def _bring_up(self, names: list[str]) -> Result:
+        check_names(names, self._boot.manifest.components)
+        lease = Lease(self._converse())
+        result = lease.take(self._boot._replace(names=names))
+        if self._lease is None:
+            self._lease = lease if result.is_success else None
+        elif result.is_success:
+            lease.release()  # the first lease keeps up what this one brought up
+        return result
+
+    def _release(self, lease: Lease) -> Result:
+        """A service that failed and has been started again, or stopped, is no error."""
+        mended: set[str] = set()
+        if self._was_controlled:
+            status = self._status()
+            states = status.states_of(status.records.components)
+            mended = {name for name, state in states.items() if state in ("up", "stopped")}
+        result = lease.release(takes_all=self._is_private)
+        latest = {one.name: one for one in result.failures if one.name not in mended}
+        result.failures = list(latest.values())
+        return result
+
+    def _status(self) -> "Status":
+        from revl.client.status import read_status  # an ordinary run does without SQLite
+
+        return read_status(self._target.location)
+
+    def _remove_state(self) -> None:
+        import shutil
+
+        if os.path.isdir(folder := self._target.location.folder):
+            shutil.rmtree(folder)
+
+    def _flush_logs(self) -> None:
+        """The supervisor hangs up on a silent client, after it has read the output before that."""
+        path = self._target.location.socket
+        with suppress(OSError), socket.socket(socket.AF_UNIX) as channel:
+            channel.settimeout(_PATIENCE_FOR_LOGS)
+            with socket_address(path) as address:
+                channel.connect(address)
+            channel.shutdown(socket.SHUT_WR)
+            channel.recv(1)
+
+    def _converse(self) -> Conversation:
+        return Conversation(self._target, _Unobserved(), self._program)
+
+    def _description(self) -> Message:
+        scope, outputs = scope_after(self._boot, self._booted, self._target), self._booted.outputs
+        variables = scope.variables(NO_COMPONENT, outputs)
+        return {
+            "location": self._target.location,
+            "components": {k: one.replicas for k, one in self._boot.manifest.components.items()},
+            "env": scope.stack_variables(outputs),
+            "environ": with_note(variables, self._boot.caller.variables, keeps_earlier=True),
+            "addresses": sorted(self._addresses),
+        }
+
+    def _trouble(self, result: Result) -> Message:
+        keeps_logs = not self._is_private or bool(result.left)
+        lines = FailureText(self._target, keeps_logs=keeps_logs, label="").lines(result)
+        return {"error": "\n".join(lines), "failures": result.failures}

@@ -1,0 +1,1 @@
+"""Follows a stack's state and logs, for `revl ui`."""

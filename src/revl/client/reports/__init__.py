@@ -1,0 +1,1 @@
+"""States, timings and failures as text or plain data."""

@@ -1,0 +1,137 @@
+"""What each decision does to the records. A real change and a dry run both go through these."""
+
+from collections.abc import Collection, Mapping, Sequence
+
+from revl.core.planner import plan_list
+from revl.decisions.component_diff import ComponentDiff, Goal, is_refreshable
+from revl.decisions.debts import Debt, debt_of
+from revl.manifest.model import NO_VARIABLES, Step
+from revl.state.journal.journal import Journal
+from revl.state.journal.records import Actual, Phase, ServiceRecord, State, StepRecord, Wanted
+
+RESTARTED_HOST = "the host restarted"
+
+
+def record_diff(
+    journal: Journal, goal: Goal, moves: ComponentDiff, dependants: Mapping[str, Sequence[str]]
+) -> None:
+    """All that is due goes into the journal with the declaration, so that a kill loses none."""
+    name = goal.declaration.name
+    record = journal.records.components[name]
+    service = record.service if goal.declaration.run else ServiceRecord()
+    record = record._replace(
+        declaration=goal.declaration,
+        context=goal.context,
+        stale=moves.stale,
+        is_refresh_due=False,
+        service=service._replace(is_due=service.is_due or moves.restarts_service),
+    )
+    journal.declare(record, moves.steps)
+    if moves.refreshes_dependants:
+        _refresh(journal, dependants.get(name, ()))
+
+
+def can_run_in_place(step: Step, done: StepRecord) -> bool:
+    return step.idempotent or debt_of(step, done) is Debt.NONE
+
+
+def record_outdated(
+    journal: Journal, name: str, position: int, cause: str, dependants: Mapping[str, Sequence[str]]
+) -> bool:
+    """For a step that is done, once its inputs were read. Tells whether its `up` is to run again.
+
+    One that owes a `down` and is not idempotent is only marked, as just a restart may undo it.
+    """
+    record = journal.records.components[name]
+    steps, done = record.declaration.steps, record.steps[position]
+    is_kept = not can_run_in_place(steps[position], done)
+    if done.is_outdated != bool(cause and is_kept):
+        journal.update_step(name, position, is_outdated=not done.is_outdated)
+    if is_kept or not cause:
+        return False
+    for later in (
+        plan_list([step.item for step in steps]).with_later([position]) & record.steps.keys()
+    ):
+        if later == position or is_refreshable(steps[later]):
+            journal.update_step(name, later, is_due=True)
+    if record.declaration.run and not steps[position].role:
+        journal.update_service(name, is_due=True)
+    _refresh(journal, dependants.get(name, ()))
+    return True
+
+
+def _refresh(journal: Journal, names: Sequence[str]) -> None:
+    components = journal.records.components
+    for other in names:
+        if other in components and components[other].state is not State.PENDING:
+            journal.update(other, is_refresh_due=not components[other].is_one_off)
+
+
+def record_taken_down(journal: Journal, name: str) -> None:
+    """For a component that the change will bring up again, so its declaration stays."""
+    record = journal.records.components[name]
+    service = ServiceRecord(Wanted.STOPPED if record.is_stopped else Wanted.DOWN, Actual.IDLE)
+    blank = record._replace(state=State.PENDING, note="", stale="", is_refresh_due=False)
+    journal.declare(blank._replace(completed=None, service=service), {})
+
+
+def drop_need(journal: Journal, need: str, dependants: Sequence[str]) -> None:
+    """For a component that is gone, while some that needed it stay and are yet to be refreshed."""
+    for record in filter(None, map(journal.records.components.get, dependants)):
+        needs = tuple(other for other in record.declaration.needs if other != need)
+        declaration = record.declaration._replace(needs=needs)
+        if need in declaration.needed_replicas or record.declaration.is_on_demand:
+            journal.declare(record._replace(declaration=declaration), record.steps)
+            continue
+        steps = {
+            position: step._replace(is_due=True)
+            if is_refreshable(declaration.steps[position])
+            else step
+            for position, step in record.steps.items()
+        }
+        service = record.service._replace(is_due=bool(declaration.run))
+        journal.declare(record._replace(declaration=declaration, service=service), steps)
+
+
+def accept_new_outputs(journal: Journal, names: Collection[str]) -> None:
+    """Once nothing that had the old ones is up."""
+    for name in names:
+        for position, step in list(journal.records.components[name].steps.items()):
+            if step.replaced_outputs and step.phase is Phase.UP_DONE and not step.is_due:
+                journal.update_step(name, position, replaced_outputs=NO_VARIABLES)
+
+
+def record_host_restart(journal: Journal, host: str) -> None:
+    """A volatile step owes nothing now, and it and each idempotent one must run again."""
+    for name, record in list(journal.records.components.items()):
+        component = record.declaration
+        for position in list(record.steps):
+            step = component.steps[position]
+            if step.volatile:
+                journal.update_step(name, position, phase=Phase.UNDONE, is_due=False)
+            elif (step.idempotent or step.role) and not record.is_one_off:
+                journal.update_step(name, position, is_due=True)
+        # Those numbers mean other processes now.
+        journal.update_service(name, pid=None, pid_started=None, attempt="")
+        if record.state is State.UP and not record.is_one_off:
+            journal.update(name, state=State.FAILED, note=RESTARTED_HOST)
+    journal.set_facts(host=host)
+
+
+def record_interruptions(journal: Journal) -> None:
+    """For the components that a killed supervisor was bringing up or taking down."""
+    for name, record in list(journal.records.components.items()):
+        if record.state is State.STOPPING:
+            journal.update(name, state=State.LEFT, note="its supervisor died")
+        elif record.state is State.STARTING:
+            journal.update(name, state=State.FAILED, note="its supervisor died before it was up")
+
+
+def holds_nothing(journal: Journal, name: str) -> bool:
+    """Whether none of its steps is done or owes anything."""
+    record = journal.records.components[name]
+    return not any(
+        step.phase is Phase.UP_DONE
+        or debt_of(record.declaration.steps[position], step) is not Debt.NONE
+        for position, step in record.steps.items()
+    )

@@ -1,0 +1,1 @@
+"""Lists, copies, locks and watches files."""

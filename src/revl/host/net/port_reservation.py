@@ -1,0 +1,95 @@
+"""Keeps a stack's ports from other stacks while it is up, with or without a supervisor.
+
+Each stack lists its ports in a file of its own folder. Stacks with another state folder find
+that file by a link in one folder for each user. No lock is needed: each writes before it reads,
+so of two that choose the same port at once, at least one sees the other.
+"""
+
+import os
+import stat
+from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
+
+from revl.core.errors import RevlError
+
+_FILE = "ports"
+_MOST_ROUNDS = 300
+
+
+class PortReservation:
+    def __init__(self, stack_folder: str) -> None:
+        self._state_root = os.path.dirname(stack_folder)
+        self._path = f"{stack_folder}/{_FILE}"
+
+    def secure(
+        self,
+        ports: dict[str, int],
+        in_use: Collection[int],
+        fill: Callable[[Mapping[str, int]], dict[str, int]],
+    ) -> dict[str, int]:
+        """Reserve these. `fill` replaces any that another stack has, unless it is in use."""
+        for _ in range(_MOST_ROUNDS):
+            self.hold({*ports.values(), *in_use})
+            new = set(ports.values()).difference(in_use)
+            if not (shared := new and new & self._of_others()):
+                return ports
+            ports = fill({name: port for name, port in ports.items() if port not in shared})
+        self.hold(in_use)
+        raise RevlError("other stacks have all the free ports; tear some of them down")
+
+    def hold(self, ports: Collection[int]) -> None:
+        """These and no others. A full disk is for the journal to report."""
+        held = _read(self._path)
+        with suppress(OSError):
+            if ports and held != set(ports):
+                with open(f"{self._path}.new", "w") as stream:
+                    stream.write(" ".join(map(str, ports)))
+                os.replace(f"{self._path}.new", self._path)
+            elif held and not ports:
+                os.unlink(self._path)
+            if held or ports:
+                is_linked = self._path in _linked_files()
+                # A link from before the file was made may be about to be removed as dangling.
+                if ports and not (held and is_linked):
+                    os.symlink(self._path, f"{_links_folder()}/{os.urandom(8).hex()}")
+
+    def _of_others(self) -> set[int]:
+        paths = set()
+        with suppress(OSError):
+            paths |= {f"{self._state_root}/{name}/{_FILE}" for name in os.listdir(self._state_root)}
+        with suppress(OSError):
+            paths |= _linked_files()
+        own = os.path.realpath(self._path)
+        found = ((path, _read(path)) for path in paths)
+        return {
+            p for path, ports in found if ports and os.path.realpath(path) != own for p in ports
+        }
+
+
+def _read(path: str) -> set[int]:
+    with suppress(OSError, ValueError), open(path) as stream:
+        return set(map(int, stream.read().split()))
+    return set()
+
+
+def _links_folder() -> str:
+    """The same whatever the environment says. Raises OSError if it is not this user's own."""
+    folder = f"/var/tmp/revl-ports-{os.geteuid()}"
+    with suppress(FileExistsError):
+        os.mkdir(folder, 0o700)
+    found = os.lstat(folder)
+    if found.st_uid != os.geteuid() or not stat.S_ISDIR(found.st_mode):
+        raise PermissionError(folder)
+    return folder
+
+
+def _linked_files() -> set[str]:
+    """Also removes the links of stacks that are down or deleted."""
+    folder, paths = _links_folder(), set()
+    for link in (f"{folder}/{name}" for name in os.listdir(folder)):
+        with suppress(OSError):
+            if os.path.exists(link):
+                paths.add(os.readlink(link))
+            else:
+                os.unlink(link)
+    return paths

@@ -1,0 +1,1 @@
+"""What commands print: pipes, lines and logs."""

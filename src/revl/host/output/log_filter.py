@@ -1,0 +1,50 @@
+"""Which lines of a log are wanted: those that match a pattern, from a time on."""
+
+import re
+from itertools import compress
+
+from revl.host.output.lines import ESCAPE
+
+_SPECIAL = frozenset(".^$*+?{}[]\\|()\ufffd")
+
+
+def plain_text(line: bytes) -> str:
+    """Without colours and other escape codes."""
+    text = line.decode(errors="replace")
+    has_codes = "\x1b" in text or "\x9b" in text
+    return re.sub(ESCAPE, "", text, flags=re.MULTILINE) if has_codes else text
+
+
+def may_be_redrawn(block: bytes) -> bool:
+    """False if it has no control code but colours, so that each line is shown as it is written."""
+    has_other_codes = b"\x1b" in block and re.search(rb"\x1b(?!\[[0-9;:]*m)", block)
+    return bool(has_other_codes) or b"\r" in block or b"\b" in block
+
+
+class LogFilter:
+    def __init__(self, pattern: re.Pattern[str] | None = None, since: float = 0.0) -> None:
+        self.pattern = pattern
+        self.since = since
+        is_literal = (
+            pattern and pattern.flags == re.UNICODE and _SPECIAL.isdisjoint(pattern.pattern)
+        )
+        self._literal = pattern.pattern if pattern and is_literal else ""
+
+    def accepts(self, when: float, line: bytes) -> bool:
+        return when >= self.since and not (
+            self.pattern and not self.pattern.search(plain_text(line))
+        )
+
+    def candidates(self, block: bytes) -> list[bytes]:
+        """The stamped lines of a block, without most of those that `accepts` would refuse.
+
+        That takes a fraction of the time that parsing each of them would.
+        """
+        # Only a line that was left open can still hold a move of the cursor.
+        if not self.pattern or may_be_redrawn(block):
+            return block.split(b"\n")
+        text, search = plain_text(block), self.pattern.search
+        if self._literal not in text:
+            return []
+        found = [search(line.partition(" ")[2]) for line in text.split("\n")]
+        return list(compress(block.split(b"\n"), found))

@@ -1,0 +1,1 @@
+"""Starts, finds, waits for and stops processes."""

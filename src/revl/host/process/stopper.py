@@ -1,0 +1,96 @@
+"""Ends the processes of a command: politely until a deadline, and then by SIGKILL."""
+
+import os
+import signal
+from collections.abc import Container
+from contextlib import suppress
+
+from anyio import current_time as now
+
+from revl.core.engine.flags import Flag, TimeLimit, first, until
+from revl.host.platform import system
+from revl.host.process.children import Children, await_end
+from revl.host.process.descendants import Descendants
+from revl.host.processes import Identity, Process, send
+
+_WAIT_AFTER_KILL = 5.0
+
+
+class Stopper:
+    def __init__(self, children: Children, finder: Descendants) -> None:
+        self._children = children
+        self._finder = finder
+
+    async def stop(
+        self,
+        marks: Container[int],
+        patience: float,
+        hurry: Flag,
+        group: int | None = None,
+        group_signal: int = signal.SIGTERM,
+    ) -> list[Process]:
+        """Return those that even SIGKILL did not end.
+
+        The command's group is signalled first and alone. A shell there may exit while its
+        server is still stopping, and PostgreSQL must be left to stop its own children.
+        """
+        members = self._finder.find(marks)
+        if not members:
+            return []
+        if group and any(member.group == group for member in members):
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(group, group_signal)
+                os.killpg(group, signal.SIGCONT)
+        deadline = now() + patience
+        asked: set[Identity] = set()
+        pause = 0.002
+        while members and now() < deadline and not hurry:
+            if not any(member.group == group for member in members):
+                for member in _next_to_ask(members, asked):
+                    send(member, signal.SIGTERM, signal.SIGCONT)
+                    asked.add(member.identity)
+            await first(self._children.next_exit, hurry, timeout=min(pause, deadline - now()))
+            pause = min(pause * 2, 0.05)
+            members = self._finder.find(marks)
+        return await self._kill(marks) if members else []
+
+    async def stop_beneath_shell(
+        self, pid: int, mark: int, number: int, limit: TimeLimit, hurry: Flag
+    ) -> None:
+        """Signal the rest of a shell's group, and wait for it while the shell is paused.
+
+        The end of a terminal's session leader sends SIGHUP, which would kill a server that is
+        still stopping.
+        """
+        shell = next((one for one in self._finder.find((mark,)) if one.pid == pid), None)
+        if not (shell and system.is_shell_without_trap(pid, number)):
+            return
+        send(shell, signal.SIGSTOP)  # or it would go on to its next command
+        rest = [one for one in self._finder.find((mark,)) if one.group == pid != one.pid]
+        for member in rest:
+            send(member, number, signal.SIGCONT)
+
+        async def await_rest() -> None:
+            for member in rest:
+                await await_end(member.identity)
+
+        await until(await_rest, hurry, limit=limit)
+
+    async def _kill(self, marks: Container[int]) -> list[Process]:
+        deadline = now() + _WAIT_AFTER_KILL
+        while (members := self._finder.find(marks)) and now() < deadline:
+            for member in members:
+                send(member, signal.SIGKILL)
+            await first(self._children.next_exit, timeout=0.01)
+        return members
+
+
+def _next_to_ask(members: list[Process], asked: set[Identity]) -> list[Process]:
+    """The groups at the top of each tree, so that a daemon stops its own workers in its own way.
+
+    A group is left alone while one that was asked lives there: it may be cleaning up.
+    """
+    pids = {member.pid for member in members}
+    groups = {member.group for member in members if member.parent not in pids}
+    groups -= {member.group for member in members if member.identity in asked}
+    return [member for member in members if member.group in groups]

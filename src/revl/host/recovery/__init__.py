@@ -1,0 +1,1 @@
+"""What lets a stack outlive its supervisor."""

@@ -1,0 +1,1 @@
+"""A service's standard input and pseudo-terminal."""

@@ -1,0 +1,1 @@
+"""Imports process-compose's YAML files."""

@@ -1,0 +1,1 @@
+"""Imports supervisord's INI files."""

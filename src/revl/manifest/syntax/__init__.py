@@ -1,0 +1,1 @@
+"""Reads TOML and env files, and checks their keys and values."""

@@ -1,0 +1,91 @@
+"""Reads the files that people write, and parses TOML."""
+
+import io
+import os
+from typing import Any, BinaryIO
+
+import tomli
+
+from revl.manifest.syntax.errors import FileError, ManifestError
+
+MOST_BYTES = 8 * 1024 * 1024
+MOST_NESTING = 32
+CURLY_QUOTES = "\u2018\u2019\u201c\u201d\u201e"
+
+
+class WrittenFloat(float):
+    """A TOML float that remembers its spelling, so that `VERSION = 3.10` stays 3.10."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+
+
+def shown_path(path: str) -> str:
+    """The path as a user would type it from here."""
+    try:
+        here = os.getcwd()
+    except FileNotFoundError:
+        return path
+    return path.removeprefix(here + os.sep)
+
+
+def _refuse(file: str, cause: str, line: int | None = None, source: str = "") -> ManifestError:
+    return ManifestError([FileError(file, line, "", cause, source)])
+
+
+def read_file(path: str) -> str:
+    try:
+        with open(path, "rb") as stream:
+            return read_stream(stream, shown_path(path))
+    except OSError as error:
+        raise _refuse(shown_path(path), f"cannot be read: {error.strerror}") from None
+
+
+def read_stream(stream: BinaryIO, file: str) -> str:
+    data = stream.read(MOST_BYTES + 1)
+    if len(data) > MOST_BYTES:
+        raise _refuse(file, f"is larger than the limit of {MOST_BYTES // 2**20} MiB")
+    try:
+        text = data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise _refuse(file, "is not UTF-8 text; save it with the encoding UTF-8", line) from None
+    if "\0" in text:
+        raise _refuse(file, "is not UTF-8 text (it holds NUL bytes); save it as UTF-8")
+    return io.StringIO(text, newline=None).read()
+
+
+def parse_toml(text: str, file: str) -> dict[str, Any]:
+    too_deep = _refuse(file, f"is nested deeper than the limit of {MOST_NESTING} levels")
+    try:
+        document = tomli.loads(text, parse_float=WrittenFloat)
+    except tomli.TOMLDecodeError as error:
+        source = text.split("\n")[error.lineno - 1]
+        cause = f"not valid TOML: {error.msg} (column {error.colno}){_syntax_hint(source, error)}"
+        raise _refuse(file, cause, error.lineno, source) from None
+    except RecursionError:
+        raise too_deep from None
+    except ValueError as error:  # an integer of thousands of digits
+        raise _refuse(file, f"not valid TOML: {error}") from None
+    level: list[Any] = [document]
+    for _ in range(MOST_NESTING):
+        items = (item for one in level for item in (one.values() if type(one) is dict else one))
+        level = [item for item in items if isinstance(item, dict | list)]
+    if level:
+        raise too_deep
+    return document
+
+
+def _syntax_hint(source: str, error: tomli.TOMLDecodeError) -> str:
+    if any(quote in source for quote in CURLY_QUOTES):
+        return "; the line has curly quotes, and TOML needs straight ones (\" or ')"
+    culprit = source[error.colno - 1 : error.colno]
+    if culprit and not culprit.isprintable():
+        return f"; there is an invisible character, U+{ord(culprit):04X}, to delete or retype"
+    if error.msg == "Invalid value":
+        return '; text needs quotes, as in key = "text"'
+    if error.msg.endswith("'\\n'") or error.msg.startswith(("Unterminated", "Expected \"'")):
+        return "; a closing quote is missing"
+    if "\\" in error.msg:
+        return "; a backslash stays as it is only in 'single quotes'"
+    return ""

@@ -1,0 +1,148 @@
+"""Gathers a manifest, those that it includes and their local files into one set of tables."""
+
+import os
+import re
+from typing import Any, NamedTuple
+
+from revl.manifest.syntax import values
+from revl.manifest.syntax.errors import ErrorList, Key, ManifestError, SourceFile
+from revl.manifest.syntax.files import parse_toml, read_file, shown_path
+from revl.manifest.syntax.sources import MANIFEST, belongs_to_another, digest_of, local_file_of
+
+_MOST_NESTED = 32
+
+
+class Part(NamedTuple):
+    """One manifest, with its local file merged in."""
+
+    path: str
+    key: Key  # stands before its top-level keys in errors; empty for the main manifest
+    table: dict[str, Any]  # not yet validated, and without its components
+
+
+class ManifestFiles:
+    """What is wrong goes to `errors`, and the rest is still read."""
+
+    def __init__(self, path: str) -> None:
+        self.errors = ErrorList(shown_path(path), "")
+        self.sources: dict[str, str] = {}  # digests, also of local files that do not exist
+        self.parts: dict[str, Part] = {}  # by real path, each after those that it includes
+        self.components: dict[str, Any] = {}
+        self.homes: dict[str, Part] = {}  # the manifest of each component
+        self.declared_in: dict[str, str] = {}  # that or its local file, unless it is the main one
+        self.overrides: dict[Key, str] = {}  # the local file that sets each key
+        self.may_include_more = False  # an error hides what some `include` means
+        self._main = path
+        self._chain: list[str] = []
+        self._reached: dict[str, set[str]] = {}  # from each manifest, itself included
+        self._read(path)
+
+    def reaches(self, path: str) -> bool:
+        return path in self._reached
+
+    def _read(self, path: str) -> None:
+        key = (len(self._reached),) if self._chain else ()
+        self._reached[path] = {path}
+        if not (parsed := self._parse(path)):
+            return
+        file, table = parsed
+        self.errors.attribute(key, file)
+        is_empty = not (table.get("component") or table.get("include"))
+        declared = _take_components(table)
+        part, local = Part(path, key, table), self._parse_local(local_file_of(path))
+        if is_empty and (key or (local and local[1])):
+            # Going on would remove its components from a live stack, and run their `down`s.
+            advice = (
+                "take it out of `include`"
+                if key
+                else f"move those of {local_file_of(file.name)} here"
+            )
+            self.errors.refuse(file.name, f"has no components; if that is intended, {advice}")
+            return
+        if local:
+            from revl.manifest.syntax.overrides import Overrides
+
+            overrides = Overrides(local_file_of(path), local[0], self.errors, self.overrides)
+            overridden = _take_components(local[1])
+            overrides.merge(table, local[1], key)
+        if "include" in table:
+            self._read_includes(part)
+        self.parts[path] = part
+        self._declare(declared, part, path, file)
+        if local:
+            ours = {name for name, home in self.homes.items() if home.path in self._reached[path]}
+            added = overrides.merge_components(self.components, overridden, ours)
+            self._declare(added, part, local_file_of(path), local[0])
+
+    def _parse(self, path: str) -> tuple[SourceFile, dict[str, Any]] | None:
+        self.sources[path], text = digest_of(path), ""
+        try:
+            text = read_file(path)
+            return SourceFile(shown_path(path), text), parse_toml(text, shown_path(path))
+        except ManifestError as refusal:
+            self.errors.add_located(refusal.errors)
+            self.may_include_more |= bool(re.search(r"^\s*include\s*=", text, re.MULTILINE))
+            return None
+
+    def _parse_local(self, path: str) -> tuple[SourceFile, dict[str, Any]] | None:
+        self.sources[path] = ""  # so that creating it counts as an edit
+        if not os.path.lexists(path):
+            return None
+        if obstacle := self._obstacle(path):
+            self.errors.refuse(shown_path(path), obstacle)
+            return None
+        return self._parse(path)
+
+    def _obstacle(self, path: str) -> str:
+        if not os.path.isfile(path):
+            return "is not a file" if os.path.exists(path) else "does not exist"
+        # Whoever names another user's manifest with -f trusts that user, and nobody else.
+        if belongs_to_another(path, trusted=os.stat(self._main).st_uid):
+            return "belongs to another user; if you trust it, make it yours"
+        return ""
+
+    def _read_includes(self, part: Part) -> None:
+        key = (*part.key, "include")
+        try:
+            entries = values.included_paths(part.table["include"])
+        except ValueError as error:
+            self.errors.add(key, str(error))
+            self.may_include_more = True
+            return
+        self._chain.append(part.path)
+        for entry in entries:
+            written = os.path.join(os.path.dirname(part.path), entry)
+            written = os.path.join(written, MANIFEST) if os.path.isdir(written) else written
+            path = os.path.realpath(written)
+            if obstacle := self._obstacle(written):
+                hint = "; globs are not expanded, so list each one" * ("*" in entry)
+                self.errors.add(key, f"{shown_path(os.path.normpath(written))} {obstacle}{hint}")
+                self.may_include_more = True
+            elif path in self._chain:
+                loop = map(shown_path, (*self._chain[self._chain.index(path) :], path))
+                self.errors.add(key, f"the includes form a cycle: {' -> '.join(loop)}")
+            elif len(self._chain) > _MOST_NESTED:
+                self.errors.add(key, f"includes nest deeper than the limit of {_MOST_NESTED}")
+            else:
+                if path not in self._reached:
+                    self._read(path)
+                self._reached[part.path] |= self._reached[path]
+                self.sources.setdefault(written, self.sources[path])  # a link can be redirected
+        self._chain.pop()
+
+    def _declare(self, tables: dict[str, Any], part: Part, path: str, file: SourceFile) -> None:
+        for name, table in tables.items():
+            key = ("component", name)
+            if name in self.components:
+                cause = f"is already declared in {self.errors.place_of(key)}"
+                self.errors.add_located([self.errors.located(file, key, cause)])
+                continue
+            self.components[name], self.homes[name] = table, part
+            if path != self._main:
+                self.declared_in[name] = path
+                self.errors.attribute(key, file)
+
+
+def _take_components(table: dict[str, Any]) -> dict[str, Any]:
+    """What is no table stays, for the validator to refuse."""
+    return table.pop("component") if isinstance(table.get("component"), dict) else {}

@@ -1,0 +1,1 @@
+"""The records of a stack, their SQLite file, and its migrations."""

@@ -1,0 +1,118 @@
+"""Where a stack's state is kept, and which manifests a link to one has led to."""
+
+import hashlib
+import json
+import os
+from contextlib import suppress
+from functools import cache
+from typing import NamedTuple
+
+from revl.core.errors import RevlError
+from revl.host.files.small_files import write_json
+from revl.manifest.syntax.sources import MANIFEST as MANIFEST
+
+
+@cache
+def _stack_id(manifest: str, name: str) -> str:
+    return hashlib.sha256(os.fsencode(f"{manifest}\0{name}")).hexdigest()[:12]
+
+
+class Location(NamedTuple):
+    manifest: str  # its real path
+    name: str
+    state_root: str
+    link: str = ""  # the path by which the manifest was reached, if that is another
+
+    @property
+    def id(self) -> str:
+        return _stack_id(self.manifest, self.name)
+
+    @property
+    def folder(self) -> str:
+        return f"{self.state_root}/{self.id}"
+
+    @property
+    def journal(self) -> str:
+        return f"{self.folder}/journal.db"
+
+    @property
+    def lock(self) -> str:
+        return f"{self.folder}/lock"
+
+    @property
+    def socket(self) -> str:
+        return f"{self.folder}/socket"
+
+    @property
+    def logs(self) -> str:
+        return f"{self.folder}/logs"
+
+    @property
+    def scratch(self) -> str:
+        """Pipes and output files, which mean nothing once the stack is down."""
+        return f"{self.folder}/scratch"
+
+    @property
+    def machine(self) -> str:
+        """Names the machine on which the stack is up."""
+        return f"{self.folder}/machine.json"
+
+    @property
+    def timings(self) -> str:
+        return f"{self.folder}/timings.json"
+
+    @property
+    def progress(self) -> str:
+        """How the last change went, for viewers of a stack that has no supervisor."""
+        return f"{self.folder}/progress.json"
+
+    @property
+    def is_recorded(self) -> bool:
+        return os.path.exists(f"{self.folder}/stack.json")
+
+    def record(self) -> None:
+        """Make its private folder."""
+        try:
+            os.makedirs(self.state_root, 0o700, exist_ok=True)
+            for folder in (self.folder, self.logs, self.scratch):
+                os.makedirs(folder, 0o700, exist_ok=True)
+                self.check_owner()
+            os.chmod(self.folder, 0o700)
+            if not self.is_recorded:
+                write_json(
+                    f"{self.folder}/stack.json", {"manifest": self.manifest, "name": self.name}
+                )
+            if self.link:
+                remember_target(self.state_root, self.link, self.manifest)
+        except OSError as error:
+            raise RevlError(
+                f"the state folder {self.state_root} cannot be written ({error.strerror}), so "
+                "nothing was run; choose another with --state-dir or REVL_STATE_DIR"
+            ) from None
+
+    def check_owner(self) -> None:
+        """A journal holds commands, so running another user's would hand them this account."""
+        with suppress(FileNotFoundError, NotADirectoryError):
+            if os.lstat(self.folder).st_uid != os.geteuid():
+                raise RevlError(
+                    f"the stack's state in {self.folder} belongs to another user; "
+                    "run revl as that user, or choose another folder with --state-dir"
+                )
+
+
+def _path(root: str, link: str) -> str:
+    return f"{root}/links/{hashlib.sha256(os.fsencode(link)).hexdigest()[:24]}"
+
+
+def earlier_targets(root: str, link: str) -> list[str]:
+    """The latest first."""
+    with suppress(OSError, ValueError), open(_path(root, link)) as stream:
+        return [str(target) for target in json.load(stream)]
+    return []
+
+
+def remember_target(root: str, link: str, manifest: str) -> None:
+    known = earlier_targets(root, link)
+    if known[:1] != [manifest]:
+        os.makedirs(f"{root}/links", 0o700, exist_ok=True)
+        write_json(_path(root, link), [manifest, *(one for one in known if one != manifest)])

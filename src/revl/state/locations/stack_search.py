@@ -1,0 +1,145 @@
+"""Which stack a command means."""
+
+import json
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+
+from revl.core.errors import RevlError, UsageError
+from revl.manifest.syntax.sources import MANIFEST, belongs_to_another
+from revl.state.locations.location import Location, earlier_targets
+from revl.state.locations.user_folders import user_folder
+
+
+class NoManifest(UsageError):
+    pass
+
+
+def state_root(given: str | None) -> str:
+    return os.path.abspath(given) if given else user_folder("state")
+
+
+def recorded_stacks(root: str) -> list[Location]:
+    """This user's stacks, up or not."""
+    stacks = []
+    for folder in os.listdir(root) if os.path.isdir(root) else ():
+        path = f"{root}/{folder}/stack.json"
+        with suppress(OSError, ValueError, LookupError, TypeError), open(path) as stream:
+            record = json.load(stream)
+            if not hasattr(os, "geteuid") or os.stat(path).st_uid == os.geteuid():
+                stacks.append(Location(record["manifest"], record["name"], root))
+    return sorted(stacks)
+
+
+def working_folder() -> str:
+    try:
+        return os.getcwd()
+    except FileNotFoundError:  # it was deleted, and its stack may still be up
+        return os.environ.get("PWD", "/")
+
+
+def locate(file: str | None, name: str, root: str, to_read: bool = False) -> Location:
+    """A command that is `to_read` the manifest follows a link to where it leads now.
+
+    Any other prefers a stack that was booted through the link, and is still up.
+    """
+    if file is None:
+        return _search_upward(name, root, to_read)
+    path = os.path.join(working_folder(), file)
+    inside = _at(os.path.join(path, MANIFEST), name, root, to_read)
+    location = (
+        inside if os.path.isdir(path) or inside.is_recorded else _at(path, name, root, to_read)
+    )
+    if not os.path.exists(location.manifest) and not location.is_recorded:
+        missing = os.path.join(file, MANIFEST) if os.path.isdir(path) else file
+        raise UsageError(f"{missing} does not exist, and no stack was booted from it")
+    return location
+
+
+def _search_upward(name: str, root: str, to_read: bool) -> Location:
+    folder = start = working_folder()
+    recorded = None
+    while True:
+        path = os.path.join(folder, MANIFEST)
+        if os.path.isfile(path):
+            if belongs_to_another(path):
+                raise UsageError(
+                    f"{path} belongs to another user; if you trust it, name it with -f"
+                )
+            return _outermost(path, name, root, to_read)
+        # A stack whose manifest was deleted must not give way to the one in a parent folder.
+        if recorded is None:
+            recorded = {stack.manifest for stack in recorded_stacks(root)}
+        if path in recorded or earlier_targets(root, path):
+            return _at(path, name, root, to_read)
+        if folder == (folder := os.path.dirname(folder)):
+            raise NoManifest(
+                f"there is no {MANIFEST} in {start} or above it; write one with `revl init`, "
+                "or give its path with -f"
+            )
+
+
+def booted_alone_here(location: Location) -> Location | None:
+    """The stack of this folder's own manifest, if it has had one and `location` includes it."""
+    folder = working_folder()
+    while not os.path.isfile(path := os.path.join(folder, MANIFEST)):
+        if folder == (folder := os.path.dirname(folder)):
+            return None
+    own = _at(path, location.name, location.state_root, to_read=False)
+    is_inner = folder.startswith(os.path.dirname(location.link or location.manifest) + "/")
+    return own if is_inner and own != location and own.is_recorded else None
+
+
+def _outermost(path: str, name: str, root: str, to_read: bool) -> Location:
+    """An included manifest means the stack that includes it, unless it was booted by itself."""
+    location, folder = _at(path, name, root, to_read), os.path.dirname(path)
+    while folder != (folder := os.path.dirname(folder)):
+        outer = os.path.join(folder, MANIFEST)
+        if not os.path.isfile(outer) or belongs_to_another(outer):
+            continue
+        if _includes(candidate := _at(outer, name, root, to_read), path, to_read):
+            if _is_up(location):
+                break
+            location = candidate
+    return location
+
+
+def _includes(outer: Location, inner: str, to_read: bool) -> bool:
+    from revl.manifest.syntax.includes import ManifestFiles
+    from revl.state.journal.file import JournalFile
+
+    files, inner = ManifestFiles(outer.manifest), os.path.realpath(inner)
+    if files.reaches(inner) or not files.may_include_more:
+        return files.reaches(inner)
+    # An error hides the answer. A boot must report it, and not start a second stack. A teardown
+    # must not act on a guess, so it goes by what was booted.
+    return to_read or (
+        outer.is_recorded and inner in JournalFile(outer.journal).read().facts.sources
+    )
+
+
+def up_by_themselves(manifests: Iterable[str], beside: Location) -> list[str]:
+    """Those of these included manifests that have a live stack of their own."""
+    stacks = (Location(path, beside.name, beside.state_root) for path in dict.fromkeys(manifests))
+    return [stack.manifest for stack in stacks if _is_up(stack)]
+
+
+def _is_up(location: Location) -> bool:
+    return location.is_recorded and _holds_anything(location)
+
+
+def _at(path: str, name: str, root: str, to_read: bool) -> Location:
+    real, written = os.path.realpath(path), os.path.normpath(path)
+    now = Location(real, name, root, written if written != real else "")
+    earlier = [] if to_read else [one for one in earlier_targets(root, written) if one != real]
+    candidates = [now, *(Location(manifest, name, root) for manifest in earlier)]
+    return next(filter(_holds_anything, candidates), now) if earlier else now
+
+
+def _holds_anything(location: Location) -> bool:
+    from revl.state.journal.file import JournalFile
+
+    try:
+        return bool(JournalFile(location.journal).read().components)
+    except RevlError:  # which the command then reports
+        return True

@@ -1,0 +1,216 @@
+"""Takes a stack's lock, listens on its socket, and passes what clients say to the queue."""
+
+import gc
+import json
+import os
+import signal
+import socket
+import traceback
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from typing import NoReturn
+
+import anyio
+from anyio import create_task_group, sleep, wait_readable
+
+from revl.core.engine.flags import Flag, first
+from revl.core.errors import RevlError, UsageError
+from revl.host.files.lock import try_lock
+from revl.host.machine import Machine
+from revl.host.platform import system
+from revl.host.process.signals import on_signals
+from revl.host.processes import Identity, own_identity
+from revl.host.recovery.keeper import fork_with_keeper
+from revl.host.recovery.supervisor_locator import REPAIR_SIGNAL
+from revl.protocol import (
+    Message,
+    Release,
+    Result,
+    Teardown,
+    is_subscription,
+    refusal,
+    request_in,
+    to_line,
+)
+from revl.state.journal.file import JournalFile
+from revl.state.journal.journal import Journal
+from revl.state.locations.location import Location
+from revl.state.locations.ownership import note_machine
+from revl.supervisor.peer import Peer
+from revl.supervisor.queue import ChangeQueue
+from revl.supervisor.replacement import IsChanging, replace_supervisor
+from revl.supervisor.runtime.stack import LiveStack
+from revl.supervisor.state_files import StateFiles
+
+
+def serve(channel: socket.socket) -> NoReturn:
+    """The first request, which comes over `channel`, says which stack this supervises."""
+    anyio.run(sleep, 0)  # loads the event loop while the client is still reading the manifest
+    received = bytearray()
+    while b"\n" not in (data := channel.recv(1 << 20)):
+        if not data:
+            os._exit(0)
+        received += data
+    line, _, unread = (received + data).partition(b"\n")
+    message = json.loads(line)
+    location = Location(*message["location"])
+    # Before the fork, so that the keeper has these pipes too.
+    rescued = _replace(channel, location, message) if "replaces" in message else {}
+    gc.freeze()
+    keeper = fork_with_keeper(location.scratch, location.logs, rescued.values(), channel.close)
+    system.set_process_name(b"revl-supervisor")
+    gc.set_threshold(20_000, 20, 20)  # a large graph would be walked again and again
+    gc.enable()
+    try:
+        anyio.run(_Server(location, keeper, rescued).run, channel, message, bytes(unread))
+    except Exception:
+        traceback.print_exc()
+        os._exit(1)
+    os._exit(0)
+
+
+def _replace(channel: socket.socket, location: Location, message: Message) -> dict[str, int]:
+    """Exits, with a word to the client, unless the older supervisor can be replaced now."""
+    request = request_in(message)
+    assert request is not None
+    try:
+        return replace_supervisor(location, message["replaces"], request)
+    except IsChanging:
+        channel.sendall(to_line({"is_changing": True}))
+    except (RevlError, OSError) as error:
+        _refuse(channel, error, own_identity())
+    os._exit(0)
+
+
+def _refuse(channel: socket.socket, error: Exception, last_to_exit: Identity) -> None:
+    result = Result(error=str(error), is_bad_usage=isinstance(error, UsageError))
+    channel.sendall(to_line({"result": vars(result)}) + to_line({"exiting": last_to_exit}))
+
+
+class _Server:
+    _queue: ChangeQueue
+    _stack: LiveStack
+    _files: StateFiles
+
+    def __init__(self, location: Location, keeper: Identity, rescued: dict[str, int]) -> None:
+        self._location = location
+        self._rescued = rescued
+        self._keeper = keeper
+
+    async def run(self, channel: socket.socket, message: Message, unread: bytes) -> None:
+        location, request = self._location, request_in(message)
+        assert request is not None  # it comes from the process that this one was forked from
+        is_teardown, is_replacing = isinstance(request, Teardown | Release), "replaces" in message
+        try:
+            if not try_lock(location.lock):
+                return  # the client tries again, and finds the winner
+            file = JournalFile(location.journal, may_use_reserve=is_teardown)
+            records = file.read(check_pages=True)
+            self._files = StateFiles(location, needs_socket=not is_teardown)
+        except (RevlError, OSError) as error:
+            _refuse(channel, error, self._keeper)
+            return
+        machine = Machine(location.scratch, self._keeper, self._rescued)
+        async with create_task_group() as tasks:
+            stack = self._stack = LiveStack(
+                location, Journal(records, file, machine.soon), machine, tasks
+            )
+            if is_replacing:
+                stack.why_orphaned = "this revl replaces the older supervisor, and adopts the stack"
+            self._queue = ChangeQueue(stack)
+            self._obey_signals()
+            self._listen()
+            peer = Peer(channel, tasks, unread)
+            self._queue.peers.add(peer)
+            self._take_request(peer, message)
+            tasks.start_soon(self._converse, peer)
+            await self._queue.run()
+            self._exit()
+
+    def _exit(self) -> NoReturn:
+        self._stack.journal.close()
+        self._queue.subscribers.save()
+        note_machine(self._location, is_up=bool(self._stack.records.components))
+        if not self._stack.is_orphaned:
+            self._stack.machine.remove_scratch_files()
+        with suppress(OSError):
+            os.unlink(self._location.socket)
+        for peer in self._queue.peers:
+            peer.send({"exiting": self._keeper})  # which is the last of revl's processes to end
+        os._exit(0)
+
+    def _obey_signals(self) -> None:
+        async def obey(numbers: Iterable[int], act: Callable[[], None]) -> None:
+            came = Flag()
+            on_signals(numbers, lambda: came.set())
+            while await first(came):
+                came = Flag()
+                act()
+
+        def tear_down() -> None:
+            self._repair()
+            self._queue.submit(Teardown(), None)
+
+        self._stack.tasks.start_soon(
+            obey, (signal.SIGTERM, signal.SIGINT, signal.SIGHUP), tear_down
+        )
+        self._stack.tasks.start_soon(obey, (REPAIR_SIGNAL,), self._repair)
+
+    def _repair(self) -> None:
+        """Make again whatever was deleted from the state folder."""
+        with suppress(RevlError, OSError):
+            self._location.record()
+            self._stack.journal.restore_file()
+            self._stack.machine.restore_ledger()
+            if self._files.restore():
+                self._listen()
+
+    def _listen(self) -> None:
+        if self._files.listener:
+            self._stack.tasks.start_soon(self._accept, self._files.listener)
+
+    async def _accept(self, listener: socket.socket) -> None:
+        while True:
+            await wait_readable(listener)
+            try:
+                peer = Peer(listener.accept()[0], self._stack.tasks)
+            except OSError:  # out of open files, for now
+                await sleep(0.05)
+            else:
+                self._queue.peers.add(peer)
+                self._stack.tasks.start_soon(self._greet, peer)
+
+    async def _greet(self, peer: Peer) -> None:
+        message = await peer.receive()
+        if message and is_subscription(message):
+            self._queue.part_with(peer)
+            with suppress(OSError):  # out of open files; the viewer asks again
+                await self._queue.subscribers.serve(peer)
+            peer.close()
+        elif message and self._take_request(peer, message):
+            await self._converse(peer)
+        else:
+            self._queue.part_with(peer)
+            peer.close()
+
+    def _take_request(self, peer: Peer, message: Message) -> bool:
+        if (request := request_in(message)) is None:
+            peer.send(refusal())
+            return False
+        peer.pid = message["pid"]
+        self._repair()
+        peer.send({"accepted": True})
+        self._queue.submit(request, peer)
+        return True
+
+    async def _converse(self, peer: Peer) -> None:
+        while message := await peer.receive():
+            if "release" in message:
+                self._repair()
+                self._queue.release(peer, takes_all=message["release"] == "all")
+            elif peer.change and "cancel" in message:
+                self._queue.cancel(peer.change, str(message["cancel"]))
+            elif peer.change and "hurry" in message:
+                peer.change.hurry()
+        self._queue.part_with(peer)
+        peer.close()

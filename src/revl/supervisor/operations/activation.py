@@ -1,0 +1,203 @@
+"""One component's turn: record what changed, then run its steps, its `run` and its probe."""
+
+from contextlib import suppress
+
+from anyio import current_time
+
+from revl.core.engine import GaveUp
+from revl.core.errors import RevlError
+from revl.decisions.component_diff import ComponentDiff, Goal, diff_of, has_new_outputs, is_done
+from revl.decisions.record_updates import accept_new_outputs, record_diff
+from revl.decisions.service_states import ServiceEvent
+from revl.host.output.capture import Sink
+from revl.state.journal.records import Actual, ComponentRecord, Owner, State, Wanted
+from revl.state.timings import Span
+from revl.supervisor.runtime.change import Change, Failed
+from revl.supervisor.runtime.probe import Readiness
+from revl.supervisor.runtime.server_start import ServerStart
+from revl.supervisor.runtime.stack import LiveStack
+from revl.supervisor.runtime.step_list import run_steps
+
+
+class MustUndoFirst(GaveUp):
+    """Something has to go down before this component can go on."""
+
+
+class Activation:
+    def __init__(self, stack: LiveStack, change: Change, goal: Goal) -> None:
+        self.inserted: frozenset[int] = frozenset()  # steps that a live component has gained
+        self.is_edited = False
+        self.component = stack.component(goal.declaration.name)
+        self.component.began, self.component.spans, self.component.notes = None, [], []
+        self._name = goal.declaration.name
+        self._stack = stack
+        self._change = change
+        self._goal = goal
+
+    def create(self, owner: Owner, is_emitted: bool = False) -> None:
+        [serial] = self._stack.journal.new_serials(1)
+        self.component.unrecorded = ComponentRecord(serial, *self._goal[:2], owner, is_emitted)
+
+    async def run(self, event: ServiceEvent | None = None, echo: Sink | None = None) -> None:
+        """Raises GaveUp unless it is up. A failure is first given to the change.
+
+        `event` is what the user asked of its service by name.
+        """
+        component = self.component
+        state = None if component.unrecorded else component.record.state
+        try:
+            await self._stages(state, event, echo)
+        except Failed as error:
+            self._change.fail(error.failure)
+            self._leave_unfinished(error.failure.cause)
+            component.tell("failed", error.failure.cause)
+            raise GaveUp from None
+        except GaveUp:
+            self._leave_unfinished("the change ended before it was up")
+            raise
+        if component.record.state is not State.UP:
+            is_anew = state is not State.UP or self.inserted
+            completed = (
+                self._stack.journal.next_completion() if is_anew else component.record.completed
+            )
+            component.set_state(State.UP, completed=completed)
+        if component.began is not None:
+            component.tell("up", "; ".join(component.notes), current_time() - component.began)
+
+    def _leave_unfinished(self, note: str) -> None:
+        component = self.component
+        if component.unrecorded:
+            component.unrecorded = None
+        elif component.record.state is State.STARTING or self._has_steps_due():
+            component.set_state(State.FAILED, note)
+
+    def _has_steps_due(self) -> bool:
+        record = self.component.record
+        steps = enumerate(record.declaration.steps)
+        return record.state is State.UP and not all(
+            is_done(s, record.steps.get(n)) for n, s in steps
+        )
+
+    async def _stages(
+        self, state: State | None, event: ServiceEvent | None, echo: Sink | None
+    ) -> None:
+        component, declaration = self.component, self._goal.declaration
+        if self._goal.is_fixed and state is State.UP:
+            if declaration.run and not self._stack.service(self._name).is_running:
+                await self._start_service(event, "")
+            return
+        moves = None if state is None else await self._record()
+        reason = moves.reason if moves and state is State.UP else ""
+        readiness = self._probe_from_before_steps() if state in (None, State.PENDING) else None
+        if declaration.server:
+            await ServerStart(self._stack, self._name, self._change, reason).run(
+                lambda: self._start_service(event, reason)
+            )
+            return
+        has_inputs = any(step.inputs or step.creates for step in declaration.steps)
+        if declaration.steps and (moves is None or moves.to_run or has_inputs):
+            outputs = component.record.outputs()
+            await run_steps(component, self._change, reason, echo)
+            if moves:
+                await self._follow_outputs(component.record.outputs() != outputs)
+        is_probed = declaration.ready and not declaration.run
+        if is_probed and (state is not State.UP or component.began is not None):
+            await self._await_outside(readiness)
+        elif declaration.run:
+            await self._start_service(event, reason)
+        if state is not State.UP:
+            component.begin()
+
+    async def _record(self) -> ComponentDiff:
+        stack, component = self._stack, self.component
+        moves = diff_of(component.record, self._goal, stack.records, stack.resolver)
+        if moves.undo and not moves.can_skip_undo:
+            raise MustUndoFirst
+        self.inserted |= moves.inserted
+        if moves.is_recorded:
+            return moves
+        if moves.dropped:  # what they left running
+            await component.end(component.marks_of(moves.dropped), self._change.hurried)
+        had_service = component.declaration.run
+        if had_service and not self._goal.declaration.run:
+            await stack.service(self._name).ask(ServiceEvent.TAKE_DOWN, self._change.hurried)
+            stack.notice(f"{self._name} has no `run` any more, so its service was stopped")
+        self.is_edited |= component.declaration != self._goal.declaration
+        record_diff(stack.journal, self._goal, moves, self._change.dependants)
+        component.update_log_file()
+        if had_service and self._goal.declaration.run and self.is_edited:
+            stack.service(self._name).post(ServiceEvent.RESUME)
+        return moves
+
+    async def _follow_outputs(self, have_changed: bool) -> None:
+        """What used the old outputs of an edited step goes down. Its own later steps run again."""
+        live = self._stack.records.components
+        users = (live.get(name) for name in self._change.dependants.get(self._name, ()))
+        if has_new_outputs(self.component.record) and any(
+            user and user.state is not State.PENDING for user in users
+        ):
+            raise MustUndoFirst
+        accept_new_outputs(self._stack.journal, [self._name])
+        if have_changed and (await self._record()).to_run:
+            await run_steps(self.component, self._change)
+
+    async def _start_service(self, asked: ServiceEvent | None, reason: str) -> None:
+        component, change = self.component, self._change
+        record, service = component.record.service, self._stack.service(self._name)
+        if record.wanted is Wanted.STOPPED and not asked:
+            if record.actual is not Actual.IDLE:  # a killed supervisor left it running
+                await service.ask(ServiceEvent.RELEASE, change.hurried)
+            return
+        if service.is_running and not record.is_due and asked is not ServiceEvent.RESTART:
+            if record.wanted is not Wanted.UP:
+                await service.ask(ServiceEvent.START, change.hurried)
+            return
+        if change.halted and component.began is None:
+            raise GaveUp
+        was_up = record.wanted in (Wanted.UP, Wanted.STOPPED)
+        if change.halted and not was_up:
+            raise GaveUp
+        is_live = record.actual in (Actual.STARTING, Actual.RUNNING)
+        component.begin(reason or ("restarting its process" if was_up and is_live else ""), was_up)
+        began = change.elapsed()
+        event = ServiceEvent.RESTART if record.is_due else asked or ServiceEvent.START
+        # A rollback never stops what was up before, so its restart is seen through.
+        reply = await service.ask(
+            event, change.hurried, change.cancelled if was_up else change.waits_ended
+        )
+        component.spans.append(Span("until ready", began, change.elapsed()))
+        change.result.killed += [self._name] * reply.was_killed
+        if reply.failure:
+            raise Failed(*reply.failure)
+        if not reply.has_come:
+            raise GaveUp
+
+    def _probe_from_before_steps(self) -> Readiness | None:
+        """So that a file from before the steps does not count."""
+        declaration = self._goal.declaration
+        if declaration.ready and declaration.steps and not (declaration.run or declaration.outputs):
+            with suppress(RevlError):  # it is reported once the probe is due
+                readiness = Readiness(self.component, declaration.ready)
+                readiness.check.ignore_old_file()
+                return readiness
+        return None
+
+    async def _await_outside(self, readiness: Readiness | None) -> None:
+        component, change = self.component, self._change
+        assert component.declaration.ready
+        if change.halted:
+            raise GaveUp
+        component.begin()
+        began = change.elapsed()
+        try:
+            self._stack.journal.commit()  # a probe's command is a process of the stack too
+            readiness = readiness or Readiness(component, component.declaration.ready)
+        except RevlError as error:
+            raise Failed(self._name, str(error)) from None
+        component.tell_awaited(str(readiness.check))
+        is_ready = await readiness.wait(change.waits_ended)
+        component.spans.append(Span("until ready", began, change.elapsed()))
+        if not is_ready and change.waits_ended:
+            raise GaveUp
+        if not is_ready:
+            raise Failed(self._name, readiness.timed_out(), readiness.check.last_output)

@@ -1,0 +1,75 @@
+"""Takes over a stack whose supervisor died or was replaced, or whose host restarted."""
+
+from contextlib import suppress
+
+from anyio import create_task_group
+
+from revl.core.engine import GaveUp
+from revl.decisions.record_updates import record_host_restart, record_interruptions
+from revl.decisions.service_states import ServiceEvent
+from revl.decisions.teardown_order import abandoned
+from revl.protocol import Teardown
+from revl.state.journal.records import Actual, Phase
+from revl.supervisor.operations.teardown import take_down
+from revl.supervisor.runtime.change import Change, Failed
+from revl.supervisor.runtime.stack import LiveStack
+from revl.supervisor.runtime.step_result import StepResult
+
+
+async def adopt(stack: LiveStack, change: Change) -> None:
+    """The same processes go on, and no `down` runs but those of a lease or an emit that is gone."""
+    stack.journal.prepare_to_undo()
+    stack.begin(change)
+    if stack.has_host_restarted:
+        stack.notice("the host or container restarted")
+        await _forget_processes(stack, change)
+    else:
+        stack.notice(stack.why_orphaned)
+        await _take_over_processes(stack)
+    async with create_task_group() as tasks:
+        for name, record in stack.records.components.items():
+            for position, step in record.steps.items():
+                if step.phase in (Phase.UP_RUNNING, Phase.DOWN_RUNNING):
+                    tasks.start_soon(
+                        _see_to_its_end,
+                        StepResult(stack.component(name), position, step.serial, change),
+                    )
+    loose = abandoned(stack.records)
+    record_interruptions(stack.journal)
+    stack.is_orphaned = False
+    if stack.journal.try_commit():
+        stack.machine.drop_spent_ledgers()
+    request = change.request
+    if loose and not (isinstance(request, Teardown) and not request.names):
+        await take_down(stack, change, dict.fromkeys(loose))
+        if not change.is_teardown:  # a boot tries again, and may replace the debt
+            change.result.left.clear()
+
+
+async def _forget_processes(stack: LiveStack, change: Change) -> None:
+    """One commit holds all of this with the new host, so it is never half done."""
+    for name, record in stack.records.components.items():
+        if record.declaration.run:
+            await stack.service(name).ask(ServiceEvent.HOST_RESTARTED, change.hurried)
+    record_host_restart(stack.journal, stack.machine.identity)
+
+
+async def _take_over_processes(stack: LiveStack) -> None:
+    components = [stack.component(name) for name in stack.records.components]
+    services = {}
+    for component in components:
+        if component.declaration.run:
+            pid, started = component.record.service.pid, component.record.service.pid_started
+            services[component.run_mark] = component.name, (pid, started or 0) if pid else None
+    owners = {mark: component.name for component in components for mark in component.marks}
+    await stack.machine.inherit(services, owners, lambda name: stack.component(name).log)
+    for name, _ in services.values():
+        service = stack.service(name)
+        if service.record.actual is not Actual.IDLE:
+            service.adopt()
+
+
+async def _see_to_its_end(step: StepResult) -> None:
+    """Its phase then says how it ended, and the request that follows goes by that."""
+    with suppress(Failed, GaveUp):
+        await step.adopt()

@@ -1,0 +1,131 @@
+"""A boot: does the least that makes the stack match the manifest."""
+
+from revl.core.errors import RevlError
+from revl.decisions.boot_plan import (
+    NAMED_AGAIN,
+    TAKEN_ALONG,
+    BootPlan,
+    correct_downs,
+    first_obstacle,
+    foreseen_obstacle,
+    plan_boot,
+)
+from revl.decisions.fingerprints import waits_among
+from revl.decisions.record_updates import accept_new_outputs
+from revl.decisions.service_states import ServiceEvent
+from revl.decisions.staleness import matches_manifest, stale_components
+from revl.host.files.folders import folder_identity
+from revl.manifest.model import Manifest
+from revl.manifest.variables.environment import Context
+from revl.protocol import Boot, Leftover
+from revl.state.journal.records import Owner, State
+from revl.supervisor.operations.bring_up import BringUp
+from revl.supervisor.operations.teardown import take_down
+from revl.supervisor.runtime.change import Change
+from revl.supervisor.runtime.reuse import with_edited_inputs
+from revl.supervisor.runtime.stack import LiveStack
+
+
+async def boot(stack: LiveStack, change: Change, request: Boot) -> None:
+    manifest, journal, records = request.manifest, stack.journal, stack.records
+    context = Context(manifest.settings, request.caller)
+    if context == records.facts.context:
+        context = records.facts.context
+    is_resumed = stack.has_host_restarted and bool(records.components)
+    stack.prepare_to_start()
+    stack.begin(change)
+    journal.set_facts(folder_identity=folder_identity(manifest.settings.folder))
+    stack.allocate_ports(manifest.settings)
+    is_named = request.names and request.owner is not Owner.RUN
+    named = manifest.asked_for(request.names) if is_named else ()
+    bring_up = BringUp(stack, change, request.owner, dict.fromkeys(named, ServiceEvent.START))
+    change.waited_for = waits_among(manifest)
+    names, graph, is_complete = request.names, None, False
+    while not is_complete:
+        plan = plan_boot(
+            records, manifest, context, stack.resolver, names, request.owner, not graph
+        )
+        names = list(plan.goals) if names else names
+        await _undo(stack, change, plan)
+        if change.halted:
+            break
+        stack.prepare_to_start()
+        _take_ownership(stack, plan, request.owner)
+        if not plan.untouched or not records.facts.context:
+            described = {k: v.description for k, v in manifest.components.items() if v.description}
+            declared = list(manifest.components)
+            journal.set_facts(
+                context=context, declared=declared, descriptions=described, sources={}
+            )
+        graph = manifest.plan([manifest.components[name] for name in plan.goals])
+        is_complete = await bring_up.run(plan.goals, graph)
+        # What needs a step whose inputs turned out to have changed is refreshed too.
+        if names and not change.halted and (late := _newly_due(stack, change, plan, manifest)):
+            names, is_complete = [*names, *late], False
+    result = change.result
+    result.ports = {name: records.facts.ports[name] for name in manifest.settings.ports}
+    await bring_up.conclude()
+    if graph and (timings := bring_up.timings(graph)):
+        timings.save(stack.location.timings)
+    if matches_manifest(records, manifest):
+        journal.set_facts(sources=manifest.sources)
+    if result.is_success:
+        result.stale = stale_components(records, manifest)
+        if plan.untouched:
+            result.stale += await stack.machine.in_thread(lambda: with_edited_inputs(records))
+        journal.commit()  # a boot that is not on record has not happened
+    elif is_resumed and result.failures:
+        result.error = (
+            "the stack could not be resumed after the restart; `revl teardown` takes it down"
+        )
+
+
+def _newly_due(stack: LiveStack, change: Change, plan: BootPlan, manifest: Manifest) -> list[str]:
+    live, others = (
+        stack.records.components,
+        manifest.components.keys() - plan.goals - plan.untouched,
+    )
+    above = {name for need in plan.goals for name in change.dependants.get(need, ())}
+    return [name for name in above & others if name in live and live[name].is_refresh_due]
+
+
+async def _undo(stack: LiveStack, change: Change, plan: BootPlan) -> None:
+    """Raises RevlError if the boot cannot go on past what is left."""
+    result, live = change.result, stack.records.components
+    if not change.policy.forget and (
+        doubt := foreseen_obstacle(stack.records, plan, stack.resolver)
+    ):
+        result.left.append(Leftover(doubt[0], "in doubt", doubt[1], []))
+        raise RevlError("nothing was changed, because a step is in doubt")
+    if plan.undo:
+        for name, reason in plan.reasons.items():
+            if reason not in (TAKEN_ALONG, NAMED_AGAIN, "unfinished"):
+                stack.notice(f"{name} was removed" if reason == "removed" else f"{name}: {reason}")
+        correct_downs(stack.journal, plan)
+        coming_back = {
+            name for name in plan.coming_back if name in live and live[name].state is not State.LEFT
+        }
+        await take_down(stack, change, plan.undo, coming_back)
+    if change.halted:
+        return
+    is_stuck = any(leftover.kind == "still running" for leftover in result.left)
+    if is_stuck or (result.left and first_obstacle(stack.records, plan, stack.resolver)):
+        raise RevlError("nothing was started, because something could not be undone")
+    for leftover in result.left:
+        if leftover.kind != "held back":
+            name = leftover.name
+            stack.notice(f"cleanup of {name} failed; {name} is idempotent, so its `up` runs again")
+    result.left.clear()
+    accept_new_outputs(stack.journal, [name for name in plan.goals if name in live])
+
+
+def _take_ownership(stack: LiveStack, plan: BootPlan, owner: Owner) -> None:
+    """A boot keeps up what a `run` brought up. A live foreground boot keeps what is its own."""
+    is_held = Owner.FOREGROUND in stack.leases
+    for name in plan.goals.keys() & stack.records.components.keys():
+        record = stack.records.components[name]
+        is_loose = record.owner is Owner.RUN or (record.owner is Owner.FOREGROUND and not is_held)
+        if record.owner is not owner and (
+            record.state is State.LEFT or (is_loose and owner is not Owner.RUN)
+        ):
+            stack.journal.update(name, owner=owner)

@@ -1,0 +1,81 @@
+"""After a watched file has changed: runs steps again in place, and refreshes what needs them.
+
+It goes by the journal and not by the manifest, and never undoes anything.
+"""
+
+from collections.abc import Collection, Sequence
+
+from revl.decisions.component_diff import Goal
+from revl.decisions.fingerprints import waits_among
+from revl.decisions.teardown_order import dependants_of
+from revl.manifest.model import Manifest
+from revl.protocol import Refresh
+from revl.state.journal.records import ComponentRecord, Owner, State
+from revl.supervisor.operations.bring_up import BringUp
+from revl.supervisor.operations.restart import recorded_manifest
+from revl.supervisor.runtime.change import Change
+from revl.supervisor.runtime.reuse import edited_input
+from revl.supervisor.runtime.stack import LiveStack
+
+
+class Refreshing(Change):
+    def __init__(self, request: Refresh) -> None:
+        super().__init__(request)
+        self.rollback, self.reads_inputs = False, True
+
+    def halt(self) -> None:
+        """A failure holds up only what needs the failed component."""
+
+
+async def refresh(stack: LiveStack, change: Change, names: Sequence[str]) -> None:
+    live = stack.records.components
+    records = [live[name] for name in names if name in live and live[name].follows_files]
+    due = await stack.machine.in_thread(lambda: [one.name for one in records if _is_due(one)])
+    if not due or change.cancelled:
+        return
+    stack.prepare_to_start()
+    stack.begin(change)
+    recorded = recorded_manifest(stack.records, due[0])
+    change.waited_for = waits_among(recorded)
+    dependants, waiting = dependants_of(stack.records), list(due)
+    for name in waiting:
+        waiting += [other for other in dependants.pop(name, ()) if live[other].follows_files]
+    # A failure also holds up what merely comes after it, which then has another round.
+    unreached = set(waiting)
+    while unreached and not change.cancelled:
+        unreached = await _round(stack, change, recorded, unreached, due)
+    for failure in change.result.failures:
+        name = failure.name if failure.name in live else failure.name.rpartition("[")[0]
+        if name in live and live[name].service.note != failure.cause:  # a crash is logged already
+            stack.component(name).log.note(f"{failure.name} failed: {failure.cause}")
+
+
+def _is_due(record: ComponentRecord) -> bool:
+    return record.state is State.FAILED or record.is_outdated or bool(edited_input(record))
+
+
+async def _round(
+    stack: LiveStack, change: Change, recorded: Manifest, names: set[str], due: Collection[str]
+) -> set[str]:
+    """Returns those whose turn did not come."""
+    live, unreached = stack.records.components, set(names)
+
+    def has_work(name: str) -> bool:
+        unreached.discard(name)
+        if not (name in due or live[name].is_refresh_due):
+            return False
+        needs = (one.name for one in recorded.select([name]) if one.name != name)
+        missing = next((need for need in needs if live[need].state is not State.UP), None)
+        if missing and name in due:
+            stack.component(name).log.note(f"it does not run again until {missing} is up")
+        return not missing
+
+    needed = recorded.select(names)
+    goals = {one.name: Goal(one, live[one.name].context) for one in needed}
+    bring_up = BringUp(stack, change, Owner.BOOT, {})
+    is_complete = await bring_up.run(goals, recorded.plan(needed), names, has_work)
+    await bring_up.conclude()
+    if not is_complete:
+        change.result.error = "something must be undone first, which a watch never does"
+        change.result.error += "; run `revl boot`"
+    return unreached

@@ -1,0 +1,62 @@
+"""Checks a request, and carries it out."""
+
+from revl.decisions.service_states import ServiceEvent
+from revl.decisions.teardown_order import going_down, unleased
+from revl.protocol import Boot, Emit, Refresh, Release, Restart, Start, Stop, Teardown
+from revl.state.journal.records import Owner, State
+from revl.supervisor.operations.adopt import adopt
+from revl.supervisor.operations.boot import boot
+from revl.supervisor.operations.checks import check_folder, check_request, meant_by
+from revl.supervisor.operations.emit import emit
+from revl.supervisor.operations.refresh import refresh
+from revl.supervisor.operations.restart import start, stop
+from revl.supervisor.operations.teardown import take_down
+from revl.supervisor.runtime.change import Change
+from revl.supervisor.runtime.stack import LiveStack
+
+
+async def perform(stack: LiveStack, change: Change) -> None:
+    """Raises RevlError for a request that is refused."""
+    live = stack.records.components
+    check_request(change.request, stack.records)
+    if isinstance(change.request, Boot | Start | Restart | Emit):
+        check_folder(stack.location, stack.records)
+    if stack.is_orphaned:
+        await adopt(stack, change)
+        check_request(change.request, stack.records)
+    were_up = [name for name, record in live.items() if record.state is State.UP]
+    try:
+        if not change.cancelled:
+            await _dispatch(stack, change)
+    finally:
+        pending = (name for name in were_up if name in live and live[name].state is State.PENDING)
+        change.result.lost = list(pending)
+
+
+async def _dispatch(stack: LiveStack, change: Change) -> None:
+    match request := change.request:
+        case Boot():
+            await boot(stack, change, request)
+        case Emit():
+            await emit(stack, change, request)
+        case Stop():
+            await stop(stack, change, meant_by(request, stack.records))
+        case Start():
+            await start(stack, change, meant_by(request, stack.records), ServiceEvent.START)
+        case Restart():
+            await start(stack, change, meant_by(request, stack.records), ServiceEvent.RESTART)
+        case Refresh():
+            await refresh(stack, change, request.names)
+        case Teardown():
+            names = going_down(stack.records, request.names)
+            if names or stack.has_processes or stack.records.facts.is_changing:
+                stack.begin(change)
+                await take_down(stack, change, dict.fromkeys(names))
+        case Release():
+            # What the adoption could not undo just now is not tried a second time.
+            names = set() if change.result.left else unleased(stack.records, stack.leases)
+            if Owner.RUN in stack.leases and unleased(stack.records, ()):
+                stack.notice("a `revl run` is using the stack, and takes it down when it ends")
+            if names or (stack.has_processes and not stack.records.components):
+                stack.begin(change)
+                await take_down(stack, change, dict.fromkeys(names))

@@ -1,0 +1,77 @@
+"""`revl stop`, `start` and `restart`. They use the journal: only a boot reads the manifest."""
+
+from collections.abc import Sequence
+
+from revl.core.errors import RevlError
+from revl.core.planner import CycleError
+from revl.decisions.component_diff import Goal
+from revl.decisions.fingerprints import waits_among
+from revl.decisions.service_states import ServiceEvent
+from revl.decisions.teardown_order import among_all_in_order, dependants_of, going_down
+from revl.manifest.model import Manifest
+from revl.state.journal.records import Owner, Records, State
+from revl.supervisor.operations.bring_up import BringUp
+from revl.supervisor.operations.teardown import still_running, take_down
+from revl.supervisor.runtime.change import Change
+from revl.supervisor.runtime.stack import LiveStack
+
+
+async def stop(stack: LiveStack, change: Change, names: Sequence[str]) -> None:
+    """What needs another goes first."""
+    stack.journal.prepare_to_undo()
+    stack.begin(change)
+    for record in reversed(among_all_in_order(stack.records, names)):
+        if change.halted:
+            return
+        component, began = stack.component(record.name), change.elapsed()
+        component.tell("stopping")
+        reply = await stack.service(record.name).ask(ServiceEvent.STOP, change.hurried)
+        if reply.survivors:
+            change.result.left.append(still_running(record.name, reply.survivors))
+        change.result.killed += [record.name] * reply.was_killed
+        change.result.stopped.append(record.name)
+        component.tell("stopped", "", change.elapsed() - began)
+
+
+async def start(
+    stack: LiveStack, change: Change, names: Sequence[str], event: ServiceEvent
+) -> None:
+    """A restart gives a service a new process, and takes a task down and up with what needs it."""
+    live = stack.records.components
+    stack.prepare_to_start()
+    stack.begin(change)
+    bring_up = BringUp(stack, change, Owner.BOOT, dict.fromkeys(names, event))
+    tasks = [
+        name for name in names if event is ServiceEvent.RESTART and live[name].is_undone_by_restart
+    ]
+    cycled = going_down(stack.records, tasks) if tasks else set()
+    back = {name for name in cycled if name in names or not live[name].is_one_off}
+    if cycled:
+        await take_down(stack, change, dict.fromkeys(cycled), coming_back=back)
+        if change.result.left:
+            raise RevlError("nothing was started, because something could not be undone")
+        stack.prepare_to_start()
+    # Those that an earlier failure left down come up again with the one that they need.
+    dependants, chosen = dependants_of(stack.records), [*names, *(cycled & live.keys())]
+    for name in chosen:
+        chosen += [n for n in dependants.pop(name, ()) if live[n].state is State.PENDING]
+    recorded = recorded_manifest(stack.records, names[0])
+    change.waited_for = waits_among(recorded)
+    needed = recorded.select(chosen)
+    wanted = set(chosen) | {one.name for one in needed if live[one.name].state is not State.UP}
+    goals = {one.name: Goal(one, live[one.name].context) for one in needed}
+    is_complete = await bring_up.run(goals, recorded.plan(needed), only=wanted)
+    await bring_up.conclude()
+    if not is_complete:
+        raise RevlError("something must be undone before it can start; run `revl boot`")
+
+
+def recorded_manifest(records: Records, name: str) -> Manifest:
+    live = among_all_in_order(records, records.components)
+    settings = records.components[name].context.settings
+    manifest = Manifest(settings, {one.name: one.declaration for one in live})
+    try:
+        manifest.plan(())
+    except CycleError:  # the records are from different edits of the file
+        return Manifest(settings, {one.name: one.declaration._replace(after=()) for one in live})
+    return manifest

@@ -1,0 +1,193 @@
+"""Takes components down: stops their processes, and settles what their steps owe."""
+
+from collections.abc import Collection
+
+from anyio import current_time
+
+from revl.core.engine import OnFailure, run
+from revl.decisions.boot_plan import runs_a_down
+from revl.decisions.debts import Debt, Fate, debt_of, debts_of, fate_of, why_in_doubt
+from revl.decisions.record_updates import drop_need, record_taken_down
+from revl.decisions.service_states import ServiceEvent
+from revl.decisions.teardown_order import Undo, among_all_in_order, dependants_of, plan_teardown
+from revl.host.processes import Process
+from revl.protocol import Leftover
+from revl.state.journal.records import ComponentRecord, Phase, State
+from revl.supervisor.operations.needed_services import NeededServices
+from revl.supervisor.runtime.change import Change, Failed
+from revl.supervisor.runtime.component import LiveComponent
+from revl.supervisor.runtime.stack import LiveStack
+from revl.supervisor.runtime.step import LiveStep
+
+_PATIENCE_WITH_STRAYS = 10.0
+
+
+async def take_down(
+    stack: LiveStack, change: Change, undo: Undo, coming_back: Collection[str] = ()
+) -> None:
+    """What cannot be finished stays in the journal, and is listed in the change's result.
+
+    Those that are `coming_back` keep their declarations there too.
+    """
+    stack.journal.prepare_to_undo()
+    records = among_all_in_order(stack.records, undo)
+    components = [stack.component(record.name) for record in records]
+    for component in reversed(components):
+        if _is_worth_telling(component.record, undo[component.name], coming_back):
+            component.tell("leaving")
+    context = stack.records.facts.context
+    is_parallel = change.policy.parallel or bool(context and context.settings.parallel_teardown)
+    # With a need that leads through a component which stays, only one at a time keeps the order.
+    is_parallel &= all(positions is None for positions in undo.values())
+    teardown = _Teardown(stack, change, undo, coming_back)
+    outcome = await run(
+        plan_teardown(records, is_parallel),
+        lambda n: teardown.take(components[n]),
+        OnFailure.CONTINUE,
+    )
+    await teardown.services.release()
+    if all(one.state in (State.LEFT, State.PENDING) for one in stack.records.components.values()):
+        await _end_strays(stack, change)
+    for error in outcome.failures.values():
+        raise error
+
+
+def _is_worth_telling(
+    record: ComponentRecord, positions: Collection[int] | None, coming_back: Collection[str]
+) -> bool:
+    """Not for one that never came up and holds nothing, nor for steps that were only just added."""
+    if record.declaration.only_names_replicas:
+        return False
+    if positions is not None:
+        return record.name in coming_back
+    was_up = record.state in (State.UP, State.STOPPING, State.LEFT)
+    return was_up or bool(record.service.pid or debts_of(record))
+
+
+async def _end_strays(stack: LiveStack, change: Change) -> None:
+    """End the processes that cannot be told to belong to any one component."""
+    if not any(leftover.kind == "still running" for leftover in change.result.left):
+        machine = stack.machine
+        if survivors := await machine.stop(machine.marks, _PATIENCE_WITH_STRAYS, change.hurried):
+            change.result.left.append(still_running("the stack", survivors))
+        else:
+            await machine.clear_up()
+
+
+def still_running(name: str, survivors: list[Process]) -> Leftover:
+    pids = ", ".join(str(process.pid) for process in survivors)
+    return Leftover(name, "still running", f"SIGKILL did not end pid {pids}", [])
+
+
+class _Teardown:
+    def __init__(
+        self, stack: LiveStack, change: Change, undo: Undo, coming_back: Collection[str]
+    ) -> None:
+        self.services = NeededServices(stack, change)
+        self._stack = stack
+        self._change = change
+        self._undo = undo
+        self._dependants = dependants_of(stack.records)
+        self._coming_back = coming_back
+        self._held_by: dict[str, str] = {}  # what stays, and the step above it that is to blame
+
+    async def take(self, component: LiveComponent) -> None:
+        name, began, needs = component.name, current_time(), component.declaration.needs
+        positions = self._undo[name]
+        is_told = _is_worth_telling(component.record, positions, self._coming_back)
+        unfinished = State.LEFT if positions is None else State.FAILED
+        try:
+            left = await self._settle_all(component, positions)
+        except Exception:
+            # Whatever went wrong, its processes end and what lies beneath it is safe.
+            self._held_by.update(dict.fromkeys(needs, name))
+            await component.end(component.marks, self._change.hurried)
+            component.set_state(unfinished)
+            raise
+        self._change.result.left += left
+        blame = self._held_by.get(name) or (left[0].name if left else None)
+        if blame is not None:
+            # What it needs stays recorded too: a retry may need those outputs and services.
+            for need in needs:
+                self._held_by.setdefault(need, blame)
+            note = f"has no `down` to run; it is listed until {blame} is undone"
+            note = f"{left[0].kind}: {left[0].cause}" if left else note
+            component.set_state(unfinished, note)
+            component.tell("left", note)
+            return
+        if positions is None and name in self._coming_back and not component.record.is_emitted:
+            record_taken_down(self._stack.journal, name)
+        elif positions is None:
+            self._stack.remove(name)
+            drop_need(self._stack.journal, name, self._dependants.get(name, ()))
+        if is_told:
+            self._change.result.undone.append(name)
+            component.tell("down", "", current_time() - began)
+
+    async def _settle_all(
+        self, component: LiveComponent, positions: Collection[int] | None
+    ) -> list[Leftover]:
+        name, record, hurry = component.name, component.record, self._change.hurried
+        is_whole = positions is None
+        order = sorted(record.steps if positions is None else positions, reverse=True)
+        steps = [LiveStep(component, position, self._change) for position in order]
+        # A service does not rest on a step that the change under way has only just inserted.
+        is_redone = not is_whole and name in self._coming_back and runs_a_down(record, order)
+        stops_service = bool(record.declaration.run) and (is_whole or is_redone)
+        if is_whole:
+            component.set_state(State.STOPPING)
+        elif record.state is not State.FAILED:
+            component.set_state(State.FAILED, "a change undid some of its steps, and then failed")
+        has_work = stops_service or runs_a_down(record, order)
+        if has_work and _is_worth_telling(record, positions, self._coming_back):
+            component.tell("stopping")
+        survivors = []
+        if stops_service:
+            reply = await self._stack.service(name).ask(ServiceEvent.TAKE_DOWN, hurry)
+            survivors += reply.survivors
+            self._change.result.killed += [name] * reply.was_killed
+        for step in steps:
+            survivors += await step.end_cut_off_attempt()
+        left = [still_running(name, survivors)] if survivors else []
+        for step in steps:
+            holder = self._held_by.get(name) or (left[0].name if left else None)
+            if leftover := await self._settle(name, step, holder):
+                left.append(leftover)
+        marks = component.marks if is_whole else component.marks_of(step.record for step in steps)
+        if not survivors and (survivors := await component.end(marks, hurry)):
+            left.append(still_running(name, survivors))
+        return left
+
+    async def _settle(self, name: str, step: LiveStep, holder: str | None) -> Leftover | None:
+        policy = self._change.policy
+        fate = fate_of(step.declaration, step.record, bool(holder), policy)
+        if fate is Fate.IN_DOUBT:
+            return Leftover(step.label, "in doubt", why_in_doubt(step.declaration, step.record), [])
+        if fate is Fate.HELD_BACK:
+            return Leftover(step.label, "held back", f"{holder} must be undone first", [])
+        if fate is Fate.DOWN:
+            try:
+                await self._run_down(name, step)
+            except Failed as error:
+                is_owed = debt_of(step.declaration, step.record) is Debt.OWED
+                return Leftover(step.label, "failed" if is_owed else "in doubt", *error.failure[1:])
+            if self._undo[name] is not None and name not in self._coming_back:
+                self._change.result.undone.append(step.label)
+        elif fate is Fate.FORGET:
+            self._change.result.forgotten.append(step.label)
+            step.set_phase(Phase.UNDONE)
+        elif policy.force or not holder:
+            step.set_phase(Phase.UNDONE)
+        return None
+
+    async def _run_down(self, name: str, step: LiveStep) -> None:
+        try:
+            await self.services.start_for(name)
+        except Failed as error:
+            if not self._change.policy.force:
+                step.fail_to_undo()
+                service, cause, log = error.failure
+                why = f"`down` needs {service}, which could not be started again: {cause}"
+                raise Failed(name, why, log) from None
+        async with self._change.slots:
+            await step.down()

@@ -1,0 +1,68 @@
+"""One request while it is under way."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+
+from anyio import Semaphore, current_time
+
+from revl.core.engine.flags import Flag
+from revl.decisions.debts import Policy
+from revl.protocol import Boot, Emit, Failure, Release, Request, Restart, Result, Teardown
+
+
+class Failed(Exception):
+    def __init__(self, name: str, cause: str, log: list[str] | None = None) -> None:
+        super().__init__(cause)
+        self.failure = Failure(name, cause, log or [])
+
+
+class Change:
+    def __init__(self, request: Request) -> None:
+        self.request = request
+        self.result = Result()
+        self.began = current_time()
+        self.jobs = request.jobs if isinstance(request, Boot | Emit) else None
+        self.rollback = not isinstance(request, Boot) or request.rollback
+        self.keep_going = isinstance(request, Emit) and request.keep_going
+        self.policy = Policy(forget=isinstance(request, Boot) and request.forget)
+        if isinstance(request, Teardown):
+            self.policy = request.policy
+        self.is_fresh = isinstance(request, Boot) and request.fresh
+        self.reads_inputs = isinstance(request, Boot)  # of the steps that are done
+        self.restarted = request.names if isinstance(request, Restart) else ()  # and never skipped
+        # Of the plan that is running: what needs each live component, and what each waits for.
+        self.dependants: Mapping[str, Sequence[str]] = {}
+        self.waited_for: Callable[[str], Iterable[str]] = lambda _: ()
+        self.halted = Flag()  # nothing more starts
+        self.waits_ended = Flag()  # nor is readiness worth waiting for
+        self.cancelled = Flag()  # running steps are stopped
+        self.hurried = Flag()  # processes are killed without their time to stop
+        self.abandoned = Flag()  # even running `down`s are cut off
+        self.is_over = Flag()
+        self.slots = Semaphore(1, fast_acquire=True)  # for running steps
+
+    @property
+    def is_teardown(self) -> bool:
+        return isinstance(self.request, Teardown | Release)
+
+    def fail(self, failure: Failure) -> None:
+        if failure not in self.result.failures:
+            self.result.failures.append(failure)
+        self.halt()
+
+    def halt(self) -> None:
+        self.halted.set()
+        if self.rollback:
+            self.waits_ended.set()
+
+    def cancel(self, why: str) -> None:
+        """A teardown is what a cancelled change ends with, so it is never cancelled itself."""
+        if not self.is_teardown and not self.cancelled:
+            self.result.cancelled = why
+            for flag in (self.halted, self.waits_ended, self.cancelled):
+                flag.set()
+
+    def hurry(self) -> None:
+        (self.abandoned if self.hurried else self.hurried).set()
+
+    def elapsed(self) -> float:
+        return current_time() - self.began

@@ -1,0 +1,140 @@
+"""A stack as its supervisor holds it: the journal, the machine, and its live components."""
+
+import os
+import shutil
+from collections.abc import Callable, Sequence
+
+from anyio import Semaphore
+from anyio.abc import TaskGroup
+
+from revl.core.planner import Plan
+from revl.host.machine import Machine
+from revl.host.net.port_reservation import PortReservation
+from revl.host.process.accounts import account_variables
+from revl.host.process.marks import new_token
+from revl.manifest.model import Settings
+from revl.manifest.variables.environment import Resolver
+from revl.protocol import Boot, Event
+from revl.state.journal.journal import Journal
+from revl.state.journal.records import Owner, State
+from revl.state.locations.location import Location
+from revl.supervisor.runtime.change import Change
+from revl.supervisor.runtime.component import LiveComponent
+from revl.supervisor.runtime.service import Service
+from revl.supervisor.runtime.surroundings import Surroundings
+
+# Sockets, the journal, claims on ports, and a spawn in progress.
+_OTHER_OPEN_FILES = 192
+
+
+class LiveStack(Surroundings):
+    def __init__(
+        self, location: Location, journal: Journal, machine: Machine, tasks: TaskGroup
+    ) -> None:
+        super().__init__(location, journal, machine, tasks)
+        self.tell_plan: Callable[[Sequence[str], Plan], None] = lambda names, plan: None
+        self.leases: list[Owner] = []  # one for each `run` or foreground boot that is live
+        self.is_watching = False  # files, for which the supervisor stays even with no process
+        self.why_orphaned = "the supervisor died; a new one adopts the stack"
+        self.is_orphaned = self.records.is_orphaned(machine.identity)
+        self.has_host_restarted = self.records.facts.host != machine.identity
+        self._components: dict[str, LiveComponent] = {}
+        self._services: dict[str, Service] = {}
+        machine.use_token(self.records.facts.token)
+
+    def component(self, name: str) -> LiveComponent:
+        if name not in self._components:
+            self._components[name] = LiveComponent(self, name)
+        return self._components[name]
+
+    def service(self, name: str) -> Service:
+        if name not in self._services:
+            self._services[name] = Service(self.component(name))
+        return self._services[name]
+
+    def remove(self, name: str) -> None:
+        """Once nothing of it runs or is owed."""
+        self._components.pop(name, None)
+        self._services.pop(name, None)
+        self.journal.remove(name)
+
+    def tell_waiting(self, name: str) -> None:
+        self.tell(Event(name, "waiting"))
+
+    def allocate_ports(self, settings: Settings) -> None:
+        earlier = self.records.facts.ports
+        states = {record.state for record in self.records.components.values()}
+        in_use = bool(states - {State.LEFT, State.PENDING}) and not self.has_host_restarted
+        allocate, names = self.machine.ports.allocate, settings.ports
+        others = {name: port for name, port in earlier.items() if name not in names}
+        # A live stack moves to another port only if the manifest has come to prefer that.
+        context = self.records.facts.context
+        before = context.settings.preferred_ports if context and in_use else {}
+        preferred = {k: v for k, v in settings.preferred_ports.items() if before.get(k) != v}
+        ports = PortReservation(self.location.folder).secure(
+            allocate(names, earlier, in_use, preferred),
+            set(earlier.values()) if in_use else (),
+            lambda kept: allocate(names, {**others, **kept}, True),
+        )
+        for name, port in preferred.items():
+            if ports[name] != port:
+                self.notice(f"port {port} is not free, so {name} is {ports[name]}")
+        self.has_host_restarted = False
+        self._record_ports({**earlier, **ports} if states else ports)
+
+    def begin(self, change: Change) -> None:
+        """From here on, a supervisor that dies leaves the stack orphaned."""
+        self.journal.set_facts(is_changing=True, is_supervised=True, is_leased=bool(self.leases))
+        request = change.request
+        coming = request.manifest.components.values() if isinstance(request, Boot) else ()
+        held = 2 * (len(self._services) + sum(1 for component in coming if component.run))
+        room = max(self.machine.open_files - _OTHER_OPEN_FILES - held, 8)
+        change.slots = Semaphore(min(change.jobs or room, room), fast_acquire=True)
+
+    def prepare_to_start(self) -> None:
+        """Raises JournalError if there is no room to record a teardown."""
+        self.journal.prepare_to_start()
+        if not self.records.components:
+            self._start_afresh()
+        # What an earlier change left unfinished must be undone after all that starts now.
+        for name, record in list(self.records.components.items()):
+            if record.completed is None and record.state is not State.PENDING:
+                self.journal.update(name, completed=self.journal.next_completion())
+
+    @property
+    def has_processes(self) -> bool:
+        """True while a process is alive or a restart is pending."""
+        is_active = any(service.is_active for service in self._services.values())
+        return is_active or self.machine.has_processes()
+
+    def settle(self) -> None:
+        """Record that a change is over, and whether the stack still depends on this process."""
+        is_leased = bool(self.leases and self.records.components)
+        is_supervised = self.is_orphaned or is_leased or self.is_watching or self.has_processes
+        self.journal.set_facts(is_changing=False, is_supervised=is_supervised, is_leased=is_leased)
+        if context := self.records.facts.context:
+            declared = (
+                port for one in self.records.components.values() for port in one.declaration.ports
+            )
+            named = {*context.settings.ports, *declared}
+            self._set_ports({k: port for k, port in self.records.facts.ports.items() if k in named})
+        self.journal.settle()
+
+    def _set_ports(self, ports: dict[str, int]) -> None:
+        """A stack that is down remembers its ports, but leaves them to others."""
+        PortReservation(self.location.folder).hold(
+            ports.values() if self.records.components else ()
+        )
+        self._record_ports(ports)
+
+    def _record_ports(self, ports: dict[str, int]) -> None:
+        self.journal.set_facts(ports=ports)
+        self.resolver = Resolver(self.location.id, ports, account_variables)
+
+    def _start_afresh(self) -> None:
+        token = self.records.facts.token if self.machine.has_processes() else new_token()
+        salt, host = os.urandom(16).hex(), self.machine.identity
+        self.journal.set_facts(token=token, salt=salt, host=host, emits=0)
+        self.machine.use_token(token)
+        shutil.rmtree(self.location.logs, ignore_errors=True)
+        os.makedirs(self.location.logs, exist_ok=True)

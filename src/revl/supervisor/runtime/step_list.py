@@ -1,0 +1,58 @@
+"""Runs the steps of a component that are not done, overlapped where their declarations allow."""
+
+from collections.abc import Awaitable
+
+from revl.core.engine import GaveUp, OnFailure, run
+from revl.core.planner import plan_list
+from revl.host.output.capture import Sink
+from revl.supervisor.runtime.change import Change, Failed
+from revl.supervisor.runtime.component import LiveComponent
+from revl.supervisor.runtime.ordered_output import OrderedOutput
+from revl.supervisor.runtime.step_result import StepResult
+
+
+async def run_steps(
+    component: LiveComponent, change: Change, reason: str = "", echo: Sink | None = None
+) -> None:
+    """Raises the first failure in list order, or GaveUp if the change halted before the end."""
+    steps, keep_going = component.declaration.steps, change.keep_going
+    serials = component.journal.new_serials(len(steps))  # in list order, however they overlap
+
+    def obtain(position: int, sink: Sink) -> Awaitable[None]:
+        return StepResult(component, position, serials[position], change).obtain(sink, reason)
+
+    if len(steps) == 1 and not (echo or keep_going):
+        async with change.slots:
+            if change.halted:
+                raise GaveUp
+            await obtain(0, component.log.write)
+        component.log.end_own_line()
+        return
+
+    output = OrderedOutput(component.log, component.stack.location.scratch, echo)
+    failures: dict[int, Failed] = {}
+
+    async def act(position: int) -> None:
+        async with change.slots:
+            # The steps before a failed one still run, as they would have in sequence.
+            is_before_failure = failures and position < min(failures)
+            if change.cancelled or (change.halted and not is_before_failure):
+                raise GaveUp
+            try:
+                await obtain(position, output.sink_for(position))
+            except Failed as failure:
+                failures[position] = failure
+                if not keep_going:
+                    change.halt()
+                    raise
+        output.finish(position)
+
+    plan = plan_list([step.item for step in steps], keep_going)
+    outcome = await run(plan, act, OnFailure.FINISH_EARLIER, change.jobs)
+    output.close(len(steps))
+    if keep_going:
+        change.result.failures += [failures[position].failure for position in sorted(failures)]
+    if outcome.failures:
+        raise outcome.failures[min(outcome.failures)]
+    if len(outcome.completed) < len(steps):
+        raise GaveUp

@@ -1,0 +1,30 @@
+"""What the components of a live stack share. It knows none of them."""
+
+from collections.abc import Callable
+
+from anyio.abc import TaskGroup
+
+from revl.host.machine import Machine
+from revl.host.process.accounts import account_variables
+from revl.manifest.variables.environment import Resolver
+from revl.protocol import Event, Failure
+from revl.state.journal.journal import Journal
+from revl.state.locations.location import Location
+
+
+class Surroundings:
+    def __init__(
+        self, location: Location, journal: Journal, machine: Machine, tasks: TaskGroup
+    ) -> None:
+        self.location = location
+        self.journal = journal
+        self.records = journal.records
+        self.machine = machine
+        self.tasks = tasks
+        self.tell: Callable[[Event], None] = lambda _: None
+        self.on_service_failed: list[Callable[[Failure], None]] = []
+        self.on_service_idle: Callable[[], None] = lambda: None
+        self.resolver = Resolver(location.id, self.records.facts.ports, account_variables)
+
+    def notice(self, text: str) -> None:
+        self.tell(Event("", "notice", text))

@@ -1,0 +1,1 @@
+"""Records what commands do to files and sockets."""
