@@ -1,3 +1,4 @@
+import signal
 import subprocess
 
 import pytest
@@ -5,6 +6,11 @@ import pytest
 pytest.register_assert_rewrite("sandbox")
 
 from sandbox import REVL, Sandbox, scratch  # noqa: E402
+
+# `nohup` and `&` ignore these, and the commands under test would inherit that.
+for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
+    if signal.getsignal(number) is signal.SIG_IGN:
+        signal.signal(number, lambda *_: None)
 
 
 @pytest.fixture
