@@ -14,8 +14,6 @@ import trio
 import trio.testing
 from fake_host import Host
 
-from revl.client import previews
-from revl.client.status import Status
 from revl.core.engine.flags import first
 from revl.decisions.debts import Policy
 from revl.manifest.model import Component, Manifest, Probe, Settings, Step
@@ -23,6 +21,7 @@ from revl.manifest.variables.environment import Caller
 from revl.protocol import Boot, Release, Restart, Start, Stop, Teardown
 from revl.state.journal.records import Owner
 from revl.state.locations.location import Location
+from revl.supervisor.operations.rehearsal import rehearse
 
 SEEDS = int(os.environ.get("REVL_TEST_SEEDS", 120))
 GROUPS = 4
@@ -70,11 +69,11 @@ class Spec:
 class History:
     """A user, and what really happened on the host, which the journal has no part in."""
 
-    def __init__(self, seed, folder, nursery, monkeypatch):
+    def __init__(self, seed, folder, nursery):
         self.random, self.numbers = random.Random(seed), itertools.count()
         self.location = Location(f"{folder}/revl.toml", "", f"{folder}/state")
         self.location.record()
-        self.host, self.monkeypatch = Host(self.location, nursery, self.behave), monkeypatch
+        self.host = Host(self.location, nursery, self.behave)
         self.specs, self.env = {}, {"EDITED": "0", "MIXED": "${FROM_CALLER}"}
         self.caller = {"FROM_CALLER": "0"}
         self.has_outputs = seed % 2
@@ -266,7 +265,7 @@ class History:
         names = (
             [] if is_calm or self.random.random() < 0.8 else [self.random.choice(list(self.specs))]
         )
-        request, foretold = self.boot_request(names), self.dry_run(names)
+        request, foretold = self.boot_request(names), await self.dry_run(names)
         running = {name for name in self.specs if self.processes_of(name)}
         was_up = self.host.records().components.keys() and all(
             one.is_up for one in self.host.records().components.values()
@@ -294,12 +293,12 @@ class History:
             assert again.is_success and not self.events, "a second boot had work to do"
         return result
 
-    def dry_run(self, names):
+    async def dry_run(self, names):
         records = self.host.records()
         if records.is_orphaned(self.host.identity) and not self.host.supervisor:
             return None
-        self.monkeypatch.setattr(previews, "read_status", lambda _: Status("up", 1, records, False))
-        actions = previews.Preview(self.location).of_boot(self.boot_request(names))
+        request, host = self.boot_request(names), self.host.identity
+        actions = await rehearse(request, self.location, records, host, is_orphaned=False)
         words = (command.split() for action in actions for command in action.commands)
         return Counter(tuple(one[1:3]) for one in words if one[0] in ("up:", "down:"))
 
@@ -392,9 +391,9 @@ class History:
         await self.tear_down(is_calm=True)
 
 
-async def live_through(seed, folder, monkeypatch):
+async def live_through(seed, folder):
     async with trio.open_nursery() as nursery:
-        history = History(seed, folder, nursery, monkeypatch)
+        history = History(seed, folder, nursery)
         try:
             await history.live()
         except BaseException:
@@ -413,5 +412,5 @@ def test_the_promises_hold_in_random_histories(group, tmp_path, monkeypatch):
     for seed in range(group * SEEDS // GROUPS, (group + 1) * SEEDS // GROUPS):
         trio._core._run._r.seed(seed)
         folder, clock = tmp_path / str(seed), trio.testing.MockClock(autojump_threshold=0)
-        seen += trio.run(live_through, seed, folder, monkeypatch, clock=clock)
+        seen += trio.run(live_through, seed, folder, clock=clock)
     assert all(seen[what] for what in ("kill", "success", "failure", "down", "dry run", "run"))

@@ -153,7 +153,7 @@ def is_killed_in_a_boot(base, instant):
         def hook(event, arguments):
             if event == "open" or event.startswith("os."):
                 frame = frames().f_back
-                while frame and not frame.f_code.co_filename.endswith("state/cache.py"):
+                while frame and not frame.f_code.co_filename.endswith("cache/entries.py"):
                     frame = frame.f_back
                 if frame and next(calls) == instant:
                     os._exit(9)

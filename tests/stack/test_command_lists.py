@@ -26,5 +26,5 @@ def test_plan_prints_commands_and_a_dry_run_names_built_in_ones(box):
     assert "--format" in box.revl("plan", "--commands", "--format", "dot", code=2).stderr
     commands = {one["name"]: one["commands"] for one in box.json("boot", "--dry-run")["actions"]}
     assert commands["db"][0] == "up: (prepare, built in)"
-    assert commands["db"][-2:] == ["up: note seeded", "run: (redis, built in)"]
+    assert commands["db"][-2:] == ["run: (redis, built in)", "up: note seeded"]
     assert commands["own"][-1] == "run: serve own"

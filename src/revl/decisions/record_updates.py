@@ -1,4 +1,4 @@
-"""What each decision does to the records. A real change and a dry run both go through these."""
+"""What each decision does to the records."""
 
 from collections.abc import Collection, Mapping, Sequence
 

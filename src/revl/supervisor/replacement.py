@@ -60,7 +60,7 @@ def _check_idle(location: Location, pid: int, request: Request) -> None:
     records = JournalFile(location.journal).read(check_pages=True)
     if records.facts.is_changing:
         raise IsChanging
-    check_request(request, records)
+    check_request(request, records, location)
     owners = {one.owner for one in records.components.values() if one.state is State.UP}
     is_leased = records.facts.is_leased or owners - {Owner.BOOT}
     if is_leased or clients_of(pid, location.socket):

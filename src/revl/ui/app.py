@@ -16,12 +16,12 @@ from textual.containers import Container
 from textual.screen import Screen
 from textual.widgets import Input
 
-from revl.client.previews import Action
 from revl.client.reports.text import one_line_of
 from revl.client.reports.timeline import analyse
 from revl.client.reports.timeline_chart import chart_lines
 from revl.client.target import Target
 from revl.core.errors import RevlError
+from revl.decisions.actions import Action
 from revl.state.timings import read_timings
 from revl.ui import keys, wording
 from revl.ui.changes import (

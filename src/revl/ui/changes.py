@@ -9,15 +9,15 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Literal, NamedTuple
 
-from revl.client.previews import Action, Preview
+from revl.client.dry_run import dry_run
 from revl.client.reports.text import listed
 from revl.client.status import read_status
 from revl.client.target import Target
 from revl.core.errors import RevlError, check_names
+from revl.decisions.actions import Action
 from revl.decisions.debts import Fate
 from revl.decisions.staleness import REMOVED, Stale
-from revl.protocol import Boot, Restart, Teardown
-from revl.supervisor.operations.checks import meant_by
+from revl.protocol import Boot, Request, Restart, Teardown
 
 _REVL = (sys.executable, "-P", "-m", "revl")  # -P keeps the project's files off the import path
 
@@ -67,7 +67,7 @@ def downs_in(actions: Sequence[Action]) -> list[tuple[str, str]]:
 
 def _undone_by(target: Target, order: Order) -> list[Action]:
     if order.verb == "teardown":
-        return Preview(target.location).of_teardown(Teardown(order.names))
+        return dry_run(Teardown(order.names), target.location)
     status = read_status(target.location)
     if status.state == "orphaned" and order.verb != "boot":  # an adoption can run a `down`
         raise RevlError("the supervisor is gone; boot the stack or tear it down first")
@@ -75,15 +75,12 @@ def _undone_by(target: Target, order: Order) -> list[Action]:
         return []
     if status.state == "changing":  # so a dry run would be out of date before its turn came
         raise RevlError("a change is under way; try again when it has ended")
+    request: Request = Restart(order.names)
     if order.verb == "boot":
         manifest = target.manifest()
         check_names(order.names, manifest.components)
-        actions = Preview(target.location).of_boot(Boot(manifest, target.caller(), order.names))
-        return [action for action in actions if action.action in ("down", "left")]
-    live = status.records.components
-    named = (live[name] for name in meant_by(Restart(order.names), status.records) if name in live)
-    tasks = [one.name for one in named if one.is_undone_by_restart]
-    return Preview(target.location).of_teardown(Teardown(tasks)) if tasks else []
+        request = Boot(manifest, target.caller(), order.names)
+    return [one for one in dry_run(request, target.location) if one.action in ("down", "left")]
 
 
 class DetachedCommands:

@@ -50,9 +50,9 @@ def boot(
     )
     if dry_run:
         from revl.cli.views.dry_run import actions_document, foreseen_exit_code, show_actions
-        from revl.client.previews import Preview
+        from revl.client.dry_run import dry_run as rehearse
 
-        actions = Preview(target.location).of_boot(request)
+        actions = rehearse(request, target.location)
         if as_json:
             print_json(actions_document(actions))
         else:

@@ -83,9 +83,9 @@ class TeardownCommand(NamedTuple):
 
     def _preview(self, target: Target) -> Ending:
         from revl.cli.views.dry_run import actions_document, foreseen_exit_code, show_actions
-        from revl.client.previews import Preview
+        from revl.client.dry_run import dry_run
 
-        actions = Preview(target.location).of_teardown(self.request)
+        actions = dry_run(self.request, target.location)
         if not self.as_json:
             show_actions(actions)
         return foreseen_exit_code(actions, is_teardown=True), actions_document(actions)

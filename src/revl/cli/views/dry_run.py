@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from revl.cli.views.text import table, visible
-from revl.client.previews import Action
+from revl.decisions.actions import Action
 
 
 def actions_document(actions: Sequence[Action]) -> dict[str, Any]:

@@ -105,6 +105,12 @@ def ledgers_in(folder: str) -> dict[Identity, str]:
     return dict(sorted(found.items(), key=lambda item: item[0][::-1]))
 
 
+def attempts_in(folder: str) -> dict[str, Attempt]:
+    """Those of all the ledgers there."""
+    ledgers = map(LedgerContents, ledgers_in(folder).values())
+    return {name: one for ledger in ledgers for name, one in ledger.attempts.items()}
+
+
 class Ledger:
     """A line that cannot be written is dropped. Its command is then in doubt, after a kill."""
 

@@ -183,6 +183,13 @@ class Records:
         self.components: dict[str, ComponentRecord] = {}
         self._offered: dict[str, Inherited] = {}  # by each component, to what needs it
 
+    def copy(self) -> "Records":
+        other = Records()
+        other.facts = self.facts
+        for name, record in self.components.items():
+            other.components[name] = record._replace(steps=dict(record.steps))
+        return other
+
     def is_orphaned(self, host: str) -> bool:
         """Given that no supervisor is alive."""
         return self.facts.is_supervised or (bool(self.components) and self.facts.host != host)

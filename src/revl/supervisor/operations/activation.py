@@ -33,6 +33,7 @@ class Activation:
         self._stack = stack
         self._change = change
         self._goal = goal
+        self._first_diff: ComponentDiff | None = None
 
     def create(self, owner: Owner, is_emitted: bool = False) -> None:
         [serial] = self._stack.journal.new_serials(1)
@@ -44,7 +45,8 @@ class Activation:
         `event` is what the user asked of its service by name.
         """
         component = self.component
-        state = None if component.unrecorded else component.record.state
+        before = None if component.unrecorded else component.record
+        state = before.state if before else None
         try:
             await self._stages(state, event, echo)
         except Failed as error:
@@ -55,6 +57,10 @@ class Activation:
         except GaveUp:
             self._leave_unfinished("the change ended before it was up")
             raise
+        if self._stack.transcript and not before:
+            self._stack.transcript.added(self._goal.declaration)
+        elif self._stack.transcript and before and self._first_diff:
+            self._stack.transcript.updated(before, self._goal.declaration, self._first_diff)
         if component.record.state is not State.UP:
             is_anew = state is not State.UP or self.inserted
             completed = (
@@ -86,8 +92,8 @@ class Activation:
             if declaration.run and not self._stack.service(self._name).is_running:
                 await self._start_service(event, "")
             return
-        moves = None if state is None else await self._record()
-        reason = moves.reason if moves and state is State.UP else ""
+        diff = None if state is None else await self._record()
+        reason = diff.reason if diff and state is State.UP else ""
         readiness = self._probe_from_before_steps() if state in (None, State.PENDING) else None
         if declaration.server:
             await ServerStart(self._stack, self._name, self._change, reason).run(
@@ -95,10 +101,10 @@ class Activation:
             )
             return
         has_inputs = any(step.inputs or step.creates for step in declaration.steps)
-        if declaration.steps and (moves is None or moves.to_run or has_inputs):
+        if declaration.steps and (diff is None or diff.to_run or has_inputs):
             outputs = component.record.outputs()
-            await run_steps(component, self._change, reason, echo)
-            if moves:
+            await run_steps(self._stack, self._name, self._change, reason, echo)
+            if diff:
                 await self._follow_outputs(component.record.outputs() != outputs)
         is_probed = declaration.ready and not declaration.run
         if is_probed and (state is not State.UP or component.began is not None):
@@ -110,24 +116,25 @@ class Activation:
 
     async def _record(self) -> ComponentDiff:
         stack, component = self._stack, self.component
-        moves = diff_of(component.record, self._goal, stack.records, stack.resolver)
-        if moves.undo and not moves.can_skip_undo:
+        diff = diff_of(component.record, self._goal, stack.records, stack.resolver)
+        if diff.undo and not diff.can_skip_undo:
             raise MustUndoFirst
-        self.inserted |= moves.inserted
-        if moves.is_recorded:
-            return moves
-        if moves.dropped:  # what they left running
-            await component.end(component.marks_of(moves.dropped), self._change.hurried)
+        self._first_diff = self._first_diff or diff
+        self.inserted |= diff.inserted
+        if diff.is_recorded:
+            return diff
+        if diff.dropped:  # what they left running
+            await component.end(component.marks_of(diff.dropped), self._change.hurried)
         had_service = component.declaration.run
         if had_service and not self._goal.declaration.run:
             await stack.service(self._name).ask(ServiceEvent.TAKE_DOWN, self._change.hurried)
             stack.notice(f"{self._name} has no `run` any more, so its service was stopped")
         self.is_edited |= component.declaration != self._goal.declaration
-        record_diff(stack.journal, self._goal, moves, self._change.dependants)
+        record_diff(stack.journal, self._goal, diff, self._change.dependants)
         component.update_log_file()
         if had_service and self._goal.declaration.run and self.is_edited:
             stack.service(self._name).post(ServiceEvent.RESUME)
-        return moves
+        return diff
 
     async def _follow_outputs(self, have_changed: bool) -> None:
         """What used the old outputs of an edited step goes down. Its own later steps run again."""
@@ -139,7 +146,7 @@ class Activation:
             raise MustUndoFirst
         accept_new_outputs(self._stack.journal, [self._name])
         if have_changed and (await self._record()).to_run:
-            await run_steps(self.component, self._change)
+            await run_steps(self._stack, self._name, self._change)
 
     async def _start_service(self, asked: ServiceEvent | None, reason: str) -> None:
         component, change = self.component, self._change
@@ -166,7 +173,8 @@ class Activation:
             event, change.hurried, change.cancelled if was_up else change.waits_ended
         )
         component.spans.append(Span("until ready", began, change.elapsed()))
-        change.result.killed += [self._name] * reply.was_killed
+        if reply.was_killed:
+            change.result.killed.append(self._name)
         if reply.failure:
             raise Failed(*reply.failure)
         if not reply.has_come:
@@ -188,6 +196,8 @@ class Activation:
         if change.halted:
             raise GaveUp
         component.begin()
+        if self._stack.transcript:  # a rehearsal takes every probe to pass
+            return
         began = change.elapsed()
         try:
             self._stack.journal.commit()  # a probe's command is a process of the stack too

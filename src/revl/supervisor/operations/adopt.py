@@ -31,8 +31,7 @@ async def adopt(stack: LiveStack, change: Change) -> None:
             for position, step in record.steps.items():
                 if step.phase in (Phase.UP_RUNNING, Phase.DOWN_RUNNING):
                     tasks.start_soon(
-                        _see_to_its_end,
-                        StepResult(stack.component(name), position, step.serial, change),
+                        _see_to_its_end, stack.result(name, position, step.serial, change)
                     )
     loose = abandoned(stack.records)
     record_interruptions(stack.journal)
@@ -41,7 +40,8 @@ async def adopt(stack: LiveStack, change: Change) -> None:
         stack.machine.drop_spent_ledgers()
     request = change.request
     if loose and not (isinstance(request, Teardown) and not request.names):
-        await take_down(stack, change, dict.fromkeys(loose))
+        reasons = dict.fromkeys(loose, "the command that started it has ended")
+        await take_down(stack, change, dict.fromkeys(loose), reasons=reasons)
         if not change.is_teardown:  # a boot tries again, and may replace the debt
             change.result.left.clear()
 

@@ -105,7 +105,7 @@ async def _undo(stack: LiveStack, change: Change, plan: BootPlan) -> None:
         coming_back = {
             name for name in plan.coming_back if name in live and live[name].state is not State.LEFT
         }
-        await take_down(stack, change, plan.undo, coming_back)
+        await take_down(stack, change, plan.undo, coming_back, plan.reasons)
     if change.halted:
         return
     is_stuck = any(leftover.kind == "still running" for leftover in result.left)

@@ -48,7 +48,7 @@ class BringUp:
         goals: Mapping[str, Goal],
         plan: Plan,
         only: Collection[str] = (),
-        has_work: Callable[[str], bool] = bool,
+        has_work: Callable[[str], bool] | None = None,
     ) -> bool:
         """False means that something must be undone first, and the rest then run again.
 
@@ -70,7 +70,7 @@ class BringUp:
         async def act(number: int) -> None:
             nonlocal is_complete
             name = ordered[number].declaration.name
-            if name not in self._names or not has_work(name):
+            if name not in self._names or (has_work and not has_work(name)):
                 return
             try:
                 await self._activate(Activation(stack, change, ordered[number]))
@@ -80,7 +80,8 @@ class BringUp:
 
         stack.on_service_failed.append(self._on_service_failed)
         try:
-            outcome = await run(plan, act, stopped=change.halted.__bool__)
+            limit = 1 if stack.transcript else None  # so that a dry run lists them in order
+            outcome = await run(plan, act, limit=limit, stopped=change.halted.__bool__)
             self._errors += outcome.failures.values()
             await self._check_services()
         finally:
@@ -128,7 +129,8 @@ class BringUp:
             self._finished.add(name)
             outcome = "up"
         finally:
-            self._edited |= {name} if activation.is_edited else set()
+            if activation.is_edited:
+                self._edited.add(name)
             if activation.inserted:
                 self._inserted[name] = activation.inserted
             if component.began is not None:
@@ -160,7 +162,9 @@ class BringUp:
         }
         if wait := max((service.unproven_for for service in services.values()), default=0.0):
             await first(change.halted, timeout=wait)
-        for name, service in services.items() if not change.halted else ():
+        if change.halted:
+            return
+        for name, service in services.items():
             if not service.is_running:
                 if service.record.actual is Actual.RUNNING:  # its exit is about to be noticed
                     await service.ask(ServiceEvent.RESUME, change.hurried, change.cancelled)

@@ -6,12 +6,12 @@ from collections.abc import Iterable, Sequence
 from revl.core.errors import RevlError, UsageError, check_names
 from revl.decisions.boot_plan import check_not_emptied
 from revl.host.files.folders import was_replaced
-from revl.protocol import Boot, Request, Restart, Start, Stop, Teardown
+from revl.protocol import Boot, Emit, Request, Restart, Start, Stop, Teardown
 from revl.state.journal.records import Phase, Records, State
 from revl.state.locations.location import Location
 
 
-def check_request(request: Request, records: Records) -> None:
+def check_request(request: Request, records: Records, location: Location) -> None:
     """Raises RevlError."""
     if isinstance(request, Boot):
         check_not_emptied(records, request.manifest, request.owner)
@@ -19,6 +19,8 @@ def check_request(request: Request, records: Records) -> None:
     if isinstance(request, Start | Stop | Restart):
         for name in meant_by(request, records):
             _check_target(request, records, name)
+    if isinstance(request, Boot | Start | Restart | Emit):
+        _check_folder(location, records)
 
 
 def meant_by(request: Start | Stop | Restart, records: Records) -> list[str]:
@@ -67,7 +69,7 @@ def lost_data(records: Records) -> dict[str, str]:
     return lost
 
 
-def check_folder(location: Location, records: Records) -> None:
+def _check_folder(location: Location, records: Records) -> None:
     if has_lost_its_folder(location, records):
         raise RevlError(
             f"the stack came up in an earlier {os.path.dirname(location.manifest)}, which was "

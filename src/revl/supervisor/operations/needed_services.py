@@ -20,9 +20,9 @@ class NeededServices:
         self._needed: dict[str, int] = {}
         provided: dict[str, int] = {}
         records = stack.records.components.values()
-        for record in (
-            in_completion_order(records) if any(r.declaration.run for r in records) else ()
-        ):
+        if not any(record.declaration.run for record in records):
+            return
+        for record in in_completion_order(records):
             name, bits = record.name, 0
             for need in record.declaration.needs:
                 bits |= provided.get(need, 0)
@@ -53,7 +53,8 @@ class NeededServices:
             self._stack.component(name).tell(
                 "restarting", "started again, because a `down` needs it"
             )
-        self._revived += [name] * (name not in self._revived)
+        if name not in self._revived:
+            self._revived.append(name)
         reply = await service.ask(ServiceEvent.REVIVE, hurried, hurried)
         if service.is_running and service.unproven_for:
             await sleep(service.unproven_for)

@@ -6,7 +6,7 @@ from revl.protocol import Boot, Emit, Refresh, Release, Restart, Start, Stop, Te
 from revl.state.journal.records import Owner, State
 from revl.supervisor.operations.adopt import adopt
 from revl.supervisor.operations.boot import boot
-from revl.supervisor.operations.checks import check_folder, check_request, meant_by
+from revl.supervisor.operations.checks import check_request, meant_by
 from revl.supervisor.operations.emit import emit
 from revl.supervisor.operations.refresh import refresh
 from revl.supervisor.operations.restart import start, stop
@@ -18,12 +18,10 @@ from revl.supervisor.runtime.stack import LiveStack
 async def perform(stack: LiveStack, change: Change) -> None:
     """Raises RevlError for a request that is refused."""
     live = stack.records.components
-    check_request(change.request, stack.records)
-    if isinstance(change.request, Boot | Start | Restart | Emit):
-        check_folder(stack.location, stack.records)
+    check_request(change.request, stack.records, stack.location)
     if stack.is_orphaned:
         await adopt(stack, change)
-        check_request(change.request, stack.records)
+        check_request(change.request, stack.records, stack.location)
     were_up = [name for name, record in live.items() if record.state is State.UP]
     try:
         if not change.cancelled:
@@ -51,7 +49,9 @@ async def _dispatch(stack: LiveStack, change: Change) -> None:
             names = going_down(stack.records, request.names)
             if names or stack.has_processes or stack.records.facts.is_changing:
                 stack.begin(change)
-                await take_down(stack, change, dict.fromkeys(names))
+                along = names.difference(request.names or names)
+                reasons = dict.fromkeys(along, "it goes down with a named component")
+                await take_down(stack, change, dict.fromkeys(names), reasons=reasons)
         case Release():
             # What the adoption could not undo just now is not tried a second time.
             names = set() if change.result.left else unleased(stack.records, stack.leases)

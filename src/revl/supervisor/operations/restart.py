@@ -28,7 +28,8 @@ async def stop(stack: LiveStack, change: Change, names: Sequence[str]) -> None:
         reply = await stack.service(record.name).ask(ServiceEvent.STOP, change.hurried)
         if reply.survivors:
             change.result.left.append(still_running(record.name, reply.survivors))
-        change.result.killed += [record.name] * reply.was_killed
+        if reply.was_killed:
+            change.result.killed.append(record.name)
         change.result.stopped.append(record.name)
         component.tell("stopped", "", change.elapsed() - began)
 

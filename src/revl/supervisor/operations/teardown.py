@@ -1,16 +1,18 @@
 """Takes components down: stops their processes, and settles what their steps owe."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 from anyio import current_time
 
 from revl.core.engine import OnFailure, run
+from revl.decisions.actions import down_text
 from revl.decisions.boot_plan import runs_a_down
 from revl.decisions.debts import Debt, Fate, debt_of, debts_of, fate_of, why_in_doubt
 from revl.decisions.record_updates import drop_need, record_taken_down
 from revl.decisions.service_states import ServiceEvent
 from revl.decisions.teardown_order import Undo, among_all_in_order, dependants_of, plan_teardown
 from revl.host.processes import Process
+from revl.manifest.model import NO_VARIABLES
 from revl.protocol import Leftover
 from revl.state.journal.records import ComponentRecord, Phase, State
 from revl.supervisor.operations.needed_services import NeededServices
@@ -23,7 +25,11 @@ _PATIENCE_WITH_STRAYS = 10.0
 
 
 async def take_down(
-    stack: LiveStack, change: Change, undo: Undo, coming_back: Collection[str] = ()
+    stack: LiveStack,
+    change: Change,
+    undo: Undo,
+    coming_back: Collection[str] = (),
+    reasons: Mapping[str, str] = NO_VARIABLES,
 ) -> None:
     """What cannot be finished stays in the journal, and is listed in the change's result.
 
@@ -40,11 +46,16 @@ async def take_down(
     # With a need that leads through a component which stays, only one at a time keeps the order.
     is_parallel &= all(positions is None for positions in undo.values())
     teardown = _Teardown(stack, change, undo, coming_back)
-    outcome = await run(
-        plan_teardown(records, is_parallel),
-        lambda n: teardown.take(components[n]),
-        OnFailure.CONTINUE,
-    )
+
+    async def take(number: int) -> None:
+        before = records[number]
+        is_left = await teardown.take(components[number])
+        if stack.transcript:
+            is_whole = undo[before.name] is None
+            stack.transcript.undone(before, reasons.get(before.name, ""), is_whole, is_left)
+
+    plan = plan_teardown(records, is_parallel and not stack.transcript)
+    outcome = await run(plan, take, OnFailure.CONTINUE)
     await teardown.services.release()
     if all(one.state in (State.LEFT, State.PENDING) for one in stack.records.components.values()):
         await _end_strays(stack, change)
@@ -91,7 +102,8 @@ class _Teardown:
         self._coming_back = coming_back
         self._held_by: dict[str, str] = {}  # what stays, and the step above it that is to blame
 
-    async def take(self, component: LiveComponent) -> None:
+    async def take(self, component: LiveComponent) -> bool:
+        """Tells whether something of it is left."""
         name, began, needs = component.name, current_time(), component.declaration.needs
         positions = self._undo[name]
         is_told = _is_worth_telling(component.record, positions, self._coming_back)
@@ -114,7 +126,7 @@ class _Teardown:
             note = f"{left[0].kind}: {left[0].cause}" if left else note
             component.set_state(unfinished, note)
             component.tell("left", note)
-            return
+            return True
         if positions is None and name in self._coming_back and not component.record.is_emitted:
             record_taken_down(self._stack.journal, name)
         elif positions is None:
@@ -123,6 +135,7 @@ class _Teardown:
         if is_told:
             self._change.result.undone.append(name)
             component.tell("down", "", current_time() - began)
+        return False
 
     async def _settle_all(
         self, component: LiveComponent, positions: Collection[int] | None
@@ -130,7 +143,7 @@ class _Teardown:
         name, record, hurry = component.name, component.record, self._change.hurried
         is_whole = positions is None
         order = sorted(record.steps if positions is None else positions, reverse=True)
-        steps = [LiveStep(component, position, self._change) for position in order]
+        steps = [self._stack.step(name, position, self._change) for position in order]
         # A service does not rest on a step that the change under way has only just inserted.
         is_redone = not is_whole and name in self._coming_back and runs_a_down(record, order)
         stops_service = bool(record.declaration.run) and (is_whole or is_redone)
@@ -145,7 +158,8 @@ class _Teardown:
         if stops_service:
             reply = await self._stack.service(name).ask(ServiceEvent.TAKE_DOWN, hurry)
             survivors += reply.survivors
-            self._change.result.killed += [name] * reply.was_killed
+            if reply.was_killed:
+                self._change.result.killed.append(name)
         for step in steps:
             survivors += await step.end_cut_off_attempt()
         left = [still_running(name, survivors)] if survivors else []
@@ -161,6 +175,9 @@ class _Teardown:
     async def _settle(self, name: str, step: LiveStep, holder: str | None) -> Leftover | None:
         policy = self._change.policy
         fate = fate_of(step.declaration, step.record, bool(holder), policy)
+        if self._stack.transcript and fate not in (Fate.NOTHING, Fate.DOWN):
+            text = down_text(step.component.declaration, step.position)
+            self._stack.transcript.add(name, fate, text)
         if fate is Fate.IN_DOUBT:
             return Leftover(step.label, "in doubt", why_in_doubt(step.declaration, step.record), [])
         if fate is Fate.HELD_BACK:

@@ -9,7 +9,6 @@ from revl.manifest.model import Variables
 from revl.supervisor.runtime.change import Change
 from revl.supervisor.runtime.reuse import FRESH, NO_SUCH_DATA, Source, has_cached_data
 from revl.supervisor.runtime.stack import LiveStack
-from revl.supervisor.runtime.step_result import StepResult
 
 
 class ServerStart:
@@ -23,7 +22,7 @@ class ServerStart:
         steps = component.declaration.steps
         self._serials = component.journal.new_serials(len(steps))
         self._steps = {
-            step.role: StepResult(component, position, self._serials[position], change)
+            step.role: stack.result(name, position, self._serials[position], change)
             for position, step in enumerate(steps)
         }
 

@@ -31,11 +31,11 @@ class Reply:
 
 
 class Service:
-    def __init__(self, component: LiveComponent) -> None:
+    def __init__(self, component: LiveComponent, process: ServiceProcess) -> None:
         self.is_active = False  # its task is running: it has a process, or a restart is pending
         self.failure: Failure | None = None  # its latest crash, until it is running again
         self._component = component
-        self._process = ServiceProcess(component)
+        self._process = process
         self._backoff = Backoff()
         self._inbox: deque[tuple[ServiceEvent, Reply]] = deque()
         self._has_mail = Flag()
@@ -192,5 +192,6 @@ class Service:
         component.log.note(detail)
         if not self._unanswered:  # or whoever asked tells of it
             component.tell("failed" if wait is None else "restarting", detail)
-        for listener in list(component.stack.on_service_failed) if wait is None else ():
-            listener(failure)
+        if wait is None:
+            for listener in list(component.stack.on_service_failed):
+                listener(failure)

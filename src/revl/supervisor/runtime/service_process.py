@@ -63,7 +63,8 @@ class ServiceProcess:
         if self._daemon and not cause:
             cause = self._daemon.ending + (early if self._daemon.is_found else "")
         elif child and not cause:
-            cause = f"`run` {child.ending}{early}{self._advice(is_ready) * (child.status == 0)}"
+            advice = self._advice(is_ready) if child.status == 0 else ""
+            cause = f"`run` {child.ending}{early}{advice}"
         return Failed(self._component.name, cause or _UNHEARD, child.last_lines() if child else [])
 
     def _advice(self, was_ready: bool) -> str:
@@ -230,7 +231,7 @@ class ServiceProcess:
         """Of one that has ended. That of a terminal has come once its relay has ended too."""
         component = self._component
         await first(child.exited)
-        deadline = now() + _TIME_FOR_A_RELAY * component.declaration.tty
+        deadline = now() + (_TIME_FOR_A_RELAY if component.declaration.tty else 0)
         while now() < deadline and component.machine.has_processes_of(component.run_mark):
             await first(component.machine.next_exit, timeout=0.01)
 

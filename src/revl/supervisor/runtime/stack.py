@@ -8,6 +8,7 @@ from anyio import Semaphore
 from anyio.abc import TaskGroup
 
 from revl.core.planner import Plan
+from revl.decisions.actions import Transcript
 from revl.host.machine import Machine
 from revl.host.net.port_reservation import PortReservation
 from revl.host.process.accounts import account_variables
@@ -21,6 +22,9 @@ from revl.state.locations.location import Location
 from revl.supervisor.runtime.change import Change
 from revl.supervisor.runtime.component import LiveComponent
 from revl.supervisor.runtime.service import Service
+from revl.supervisor.runtime.service_process import ServiceProcess
+from revl.supervisor.runtime.step import LiveStep
+from revl.supervisor.runtime.step_result import StepResult
 from revl.supervisor.runtime.surroundings import Surroundings
 
 # Sockets, the journal, claims on ports, and a spawn in progress.
@@ -28,6 +32,8 @@ _OTHER_OPEN_FILES = 192
 
 
 class LiveStack(Surroundings):
+    transcript: Transcript | None = None  # only a rehearsal keeps one
+
     def __init__(
         self, location: Location, journal: Journal, machine: Machine, tasks: TaskGroup
     ) -> None:
@@ -44,13 +50,25 @@ class LiveStack(Surroundings):
 
     def component(self, name: str) -> LiveComponent:
         if name not in self._components:
-            self._components[name] = LiveComponent(self, name)
+            self._components[name] = self._new_component(name)
         return self._components[name]
 
     def service(self, name: str) -> Service:
         if name not in self._services:
-            self._services[name] = Service(self.component(name))
+            self._services[name] = self._new_service(name)
         return self._services[name]
+
+    def step(self, name: str, position: int, change: Change) -> LiveStep:
+        return LiveStep(self.component(name), position, change)
+
+    def result(self, name: str, position: int, serial: int, change: Change) -> StepResult:
+        return StepResult(self.step(name, position, change), serial)
+
+    def _new_component(self, name: str) -> LiveComponent:
+        return LiveComponent(self, name)
+
+    def _new_service(self, name: str) -> Service:
+        return Service(self.component(name), ServiceProcess(self.component(name)))
 
     def remove(self, name: str) -> None:
         """Once nothing of it runs or is owed."""
@@ -63,14 +81,10 @@ class LiveStack(Surroundings):
 
     def allocate_ports(self, settings: Settings) -> None:
         earlier = self.records.facts.ports
-        states = {record.state for record in self.records.components.values()}
-        in_use = bool(states - {State.LEFT, State.PENDING}) and not self.has_host_restarted
+        in_use = self._uses_its_ports
         allocate, names = self.machine.ports.allocate, settings.ports
         others = {name: port for name, port in earlier.items() if name not in names}
-        # A live stack moves to another port only if the manifest has come to prefer that.
-        context = self.records.facts.context
-        before = context.settings.preferred_ports if context and in_use else {}
-        preferred = {k: v for k, v in settings.preferred_ports.items() if before.get(k) != v}
+        preferred = self._newly_preferred(settings)
         ports = PortReservation(self.location.folder).secure(
             allocate(names, earlier, in_use, preferred),
             set(earlier.values()) if in_use else (),
@@ -80,7 +94,18 @@ class LiveStack(Surroundings):
             if ports[name] != port:
                 self.notice(f"port {port} is not free, so {name} is {ports[name]}")
         self.has_host_restarted = False
-        self._record_ports({**earlier, **ports} if states else ports)
+        self._record_ports({**earlier, **ports} if self.records.components else ports)
+
+    @property
+    def _uses_its_ports(self) -> bool:
+        states = {record.state for record in self.records.components.values()}
+        return bool(states - {State.LEFT, State.PENDING}) and not self.has_host_restarted
+
+    def _newly_preferred(self, settings: Settings) -> dict[str, int]:
+        """A live stack moves to another port only if the manifest has come to prefer that."""
+        context = self.records.facts.context
+        before = context.settings.preferred_ports if context and self._uses_its_ports else {}
+        return {k: port for k, port in settings.preferred_ports.items() if before.get(k) != port}
 
     def begin(self, change: Change) -> None:
         """From here on, a supervisor that dies leaves the stack orphaned."""

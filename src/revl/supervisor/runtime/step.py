@@ -35,26 +35,26 @@ class _TryFailed(Failed):
 class LiveStep:
     def __init__(self, component: LiveComponent, position: int, change: Change) -> None:
         self.declaration = component.declaration.steps[position]
-        self._component = component
-        self._position = position
-        self._change = change
+        self.component = component
+        self.position = position
+        self.change = change
 
     @property
     def record(self) -> StepRecord:
-        return self._component.record.steps[self._position]
+        return self.component.record.steps[self.position]
 
     @property
     def label(self) -> str:
-        return self._component.declaration.step_label(self._position)
+        return self.component.declaration.step_label(self.position)
 
     def set_phase(self, phase: Phase) -> None:
         ended = {"phase": phase, "attempt": "", "phase_before": None, "is_due": False}
-        self._component.journal.update_step(self._component.name, self._position, **ended)
+        self.component.journal.update_step(self.component.name, self.position, **ended)
 
     async def up(self, serial: int, sink: Sink, basis: Variables = NO_VARIABLES) -> None:
         """Raises Failed, or GaveUp if cancelled. A step that still stands keeps its old serial."""
-        component, step = self._component, self.declaration
-        earlier = component.record.steps.get(self._position)
+        component, step = self.component, self.declaration
+        earlier = component.record.steps.get(self.position)
         was_up = bool(earlier and earlier.phase is Phase.UP_DONE)
         for tries in range(1, step.retries + 2):
             try:
@@ -68,7 +68,7 @@ class LiveStep:
 
     async def _prepare_retry(self, failure: Failure, tries: int, was_up: bool) -> None:
         """Raises Failed or GaveUp unless another try is due. No `down` runs between two tries."""
-        component, step, change = self._component, self.declaration, self._change
+        component, step, change = self.component, self.declaration, self.change
         cause = failure.cause + (f"; gave up after {tries} tries" if tries > 1 else "")
         is_clear = debt_of(step, self.record) is Debt.NONE
         if tries > step.retries or change.halted:
@@ -89,8 +89,8 @@ class LiveStep:
             raise GaveUp if change.cancelled else Failed(self.label, cause, failure.log)
 
     async def _try_up(self, serial: int, sink: Sink, basis: Variables) -> None:
-        component, step, began = self._component, self.declaration, self._change.elapsed()
-        earlier = component.record.steps.get(self._position)
+        component, step, began = self.component, self.declaration, self.change.elapsed()
+        earlier = component.record.steps.get(self.position)
         if earlier and await self.end_cut_off_attempt():
             raise Failed(self.label, "an earlier attempt is still running, and cannot be ended")
         record = self._record_for_up(earlier, serial, basis)
@@ -110,27 +110,27 @@ class LiveStep:
             outputs.remove()
             raise Failed(self.label, f"`up` did not start: {error}") from None
         try:
-            await self._finish_up(child, outputs, self._change.cancelled)
+            await self._finish_up(child, outputs, self.change.cancelled)
         finally:
             label = self.label.removeprefix(component.name) or "up"
-            component.spans.append(Span(label, began, self._change.elapsed()))
+            component.spans.append(Span(label, began, self.change.elapsed()))
 
     def count_as_done(self, serial: int, basis: Variables, is_skipped: bool = False) -> None:
         """For a result that was restored, or was there already. A debt from before stays."""
-        component = self._component
-        earlier = component.record.steps.get(self._position)
+        component = self.component
+        earlier = component.record.steps.get(self.position)
         is_restored = not is_skipped
         is_skipped &= debt_of(self.declaration, earlier) is Debt.NONE
         record = self._record_for_up(earlier, serial, basis)
         record = record._replace(
             phase=Phase.UP_DONE, is_skipped=is_skipped, is_restored=is_restored
         )
-        component.journal.set_step(component.name, self._position, record)
+        component.journal.set_step(component.name, self.position, record)
 
     def environment(self) -> Environment:
         """What its `up` gets if it starts now."""
-        environment = self._environment(self._component.record.context, NO_VARIABLES)
-        earlier = self._component.record.steps.get(self._position)
+        environment = self._environment(self.component.record.context, NO_VARIABLES)
+        earlier = self.component.record.steps.get(self.position)
         is_owed = self.declaration.down and not (earlier and earlier.is_skipped)
         if earlier and earlier.phase is Phase.UP_DONE and is_owed:
             # One `down` will undo both runs, so another caller's variables must not come between.
@@ -140,7 +140,7 @@ class LiveStep:
 
     async def down(self) -> None:
         """Raises Failed. The journal then tells whether it is still owed, or in doubt."""
-        component, command, record = self._component, self.declaration.down, self.record
+        component, command, record = self.component, self.declaration.down, self.record
         assert command
         with ExitStack() as cleanup:
             try:
@@ -160,7 +160,7 @@ class LiveStep:
 
     async def adopt(self) -> None:
         """See to its end the command that a killed supervisor started. Raises Failed or GaveUp."""
-        component, record, change = self._component, self.record, self._change
+        component, record, change = self.component, self.record, self.change
         is_up = record.phase is Phase.UP_RUNNING
         mark = component.mark(record.serial + (not is_up))
         child = component.machine.inherited_child(record.attempt, mark, None)
@@ -183,18 +183,18 @@ class LiveStep:
 
     async def end_cut_off_attempt(self) -> list[Process]:
         """Returns the processes that cannot be ended."""
-        record, component = self.record, self._component
+        record, component = self.record, self.component
         if record.phase not in (Phase.UP_CUT, Phase.DOWN_CUT):
             return []
         mark = component.mark(record.serial + (record.phase is Phase.DOWN_CUT))
-        return await component.end((mark,), self._change.hurried)
+        return await component.end((mark,), self.change.hurried)
 
     def _as_built_in(self, launch: Launch, mark: int) -> Launch:
         if self.declaration.role == "initialise":
-            return self._component.as_server(launch, "DIR")
+            return self.component.as_server(launch, "DIR")
         if self.declaration.role != "prepare":
             return launch
-        salted = f"{self._component.journal.records.facts.salt} secret {mark}".encode()
+        salted = f"{self.component.journal.records.facts.salt} secret {mark}".encode()
         secret = hashlib.sha256(salted).hexdigest()
         return launch._replace(
             variables={**launch.variables, "REVL_SECRET": f"{secret[:12]}-{secret[32:]}"}
@@ -202,12 +202,12 @@ class LiveStep:
 
     async def _erase_success(self, cleanup: ExitStack) -> None:
         if self.declaration.creates:
-            root = self._component.record.context.caller.cache_root
+            root = self.component.record.context.caller.cache_root
             success = StepStamp(root, real_paths(self.record.folder, self.declaration.creates))
             cleanup.callback(success.unlock)
             limit = current_time() + self.declaration.down_timeout
             while not success.try_lock():
-                if await first(self._change.abandoned, timeout=0.02) or current_time() > limit:
+                if await first(self.change.abandoned, timeout=0.02) or current_time() > limit:
                     raise RevlError("another step is still working on what it creates")
             success.erase()
 
@@ -236,33 +236,33 @@ class LiveStep:
         )
 
     def _environment(self, context: Context, own: Variables) -> Environment:
-        record, stack = self._component.record, self._component.stack
-        outputs = record.outputs(self._position) if self._position else {}
+        record, stack = self.component.record, self.component.stack
+        outputs = record.outputs(self.position) if self.position else {}
         inherited = stack.records.inherited_by(record.declaration, outputs | dict(own))
         return stack.resolver.for_step(record.declaration, self.declaration, context, inherited)
 
     def _start(self, record: StepRecord, serial: int, spawn: Callable[[str, int], Child]) -> Child:
         """Write ahead, and take the record back if the command then does not start."""
-        component, journal = self._component, self._component.journal
-        mark, before = component.mark(serial), component.record.steps.get(self._position)
+        component, journal = self.component, self.component.journal
+        mark, before = component.mark(serial), component.record.steps.get(self.position)
         attempt = component.machine.new_attempt(mark)
         started = record._replace(attempt=attempt, phase_before=before and before.phase)
-        journal.set_step(component.name, self._position, started)
+        journal.set_step(component.name, self.position, started)
         try:
             journal.commit(sync=self.declaration.down is not None)
             return spawn(attempt, mark)
         except RevlError:
-            journal.set_step(component.name, self._position, before)
+            journal.set_step(component.name, self.position, before)
             raise
 
     def _take_back(self, record: StepRecord) -> None:
         """The supervisor died after the record, and before the spawn."""
         phase, is_up = record.phase_before, record.phase is Phase.UP_RUNNING
         before = phase and record._replace(phase=phase, is_due=is_up or record.is_due)
-        self._component.journal.set_step(self._component.name, self._position, before or None)
+        self.component.journal.set_step(self.component.name, self.position, before or None)
 
     async def _finish_up(self, child: Child, outputs: OutputFile, is_unwanted: Flag) -> None:
-        step, component = self.declaration, self._component
+        step, component = self.declaration, self.component
         deadline = None if step.timeout is None else current_time() + step.timeout
         await first(child.exited, is_unwanted, timeout=step.timeout)
         if not child.exited and is_unwanted and step.down:
@@ -282,7 +282,7 @@ class LiveStep:
                 problem, variables = environment.error, record.environment.variables
                 environment = record.environment._replace(variables={**variables, **record.outputs})
             record = record._replace(environment=environment, is_due=bool(problem and not status))
-        component.journal.set_step(component.name, self._position, record)
+        component.journal.set_step(component.name, self.position, record)
         outputs.discard()
         if status is None and (is_cancelled or step.timeout is None):
             raise GaveUp
@@ -296,10 +296,10 @@ class LiveStep:
 
     async def _let_finish(self, child: Child, outputs: OutputFile, deadline: float | None) -> None:
         """A cancelled step that would end in doubt gets time to end by itself."""
-        step, hurried = self.declaration, self._change.hurried
+        step, hurried = self.declaration, self.change.hurried
         if step.idempotent and not step.outputs:
             return
-        patience = self._component.declaration.stop_timeout
+        patience = self.component.declaration.stop_timeout
         if deadline is not None:
             patience = min(patience, deadline - current_time())
         if step.idempotent:  # it is in doubt only for as long as an output is missing
@@ -309,11 +309,11 @@ class LiveStep:
                     return
             return
         notice = f"has up to {patience:.3g}s to finish, or its `down` is in doubt"
-        self._component.tell("starting", notice)
+        self.component.tell("starting", notice)
         await first(child.exited, hurried, timeout=patience)
 
     async def _finish_down(self, child: Child) -> None:
-        component, abandoned = self._component, self._change.abandoned
+        component, abandoned = self.component, self.change.abandoned
         limit = self.declaration.down_timeout
         await first(child.exited, abandoned, timeout=limit)
         status = await self._status_or_cut_off(child)
@@ -325,17 +325,17 @@ class LiveStep:
             raise Failed(self.label, f"`down` {ending}", child.last_lines())
 
     async def _status_or_cut_off(self, child: Child) -> int | None:
-        component, status = self._component, child.status
+        component, status = self.component, child.status
         if status is None:
             # Recorded first, or after a kill the signal would pass for the command's own failure.
             running, serial = self.record.phase, self.record.serial
             if running is Phase.DOWN_RUNNING:
                 self.set_phase(Phase.DOWN_CUT)
             else:
-                component.journal.update_step(component.name, self._position, attempt="")
+                component.journal.update_step(component.name, self.position, attempt="")
             component.journal.try_commit()
             mark = component.mark(serial + (running is Phase.DOWN_RUNNING))
-            await component.end((mark,), self._change.hurried, child.pid or None)
+            await component.end((mark,), self.change.hurried, child.pid or None)
         child.drain()
         return status
 
@@ -344,12 +344,12 @@ class LiveStep:
         launch = launch_of(record.environment, record.folder)
         # It may name an output of a later step, which did not exist when its `up` ran.
         if later := named_in(step.down) - named_in(step.up) - launch.variables.keys():
-            outputs = {k: v for k, v in self._component.record.outputs().items() if k in later}
+            outputs = {k: v for k, v in self.component.record.outputs().items() if k in later}
             launch = launch._replace(variables={**launch.variables, **outputs})
         is_replaced = was_replaced(launch.cwd, record.folder_identity)
         if os.path.isdir(launch.cwd) and not is_replaced:
             return launch
-        if not self._change.policy.force:  # a relative path would mean something else elsewhere
+        if not self.change.policy.force:  # a relative path would mean something else elsewhere
             gone = "was deleted, and the one there now is another" if is_replaced else "is gone"
             raise RevlError(f"its folder {launch.cwd} {gone}; --force runs it in an empty one")
         try:

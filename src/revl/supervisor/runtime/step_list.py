@@ -6,20 +6,20 @@ from revl.core.engine import GaveUp, OnFailure, run
 from revl.core.planner import plan_list
 from revl.host.output.capture import Sink
 from revl.supervisor.runtime.change import Change, Failed
-from revl.supervisor.runtime.component import LiveComponent
 from revl.supervisor.runtime.ordered_output import OrderedOutput
-from revl.supervisor.runtime.step_result import StepResult
+from revl.supervisor.runtime.stack import LiveStack
 
 
 async def run_steps(
-    component: LiveComponent, change: Change, reason: str = "", echo: Sink | None = None
+    stack: LiveStack, name: str, change: Change, reason: str = "", echo: Sink | None = None
 ) -> None:
     """Raises the first failure in list order, or GaveUp if the change halted before the end."""
+    component = stack.component(name)
     steps, keep_going = component.declaration.steps, change.keep_going
     serials = component.journal.new_serials(len(steps))  # in list order, however they overlap
 
     def obtain(position: int, sink: Sink) -> Awaitable[None]:
-        return StepResult(component, position, serials[position], change).obtain(sink, reason)
+        return stack.result(name, position, serials[position], change).obtain(sink, reason)
 
     if len(steps) == 1 and not (echo or keep_going):
         async with change.slots:
@@ -48,7 +48,7 @@ async def run_steps(
         output.finish(position)
 
     plan = plan_list([step.item for step in steps], keep_going)
-    outcome = await run(plan, act, OnFailure.FINISH_EARLIER, change.jobs)
+    outcome = await run(plan, act, OnFailure.FINISH_EARLIER, 1 if stack.transcript else change.jobs)
     output.close(len(steps))
     if keep_going:
         change.result.failures += [failures[position].failure for position in sorted(failures)]

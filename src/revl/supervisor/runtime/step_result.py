@@ -18,8 +18,7 @@ from revl.manifest.model import Variables
 from revl.state.cache.entries import remove_unfinished_restores
 from revl.state.cache.step_stamps import NO_SUCCESS
 from revl.state.journal.records import Phase
-from revl.supervisor.runtime.change import Change, Failed
-from revl.supervisor.runtime.component import LiveComponent
+from revl.supervisor.runtime.change import Failed
 from revl.supervisor.runtime.reuse import FRESH, RESTARTED, Reuse, Source
 from revl.supervisor.runtime.step import LiveStep
 
@@ -28,14 +27,12 @@ _PAUSE_FOR_A_LOCK = 0.02
 
 
 class StepResult:
-    def __init__(
-        self, component: LiveComponent, position: int, serial: int, change: Change
-    ) -> None:
-        self.step = LiveStep(component, position, change)
-        self._component = component
-        self.position = position
+    def __init__(self, step: LiveStep, serial: int) -> None:
+        self.step = step
+        self.position = step.position
+        self._component = step.component
+        self._change = step.change
         self._serial = serial
-        self._change = change
 
     async def obtain(self, sink: Sink, reason: str = "") -> None:
         """Does nothing for a step that is done and up to date. Raises Failed or GaveUp."""
@@ -126,7 +123,8 @@ class StepResult:
             if was_done and not cause:
                 return
             basis = await self.read(reuse.read_basis)
-            forced_by = RESTARTED if component.name in change.restarted else FRESH * change.is_fresh
+            forced_by = FRESH if change.is_fresh else ""
+            forced_by = RESTARTED if component.name in change.restarted else forced_by
             source, why = reuse.verdict(basis, forced_by)
             recorded = reuse.to_record(basis)
             if change.cancelled:
@@ -137,15 +135,28 @@ class StepResult:
                 self.note(source, "")
                 return
             component.begin(cause or why or reason)
-            last = reuse.success.last()[0] if reuse.paths else {}
-            await self.read(reuse.success.erase)
-            is_restored = source is Source.RESTORED and await self._restore_own(reuse, recorded)
-            self.note(Source.RESTORED if is_restored else Source.RUN, cause or why)
-            if is_restored:
-                reuse.success.write(recorded)
-            else:
-                await self.step.up(self._serial, sink, recorded)
-                await self._keep(reuse, basis, last)
+            await self._rebuild(reuse, basis, source, cause or why, sink)
+
+    async def _rebuild(
+        self, reuse: Reuse, basis: Variables, source: Source, why: str, sink: Sink
+    ) -> None:
+        last = reuse.success.last()[0] if reuse.paths else {}
+        await self.read(reuse.success.erase)
+        if await self._restore_or_run(reuse, basis, source, why, sink) is Source.RESTORED:
+            reuse.success.write(self.step.record.basis)
+        else:
+            await self._keep(reuse, basis, last)
+
+    async def _restore_or_run(
+        self, reuse: Reuse, basis: Variables, source: Source, why: str, sink: Sink
+    ) -> Source:
+        recorded = reuse.to_record(basis)
+        if source is Source.RESTORED and not await self._restore_own(reuse, recorded):
+            source = Source.RUN
+        self.note(source, why)
+        if source is Source.RUN:
+            await self.step.up(self._serial, sink, recorded)
+        return source
 
     async def _why_due_again(self, reuse: Reuse) -> str:
         """Empty if it stays as it is. The boot fails if only a `down` could make it current."""

@@ -1,0 +1,94 @@
+"""What a change does, as a list for people to read. `--dry-run` prints it."""
+
+import shlex
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from revl.decisions.component_diff import ComponentDiff
+from revl.manifest.model import Command, Component
+from revl.state.journal.records import ComponentRecord, State
+
+
+class Action(NamedTuple):
+    action: str  # up, skip, down, left, record, refresh, redo, start, restart, stale or refuse
+    name: str
+    reason: str = ""
+    commands: Sequence[str] = ()
+
+
+def one_line(command: Command) -> str:
+    return " ".join(command.split()) if isinstance(command, str) else shlex.join(command)
+
+
+def up_text(component: Component, position: int) -> str:
+    """A built-in server's own scripts are long, and `revl plan --commands` has them."""
+    step = component.steps[position]
+    return f"({step.role}, built in)" if step.is_built_in else one_line(step.up)
+
+
+def down_text(component: Component, position: int) -> str:
+    step, server = component.steps[position], component.server
+    if not (server and step.is_built_in):
+        return one_line(step.down or "")
+    return f"(release {server.data}, which is kept)" if server.data else "(delete all of its data)"
+
+
+def run_text(component: Component) -> str:
+    server, run = component.server, component.run or ""
+    is_built_in = server and isinstance(run, str) and f"${server.prefix}_DIR" in run
+    return f"({server.kind}, built in)" if server and is_built_in else one_line(run)
+
+
+class Transcript:
+    """Gathers each component's commands, and names the action once its turn is over."""
+
+    def __init__(self) -> None:
+        self.actions: list[Action] = []
+        self.causes: dict[str, str] = {}  # why a step with `inputs` or `creates` is not skipped
+        self._commands: dict[str, list[str]] = {}
+        self._redone: dict[str, str] = {}  # why some steps of a component that was up are undone
+
+    def add(self, name: str, verb: str, text: str) -> None:
+        self._commands.setdefault(name, []).append(f"{verb}: {text}")
+
+    def undone(self, before: ComponentRecord, reason: str, is_whole: bool, is_left: bool) -> None:
+        commands = self._commands.pop(before.name, [])
+        self.actions.append(Action("left" if is_left else "down", before.name, reason, commands))
+        if not is_whole and before.state is State.UP:
+            self._redone[before.name] = reason
+
+    def added(self, component: Component) -> None:
+        name = component.name
+        commands = self._commands.pop(name, [])
+        is_skipped = commands and all(line.startswith("skip:") for line in commands)
+        if not component.only_names_replicas:
+            action = "skip" if is_skipped else "up"
+            self.actions.append(Action(action, name, self.causes.pop(name, ""), commands))
+
+    def updated(self, before: ComponentRecord, component: Component, diff: ComponentDiff) -> None:
+        name = component.name
+        commands, cause = self._commands.pop(name, []), self.causes.pop(name, "")
+        if component.run:  # a restart implies the stop
+            commands = [line for line in commands if not line.startswith("stop:")]
+        action, reason = "restart", diff.reason or "it is not running"
+        if name in self._redone:
+            action, reason = "redo", self._redone.pop(name)
+        elif before.state is not State.UP:
+            action, reason = "up", "it is not up"
+        elif diff.to_run and diff.inserted.issuperset(diff.to_run):
+            action = "up"
+        elif cause and not diff.reason:
+            action, reason = "refresh", cause
+        elif diff.to_run:
+            action = "redo" if diff.is_redo else "refresh"
+        elif before.declaration.run and not component.run:
+            action = "down"
+        elif not commands:
+            action, reason = "record", "nothing runs"
+        elif before.is_stopped:
+            action, reason = "start", "it is stopped"
+        if action != "record" or before.declaration != component:
+            self.actions.append(Action(action, name, reason, commands))
+        if diff.stale:
+            kept = f"{diff.stale} changed, but the step does not run again"
+            self.actions.append(Action("stale", name, kept))
