@@ -1,6 +1,7 @@
 import pytest
 
 from revl.host.files.input_files import Input
+from revl.host.files.watched_files import Watch, WatchedFiles
 
 FILES = "a.py .b.py src/c.py src/d.txt src/e/f.py src/__pycache__/c.pyc app/[id]/g.ts out/h.py"
 
@@ -19,14 +20,21 @@ FILES = "a.py .b.py src/c.py src/d.txt src/e/f.py src/__pycache__/c.pyc app/[id]
         ("gone/*", ""),
     ],
 )
-def test_listing_and_matching_agree(tmp_path, pattern, expected):
+def test_a_listing_and_a_watch_agree(tmp_path, pattern, expected):
     for name in FILES.split():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).touch()
-    one = Input(str(tmp_path), pattern, [str(tmp_path.resolve() / "out")])
-    listed = {name for name in one.list() if (tmp_path / name).is_file()}
-    matched = {name for name in FILES.split() if one.matches(str(tmp_path / name))}
-    assert listed == matched == set(expected.split())
+    folder, created = str(tmp_path), (str(tmp_path / "out"),)
+    listed = {name for name in Input(folder, pattern, created).list() if name in FILES.split()}
+    watches = [Watch("a", pattern, folder, folder, created)]
+    watched = WatchedFiles(watches)
+    for name in FILES.split():
+        (tmp_path / name).write_text("edited")
+    changes, is_reshaped = watched.look_at(f"{folder}/{name}" for name in FILES.split())
+    if is_reshaped:
+        changes += WatchedFiles(watches).changes_since(watched)
+    heard = {change.path.removeprefix(f"{folder}/") for change in changes}
+    assert listed == heard == set(expected.split())
 
 
 def test_links_are_followed_but_not_round_a_loop(tmp_path):
