@@ -1,12 +1,8 @@
 """The manifest's JSON Schema: its keys and values, and the rules that hold between keys."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cache
-from typing import Annotated, Any, NamedTuple, get_args, get_origin, is_typeddict
-
-from pydantic import ConfigDict, TypeAdapter
-from pydantic_core import CoreSchema, core_schema
-from typing_extensions import TypedDict
+from inspect import cleandoc
+from typing import Annotated, Any, Literal, get_args, get_origin, is_typeddict
 
 from revl.manifest.syntax import rules
 from revl.manifest.syntax.schema import ManifestTable, Means, Schema, Value
@@ -14,15 +10,15 @@ from revl.manifest.syntax.schema import ManifestTable, Means, Schema, Value
 
 def json_schema(is_local: bool = False) -> Schema:
     """A local file holds parts of tables, so only its steps, which replace a list, are whole."""
-    schema = TypeAdapter(_table_for_pydantic(ManifestTable)).json_schema()
-    tables = schema["$defs"]
+    tables: Schema = {}
+    schema = _table_schema(ManifestTable, tables)
     tables["StepTable"]["required"] = [rules.REQUIRED_IN_A_STEP]
     tables["StepTable"]["dependentSchemas"] = _companions(rules.STEP_COMPANIONS)
     _add_pairs(tables["StepTable"])
     if not is_local:
         _add_rules_of_components(tables)
-    draft = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
-    return draft | schema | {"title": "revl.local.toml" if is_local else "revl.toml"}
+    schema["title"] = "revl.local.toml" if is_local else "revl.toml"
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema, "$defs": tables}
 
 
 def _add_pairs(table: Schema) -> None:
@@ -49,44 +45,42 @@ def _add_rules_of_components(tables: Schema) -> None:
         tables[f"{word.title()}Table"]["dependentSchemas"] = _companions(rules.PROBE_COMPANIONS)
 
 
-class _Accepts(NamedTuple):
-    schema: Schema
-
-    def __get_pydantic_core_schema__(self, _: Any, __: Any) -> CoreSchema:
-        return core_schema.any_schema()
-
-    def __get_pydantic_json_schema__(self, _: CoreSchema, __: Any) -> Schema:
-        return dict(self.schema)
-
-
-class _Described(NamedTuple):
-    description: str
-
-    def __get_pydantic_json_schema__(self, schema: CoreSchema, handler: Any) -> Schema:
-        return {**handler(schema), "description": self.description}
-
-
-@cache
-def _table_for_pydantic(table: type) -> Any:
-    """It takes only the TypedDict of typing_extensions, which is too slow to load for a boot."""
-    fields = {word: _for_pydantic(one) for word, one in table.__annotations__.items()}
-    declare: Any = TypedDict
-    copy = declare(table.__name__, fields, total=False)
-    copy.__doc__, copy.__pydantic_config__ = table.__doc__, ConfigDict(extra="forbid")
-    return copy
+def _table_schema(table: type, tables: Schema) -> Schema:
+    """The tables that this one refers to are added to `tables`."""
+    properties = {}
+    for word, annotation in table.__annotations__.items():
+        properties[word] = _value_schema(annotation, tables)
+        if "$ref" not in properties[word]:
+            properties[word]["title"] = word.replace("_", " ").title()
+    return {
+        "title": table.__name__,
+        "description": cleandoc(table.__doc__ or ""),
+        "type": "object",
+        "properties": properties,
+        "additionalProperties": False,
+    }
 
 
-def _for_pydantic(annotation: Any) -> Any:
-    if isinstance(annotation, Value):
-        return _Accepts(annotation.schema)
-    if isinstance(annotation, Means):
-        return _Described(annotation.description)
+def _value_schema(annotation: Any, tables: Schema) -> Schema:
+    origin, arguments = get_origin(annotation), get_args(annotation)
+    if origin is Annotated:
+        values = [one for one in arguments if isinstance(one, Value)]
+        schema = values[-1].schema if values else _value_schema(arguments[0], tables)
+        if isinstance(arguments[-1], Means):
+            return schema | {"description": arguments[-1].description}
+        return dict(schema)
     if is_typeddict(annotation):
-        return _table_for_pydantic(annotation)
-    origin: Any = get_origin(annotation)
-    if origin in (Annotated, dict, list):
-        return origin[tuple(map(_for_pydantic, get_args(annotation)))]
-    return annotation
+        tables[annotation.__name__] = _table_schema(annotation, tables)
+        return {"$ref": f"#/$defs/{annotation.__name__}"}
+    if origin is dict:
+        keys, items = (_value_schema(one, tables) for one in arguments)
+        return {"type": "object", "propertyNames": keys, "additionalProperties": items}
+    if origin is list:
+        return {"type": "array", "items": _value_schema(arguments[0], tables)}
+    if origin is Literal:
+        return {"type": "string", "enum": list(arguments)}
+    assert annotation is bool, f"{annotation} needs a Value"
+    return {"type": "boolean"}
 
 
 def _having(words: Iterable[str]) -> list[Schema]:

@@ -59,7 +59,6 @@ def _true(value: Any) -> str:
 
 
 def _text(*patterns: str, never: str = r"\x00") -> Schema:
-    """In `allOf`, as pydantic takes a key's own `pattern` to excuse the keys that do not match."""
     rules = [*({"pattern": pattern} for pattern in patterns), {"not": {"pattern": never}}]
     return {"type": "string", "allOf": rules}
 
