@@ -30,8 +30,12 @@ ready = {{ log = '{pattern}', timeout = {timeout} }}
 @pytest.mark.parametrize(
     ("pattern", "slow", "match"),
     [
-        (".*server.*listening.*port", "server listening " * 1300, "server listening on port 1"),
-        ("(a+)+$", "a" * 60 + "!", "aaa"),
+        (
+            ".*server.*listening.*port",
+            "port " + "server listening " * 1300,
+            "server listening on port 1",
+        ),
+        ("(a|aa)+$", "a" * 60 + "!", "aaa"),
     ],
     ids=["polynomial", "exponential"],
 )
@@ -43,16 +47,29 @@ def test_a_slow_line_hides_no_later_match(box, pattern, slow, match):
     box.touch("go")
     box.finish(client)
     supervisor = psutil.Process(box.status().supervisor)
-    until(lambda: len(supervisor.children()) == 1, "the end of the search")
+    until(lambda: supervisor.num_threads() == 1, "the end of the search")
     box.revl("teardown")
     box.assert_nothing_left()
 
 
 def test_a_slow_match_counts_behind_an_endless_one(box):
-    service(box, "^(a+)+$|b", f"{'a' * 60}!\n{'a' * 22}b\n").revl("boot")
+    service(box, "^(a|aa)+$|b", f"{'a' * 60}!\n{'a' * 30}b\n").revl("boot")
 
 
 def test_an_endless_search_times_out(box):
-    done = service(box, "(a+)+$", "a" * 60 + "!\n", timeout=0.5).revl("boot", code=1)
+    done = service(box, "(a|aa)+$", "a" * 60 + "!\n", timeout=0.5).revl("boot", code=1)
     assert "not ready after 0.5s" in done.stderr
     box.assert_nothing_left()
+
+
+def test_an_endless_search_holds_up_no_other_component(box):
+    box.write("a" * 60 + "!\n", "output").write("""
+        [component.a]
+        run = 'cat output; touch $SANDBOX/printed; await go; echo aaa; exec sleep 1000'
+        ready = { log = '(a|aa)+$' }
+        [component.b]
+        up = 'await printed'
+        [component.c]
+        needs = 'b'
+        up = 'touch $SANDBOX/go'
+    """).revl("boot")

@@ -44,7 +44,7 @@ def test_filters_and_tails_agree_with_a_scan(tmp_path, monkeypatch, seed):
             for line in everything
             if line.time >= since and re.search(pattern or "", plain_text(line.text))
         ]
-        wanted = LogFilter(pattern and re.compile(pattern), since)
+        wanted = LogFilter(pattern or "", since)
         found = list(LogReader(str(tmp_path), (), wanted).read(tail, is_last=True))
         for name in ("a", "b.1", "c"):
             own = [line for line in expected if line.name == name]

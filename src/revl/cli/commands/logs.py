@@ -59,7 +59,7 @@ def logs(
     from revl.host.output.log_filter import LogFilter
     from revl.host.output.log_reader import LogReader, logged_names
 
-    wanted = LogFilter(_pattern(grep) if grep else None, 0.0 if since is None else _moment(since))
+    wanted = LogFilter(_pattern(grep) if grep else "", 0.0 if since is None else _moment(since))
     try:
         target = Target.find(file, name, state_dir)
     except UsageError as error:
@@ -104,13 +104,13 @@ def _follow(reader: "LogReader", view: "LogView | JsonLogView") -> None:
         time.sleep(_SECONDS_BETWEEN_READS)
 
 
-def _pattern(text: str) -> re.Pattern[str]:
+def _pattern(text: str) -> str:
     import warnings
 
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("error", FutureWarning)  # as for [[:digit:]], which Python lacks
-            return re.compile(text)
+            return re.compile(text).pattern
     except FutureWarning as warning:
         hint = r"for [[:digit:]] write \d, and put \ before a plain [, &, | or - in a set"
         cause = f"{str(warning).lower()}; {hint}"

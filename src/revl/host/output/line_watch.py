@@ -1,26 +1,31 @@
 """The `log` probe: watches what a service prints for a line that matches."""
 
+import asyncio
 import re
-import signal
+import time
 from contextlib import suppress
+from queue import PriorityQueue, SimpleQueue
+from threading import Thread
 
 from revl.core.engine.flags import Flag
 from revl.host.output.lines import ESCAPE, Lines, shown_so_far
-from revl.host.output.pattern_search import BackgroundSearch, search_within
+from revl.host.output.pattern_search import Search, compile_search
 
-_MOST_SECONDS = 0.025  # for one read; a pattern that needs more moves to a process of its own
+_MOST_SECONDS = 0.025  # for one read; a pattern that needs more moves to threads
+_FIRST_TRY = 0.005  # seconds for a line, before the lines after it are tried
+_SECOND_TRY = 0.1  # each later try is twice as long
+_MOST_BEHIND = 64 * 1024 * 1024  # characters
 
 
 class LineWatch:
     """A sink for output. A line counts before its end has come, as a prompt never gets one."""
 
     def __init__(self, pattern: str, seen: Flag) -> None:
-        self._pattern = re.compile(pattern)
+        self._search = compile_search(pattern)
         self._seen = seen
         self._lines = Lines()
-        self._background: BackgroundSearch | None = None
+        self._background: _BackgroundSearch | None = None
         self._is_closed = False
-        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGVTALRM])
 
     def __call__(self, data: bytes) -> None:
         if self._seen or self._is_closed:
@@ -30,17 +35,74 @@ class LineWatch:
         if "\x1b" in text:
             # Colours come between the words that a user sees, and writes into the pattern.
             lines += [re.sub(ESCAPE, "", line) for line in lines if "\x1b" in line]
-        if self._background and self._background.is_open:
+        if self._background:
             self._background.add(lines)
-        elif (verdict := search_within(_MOST_SECONDS, self._pattern, lines)) is None:
-            with suppress(OSError):  # no process can be made now; the next read tries again
-                self._background = BackgroundSearch(self._pattern, self._seen.set)
+            return
+        deadline = time.monotonic() + _MOST_SECONDS
+        try:
+            # `regex` takes a negative limit as none at all.
+            if any(self._search(line, max(deadline - time.monotonic(), 0)) for line in lines):
+                self._seen.set()
+        except TimeoutError:
+            with suppress(RuntimeError):  # no thread can start now; the next read tries again
+                self._background = _BackgroundSearch(self._search, self._seen)
                 self._background.add(lines)
-        elif verdict:
-            self._seen.set()
 
     def close(self) -> None:
-        """Once nobody waits for the line, or a slow search would go on."""
+        """Call this once nobody waits for the line, or a slow search would go on."""
         self._is_closed = True
         if self._background:
             self._background.close()
+
+
+class _BackgroundSearch:
+    """One thread tries each line briefly. Another retries the slow lines, each time for longer.
+
+    So no slow line hides a later match. Nothing can interrupt a try, but each has a time limit.
+    """
+
+    def __init__(self, search: Search, seen: Flag) -> None:
+        self._search = search
+        self._seen = seen
+        self._loop = asyncio.get_running_loop()
+        self._new: SimpleQueue[str] = SimpleQueue()
+        self._slow: PriorityQueue[tuple[float, str]] = PriorityQueue()
+        self._added = self._tried = 0  # characters; only one thread writes each count
+        self._is_closed = False
+        for work in (self._try_new_lines, self._retry_slow_lines):
+            Thread(target=work, daemon=True).start()
+
+    def add(self, lines: list[str]) -> None:
+        if self._added - self._tried < _MOST_BEHIND:
+            self._added += sum(map(len, lines)) + len(lines)
+            for line in lines:
+                self._new.put(line)
+
+    def close(self) -> None:
+        self._is_closed = True
+        self._new.put("")  # these wake the threads
+        self._slow.put((0, ""))
+
+    def _try_new_lines(self) -> None:
+        known_slow = set()
+        while not self._is_closed:
+            line = self._new.get()
+            self._tried += len(line) + 1
+            if line not in known_slow and self._times_out(line, _FIRST_TRY):
+                known_slow.add(line)
+                self._slow.put((_SECOND_TRY, line))
+
+    def _retry_slow_lines(self) -> None:
+        while not self._is_closed:
+            seconds, line = self._slow.get()
+            if self._times_out(line, seconds):
+                self._slow.put((seconds * 2, line))
+
+    def _times_out(self, line: str, seconds: float) -> bool:
+        try:
+            if self._search(line, seconds) and not self._is_closed:
+                self._loop.call_soon_threadsafe(self._seen.set)
+                self.close()
+        except TimeoutError:
+            return True
+        return False

@@ -3,8 +3,11 @@
 import re
 from itertools import compress
 
+from revl.core.errors import RevlError
 from revl.host.output.lines import ESCAPE
+from revl.host.output.pattern_search import compile_search
 
+_MOST_SECONDS = 10.0  # for one line
 _SPECIAL = frozenset(".^$*+?{}[]\\|()\ufffd")
 
 
@@ -22,18 +25,23 @@ def may_be_redrawn(block: bytes) -> bool:
 
 
 class LogFilter:
-    def __init__(self, pattern: re.Pattern[str] | None = None, since: float = 0.0) -> None:
+    def __init__(self, pattern: str = "", since: float = 0.0) -> None:
         self.pattern = pattern
         self.since = since
-        is_literal = (
-            pattern and pattern.flags == re.UNICODE and _SPECIAL.isdisjoint(pattern.pattern)
-        )
-        self._literal = pattern.pattern if pattern and is_literal else ""
+        self._search = compile_search(pattern)
+        self._literal = pattern if _SPECIAL.isdisjoint(pattern) else ""
 
     def accepts(self, when: float, line: bytes) -> bool:
-        return when >= self.since and not (
-            self.pattern and not self.pattern.search(plain_text(line))
-        )
+        return when >= self.since and (not self.pattern or self._matches(plain_text(line)))
+
+    def _matches(self, text: str) -> bool:
+        try:
+            return bool(self._search(text, _MOST_SECONDS))
+        except TimeoutError:
+            raise RevlError(
+                f"--grep: '{self.pattern}' took more than {_MOST_SECONDS:g}s on one line; "
+                "write it with fewer repeats, and with none inside another"
+            ) from None
 
     def candidates(self, block: bytes) -> list[bytes]:
         """The stamped lines of a block, without most of those that `accepts` would refuse.
@@ -43,8 +51,8 @@ class LogFilter:
         # Only a line that was left open can still hold a move of the cursor.
         if not self.pattern or may_be_redrawn(block):
             return block.split(b"\n")
-        text, search = plain_text(block), self.pattern.search
+        text = plain_text(block)
         if self._literal not in text:
             return []
-        found = [search(line.partition(" ")[2]) for line in text.split("\n")]
+        found = [self._matches(line.partition(" ")[2]) for line in text.split("\n")]
         return list(compress(block.split(b"\n"), found))
