@@ -26,7 +26,7 @@ os._exit = lambda code: (os.getpid() == client and report("client"), leave(code)
 import revl.__main__
 """
 SLOW = {
-    *("typer", "pydantic", "rich", "networkx", "psutil", "dotenv", "platformdirs", "textual"),
+    *("typer", "regex", "rich", "networkx", "psutil", "dotenv", "platformdirs", "textual"),
     *("difflib", "tempfile", "revl.agents", "revl.verify"),
 }
 # A supervisor gets most of these with its event loop.
@@ -45,7 +45,13 @@ def modules(box, *arguments, code=0):
 
 
 def test_what_each_command_loads(box):
-    box.write("[component.a]\nrun = 'sleep 1000'\n[component.b]\nneeds = 'a'")
+    box.write("""
+        [component.a]
+        run = 'echo on 127.0.0.1; exec sleep 1000'
+        ready = { log = 'on 127.0.0.1' }
+        [component.b]
+        needs = 'a'
+    """)
     heavy = SLOW | LOOP | NOT_IN_A_CLIENT
     client, supervisor, at_fork = modules(box, "boot", "-qj2", "--timeout=1m", "-f", ".")
     assert client & (heavy | {"sqlite3"}) == set() and client >= PARSER
@@ -57,15 +63,17 @@ def test_what_each_command_loads(box):
         "status --json": {"socket", "subprocess"},
         "env": {"socket", "subprocess"},
         "logs --tail 1": {"sqlite3", "socket", "ctypes"},
-        "timeline --json": {"sqlite3", "socket"},
+        "logs --grep (?i)error|warn": {"sqlite3", "socket", "ctypes"},
         "restart a": set(),
         "teardown": set(),
         "teardown -q": {"socket", "ctypes"},  # with nothing up
     }.items():
         assert modules(box, *line.split())[0] & (heavy | PARSER | unneeded) == set(), line
     assert modules(box, "run", "--only", "a", "--", "true")[0] & heavy == set()
-    for line in ("plan", "plan --json", "plan --commands"):
-        assert modules(box, *line.split())[0] & (heavy | {"sqlite3", "socket"}) == set(), line
+    assert modules(box, "plan", "--json")[0] & (heavy | {"sqlite3", "socket"}) == set()
+    for line in ("plan", "plan --commands", "timeline --json"):  # these show a critical path
+        loaded = modules(box, *line.split())[0]
+        assert loaded & (SLOW | LOOP | {"sqlite3"}) <= {"networkx", "tempfile"}, line
 
 
 @pytest.mark.parametrize("home", ["/home/a", "/home/a/", "/", "//a", "relative", "", None])

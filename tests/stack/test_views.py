@@ -12,7 +12,7 @@ from sandbox import require
 
 from revl.cli.views.progress import Progress
 from revl.cli.views.text import safe
-from revl.client.reports.timeline import slack_and_path
+from revl.core.planner.analysis import CriticalPath
 from revl.protocol import Event
 
 ODD = ['say "hi"', "back\\slash \\N", "[bold]x[/] &amp; <b>", "é 日本; $(x)"]
@@ -55,8 +55,8 @@ def test_mermaid_labels_hold_no_syntax(box):
 
 def test_slack_and_the_critical_path():
     # 3 waits for 0 and 1 through the join 5, and 4 waits for 2.
-    slack, path = slack_and_path([1, 4, 2, 3, 1], [(), (), (), (5,), (2,), (0, 1)])
-    assert (slack[:5], path) == ([3, 0, 4, 0, 4], [1, 3])
+    times = CriticalPath([(), (), (), (5,), (2,), (0, 1)], [1, 4, 2, 3, 1])
+    assert (times.slack()[:5], times.nodes()) == ([3, 0, 4, 0, 4], [1, 3])
 
 
 def test_timeline_in_each_form(box):

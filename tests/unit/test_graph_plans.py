@@ -17,6 +17,7 @@ from revl.core.planner import (
     plan_reversal,
     plan_sequence,
 )
+from revl.core.planner.analysis import CriticalPath, cycles
 
 PATHS = ["*", "db", "db/users", "db/users/1", "db/orders", "cache", "cache/a", "files"]
 
@@ -152,6 +153,12 @@ def test_malformed_capabilities(text):
 
 
 def test_a_cycle_is_given_as_its_path():
-    with pytest.raises(CycleError) as caught:
-        plan_graph([Node([1]), Node([2]), Node([3]), Node([1])])
-    assert caught.value.cycles == [[1, 2, 3]]
+    needs = [[1], [2], [3], [1], [4], [6, 0], [5], []]
+    with pytest.raises(CycleError):
+        plan_graph([Node(one) for one in needs])
+    assert list(cycles(needs)) == [[1, 2, 3], [4], [5, 6]]
+
+
+def test_of_equally_long_chains_the_earliest_is_the_critical_path():
+    assert CriticalPath([(), (), (0, 1), (0,)], [1, 1, 1, 1]).nodes() == [0, 2]
+    assert CriticalPath([], []).nodes() == []

@@ -55,10 +55,13 @@ def _reached_unasked(components: Mapping[str, Component]) -> set[str]:
 def order_of(components: Mapping[str, Component], errors: ErrorList) -> list[str] | None:
     """The names with each after what it waits for, or None where a cycle forbids that."""
     names = list(components)
+    waits = [node.needs for node in boot_graph_of(list(components.values()))]
     try:
-        order = canonical_order([node.needs for node in boot_graph_of(list(components.values()))])
-    except CycleError as error:
-        for cycle in error.cycles:
+        order = canonical_order(waits)
+    except CycleError:
+        from revl.core.planner.analysis import cycles
+
+        for cycle in cycles(waits):
             path = [names[node] for node in (*cycle, cycle[0])]
             soft = [one for one, other in pairwise(path) if other in components[one].after]
             key = (soft[0], "after") if soft else (path[0], "needs")

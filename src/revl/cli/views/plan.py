@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 from revl.cli.views.command_list import commands_of
 from revl.cli.views.text import Painter, chain, counted, one_line_of, table, visible
-from revl.core.planner import Plan, earliest_ends, first_conflict, longest_path, plan_list
+from revl.core.planner import Plan, first_conflict, plan_list
 from revl.core.planner.lists import why_item_waits, why_not_taken_back
 from revl.manifest.model import Component, Manifest, Override
 from revl.manifest.syntax.errors import format_key
@@ -178,5 +178,7 @@ def _reasons(waits: Sequence[Wait], has_more: bool) -> list[str]:
 
 
 def _longest_chain(plan: Plan, components: Sequence[Component]) -> str:
-    path = longest_path(plan.waits, earliest_ends(plan.waits, [1] * plan.size))
-    return chain([components[node].name for node in path if node < plan.size])
+    from revl.core.planner.analysis import CriticalPath
+
+    path = CriticalPath(plan.waits, [1] * plan.size).nodes()
+    return chain([components[node].name for node in path])

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from revl.client.reports.text import duration
-from revl.core.planner import Plan, canonical_order, earliest_ends, longest_path
 from revl.state.timings import Span, Timings
 
 
@@ -69,23 +68,12 @@ def headline(timeline: Timeline) -> str:
     )
 
 
-def slack_and_path(
-    lengths: Sequence[float], waits: Sequence[Sequence[int]]
-) -> tuple[list[float], list[int]]:
-    """By the critical path method. Joins, which follow the nodes in `waits`, take no time."""
-    order, followers = canonical_order(waits), Plan(len(lengths), waits, ()).followers
-    length = [*lengths, *[0.0] * (len(waits) - len(lengths))]
-    earliest, latest = earliest_ends(waits, lengths), [0.0] * len(waits)
-    total = max(earliest, default=0.0)
-    for node in reversed(order):
-        latest[node] = min((latest[n] - length[n] for n in followers[node]), default=total)
-    slack = [max(round(late - early, 9), 0.0) for late, early in zip(latest, earliest, strict=True)]
-    return slack, [node for node in longest_path(waits, earliest) if length[node]]
-
-
 def analyse(timings: Timings) -> Timeline:
+    from revl.core.planner.analysis import CriticalPath
+
     components = timings.components
-    slack, path = slack_and_path([one.end - one.start for one in components], timings.waits)
+    critical_path = CriticalPath(timings.waits, [one.end - one.start for one in components])
+    slack, path = critical_path.slack(), critical_path.nodes()
     ran = {
         n: one for n, one in enumerate(components) if one.outcome in ("up", "failed", "cancelled")
     }

@@ -1,14 +1,7 @@
 """Capabilities, who waits for whom, depth and groups. Pure: no I/O, no clock."""
 
 from revl.core.planner.capability import Mode, Use, conflict, first_conflict, fold, parse_path
-from revl.core.planner.graph import (
-    CycleError,
-    Node,
-    canonical_order,
-    earliest_ends,
-    longest_path,
-    plan_graph,
-)
+from revl.core.planner.graph import CycleError, Node, canonical_order, plan_graph
 from revl.core.planner.lists import Item, plan_list
 from revl.core.planner.plan import Plan, plan_reversal, plan_sequence
 
@@ -21,10 +14,8 @@ __all__ = [
     "Use",
     "canonical_order",
     "conflict",
-    "earliest_ends",
     "first_conflict",
     "fold",
-    "longest_path",
     "parse_path",
     "plan_graph",
     "plan_list",

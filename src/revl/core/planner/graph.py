@@ -15,11 +15,7 @@ class Node(NamedTuple):
 
 
 class CycleError(ValueError):
-    """Each cycle lists its nodes so that one needs the next, and the last needs the first."""
-
-    def __init__(self, cycles: list[list[int]]) -> None:
-        super().__init__("the needs form a cycle")
-        self.cycles = cycles
+    """The needs form a cycle. `analysis.cycles` finds it."""
 
 
 def canonical_order(needs: Sequence[Sequence[int]]) -> list[int]:
@@ -36,42 +32,8 @@ def canonical_order(needs: Sequence[Sequence[int]]) -> list[int]:
             if not pending[follower]:
                 heappush(free, follower)
     if len(order) < len(needs):
-        raise CycleError(_cycles(needs, pending))
+        raise CycleError("the needs form a cycle")
     return order
-
-
-def earliest_ends(waits: Sequence[Sequence[int]], lengths: Sequence[float]) -> list[float]:
-    """When each node ends if it starts as soon as it can. Joins have no length."""
-    ends = [0.0] * len(waits)
-    for node in canonical_order(waits):
-        start = max((ends[other] for other in waits[node]), default=0.0)
-        ends[node] = start + (lengths[node] if node < len(lengths) else 0.0)
-    return ends
-
-
-def longest_path(waits: Sequence[Sequence[int]], ends: Sequence[float]) -> list[int]:
-    """The chain that decides the last of `ends`, with its joins. Ties go to the earlier node."""
-    path = []
-    candidates: Sequence[int] = range(len(waits))
-    while candidates:
-        path.append(max(candidates, key=ends.__getitem__))
-        candidates = waits[path[-1]]
-    return path[::-1]
-
-
-def _cycles(needs: Sequence[Sequence[int]], pending: list[int]) -> list[list[int]]:
-    # Every node that was not taken needs another such node, so each walk ends in a loop.
-    cycles = []
-    seen: set[int] = set()
-    for node in (node for node, count in enumerate(pending) if count):
-        walk = []
-        while node not in seen:
-            seen.add(node)
-            walk.append(node)
-            node = next(other for other in needs[node] if pending[other])
-        if node in walk:
-            cycles.append(walk[walk.index(node) :])
-    return cycles
 
 
 def plan_graph(nodes: Sequence[Node], order: Sequence[int] | None = None) -> Plan:

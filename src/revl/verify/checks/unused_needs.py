@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from revl.core.planner import Node, earliest_ends, plan_graph
-from revl.core.planner.orders import Orders
+from revl.core.planner import Node, plan_graph
+from revl.core.planner.analysis import CriticalPath
 from revl.manifest.model import graph_of
 from revl.verify.checks.unseen_outputs import mentions_of
 from revl.verify.findings import Finding
@@ -19,19 +19,20 @@ def unused_needs(runner: TrialRunner, fixes: Fixes) -> Iterator[Finding]:
     nodes = graph_of(components)
     lengths = [min(runner.durations[number], default=0.0) for number in range(len(nodes))]
     plan = plan_graph(nodes)
-    ends = earliest_ends(plan.waits, lengths)
+    times = CriticalPath(plan.waits, lengths)
+    slack = times.slack()
     for user, (needs, uses) in enumerate(nodes):
-        if not (needs and (components[user].steps or components[user].run)):
+        has_work = components[user].steps or components[user].run
+        if not (needs and has_work) or slack[user] > _LEAST_COST:
             continue
-        need = max(needs, key=ends.__getitem__)  # no other can be on the critical path
+        need = max(needs, key=times.ends.__getitem__)  # no other can be on the critical path
         if components[need].replica_of or components[need].replicas:
             continue
         without = list(nodes)
         without[user] = Node([other for other in needs if other != need], uses)
-        cost = max(ends) - max(earliest_ends(plan_graph(without, plan.order).waits, lengths))
-        if cost < _LEAST_COST or any(
-            _may_use(runner, *p) for p in _freed(nodes, without, plan.order)
-        ):
+        cost = times.total - CriticalPath(plan_graph(without, plan.order).waits, lengths).total
+        freed = _freed(user, nodes, without, plan.order)
+        if cost < _LEAST_COST or any(_may_use(runner, *pair) for pair in freed):
             continue
         one, other = components[user].name, components[need].name
         yield Finding(
@@ -44,16 +45,15 @@ def unused_needs(runner: TrialRunner, fixes: Fixes) -> Iterator[Finding]:
 
 
 def _freed(
-    nodes: Sequence[Node], without: Sequence[Node], order: Sequence[int]
+    user: int, nodes: Sequence[Node], without: Sequence[Node], order: Sequence[int]
 ) -> Iterator[tuple[int, int]]:
     """Each (later, earlier) that would lose its order, or its sight of outputs."""
     needs_only = [[Node(node.needs) for node in graph] for graph in (nodes, without)]
     for graphs in ((nodes, without), needs_only):
-        before, after = (Orders(plan_graph(graph, order)) for graph in graphs)
-        for pair in after.free_pairs():
-            for earlier, later in (pair, pair[::-1]):
-                if before.is_before(earlier, later):
-                    yield later, earlier
+        before, after = (plan_graph(graph, order) for graph in graphs)
+        for later in before.with_later([user]):
+            for earlier in before.with_earlier([later]) - after.with_earlier([later]):
+                yield later, earlier
 
 
 def _may_use(runner: TrialRunner, user: int, maker: int) -> bool:
