@@ -15,7 +15,7 @@ class Claim:
         "_files",
         "_fixed",
         "_is_undoable",
-        "_locations",
+        "_resolved_paths",
         "_root",
         "has_files",
         "runs_alone",
@@ -36,7 +36,7 @@ class Claim:
             else:
                 self._files.append(pattern)
         self._fixed = None if patterns is None else fixed
-        self._locations: list[ResolvedPath | None] = []
+        self._resolved_paths: list[ResolvedPath | None] = []
         self._root = root
         self._is_undoable = is_undoable
         self.has_files = bool(self._files)
@@ -49,7 +49,7 @@ class Claim:
 
     def may_have_moved(self) -> bool:
         for place, use in enumerate(self._files):
-            if not self._root.still_leads_to(use.file, self._locations[place]):
+            if not self._root.still_leads_to(use.file, self._resolved_paths[place]):
                 return True
         return False
 
@@ -61,16 +61,16 @@ class Claim:
         # a link, and a capability that is no file path can stand for a folder, or for `chdir`.
         redirects = [use for use in uses if use.mode != "reads"] if uses else []
         is_one_file = len(self._files) == 1 or len({one.file for one in self._files}) == 1
-        self._locations = []
+        self._resolved_paths = []
         for mode, before, file, after in self._files:
-            self._locations.append(location := self._root.locate(file))
-            if location is None:
+            self._resolved_paths.append(resolved_path := self._root.locate(file))
+            if resolved_path is None:
                 found = [Use(mode, before)]
             else:
-                found = [Use(mode, before + name + after) for name in location.names]
-                for name in location.passed:
+                found = [Use(mode, before + name + after) for name in resolved_path.names]
+                for name in resolved_path.passed:
                     uses.append(Use("reads", before + name))
             uses += found
-            if mode != "reads" and not (is_one_file and location and location.is_plain):
+            if mode != "reads" and not (is_one_file and resolved_path and resolved_path.is_plain):
                 redirects += found
         return Resolved(Item(uses, self._is_undoable, False, self.runs_alone), redirects)

@@ -35,11 +35,11 @@ class Declaration(NamedTuple):
     wrapping: Wrapping = Wrapping.NONE
 
     def arguments(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> dict[str, Any] | None:
-        """By name, or None where they cannot be matched to the parameters."""
+        """Returns the arguments by name, or None if they do not fit the parameters."""
         return {} if self.signature is None else bind(self.signature, self.wrapping, args, kwargs)
 
     def claim(self, arguments: Mapping[str, Any] | None, root: Root) -> Claim:
-        """What a call touches. It never raises: a call of which that is unknown runs alone."""
+        """Returns what a call touches. If that is unknown, the call runs alone; nothing raises."""
         patterns = None
         if self.templates is not None and arguments is not None:
             try:
@@ -110,7 +110,8 @@ def parse_capabilities(mode: Mode, given: Capabilities) -> list[Template | Compu
         return [Computed(mode, given)]
     if isinstance(given, Mapping) or not isinstance(given, Iterable):
         raise TypeError(f"`{mode}` is a list of capabilities, not {given!r}")
-    return [Template(mode, text) for text in ([given] if isinstance(given, str) else given)]
+    texts = [given] if isinstance(given, str) else given
+    return [Template(mode, text) for text in texts]
 
 
 def _check_parameters(

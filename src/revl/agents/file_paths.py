@@ -44,12 +44,12 @@ class Root:
             return None
         return found
 
-    def still_leads_to(self, path: str, location: ResolvedPath | None) -> bool:
-        if location and location.identity:  # one system call, in place of a walk
+    def still_leads_to(self, path: str, resolved: ResolvedPath | None) -> bool:
+        if resolved and resolved.identity:  # one system call, in place of a walk
             seen = _lstat(path if self._follows_chdir or path[0] == "/" else self._prefix + path)
-            if seen and seen[:4] == location.identity:
+            if seen and seen[:4] == resolved.identity:
                 return True
-        return self.locate(path) == location
+        return self.locate(path) == resolved
 
     def _follow(self, path: str) -> ResolvedPath | None:
         """Walks as the kernel does, as `realpath` does not tell which links it passed."""
@@ -114,7 +114,7 @@ class Root:
 
 
 def _steps(path: str) -> list[str]:
-    """Last first."""
+    """Returns the segments in reverse order."""
     steps = path.split("/")[::-1]
     if "" in steps or "." in steps:
         return [step for step in steps if step not in ("", ".")]

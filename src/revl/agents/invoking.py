@@ -1,4 +1,4 @@
-"""Runs a user's function, of either colour, in a context of its own."""
+"""Runs a user's function, plain or async, in a context of its own."""
 
 import inspect
 import types

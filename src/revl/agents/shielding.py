@@ -13,7 +13,7 @@ import anyio.lowlevel
 
 
 async def in_own_task(
-    work: Callable[[], Awaitable[object]], on_cancel: Callable[[], object] = bool
+    work: Callable[[], Awaitable[object]], on_cancel: Callable[[], object] | None = None
 ) -> None:
     """Wait for the work to end, and only then let a cancellation go on.
 
@@ -34,7 +34,8 @@ async def in_own_task(
             try:
                 await finished.wait()
             except BaseException:
-                on_cancel()
+                if on_cancel:
+                    on_cancel()
                 raise
     except BaseExceptionGroup as group:  # such as trio's KeyboardInterrupt
         raise group.exceptions[0] from None
@@ -72,7 +73,7 @@ def outlasting_threads(work: Any) -> Generator[Any, Any, Any]:
                         value = yield waited_for
                     finally:
                         scope.shield = False
-                    # Or a function that goes from one thread to the next would never be cancelled.
+                    # Otherwise, a function that awaits thread after thread is never cancelled.
                     yield from anyio.lowlevel.checkpoint_if_cancelled().__await__()
                 resume = work.send
             except BaseException as thrown:

@@ -98,7 +98,8 @@ class Computed:
         if given is None:
             raise LookupError(f"the function for `{self._mode}` returned None")
         found: list[Use | FileUse] = []
-        for one in [given] if isinstance(given, str | os.PathLike) else given:
+        items = [given] if isinstance(given, str | os.PathLike) else given
+        for one in items:
             if isinstance(one, os.PathLike):
                 found.append(FileUse(self._mode, (), os.fsdecode(one)))
             else:
@@ -139,7 +140,7 @@ def _expand(
 def _endings(
     texts: list[str], fields: list[list[str]], arguments: Mapping[str, Any]
 ) -> Sequence[str | None]:
-    """What one segment stands for. None cuts the path."""
+    """Returns what one segment stands for. With None, the path ends before that segment."""
     endings: list[str | None] = []
     for values in product(*[_values(arguments, field) for field in fields]):
         text = texts[0]

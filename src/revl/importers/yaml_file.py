@@ -39,9 +39,8 @@ class _Builder:
         self._events = events
         self._file = file
         self._on_scalar = on_scalar
-        self._anchors: dict[
-            str | None, tuple[SourceValue, int, int]
-        ] = {}  # with its size and height
+        # Each anchor's value, with the size and height of that value.
+        self._anchors: dict[str | None, tuple[SourceValue, int, int]] = {}
         self._size = 0
         self._deepest = 0
 
@@ -98,7 +97,8 @@ def _mapping(children: list[SourceValue]) -> dict[str, SourceValue]:
         if not isinstance(key.value, str):
             raise key.place.error("a key must be text; quote a value that starts with { or [")
         if key.value == "<<":
-            for base in node.value if isinstance(node.value, list) else [node]:
+            bases = node.value if isinstance(node.value, list) else [node]
+            for base in bases:
                 if not isinstance(base.value, dict):
                     raise key.place.error("<< takes a table, or a list of tables")
                 merged = base.value | merged

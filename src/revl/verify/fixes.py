@@ -78,12 +78,13 @@ class Fixes:
             down = f"({down}\n)" if re.search(r"[#\n]", down) else f"({down})"
         command = f"{down} && rm -rf {' '.join(paths)}"
         lines = [f"down = {_toml(command)}"]
-        lines += [f"outputs = {_toml([*step.outputs, *outputs])}"] if outputs else []
+        if outputs:
+            lines.append(f"outputs = {_toml([*step.outputs, *outputs])}")
         return [self._on_step(actor, line) for line in lines]
 
     def inputs(self, actor: Actor, patterns: Iterable[str]) -> list[Edit]:
         component = self._components[actor.component]
-        # A `setup` is last, and has fewer steps before it where its data is thrown away.
+        # A server's `setup` is its last step. Its position varies, as throwaway data needs fewer.
         step = component.steps[-1 if component.server else actor.step or 0]
         line = f"inputs = {_toml([*step.inputs, *patterns])}"
         if not component.server:

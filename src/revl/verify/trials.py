@@ -38,7 +38,7 @@ class Driver(Protocol):
     stack_id: str
 
     def boot(self, manifest: Manifest, purpose: str) -> tuple[Result, Timings | None]:
-        """One that fails has been rolled back."""
+        """A boot that fails has been rolled back by the time this returns."""
 
     def tear_down(self) -> Result: ...
 
@@ -99,7 +99,7 @@ class TrialRunner:
         self.kept: set[Actor] = set()  # steps that cannot run over what they created
         self.filled: set[str] = set()  # files that were seen to hold something
         self.durations: dict[int, list[float]] = defaultdict(list)
-        # By the name that a failure has. A lone step goes by its component's.
+        # Keyed by the name in a Failure. A component's only step has the component's name.
         self.actors = {self.schedules.label(a): a for a in reversed([*self.schedules.actors()])}
         self.manifest = manifest
         self._driver = driver
@@ -129,7 +129,8 @@ class TrialRunner:
         files = {
             (actor, phase): TraceFile(instrumentation.record(actor, phase))
             for actor in self.schedules.actors()
-            for phase in (PHASES if self.strace else ())
+            for phase in PHASES
+            if self.strace
         }
         sizes = {path: os.path.getsize(path) for path in self._appended if os.path.isfile(path)}
         began = time.time()
@@ -190,11 +191,13 @@ class TrialRunner:
     def _absorb(self, trial: Trial) -> None:
         numbers = {one.name: number for number, one in enumerate(self.schedules.components)}
         ready_at = {}
-        for timing in trial.timings.components if trial.timings else ():
-            if trial.timings and timing.outcome == "up":
-                self.durations[numbers[timing.name]].append(timing.end - timing.start)
-                if self.schedules.components[numbers[timing.name]].ready:
-                    ready_at[Actor(numbers[timing.name])] = trial.timings.began + timing.end
+        if timings := trial.timings:
+            for timing in timings.components:
+                if timing.outcome == "up":
+                    number = numbers[timing.name]
+                    self.durations[number].append(timing.end - timing.start)
+                    if self.schedules.components[number].ready:
+                        ready_at[Actor(number)] = timings.began + timing.end
         name_of = cache(self.stable_names.name)
         for (actor, phase), footprint in trial.traces.items():
             kept = (self.ups if phase == "up" else self.downs)[actor]
@@ -207,11 +210,12 @@ class TrialRunner:
             name = self.stable_names.name(path)
             if name and (contents := contents_of(path, self.stable_names, start)):
                 trial.contents[Aspect(name, moment)] = contents
-                if contents.row_counts:  # which can tell, even where each row holds a time
+                if contents.row_counts:  # these compare even if each row holds a timestamp
                     counts = Contents("a database", contents.row_counts, contents.row_counts)
                     trial.contents[Aspect(name, f"{moment}, by its numbers of rows,")] = counts
                 with suppress(OSError):
-                    self.filled.update([name] if os.path.getsize(path) else ())
+                    if os.path.getsize(path):
+                        self.filled.add(name)
 
     def _written(self, trial: Trial, sizes: dict[str, int]) -> dict[str, int]:
         """The paths that this run wrote, each with the length that earlier runs left it."""

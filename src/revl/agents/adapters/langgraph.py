@@ -116,7 +116,7 @@ class _Hooks:
     ) -> None:
         self._gate, self._messages_key = gate_for(declarations, root, limit), messages_key
         self._check_names = NameCheck(self._gate, is_shared=self._gate is declarations)
-        self._arrivals = TurnOrder()
+        self._turn_order = TurnOrder()
 
     def wrap(self, request: ToolCallRequest, execute: _Execute, around: Any = None) -> Any:
         def gated(request: ToolCallRequest) -> Any:
@@ -177,7 +177,7 @@ class _Hooks:
         # Some models give every call the same id, so the call itself is looked for first.
         same = (index for index, other in enumerate(calls) if other is call)
         step = getattr(request.runtime.execution_info, "checkpoint_id", id(request.state))
-        return self._arrivals.arrive((step, *ids), next(same, ids.index(call["id"])), len(ids))
+        return self._turn_order.arrive((step, *ids), next(same, ids.index(call["id"])), len(ids))
 
     def _enter(self, request: ToolCallRequest, arrival: Arrival) -> Turn:
         call = request.tool_call

@@ -82,22 +82,22 @@ class _Checker:
 
     async def learn(self) -> Plan:
         """Make the calls in sequence, and plan them by the files that their paths then led to."""
-        firings, snapshot = await self._set_up()
-        self._calls = [repr(firing.call) for firing in firings]
-        for firing in firings:
-            await _fire(firing)
-            if firing.error is not None and not self._keep_going:
-                cause = f"{firing.call!r} fails even in sequence"
+        running_calls, snapshot = await self._set_up()
+        self._calls = [repr(running_call.call) for running_call in running_calls]
+        for running_call in running_calls:
+            await _fire(running_call)
+            if running_call.error is not None and not self._keep_going:
+                cause = f"{running_call.call!r} fails even in sequence"
                 hint = 'if that is meant, pass on_error="continue"'
-                raise ValueError(f"{cause}; {hint}") from firing.error
-        self._has_undo = any(one.compensations or one.declaration.undo for one in firings)
-        self._expected = await self._ending(firings, snapshot)
-        if difference := await self._try(plan_sequence(range(len(firings)))):
+                raise ValueError(f"{cause}; {hint}") from running_call.error
+        self._has_undo = any(one.compensations or one.declaration.undo for one in running_calls)
+        self._expected = await self._ending(running_calls, snapshot)
+        if difference := await self._try(plan_sequence(range(len(running_calls)))):
             raise ValueError(
                 "two sequential runs differ, so the scenario does not start afresh, "
                 f"or its values do not compare equal:\n{difference}"
             )
-        return plan_list([firing.item for firing in firings], self._keep_going)
+        return plan_list([running_call.item for running_call in running_calls], self._keep_going)
 
     async def search(self, plan: Plan, rounds: int) -> CheckError | None:
         orders = Orders(plan)
@@ -120,12 +120,12 @@ class _Checker:
         """Undo each call alone, and then each stretch of calls with no lasting change in it."""
         if not self._has_undo:
             return None
-        firings, snapshot = await self._set_up()
+        running_calls, snapshot = await self._set_up()
         stretches: list[list[int]] = [[]]
-        for number, firing in enumerate(firings):
+        for number, running_call in enumerate(running_calls):
             before = await _state(snapshot)
-            await _fire(firing)
-            if _promises_undo(firing):
+            await _fire(running_call)
+            if _promises_undo(running_call):
                 stretches[-1].append(number)
             elif await _state(snapshot) != before:
                 stretches.append([])
@@ -148,14 +148,14 @@ class _Checker:
 
     async def _left_by_undo(self, first: int, last: int) -> str:
         """What differs once the calls from `first` to `last` have been made and undone."""
-        firings, snapshot = await self._set_up()
-        for firing in firings[:first]:
-            await _fire(firing)
+        running_calls, snapshot = await self._set_up()
+        for running_call in running_calls[:first]:
+            await _fire(running_call)
         before = await _state(snapshot)
-        for firing in firings[first : last + 1]:
-            await _fire(firing)
+        for running_call in running_calls[first : last + 1]:
+            await _fire(running_call)
         report = Report()
-        report.fill(firings[first : last + 1], keep_going=True)
+        report.fill(running_calls[first : last + 1], keep_going=True)
         await report.try_undo()
         for number, error in report.undo_errors.items():
             return f"  the undo of call {first + number} raised {error!r}"
@@ -213,7 +213,8 @@ class _Checker:
         for pair in sorted(orders.free_pairs(), key=lambda pair: pair[1] - pair[0]):
             for lead in sorted(range(-_MOST_HEAD_START, _MOST_HEAD_START + 1), key=abs):
                 delays = [0] * len(orders.first)
-                delays[pair[lead > 0]] = abs(lead)
+                delayed = pair[1] if lead > 0 else pair[0]
+                delays[delayed] = abs(lead)
                 if found := await self._try(_overlapping_only(pair, orders), delays):
                     return self._error(pair, "they run at once", found)
         return CheckError(f"the calls disagree when overlapped, no two alone:\n{difference}", None)
@@ -235,37 +236,41 @@ class _Checker:
 
     async def _try(self, plan: Plan, delays: Sequence[int] = ()) -> str:
         """How a fresh run under this plan differs from the sequential one, if it does."""
-        firings, snapshot = await self._set_up()
-        if len(firings) != plan.size:
+        running_calls, snapshot = await self._set_up()
+        if len(running_calls) != plan.size:
             raise ValueError("the scenario must give the same calls each time")
 
         async def act(number: int) -> None:
             for _ in range(delays[number] if delays else 0):
                 await anyio.lowlevel.checkpoint()
-            await _fire(firings[number])
+            await _fire(running_calls[number])
 
         await run(plan, act, OnFailure.CONTINUE)
-        return _difference(await self._ending(firings, snapshot), self._expected)
+        return _difference(await self._ending(running_calls, snapshot), self._expected)
 
     async def _undone(self, order: Sequence[int], failing: int) -> _Ending:
         """Make these calls afresh, one of them failing before it does anything, and undo."""
-        firings, snapshot = await self._set_up()
+        running_calls, snapshot = await self._set_up()
         for number in order:
             if number != failing:
-                await _fire(firings[number])
+                await _fire(running_calls[number])
         report = Report()
-        report.fill(firings, keep_going=True)
+        report.fill(running_calls, keep_going=True)
         await report.try_undo()
         errors = {number: type(error).__name__ for number, error in report.undo_errors.items()}
         return await _state(snapshot) | {"`undo_errors`": errors}
 
-    async def _ending(self, firings: Sequence[RunningCall], snapshot: Callable[[], Any]) -> _Ending:
+    async def _ending(
+        self, running_calls: Sequence[RunningCall], snapshot: Callable[[], Any]
+    ) -> _Ending:
         ending: _Ending = {}
-        for number, firing in enumerate(firings):
-            error = firing.error
-            result = firing.result if error is None else f"raised {type(error).__name__}"
+        for number, running_call in enumerate(running_calls):
+            error = running_call.error
+            result = running_call.result if error is None else f"raised {type(error).__name__}"
             ending[f"the result of call {number}"] = result
-        ending["the audit"] = [value for firing in firings for value in firing.audit]
+        ending["the audit"] = [
+            value for running_call in running_calls for value in running_call.audit
+        ]
         ending["the snapshot"] = await _settled(snapshot())
         return _copied(ending)
 
@@ -294,9 +299,9 @@ async def _pair_to_blame(
     return (order[place], order[place + 1]), difference
 
 
-def _promises_undo(firing: RunningCall) -> bool:
+def _promises_undo(running_call: RunningCall) -> bool:
     """An `undo` function is among the compensations only if the call's ending calls for it."""
-    return bool(firing.compensations) or firing.declaration.undo is True
+    return bool(running_call.compensations) or running_call.declaration.undo is True
 
 
 async def _state(snapshot: Callable[[], Any]) -> _Ending:
@@ -322,9 +327,9 @@ def _difference(ending: _Ending, expected: _Ending) -> str:
     )
 
 
-async def _fire(firing: RunningCall) -> None:
-    firing.resolve()
-    await in_context(firing.setting.context.copy(), firing.fire())
+async def _fire(running_call: RunningCall) -> None:
+    running_call.resolve()
+    await in_context(running_call.setting.context.copy(), running_call.fire())
 
 
 def _overlapping_only(pair: tuple[int, int], orders: Orders) -> Plan:

@@ -19,16 +19,16 @@ AnyPath = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 
 def record(value: Any) -> None:
     """Add a value to the report's audit. Outside `emit` this does nothing."""
-    if firing := _firing_for("record"):
-        firing.audit.append(value)
+    if running_call := _current_call_for("record"):
+        running_call.audit.append(value)
 
 
 def on_undo(compensation: Callable[[], Any]) -> None:
     """Have this run if the current call is undone. Outside `emit` this does nothing."""
     if not callable(compensation):
         raise TypeError(f"on_undo takes a function of no arguments, not {compensation!r}")
-    if firing := _firing_for("on_undo"):
-        firing.compensations.append(compensation)
+    if running_call := _current_call_for("on_undo"):
+        running_call.compensations.append(compensation)
 
 
 def restore_on_undo(*paths: AnyPath, follow_symlinks: bool = True) -> None:
@@ -38,24 +38,24 @@ def restore_on_undo(*paths: AnyPath, follow_symlinks: bool = True) -> None:
     or from the working folder. Outside `emit` this does nothing.
     """
     names = [os.fsdecode(path) for path in paths]
-    if firing := _firing_for("restore_on_undo"):
-        for path in [path for name in names for path in _meanings(name, firing)]:
-            saved = SavedPath(path, follow_symlinks, firing.setting.saving)
-            firing.compensations.append(saved.restore)
+    if running_call := _current_call_for("restore_on_undo"):
+        for path in [path for name in names for path in _meanings(name, running_call)]:
+            saved = SavedPath(path, follow_symlinks, running_call.setting.saving)
+            running_call.compensations.append(saved.restore)
 
 
-def _meanings(name: str, firing: RunningCall) -> list[str]:
+def _meanings(name: str, running_call: RunningCall) -> list[str]:
     """The absolute paths that the function may mean by this one."""
     if os.path.isabs(name):
         return [name]
     working = os.getcwd()
-    root = firing.setting.folder or working
+    root = running_call.setting.folder or working
     paths = _from_root(root, name)
     if root == working or len(paths) > 1:
         return paths
-    # To save both regardless would have the undo revert a file that is none of the call's business.
+    # If both were saved, the undo could revert a file that the call never touched.
     paths.append(os.path.join(working, name))
-    written = [path for one in firing.written_paths() for path in _from_root(root, one)]
+    written = [path for one in running_call.written_paths() for path in _from_root(root, one)]
     if declared := [path for path in paths if any(_is_within(path, one) for one in written)]:
         return declared
     raise ValueError(
@@ -65,7 +65,7 @@ def _meanings(name: str, firing: RunningCall) -> list[str]:
 
 
 def _from_root(root: str, name: str) -> list[str]:
-    """Two for `~`, which some tools expand and some do not."""
+    """Returns two paths for a name with `~`, which some tools expand and some do not."""
     return [os.path.join(root, one) for one in dict.fromkeys([name, os.path.expanduser(name)])]
 
 
@@ -85,9 +85,9 @@ def in_this_call(function: Callable[P, T]) -> Callable[P, T]:
     return run
 
 
-def _firing_for(name: str) -> RunningCall | None:
-    # A new thread inherits no context. It may be a call's or a stranger's, and to guess could
-    # undo a stranger's work.
+def _current_call_for(name: str) -> RunningCall | None:
+    # A new thread inherits no context, so we cannot tell which call started it, if any.
+    # A wrong guess could undo unrelated work.
     if (
         not is_within_emit.get()
         and emitting_threads

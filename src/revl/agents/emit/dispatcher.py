@@ -44,7 +44,7 @@ class Dispatcher:
         approve: Approve | None,
         may_undo: bool,
     ) -> None:
-        self.firings: list[RunningCall] = []
+        self.running_calls: list[RunningCall] = []
         self.fatal: BaseException | None = None  # such as SystemExit, raised by a call
         self.stream_error: Exception | None = None
         self._setting = setting
@@ -66,7 +66,7 @@ class Dispatcher:
         self._is_hiring = False
 
     async def run(self, stream: AsyncIterable[Call] | None) -> None:
-        """Make `firings`, and the calls that the stream adds to them."""
+        """Make `running_calls`, and the calls that the stream adds to them."""
         async with anyio.create_task_group() as tasks:
             if stream is None:
                 self._workers = 1
@@ -90,7 +90,7 @@ class Dispatcher:
                 if isinstance(calls, AsyncGenerator):  # its clean-up must run in this task
                     stack.push_async_callback(calls.aclose)
                 async for call in calls:
-                    self.firings.append(RunningCall(call, self._setting))
+                    self.running_calls.append(RunningCall(call, self._setting))
                     self._hire(tasks)
                     await anyio.lowlevel.checkpoint()  # the stream itself may never wait
         except Exception as error:
@@ -106,11 +106,11 @@ class Dispatcher:
         try:
             while position is not None or (position := self._take_or_leave()) is not None:
                 self._hire(tasks)
-                firing = self.firings[position]
-                if firing.needs_only_a_thread:
+                running_call = self.running_calls[position]
+                if running_call.needs_only_a_thread:
                     position = await in_context(self._setting.context.copy(), self._visit(position))
                 else:
-                    await self._act(firing)
+                    await self._act(running_call)
                     self._finish(position)
                     position = None
                 if self._reading and self._cutoff < math.inf:
@@ -134,10 +134,12 @@ class Dispatcher:
     def _wants_a_worker(self) -> bool:
         if self._is_hiring or self._workers >= self._limit:
             return False
-        return self._admission.can_take or self._admitted < min(len(self.firings), self._cutoff)
+        return self._admission.can_take or self._admitted < min(
+            len(self.running_calls), self._cutoff
+        )
 
     def _hire(self, tasks: TaskGroup) -> None:
-        """One at a time, who hires the next, so that a wide list starts in order."""
+        """Starts one worker, which starts the next, so that a wide list starts in order."""
         if self._wants_a_worker():
             self._is_hiring = True
             self._workers += 1
@@ -157,26 +159,26 @@ class Dispatcher:
         while True:
             if self._unindexed is None and (ticket := admission.take()):
                 if ticket.owner < self._cutoff:
-                    self.firings[ticket.owner].item = ticket.item
+                    self.running_calls[ticket.owner].item = ticket.item
                     self._tickets[ticket.owner] = ticket
                     return ticket.owner
                 admission.finish(ticket)
                 continue
             position = self._admitted
-            if position >= len(self.firings) or position >= self._cutoff:
+            if position >= len(self.running_calls) or position >= self._cutoff:
                 return None
             self._admitted += 1
-            firing = self.firings[position]
+            running_call = self.running_calls[position]
             if (running := self._unindexed) is not None:
-                admission.add(running, self.firings[running].claim)
+                admission.add(running, self.running_calls[running].claim)
                 self._tickets[running], self._unindexed = admission.take(), None
-            elif not admission and _can_be_indexed_late(firing):
+            elif not admission and _can_be_indexed_late(running_call):
                 self._unindexed = position
                 return position
-            admission.add(position, firing.claim)
+            admission.add(position, running_call.claim)
 
     def _finish(self, position: int) -> None:
-        if not self._keep_going and self.firings[position].error is not None:
+        if not self._keep_going and self.running_calls[position].error is not None:
             self._stop_from(position)
         with self._lock:
             if ticket := self._tickets.pop(position, None):
@@ -191,21 +193,21 @@ class Dispatcher:
                 self._work_in_thread, position, limiter=self._setting.threads
             )
         except Exception as error:
-            if self.firings[position].has_started:
+            if self.running_calls[position].has_started:
                 raise
-            self.firings[position].error = error  # there was no thread to be had
+            self.running_calls[position].error = error  # there was no thread to be had
             self._finish(position)
             return None
 
     def _work_in_thread(self, position: int) -> int | None:
         while True:
-            firing = self.firings[position]
+            running_call = self.running_calls[position]
             try:
-                copy_context().run(firing.fire_on_this_thread)
+                copy_context().run(running_call.fire_on_this_thread)
             except BaseException:
                 self._stop_from(0)
                 raise
-            if firing.awaitable is not None:
+            if running_call.awaitable is not None:
                 return position
             self._finish(position)
             if self._cutoff < math.inf or self._is_cancelled(in_thread=True):
@@ -214,28 +216,28 @@ class Dispatcher:
                 following = self._take()
                 if following is None or self._wants_a_worker():
                     return following
-            if not self.firings[following].needs_only_a_thread:
+            if not self.running_calls[following].needs_only_a_thread:
                 return following
             position = following
 
-    async def _act(self, firing: RunningCall) -> None:
-        if firing.awaitable is None and self._cutoff == 0:
-            return  # a thread took it, and all was stopped while that came back
-        if firing.declaration.approval:
+    async def _act(self, running_call: RunningCall) -> None:
+        if running_call.awaitable is None and self._cutoff == 0:
+            return  # emit was stopped while a thread was handing this call back
+        if running_call.declaration.approval:
             try:
-                await self._ask(firing.call)
+                await self._ask(running_call.call)
             except Exception as error:
-                firing.error = error
-            if firing.error is not None or self._cutoff == 0 or self._is_cancelled():
+                running_call.error = error
+            if running_call.error is not None or self._cutoff == 0 or self._is_cancelled():
                 return
-        firing_it = in_context(self._setting.context.copy(), firing.fire())
-        if not (self._may_undo and firing.could_end_in_doubt):
-            await firing_it
+        work = in_context(self._setting.context.copy(), running_call.fire())
+        if not (self._may_undo and running_call.could_end_in_doubt):
+            await work
             return
         with anyio.CancelScope(shield=True, deadline=self._shields_end) as shield:
             self._shields.add(shield)
             try:
-                await firing_it
+                await work
             finally:
                 self._shields.remove(shield)
 
@@ -249,8 +251,8 @@ class Dispatcher:
             raise NotApproved(f"{call!r} was not approved")
 
 
-def _can_be_indexed_late(firing: RunningCall) -> bool:
-    """Not if it may have moved its files by then, or if it commutes: later calls depend on that."""
-    if firing.claim.has_files:
+def _can_be_indexed_late(running_call: RunningCall) -> bool:
+    """A running call may move its files, and later calls must know what it commutes on."""
+    if running_call.claim.has_files:
         return False
-    return "commutes" not in [use.mode for use in firing.resolve().uses or ()]
+    return "commutes" not in [use.mode for use in running_call.resolve().uses or ()]

@@ -46,11 +46,11 @@ async def emit(
     keep_going, setting = keeps_going(on_error), Setting(root)
     may_undo = report is not None or not keep_going
     dispatcher = Dispatcher(setting, limit, keep_going, approve, may_undo)
-    firings, stream = dispatcher.firings, None
+    running_calls, stream = dispatcher.running_calls, None
     if isinstance(calls, AsyncIterable):
         stream = calls
     else:
-        firings += [RunningCall(one, setting) for one in calls]
+        running_calls += [RunningCall(one, setting) for one in calls]
     report = report or Report()
     report.take()
     # From the start, as repeated Ctrl-C can end the event loop before anything below runs.
@@ -61,21 +61,21 @@ async def emit(
         if dispatcher.fatal:
             raise dispatcher.fatal
     except BaseException:
-        for firing in firings:
-            firing.note_interruption()
-        report.fill(firings, keep_going)
+        for running_call in running_calls:
+            running_call.note_interruption()
+        report.fill(running_calls, keep_going)
         if not keep_going:
             await _undo(report, is_seen=False)
         raise
     finally:
         emitting_threads.remove(thread)
-    report.fill(firings, keep_going)
+    report.fill(running_calls, keep_going)
     if report.errors and not keep_going:
         [(number, error)] = report.errors.items()
-        message = f"call {number}, {firings[number].call!r}, raised {error!r}"
+        message = f"call {number}, {running_calls[number].call!r}, raised {error!r}"
     elif dispatcher.stream_error is not None:
         error = dispatcher.stream_error
-        message = f"asked for call {len(firings)}, the stream of calls raised {error!r}"
+        message = f"asked for call {len(running_calls)}, the stream of calls raised {error!r}"
     else:
         setting.saving.is_undo_due = False
         return report

@@ -24,7 +24,7 @@ class Report:
         self.audit: list[Any] = []
         self.errors: dict[int, Exception] = {}
         self.undo_errors: dict[int, Exception] = {}
-        self._firings: Sequence[RunningCall] = ()
+        self._running_calls: Sequence[RunningCall] = ()
         self._is_taken = False
         self._undoing = anyio.Lock()
 
@@ -34,28 +34,36 @@ class Report:
             raise ValueError("this report belongs to another emit; pass a new revl.Report()")
         self._is_taken = True
 
-    def fill(self, firings: Sequence[RunningCall], keep_going: bool) -> None:
+    def fill(self, running_calls: Sequence[RunningCall], keep_going: bool) -> None:
         """For `emit`, once no call is running."""
-        failed = (number for number, firing in enumerate(firings) if firing.error is not None)
+        failed = (
+            number
+            for number, running_call in enumerate(running_calls)
+            if running_call.error is not None
+        )
         stopped_at = None if keep_going else next(failed, None)
-        reached = firings if stopped_at is None else firings[: stopped_at + 1]
+        reached = running_calls if stopped_at is None else running_calls[: stopped_at + 1]
         self.results = [
-            firing.result if firing.error is None else firing.error
-            for firing in firings[:stopped_at]
+            running_call.result if running_call.error is None else running_call.error
+            for running_call in running_calls[:stopped_at]
         ]
-        self.audit = [value for firing in reached for value in firing.audit]
+        self.audit = [value for running_call in reached for value in running_call.audit]
         self.errors = {n: one.error for n, one in enumerate(reached) if one.error is not None}
-        self._firings = firings
+        self._running_calls = running_calls
 
     @property
     def owed(self) -> list[int]:
         """The positions of the calls that `undo` would still undo."""
-        return [number for number, firing in enumerate(self._firings) if firing.compensations]
+        return [
+            number
+            for number, running_call in enumerate(self._running_calls)
+            if running_call.compensations
+        ]
 
     async def undo(self) -> None:
         """Undo the calls in reverse order. Raises EmitError if any is still owed afterwards."""
-        for firing in self._firings:
-            firing.setting.saving.is_undo_due = True
+        for running_call in self._running_calls:
+            running_call.setting.saving.is_undo_due = True
         await self.try_undo()
         if self.undo_errors:
             first = next(iter(self.undo_errors.values()))
@@ -67,7 +75,7 @@ class Report:
 
     def describe_undo_errors(self) -> str:
         failed = [
-            f"the undo of call {number}, {self._firings[number].call!r}, raised {error!r}"
+            f"the undo of call {number}, {self._running_calls[number].call!r}, raised {error!r}"
             for number, error in self.undo_errors.items()
         ]
         return "; ".join([*failed, f"still owed: calls {self.owed}"])
@@ -78,23 +86,30 @@ class Report:
             held = _HeldBack()
 
             async def act(place: int) -> None:
-                firing = self._firings[owed[place]]
+                running_call = self._running_calls[owed[place]]
                 try:
-                    while firing.compensations and not held.covers(firing):
-                        undo = invoke(firing.compensations[-1], in_thread=firing.declaration.thread)
-                        await in_context(firing.setting.context.copy(), undo)
-                        firing.compensations.pop()
+                    while running_call.compensations and not held.covers(running_call):
+                        undo = invoke(
+                            running_call.compensations[-1],
+                            in_thread=running_call.declaration.thread,
+                        )
+                        await in_context(running_call.setting.context.copy(), undo)
+                        running_call.compensations.pop()
                 finally:
-                    if firing.compensations:
-                        held.add(firing)
+                    if running_call.compensations:
+                        held.add(running_call)
 
             outcome = await run(
                 plan_reversal(plan_sequence(range(len(owed)))), act, OnFailure.CONTINUE
             )
             self.undo_errors = {owed[place]: error for place, error in outcome.failures.items()}
-            for firing in (firing for firing in self._firings if firing.is_in_doubt):
+            for running_call in (
+                running_call for running_call in self._running_calls if running_call.is_in_doubt
+            ):
                 log = logging.getLogger("revl")
-                log.error("%r was cut off and is not idempotent, so it was not undone", firing.call)
+                log.error(
+                    "%r was cut off and is not idempotent, so it was not undone", running_call.call
+                )
 
     def __repr__(self) -> str:
         return f"Report(results={self.results!r}, audit={self.audit!r})"
@@ -110,15 +125,15 @@ class _HeldBack:
         self._uses: set[Use] = set()
         self._has_any = self._has_undeclared = False
 
-    def add(self, firing: RunningCall) -> None:
+    def add(self, running_call: RunningCall) -> None:
         self._has_any = True
-        self._has_undeclared |= firing.item.uses is None
-        self._uses.update(firing.item.uses or ())
+        self._has_undeclared |= running_call.item.uses is None
+        self._uses.update(running_call.item.uses or ())
 
-    def covers(self, firing: RunningCall) -> bool:
-        if firing.item.uses is None or self._has_undeclared:
+    def covers(self, running_call: RunningCall) -> bool:
+        if running_call.item.uses is None or self._has_undeclared:
             return self._has_any
-        return first_conflict(self._uses, firing.item.uses) is not None
+        return first_conflict(self._uses, running_call.item.uses) is not None
 
 
 class EmitError(Exception):

@@ -19,7 +19,7 @@ from revl.agents.templates import FileUse
 from revl.agents.undo.saved_path import Saving
 from revl.core.planner import Item
 
-current: ContextVar["RunningCall | None"] = ContextVar("revl_firing", default=None)
+current: ContextVar["RunningCall | None"] = ContextVar("revl_running_call", default=None)
 is_within_emit = ContextVar("revl_within_emit", default=False)  # true in an undo too
 emitting_threads: list[int] = []  # one entry for each emit that is under way
 _NOTHING = Item(())
@@ -185,7 +185,7 @@ class RunningCall:
             self._owe_undo()
 
     def _was_refused(self, error: Exception) -> bool:
-        """For its arguments. An undo that refused them too would hold back all earlier ones."""
+        """Whether its arguments did not fit. Its undo would fail too, and block earlier undos."""
         undo = self.declaration.undo
         if self._is_bound or not (isinstance(error, TypeError) and callable(undo)):
             return False

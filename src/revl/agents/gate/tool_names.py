@@ -32,7 +32,7 @@ def strays(table: Collection[str], tools: Iterable[str]) -> Iterator[Stray]:
 
 @lru_cache(maxsize=4096)
 def _look_alike(one: str, other: str) -> bool:
-    """Stricter than a suggestion, to which `edit_file` is near `read_file`."""
+    """Stricter than `did_you_mean`, which takes `edit_file` to be near `read_file`."""
     first, second = ([word.casefold() for word in _WORD.findall(name)] for name in (one, other))
     if set(first) <= set(second) or set(second) <= set(first):
         return True

@@ -19,7 +19,7 @@ class _Turn:
     def __init__(self, size: int) -> None:
         self.arrived: set[int] = set()
         self.given_up: set[int] = set()
-        # Each is done once its call has a place at the gate, or needs none.
+        # Each future is done once its call has a place at the gate, or needs none.
         self.aside: list[Future[None]] = [Future() for _ in range(size)]
 
 

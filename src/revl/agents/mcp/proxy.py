@@ -19,7 +19,7 @@ from revl.agents.mcp.messages import (
 from revl.agents.mcp.tasks import Tasks
 from revl.agents.mcp.tools import Tools
 
-# A server may apply a cancelled write and never say when. One that has not been told replies.
+# A server may apply a cancelled write without replying. If we hold the cancellation, it replies.
 _SECONDS_TO_WITHHOLD_CANCELLATION = 1.0
 # A client that abandons a question says nothing. Many time out after 60 s on the calls behind it.
 _SECONDS_TO_AWAIT_RETRY = 30.0

@@ -96,9 +96,11 @@ class Tools:
             if (name := tool["name"]) in self._unchecked:
                 self._unchecked.remove(name)
                 known = as_object(as_object(tool.get("inputSchema")).get("properties"))
+                if not known:
+                    continue
                 templates = self._declared[name].templates or ()
                 used = {one for template in templates for one in template.parameters}
-                for one in sorted(used - known.keys()) if known else ():
+                for one in sorted(used - known.keys()):
                     hint = did_you_mean(one, known)
                     yield f"{self._file}: tools.{name}: the tool has no argument '{one}'{hint}"
         if is_last_page:

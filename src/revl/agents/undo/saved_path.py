@@ -121,7 +121,7 @@ class SavedPath:
         self._maker.is_undone = True
         for parent in sorted(self._parents.values(), reverse=True):
             if any(maker.is_undone for maker in parent.makers):
-                with suppress(OSError):  # gone already, or it holds something of another's
+                with suppress(OSError):  # already gone, or it holds another call's file
                     os.rmdir(parent.path)
 
     def _locate(self, path: str, makers: Makers) -> str:

@@ -40,7 +40,7 @@ def verify(
     import random
 
     from revl.cli.sessions.signals import Signals
-    from revl.cli.views.findings import verdict_document, verdict_lines
+    from revl.cli.views.findings import findings_document, findings_lines
     from revl.cli.views.progress import NoticesOnly
     from revl.cli.views.result import show_trouble
     from revl.protocol import Result
@@ -68,12 +68,12 @@ def verify(
             signal, verdict.left = interruption.signal, interruption.result.left
             verdict.error = interruption.result.error or "verify was stopped before it finished"
     if as_json:
-        print_json(verdict_document(verdict, manifest))
+        print_json(findings_document(verdict, manifest))
     else:
         flags = [] if rounds == _DEFAULT_ROUNDS else ["--rounds", str(rounds)]
         flags += [word for glob in ignore or () for word in ("--ignore", glob)]
         replay = target.command("verify", "--seed", str(verdict.seed), *flags)
-        for line in verdict_lines(verdict, manifest, replay, Painter(sys.stdout)):
+        for line in findings_lines(verdict, manifest, replay, Painter(sys.stdout)):
             print(line, flush=True)
     if verdict.error:
         complain(verdict.error)

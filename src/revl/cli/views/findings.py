@@ -10,38 +10,37 @@ from revl.manifest.syntax.files import shown_path
 from revl.verify.findings import Edit, Finding, Findings
 
 
-def verdict_document(verdict: Findings, manifest: Manifest) -> dict[str, Any]:
+def findings_document(findings: Findings, manifest: Manifest) -> dict[str, Any]:
     def described(edit: Edit) -> dict[str, Any]:
         return {**edit._asdict(), "file": _file_of(edit, manifest)}
 
-    findings = [
+    documents = [
         {**one._asdict(), "advice": one.is_advice, "fix": list(map(described, one.fix))}
-        for one in verdict.findings
+        for one in findings.findings
     ]
     return {
-        "findings": findings,
-        "seed": verdict.seed,
-        "boots": verdict.boots,
-        "left_out": verdict.left_out,
-        "error": verdict.error or None,
+        "findings": documents,
+        "seed": findings.seed,
+        "boots": findings.boots,
+        "left_out": findings.left_out,
+        "error": findings.error or None,
     }
 
 
-def verdict_lines(
-    verdict: Findings, manifest: Manifest, replay: str, paint: Painter
+def findings_lines(
+    findings: Findings, manifest: Manifest, replay: str, paint: Painter
 ) -> Iterator[str]:
-    for finding in verdict.findings:
+    for finding in findings.findings:
         yield from _finding_lines(finding, manifest, paint)
-    for reason in verdict.left_out:
+    for reason in findings.left_out:
         yield f"{paint('note:', 'yellow')} {visible(reason)}"
-    problems = sum(not finding.is_advice for finding in verdict.findings)
-    boots = f" in {counted(verdict.boots, 'boot')}" if verdict.boots else ""
+    problems = sum(not finding.is_advice for finding in findings.findings)
+    boots = f" in {counted(findings.boots, 'boot')}" if findings.boots else ""
     if problems:
-        yield f"{counted(problems, 'problem')} found{boots}." + f" To replay: {replay}" * bool(
-            boots
-        )
-    elif not verdict.error:
-        yield f"No problems found{boots}, with seed {verdict.seed}."
+        how_to_replay = f" To replay: {replay}" if findings.boots else ""
+        yield f"{counted(problems, 'problem')} found{boots}.{how_to_replay}"
+    elif not findings.error:
+        yield f"No problems found{boots}, with seed {findings.seed}."
 
 
 def _finding_lines(finding: Finding, manifest: Manifest, paint: Painter) -> Iterator[str]:

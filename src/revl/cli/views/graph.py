@@ -43,8 +43,8 @@ def _mermaid_text(text: str) -> str:
 def as_mermaid(plan: Plan, components: Sequence[Component]) -> str:
     lines = ["flowchart LR"]
     for number, label, waits in _nodes(plan, components):
-        opening, closing = "()" if components[number].run else "[]"
-        lines.append(f"  n{number}{opening}{_mermaid_text(label)}{closing}")
+        text = _mermaid_text(label)
+        lines.append(f"  n{number}({text})" if components[number].run else f"  n{number}[{text}]")
         for other, wait in waits:
             arrow = "-.->" if wait.cause in _ONLY_ORDER else "-->"
             text = f"|{_mermaid_text(wait.detail)}|" if wait.detail else ""

@@ -12,7 +12,7 @@ from revl.manifest.model import Component, Manifest, Override
 from revl.manifest.syntax.errors import format_key
 from revl.manifest.syntax.files import shown_path
 
-# Thousands of readers before thousands of writers would be millions of lines.
+# Without a limit, thousands of readers before thousands of writers would print millions of lines.
 _MOST_CONFLICTS = 50
 
 
@@ -23,7 +23,7 @@ class Wait(NamedTuple):
 
 
 def waits_of(plan: Plan, components: Sequence[Component], number: int) -> tuple[list[Wait], bool]:
-    """Also whether there are more than these."""
+    """Returns what the component waits for, and whether some conflicts were left out."""
     component = components[number]
     keys, needs = component.needed_keys, set(component.needs)
     waits = [
@@ -102,7 +102,8 @@ def plan_lines(plan: Plan, components: Sequence[Component], paint: Painter) -> l
             component = components[number]
             reasons = _reasons(*waits_of(plan, components, number))
             block = _rows(paint(component.name, "bold"), _description(component, paint) + reasons)
-            block += StepPlan(component).rows("  ") if len(component.steps) > 1 else []
+            if len(component.steps) > 1:
+                block += StepPlan(component).rows("  ")
             for name, reason in block:
                 rows.append((heading, name, reason))
                 heading = ""

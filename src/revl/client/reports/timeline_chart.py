@@ -15,7 +15,7 @@ def chart_lines(timeline: Timeline, columns: int, is_ascii: bool = False) -> lis
     scale = duration(timeline.seconds).rjust(width - 1)
     lines = [Text(headline(timeline)), Text()]
     lines.append(Text(f"  {'NAME':<{name_width}}    TIME   SLACK  0{scale}", "dim"))
-    marks = "#=" if is_ascii else "█░"
+    critical_mark, other_mark = ("#", "=") if is_ascii else ("█", "░")
     for bar in timeline.bars:
         name = Text(bar.name)
         name.truncate(name_width, overflow="ellipsis", pad=True)
@@ -24,7 +24,7 @@ def chart_lines(timeline: Timeline, columns: int, is_ascii: bool = False) -> lis
         style = "red" if bar.outcome != "up" else "yellow" if bar.is_critical else "cyan"
         slack = "-" if bar.is_critical else duration(bar.slack)
         figures = f" {duration(bar.seconds):>7} {slack:>7}  " + " " * first
-        drawn = (marks[not bar.is_critical] * cells, style)
+        drawn = ((critical_mark if bar.is_critical else other_mark) * cells, style)
         lines.append(Text.assemble("* " if bar.is_critical else "  ", name, figures, drawn))
     return [*lines, Text(), *map(Text, _findings(timeline))]
 

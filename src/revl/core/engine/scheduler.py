@@ -28,12 +28,16 @@ class Outcome:
         self.failures: dict[int, Exception] = {}
 
 
+def _never() -> bool:
+    return False
+
+
 async def run(
     plan: Plan,
     act: Callable[[int], Awaitable[object]],
     on_failure: OnFailure = OnFailure.STOP,
     limit: int | None = None,
-    stopped: Callable[[], bool] = bool,
+    stopped: Callable[[], bool] = _never,
 ) -> Outcome:
     """Await `act(node)` for each node, `limit` at a time, starting none once `stopped()`."""
     scheduler = _Scheduler(plan, act, on_failure, limit or plan.size, stopped)

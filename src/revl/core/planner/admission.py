@@ -173,9 +173,9 @@ class Admission(Generic[T]):
             heirs = list(inner._tickets)
             inner._clear()
             ticket.followers.clear()
-            self._start_over(
-                one for other in self._tickets for one in (heirs if other is ticket else [other])
-            )
+            tickets = list(self._tickets)
+            place = tickets.index(ticket)
+            self._start_over([*tickets[:place], *heirs, *tickets[place + 1 :]])
             return
         del self._tickets[ticket]
         if stage is _STARTED:

@@ -16,7 +16,9 @@ class Orders:
         earlier = [0] * len(plan.waits)
         for node in canonical_order(plan.waits):
             for other in plan.waits[node]:
-                earlier[node] |= earlier[other] | (other < plan.size) << other
+                earlier[node] |= earlier[other]
+                if other < plan.size:  # not a join
+                    earlier[node] |= 1 << other
         self.first: Order = tuple(plan.order)
         self._earlier = earlier[: plan.size]
         self._tried_earlier = [0] * plan.size

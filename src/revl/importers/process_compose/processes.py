@@ -22,7 +22,7 @@ from revl.manifest.syntax import values
 Kind = Literal["service", "task", "lenient task", "daemon"]
 
 _RESTARTS = ("no", "always", "on_failure", "exit_on_failure")
-# process-compose follows these, and revl does not.
+# process-compose follows these redirects, and revl does not.
 _REDIRECTS = [301, 302, 303, 307, 308]
 _ONLY_BY_NAME = {
     "is_foreground": "starts only when named; `revl exec NAME` runs it in your terminal",
@@ -34,7 +34,9 @@ _ONLY_BY_NAME = {
 def starts_by_itself(process: ComposeSection) -> bool:
     is_disabled = process.flag("is_disabled", process.flag("disabled"))
     reasons = [key for key in ("schedule", "mcp") if key in process]
-    for key in reasons + ["is_foreground"] * process.flag("is_foreground"):
+    if process.flag("is_foreground"):
+        reasons.append("is_foreground")
+    for key in reasons:
         process.note(key, _ONLY_BY_NAME[key])
         is_disabled = True
     return not is_disabled
@@ -42,7 +44,7 @@ def starts_by_itself(process: ComposeSection) -> bool:
 
 def convert_process(process: ComposeSection, kind: Kind, given: dict[str, str]) -> None:
     """`given` are the variables that process-compose adds."""
-    table = process.scope.table
+    table = process.reader.table
     if "description" in process:
         table.keys["description"] = shown(process.rendered("description"))
     if not starts_by_itself(process):
@@ -87,7 +89,7 @@ def _env_file(process: ComposeSection, cwd: str) -> None:
     if has_references(path := os.path.normpath(os.path.join(cwd, written))):
         process.note("env_file", "not carried over: its path holds a variable")
         return
-    process.scope.table.keys.setdefault("env_file", []).append({"path": path, "optional": True})
+    process.reader.table.keys.setdefault("env_file", []).append({"path": path, "optional": True})
     process.note("env_file", "your environment and the top-level `env` now win over this file")
 
 
@@ -104,7 +106,7 @@ def _restart(availability: ComposeSection) -> str:
 
 
 def _service(process: ComposeSection, command: Command) -> None:
-    keys = process.scope.table.keys
+    keys = process.reader.table.keys
     keys["run"] = command
     availability = process.section("availability")
     restart = _restart(availability)
@@ -143,7 +145,7 @@ def _service(process: ComposeSection, command: Command) -> None:
 
 
 def _daemon(process: ComposeSection, command: Command) -> None:
-    keys = process.scope.table.keys
+    keys = process.reader.table.keys
     keys["up"] = command
     text = "`up` must return, and nothing watches the daemon; `run` with `pid_file` would"
     process.note("is_daemon", text)
@@ -157,7 +159,7 @@ def _daemon(process: ComposeSection, command: Command) -> None:
 
 
 def _task(process: ComposeSection, command: Command, is_lenient: bool) -> None:
-    keys = process.scope.table.keys
+    keys = process.reader.table.keys
     availability = process.section("availability")
     restart = _restart(availability)
     if restart == "on_failure":
@@ -197,7 +199,7 @@ def _readiness(probe: ComposeSection, has_health: bool) -> None:
     )
     probe.take("success_threshold")  # it has no effect in process-compose either
     timeout = max(probe.number("initial_delay_seconds"), 0) + max(every, attempt) * failures
-    keys = probe.scope.table.keys
+    keys = probe.reader.table.keys
     keys["ready"] = check | {"timeout": min(timeout, values.MOST_SECONDS)}
     if has_health:
         # A check may take as long as the time between two.
@@ -211,7 +213,7 @@ def _probe_command(section: ComposeSection) -> Command:
         raise section.error("command", "is missing")
     command = section.command("command", text)
     if folder := section.text("working_dir"):
-        folder = folder if folder.startswith("\0") else section.scope.table.from_cwd(folder)
+        folder = folder if folder.startswith("\0") else section.reader.table.from_cwd(folder)
         return preceded(command, f"cd -- {as_shell_word(folder)}")
     return command
 
@@ -253,4 +255,4 @@ def _watch(process: ComposeSection, kind: Kind) -> None:
         watch.note("paths", f"not carried over: {error}")
         return
     as_task = {"inputs": globs, "watch": True}
-    process.scope.table.keys |= {"watch": globs} if kind == "service" else as_task
+    process.reader.table.keys |= {"watch": globs} if kind == "service" else as_task

@@ -47,7 +47,7 @@ class _Project:
         shell = top.section("shell")
         program = (shell.setting("shell_command", "bash"), shell.setting("shell_argument", "-c"))
         self._env = top.environment()
-        top.scope = ValueReader(draft.top, program, _template_values(top), _changed_by(self._env))
+        top.reader = ValueReader(draft.top, program, _template_values(top), _changed_by(self._env))
         nodes = with_bases(Section(top.take("processes"), "processes."))
         self._processes = {name: self._survey(name, one) for name, one in nodes.items()}
         self._owners = {copy: name for name, one in self._processes.items() for copy in one.copies}
@@ -72,7 +72,9 @@ class _Project:
         for name, process in self._processes.items():
             self._add(name, process, first)
             for namespace in self._namespaces(process.node):
-                namespaces.setdefault(namespace, []).extend([name] * process.starts)
+                members = namespaces.setdefault(namespace, [])
+                if process.starts:
+                    members.append(name)
         for namespace, members in namespaces.items():
             if members:
                 draft.add_target(namespace, members, draft.components[members[0]].place)
@@ -80,12 +82,12 @@ class _Project:
         draft.top.note_unread(top)
 
     def _open(self, node: SourceValue, number: int = 0) -> ComposeSection:
-        """With a new table to fill."""
-        outer = self._top.scope
+        """Opens a process's settings, with a new table of the manifest to fill."""
+        outer = self._top.reader
         process = ComposeSection(node, "", outer._replace(table=Table(node.place)))
         values = {**outer.template_values, **_template_values(process), _NUMBER: str(number)}
         changed = {*outer.set_by_file, *_changed_by(process.environment())}
-        process.scope = process.scope._replace(template_values=values, set_by_file=changed)
+        process.reader = process.reader._replace(template_values=values, set_by_file=changed)
         return process
 
     def _survey(self, name: str, node: SourceValue) -> _Process:
@@ -106,7 +108,7 @@ class _Project:
         )
 
     def _kind(self, name: str) -> tuple[Kind, bool]:
-        """And whether that is a guess: the file does not say which processes end."""
+        """Returns the kind, and whether it is a guess: the file does not say what ends."""
         known = self._processes[name]
         process = self._open(known.node)
         awaited = {one for copy in (name, *known.copies) for one in self._awaited.get(copy, ())}
@@ -147,7 +149,7 @@ class _Project:
 
     def _convert_copy(self, name: str, known: _Process, number: int, first: list[str]) -> Table:
         process = self._open(known.node, number)
-        table = process.scope.table
+        table = process.reader.table
         kind, is_guess = self._kinds[name]
         if not process.flag("is_dotenv_disabled") and not self._shares_dot_env:
             table.keys["env_file"] = [_DOT_ENV]
@@ -171,7 +173,7 @@ class _Project:
         return table
 
     def _link(self, process: ComposeSection, known: _Process, first: list[str]) -> None:
-        keys, needs = process.scope.table.keys, process.section("depends_on")
+        keys, needs = process.reader.table.keys, process.section("depends_on")
         keys["needs"], keys["after"] = list(first), []
         for name, condition in known.conditions.items():
             needs.section(name).setting("condition")

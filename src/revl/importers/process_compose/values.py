@@ -34,9 +34,9 @@ class ValueReader(NamedTuple):
 
 
 class ComposeSection(Section):
-    def __init__(self, node: SourceValue, prefix: str, scope: ValueReader) -> None:
+    def __init__(self, node: SourceValue, prefix: str, reader: ValueReader) -> None:
         super().__init__(node, prefix)
-        self.scope = scope
+        self.reader = reader
 
     def section(self, key: str) -> "ComposeSection":
         inner = super().section(key)
@@ -44,7 +44,7 @@ class ComposeSection(Section):
         return inner
 
     def note(self, key: str, text: str) -> None:
-        self.scope.table.note(self, key, text)
+        self.reader.table.note(self, key, text)
 
     def setting(self, key: str, default: str = "") -> str:
         text = self.text(key, default)
@@ -57,7 +57,7 @@ class ComposeSection(Section):
     def rendered(self, key: str, text: str | None = None) -> str:
         text = self.text(key) if text is None else text
         try:
-            return render(text, self.scope.template_values)
+            return render(text, self.reader.template_values)
         except ValueError as error:
             self.note(key, f"must be rewritten, as it still holds {error}")
             return text
@@ -83,8 +83,8 @@ class ComposeSection(Section):
 
         self._check_shadowed(key, text)
         line = shown(re.sub(_SHELL_QUOTES, outside_quotes, text))
-        needs_no_shell = self.scope.shell == ("bash", "-c") and plain_words(line)
-        return line if needs_no_shell else [*self.scope.shell, line]
+        needs_no_shell = self.reader.shell == ("bash", "-c") and plain_words(line)
+        return line if needs_no_shell else [*self.reader.shell, line]
 
     def environment(self) -> dict[str, str]:
         pairs = [entry.partition("=") for entry in self.texts("environment")]
@@ -95,11 +95,11 @@ class ComposeSection(Section):
 
     def _check_shadowed(self, key: str, text: str, own_name: str = "") -> None:
         for name in referenced_names(text):
-            if name in self.scope.set_by_file and name != own_name:
+            if name in self.reader.set_by_file and name != own_name:
                 self.note(key, f"${name} now has its value from `environment`, not from outside")
 
     def _like_this(self, node: SourceValue, prefix: str) -> Section:
-        return ComposeSection(node, prefix, self.scope)
+        return ComposeSection(node, prefix, self.reader)
 
 
 def _default_of(written: str) -> str:

@@ -16,7 +16,7 @@ _MOST_BLANKS = 500
 
 
 class IniSection(Section):
-    """What it has to remark on goes to `table`."""
+    """A section of the INI file. Its notes go to `table`."""
 
     def __init__(self, node: SourceValue, prefix: str, table: Table) -> None:
         super().__init__(node, prefix)
@@ -41,7 +41,8 @@ class IniSection(Section):
             raise self.error(key, f"supervisord cannot expand {found[0]}")
 
         is_path = key in ("directory", "files") or key.endswith("_logfile")
-        for name in ("host_node_name",) if is_path else ("host_node_name", "here"):
+        local_names = ["host_node_name"] if is_path else ["host_node_name", "here"]
+        for name in local_names:
             if f"%({name})" in text:
                 self.table.note(self, key, f"%({name})s is written out, and fits only this machine")
         return re.sub(_EXPANSION, value, text)
@@ -81,7 +82,7 @@ def _with_braces(text: str) -> str:
 
 
 def read_sections(path: str, draft: Draft) -> dict[str, SourceValue]:
-    """With those of the included files, which include nothing themselves."""
+    """Also reads the included files, which cannot include others."""
     sections: dict[str, SourceValue] = {}
     _read(path, sections, draft)
     if "include" not in sections:

@@ -84,7 +84,7 @@ def _read_shared(draft: Draft, node: SourceValue) -> _Shared:
 
 
 def _read_groups(draft: Draft, sections: dict[str, SourceValue]) -> dict[str, _Group]:
-    """By program."""
+    """Returns each program's group, by the program's name."""
     groups: dict[str, _Group] = {}
     for title, node in sections.items():
         if title.startswith("group:"):

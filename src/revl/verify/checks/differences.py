@@ -1,4 +1,4 @@
-"""Tells a difference between two set-ups from one between any two runs."""
+"""Separates the differences that a set-up causes from the noise between any two runs."""
 
 import time
 from collections.abc import Callable
@@ -61,7 +61,8 @@ def describe(aspect: Aspect, shown: str, *ways: tuple[str, Trial]) -> list[str]:
             failure = trial.failure
             ending = f"{failure.name} fails: {failure.cause}" if failure else "all goes well"
             lines.append(f"{way}, {ending}")
-            lines += last_words(failure.log) if failure else []
+            if failure:
+                lines += last_words(failure.log)
         return lines
     texts = contrast(*(trial.contents.get(aspect) for _, trial in ways))
     for (way, _), text in zip(ways, texts, strict=True):

@@ -53,7 +53,7 @@ class Idempotence:
         return self._reference._replace(repeated=frozenset(actors))
 
     def _second_time(self, actor: Actor) -> list[str]:
-        """What went wrong then, in the latest run."""
+        """Describes what went wrong when the latest trial repeated this step."""
         instrumentation = self._runner.instrumentation(self._reference)
         up = instrumentation.record(actor, "up")
         for phase in PHASES:

@@ -56,7 +56,8 @@ class OrderDependence:
         for number in range(1, rounds + 1):
             draws = (self._schedules.draw(random) for _ in range(_DRAWS_FOR_A_NEW_ONE))
             fresh = next((one for one in draws if Setup(one) not in self._comparer.latest), None)
-            self._suspects += [fresh] if fresh else []
+            if fresh:
+                self._suspects.append(fresh)
             while self._suspects:
                 if finding := self._try(self._suspects.pop(0), f"schedule {number} of {rounds}"):
                     yield finding

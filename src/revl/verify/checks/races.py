@@ -17,7 +17,7 @@ from revl.verify.trials import TrialRunner
 
 _MOST_EVIDENCE = 3
 _VERBS = {A.READ: "reads", A.CONNECT: "connects to", A.LOOK: "looks for", A.ENTER: "enters"}
-# A `down` looks at all that it deletes, which is no use of it.
+# A `down` looks at every path that it deletes, so a look does not count as a use.
 _DOWN_VERBS = {A.READ: "in its `down` reads", A.CONNECT: "in its `down` connects to"}
 
 
@@ -43,9 +43,10 @@ class Races:
         """Who makes a database is known only once it has been opened in every order."""
         self._index()
         races = [*self._uses(), *self._folder_uses(), *self._conflicts()]
-        races += self._database_uses() if is_last else ()
+        if is_last:
+            races += self._database_uses()
         rank = self._schedules.rank
-        # Needs first, each for the first user on the last maker: that may order the rest too.
+        # Report needs first, from the earliest user to the latest maker: one fix may cure the rest.
         races.sort(key=lambda race: (rank(race.earlier), race.resource), reverse=True)
         races.sort(key=lambda race: (race.is_conflict, rank(race.later)))
         by_pair: dict[tuple[Actor, Actor], list[_Race]] = defaultdict(list)
@@ -107,7 +108,7 @@ class Races:
                     yield self._need(user, maker, above, f"{verb} a path in", "puts in place")
 
     def _folder_uses(self) -> Iterator[_Race]:
-        """`mkdir -p` relies on nobody, and nor does one that comes after it."""
+        """A command that runs `mkdir -p`, or is ordered after one, needs no other maker."""
         sure_of: dict[str, set[Actor]] = defaultdict(set)
         for actor, footprint in self._runner.ups.items():
             made = (path for name in footprint.of(A.MKDIR, A.ENSURE) for path in lineage(name))
@@ -125,7 +126,8 @@ class Races:
     def _database_uses(self) -> Iterator[_Race]:
         for database in (name for name in self._databases if not name.endswith(SQLITE_SIDE_FILES)):
             makers = set(self._who(database, A.MISS)).intersection(self._who(database, A.CREATE))
-            for maker in makers if len(makers) == 1 else ():
+            if len(makers) == 1:
+                (maker,) = makers
                 for user in self._who(database, *USES):
                     if self._is_free(user, maker):
                         yield self._need(user, maker, database, "opens the database", "creates")
@@ -158,12 +160,13 @@ class Races:
         is_conflict, later, earlier, resource, _ = races[0]
         lines = {race.resource: race.evidence for race in reversed(races)}
         evidence = list(lines.values())[:_MOST_EVIDENCE]
-        evidence += [f"and {len(lines) - len(evidence)} more"] * (len(lines) > len(evidence))
+        if len(lines) > _MOST_EVIDENCE:
+            evidence.append(f"and {len(lines) - _MOST_EVIDENCE} more")
         one, other = names_of(self._runner, later, earlier)
         shown = self._runner.stable_names.shown(resource)
         if is_conflict:
             summary = f"{other} and {one} may overlap, and share {shown}"
-            if earlier.step is None and not is_file(resource):  # no order makes it let go
+            if earlier.step is None and not is_file(resource):  # a service keeps its port
                 evidence.append(f"{other} holds it while running, so {one} needs its own")
                 fix = self._fixes.own_port(later)
             else:
@@ -175,7 +178,7 @@ class Races:
 
 
 def names_of(runner: TrialRunner, one: Actor, other: Actor) -> tuple[str, str]:
-    """Those of their components, unless they are steps of one list."""
+    """Returns the components' names, or the steps' labels if both are in one component."""
     if one.component != other.component:
         one, other = Actor(one.component), Actor(other.component)
     return runner.schedules.label(one), runner.schedules.label(other)

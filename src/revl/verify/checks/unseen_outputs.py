@@ -12,7 +12,7 @@ from revl.verify.fixes import Fixes
 from revl.verify.schedules import Actor
 from revl.verify.trials import Setup, TrialRunner
 
-# One with a default, as in ${NAME:-x}, can do without.
+# A variable with a default, as in ${NAME:-x}, is optional and does not count.
 _MENTION = re.compile(r"(?<!\\)\$(?:(\w+)|\{(\w+)(?!\w|:?[-=+]))", re.ASCII)
 
 
@@ -31,7 +31,7 @@ def mentions_of(component: Component) -> set[str]:
 
 
 def unseen_outputs(manifest: Manifest, caller: Variables) -> Iterator[Finding]:
-    """Those that a shell line names. This needs no boot."""
+    """Finds the unseen outputs that a shell line names. This needs no boot."""
     components, settings = list(manifest.components.values()), manifest.settings
     givers = {name: number for number, one in enumerate(components) for name in one.outputs}
     ports = dict.fromkeys((*settings.ports, "REVL_STACK"), "1")

@@ -10,7 +10,7 @@ from revl.verify.tracing.syscalls import FORKS, Syscall, absolute, unescape
 class Access(Enum):
     READ = auto()  # it relies on the contents, or tried to
     LOOK = auto()  # it asks whether the path is there
-    MISS = auto()  # and it was not
+    MISS = auto()  # it looked, and the path was not there
     ENTER = auto()
     WRITE = auto()
     APPEND = auto()
@@ -56,7 +56,7 @@ _THIS_HOST = re.compile(r"(::ffff:)?(127\..*|0\.0\.0\.0)|::1?")
 
 
 def accesses_of(call: Syscall) -> Iterator[tuple[Access, str]]:
-    """Each with its resource: an absolute path, or words such as `port 5432`."""
+    """Each access has a resource: an absolute path, or words such as `port 5432`."""
     if call.name in _SOCKETS:
         yield from _socket_accesses(call)
     elif call.name == "flock":
@@ -83,8 +83,11 @@ def _effects_of_open(flags: set[str]) -> tuple[Access, ...]:
         return (A.READ,)
     is_afresh = bool(flags & {"O_TRUNC", "O_EXCL"})
     is_read = not is_afresh and ("O_RDWR" in flags or "O_CREAT" not in flags)
-    write = A.APPEND if "O_APPEND" in flags and not is_afresh else A.WRITE
-    return (*[A.READ] * is_read, write, *[A.CREATE] * ("O_CREAT" in flags))
+    effects = [A.READ] if is_read else []
+    effects.append(A.APPEND if "O_APPEND" in flags and not is_afresh else A.WRITE)
+    if "O_CREAT" in flags:
+        effects.append(A.CREATE)
+    return tuple(effects)
 
 
 def _as_it_ended(effects: tuple[Access, ...], error: str) -> tuple[Access, ...]:

@@ -37,7 +37,7 @@ class Footprint:
         return any(resource in self._times[access] for access in accesses)
 
     def add(self, access: Access, resource: str, time: float) -> None:
-        # To read back what it wrote itself is to rely on nobody.
+        # A command that reads back its own file depends on no other command.
         if access is not Access.READ or not self.has(resource, *WRITES):
             self._times[access].setdefault(resource, time)
 

@@ -45,7 +45,7 @@ echo $? > "$0.status"
 
 
 def find_strace(folder: str) -> tuple[str | None, str]:
-    """Its path, or why it cannot be used."""
+    """Returns the path of strace, or the reason why it cannot be used."""
     path, trace = shutil.which("strace"), f"{folder}/trial"
     if path is None:
         return None, "strace is not installed"
@@ -67,7 +67,7 @@ class Instrumentation(NamedTuple):
     schedule: Schedule | None  # None overlaps as a boot does
     repeated: Collection[Actor]
     lent: tuple[int, str] | None  # a component, and a need that it lacks
-    limits: Mapping[Actor, float]  # so that one which waits for a later one does not hang
+    limits: Mapping[Actor, float]  # these end a command that waits for a later one
     kept: Collection[Actor]  # steps that are not run again over what they created
 
     def record(self, actor: Actor, phase: Phase) -> str:

@@ -67,7 +67,7 @@ def _of_bytes(kind: str, data: bytes, stable_names: StableNames) -> Contents:
 
 
 def _of_database(path: str, stable_names: StableNames) -> Contents:
-    """Its rows, as its bytes depend on their order. A copy is read, so as to touch nothing."""
+    """Compares a database by its rows, as its bytes depend on their order. It reads a copy."""
     with tempfile.TemporaryDirectory(prefix="revl-verify.") as folder:
         shutil.copyfile(path, f"{folder}/copy")
         with suppress(FileNotFoundError):
@@ -96,7 +96,7 @@ def changed_since(time: float, folders: Iterable[str]) -> Iterator[str]:
 
 
 def contrast(one: Contents | None, other: Contents | None) -> tuple[str, str]:
-    """Short words for each of two that differ."""
+    """Describes each of two contents briefly, by what sets it apart from the other."""
     if one is None or other is None or one.kind != other.kind:
         return one.kind if one else "absent", other.kind if other else "absent"
     if one.text is None or other.text is None:
@@ -114,4 +114,6 @@ def _with_row(rows: Counter[str]) -> str:
 
 
 def _excerpt(text: str, start: int) -> str:
-    return "..." * bool(start) + repr(text[start : start + 60]) + "..." * (len(text) > start + 60)
+    before = "..." if start else ""
+    after = "..." if len(text) > start + 60 else ""
+    return f"{before}{text[start : start + 60]!r}{after}"

@@ -51,7 +51,7 @@ class Syscall(NamedTuple):
 
 
 class _Folder:
-    """Threads share one."""
+    """A working folder. The threads of a process share one."""
 
     def __init__(self, path: str = "") -> None:
         self.path = path
