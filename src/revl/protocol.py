@@ -154,9 +154,9 @@ def subscription() -> Message:
 
 
 def refusal() -> Message:
-    """Every release shows the error that is under "report", 0.1.0 too."""
+    """A result that any client from 0.2.0 on can show. A newer client looks at "version" first."""
     error = f"this stack is supervised by revl {__version__}; change it with that or a later one"
-    return {"version": VERSION, "report": {"error": error, "failures": [], "left": []}}
+    return {"version": VERSION, "result": {"error": error, "failures": [], "left": [], "stale": []}}
 
 
 def to_line(message: Message) -> bytes:

@@ -204,7 +204,7 @@ class FakeMachine:
                 process.exit(-group_signal)
         return []
 
-    async def inherit(self, services, owners, log_of):
+    async def inherit(self, services, log_of):
         await trio.sleep(0.01)
 
     def inherited_child(self, attempt, mark, identity):

@@ -12,6 +12,7 @@ from sandbox import is_alive, until
 
 from revl.host.process.marks import new_token
 from revl.host.processes import describe, host_identity
+from revl.protocol import Result, refusal
 from revl.state.journal.rows import FORMAT
 
 FORMAT_1 = Path(__file__).with_name("format_1")
@@ -33,10 +34,12 @@ def release(patch):
 
 OLDER = release("p._PROTOCOL = p.VERSION[0] = p._PROTOCOL - 1")
 NEWER = release("p._PROTOCOL = p.VERSION[0] = p._PROTOCOL + 1")
-WITH_UNNAMED_PIPES = release("""
+REFUSING_AS_0_1_0 = release("""
+p.refusal = lambda: {"report": {"error": "this stack's supervisor is from another version"}}
+""")
+REFUSING_AS_0_2_0 = release("""
 p._PROTOCOL = p.VERSION[0] = p._PROTOCOL - 1
-import os, revl.host.output.pipes
-revl.host.output.pipes.PipePool.take = lambda _: os.close(-1)
+p.refusal = lambda: {"version": p.VERSION, "report": {"error": "", "failures": [], "left": []}}
 """)
 WITH_ONE_MORE_FIELD = release("""
 envelope = p.envelope
@@ -127,20 +130,29 @@ def test_an_older_supervisor_is_replaced_with_the_same_pids(box, later):
     box.assert_nothing_left()
 
 
-def test_a_daemon_with_an_unnamed_pipe_as_in_0_1_0_is_never_without_a_reader(box):
-    box.script("ticker", "for n in 1 2; do await go$n; echo tick $n; note $n; done; await never")
-    box.write("[component.a]\nup = 'setsid ticker &'").revl("boot", program=WITH_UNNAMED_PIPES)
-    for turn in "12":
-        box.revl("boot")
-        keeper = psutil.Process(box.status().supervisor).parent()
-        keeper.suspend()  # as if it were slow to take over
-        box.kill_supervisor()
-        box.touch(f"go{turn}")
-        box.await_event(turn)
-        keeper.resume()
-        until(lambda: f"tick {turn}" in box.revl("logs").stdout)  # noqa: B023
-    box.revl("teardown")
+def test_a_supervisor_that_refuses_as_0_2_0_does_is_replaced(box):
+    box.write(STACK).revl("boot", program=REFUSING_AS_0_2_0)
+    assert "replaces the older supervisor" in box.revl("teardown").stderr
+    assert box.events() == LIFE
     box.assert_nothing_left()
+
+
+def test_a_supervisor_of_0_1_0_is_left_alone_and_the_advice_takes_its_stack_down(box):
+    box.write(STACK).revl("boot", program=REFUSING_AS_0_1_0)
+    supervisor = box.status().supervisor
+    for command in ("boot", "teardown"):
+        error = box.revl(command, program=NEWER, code=1).stderr
+        assert "revl 0.1.0" in error and f"`kill {supervisor}`" in error
+    assert (box.status().supervisor, box.events()) == (supervisor, LIFE[:2])
+    psutil.Process(supervisor).terminate()
+    until(lambda: not is_alive(supervisor))
+    assert box.events() == LIFE
+
+
+def test_a_refusal_reads_as_a_failed_result():
+    """A client of 0.2.0 takes any answer with a "result" for one."""
+    result = Result.decode(refusal()["result"])
+    assert not result.is_success and "with that or a later one" in result.error
 
 
 def test_a_newer_supervisor_is_not_replaced(box):

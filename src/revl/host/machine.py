@@ -16,7 +16,7 @@ from revl.host.net.ports import Ports
 from revl.host.output.capture import Capture, LateListeners, Sink
 from revl.host.output.log_file import LogFile
 from revl.host.output.logs import Log
-from revl.host.output.pipes import PipePool, make_pipe, pipes_of, unnamed_path
+from revl.host.output.pipes import PipePool, make_pipe
 from revl.host.process.children import Child, Children
 from revl.host.process.descendants import Descendants
 from revl.host.process.ledger import Ledger, ledger_path
@@ -33,13 +33,7 @@ _SCRATCH_FILES = ("output", "pipe.", "ledger.", *INPUT_FILES)
 
 
 class Machine:
-    def __init__(self, scratch: str, keeper: Identity, rescued: dict[str, int]) -> None:
-        """`rescued` are the unnamed pipes of a supervisor that was replaced, open to read.
-
-        The keeper has them open too, under the same numbers.
-        """
-        self._rescued = rescued
-        self._keeper = keeper
+    def __init__(self, scratch: str, keeper: Identity) -> None:
         self.identity = host_identity()
         self.ports = Ports()
         self._scratch = scratch
@@ -215,10 +209,7 @@ class Machine:
         await self._stopper.stop_beneath_shell(pid, mark, number, limit, hurry)
 
     async def inherit(
-        self,
-        services: Mapping[int, tuple[str, Identity | None]],
-        owners: Mapping[int, str],
-        log_of: Callable[[str], Log],
+        self, services: Mapping[int, tuple[str, Identity | None]], log_of: Callable[[str], Log]
     ) -> None:
         """Take over from earlier supervisors, given the journal's name for each mark."""
         inheritance = self._inheritance
@@ -231,15 +222,10 @@ class Machine:
         for process, mark in () if is_all_kept else self._finder.inherited():
             self._ledger.note_found(process, mark)  # the older ledgers are about to be dropped
         for path, (fd, name) in inheritance.pipes.items():
-            self._read_inherited(path, fd, name, log_of(name))
-        for process, mark in self._finder.inherited() if self._rescued else ():
-            for inode in pipes_of(process.pid, ("1", "2")).values():
-                if mark in owners and inode in self._rescued:
-                    fd = self._rescued.pop(inode)
-                    path = unnamed_path(self._keeper[0], fd, inode)
-                    self._read_inherited(path, fd, owners[mark], log_of(owners[mark]))
-        while self._rescued:
-            os.close(self._rescued.popitem()[1])
+            self._ledger.note_pipe(path, name)
+            capture = self._inherited_output[path] = Capture(fd, log_of(name).write)
+            capture.drain()  # a pipe that has had no writer since it was opened is never reported
+            capture.listen()
 
     def inherited_child(self, attempt: str, mark: int, identity: Identity | None) -> Child | None:
         """None if it is known never to have started."""
@@ -265,12 +251,6 @@ class Machine:
             for name in os.listdir(self._scratch):
                 if name.startswith(_SCRATCH_FILES):
                     os.unlink(f"{self._scratch}/{name}")
-
-    def _read_inherited(self, path: str, fd: int, name: str, log: Log) -> None:
-        self._ledger.note_pipe(path, name)
-        capture = self._inherited_output[path] = Capture(fd, log.write)
-        capture.drain()  # a pipe that has had no writer since it was opened is never reported
-        capture.listen()
 
     def _service_pipe(self, mark: int) -> str:
         return f"output.{mark - self.marks.start}"

@@ -54,27 +54,28 @@ def serve(channel: socket.socket) -> NoReturn:
     line, _, unread = (received + data).partition(b"\n")
     message = json.loads(line)
     location = Location(*message["location"])
-    # Before the fork, so that the keeper has these pipes too.
-    rescued = _replace(channel, location, message) if "replaces" in message else {}
+    if "replaces" in message:
+        _replace(channel, location, message)
     gc.freeze()
-    keeper = fork_with_keeper(location.scratch, location.logs, rescued.values(), channel.close)
+    keeper = fork_with_keeper(location.scratch, location.logs, channel.close)
     system.set_process_name(b"revl-supervisor")
     gc.set_threshold(20_000, 20, 20)  # a large graph would be walked again and again
     gc.enable()
     try:
-        anyio.run(_Server(location, keeper, rescued).run, channel, message, bytes(unread))
+        anyio.run(_Server(location, keeper).run, channel, message, bytes(unread))
     except Exception:
         traceback.print_exc()
         os._exit(1)
     os._exit(0)
 
 
-def _replace(channel: socket.socket, location: Location, message: Message) -> dict[str, int]:
+def _replace(channel: socket.socket, location: Location, message: Message) -> None:
     """Exits, with a word to the client, unless the older supervisor can be replaced now."""
     request = request_in(message)
     assert request is not None
     try:
-        return replace_supervisor(location, message["replaces"], request)
+        replace_supervisor(location, message["replaces"], request)
+        return
     except IsChanging:
         channel.sendall(to_line({"is_changing": True}))
     except (RevlError, OSError) as error:
@@ -92,9 +93,8 @@ class _Server:
     _stack: LiveStack
     _files: StateFiles
 
-    def __init__(self, location: Location, keeper: Identity, rescued: dict[str, int]) -> None:
+    def __init__(self, location: Location, keeper: Identity) -> None:
         self._location = location
-        self._rescued = rescued
         self._keeper = keeper
 
     async def run(self, channel: socket.socket, message: Message, unread: bytes) -> None:
@@ -110,7 +110,7 @@ class _Server:
         except (RevlError, OSError) as error:
             _refuse(channel, error, self._keeper)
             return
-        machine = Machine(location.scratch, self._keeper, self._rescued)
+        machine = Machine(location.scratch, self._keeper)
         async with create_task_group() as tasks:
             stack = self._stack = LiveStack(
                 location, Journal(records, file, machine.soon), machine, tasks

@@ -7,10 +7,8 @@ from collections.abc import Callable
 from revl.core.errors import RevlError
 from revl.host.files.lock import lock_holder, signal_holder
 from revl.host.net.ports import clients_of
-from revl.host.output.pipes import open_to_read, pipes_of
 from revl.protocol import Request
 from revl.state.journal.file import JournalFile
-from revl.state.journal.records import Owner, State
 from revl.state.locations.location import Location
 from revl.supervisor.operations.checks import check_request
 
@@ -22,27 +20,21 @@ class IsChanging(Exception):
     """The client waits, and asks again."""
 
 
-def replace_supervisor(location: Location, pid: int, request: Request) -> dict[str, int]:
-    """Returns its unnamed pipes, opened so that what writes to them survives its death.
-
-    It is killed, as TERM would make it tear the stack down. Raises IsChanging or RevlError.
-    """
+def replace_supervisor(location: Location, pid: int, request: Request) -> None:
+    """Kill it, as TERM would make it tear the stack down. Raises IsChanging or RevlError."""
     if lock_holder(location.lock) != pid:
-        return {}
+        return
     if not pid:
         raise RevlError("the stack's supervisor is an older revl, in another pid namespace")
     _wait_until(lambda: not clients_of(pid, location.socket))  # it has just refused this client
     signal_holder(location.lock, signal.SIGSTOP)  # so that nothing begins after the check
     try:
         _check_idle(location, pid, request)
-        opened = ((inode, open_to_read(path)) for inode, path in _by_inode(pid).items())
-        rescued = {inode: fd for inode, fd in opened if fd is not None}
         signal_holder(location.lock, signal.SIGKILL)
     except BaseException:
         signal_holder(location.lock, signal.SIGCONT)
         raise
     _wait_until(lambda: lock_holder(location.lock) != pid)
-    return rescued
 
 
 def _wait_until(condition: Callable[[], bool]) -> None:
@@ -52,18 +44,12 @@ def _wait_until(condition: Callable[[], bool]) -> None:
         time.sleep(_PAUSE)
 
 
-def _by_inode(pid: int) -> dict[str, str]:
-    return {inode: path for path, inode in pipes_of(pid).items()}
-
-
 def _check_idle(location: Location, pid: int, request: Request) -> None:
     records = JournalFile(location.journal).read(check_pages=True)
     if records.facts.is_changing:
         raise IsChanging
     check_request(request, records, location)
-    owners = {one.owner for one in records.components.values() if one.state is State.UP}
-    is_leased = records.facts.is_leased or owners - {Owner.BOOT}
-    if is_leased or clients_of(pid, location.socket):
+    if records.facts.is_leased or clients_of(pid, location.socket):
         raise RevlError(
             "the stack's supervisor is from an older revl, and cannot be replaced while a "
             "`revl run` or a foreground boot is using it. End that first"

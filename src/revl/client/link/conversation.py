@@ -92,13 +92,13 @@ class Conversation:
         location, deadline = self._target.location, time.monotonic() + SECONDS_TO_ANSWER
         starts, outdated, is_waiting = 0, None, False
         while time.monotonic() < deadline and (self.signal is None or self._is_undoing):
-            holder = lock_holder(location.lock)
-            is_replacing = outdated is not None and holder == outdated
+            supervisor = lock_holder(location.lock)
+            is_replacing = outdated is not None and supervisor == outdated
             connection = Connection(*start_supervisor()) if is_replacing else connect(location)
             if connection:
                 sent = message | {"replaces": outdated} if is_replacing else message
                 answer = self._send_first(connection, sent, deadline)
-                if "accepted" in answer or "result" in answer:
+                if "accepted" in answer or ("result" in answer and "version" not in answer):
                     connection.inbox.appendleft(answer)
                     return True
                 self._connection = None
@@ -110,8 +110,8 @@ class Conversation:
                     is_waiting, deadline = True, time.monotonic() + SECONDS_TO_ANSWER
                     time.sleep(_TICK)
                 elif answer:
-                    _check_not_newer(answer)
-                    outdated = holder
+                    _check_replaceable(answer, lock_holder(location.lock))
+                    outdated = supervisor
             if starts > _MOST_FAILED_STARTS:
                 log = f"{location.folder}/supervisor.log"
                 raise RevlError(f"the supervisor could not be started; see {log}")
@@ -185,6 +185,12 @@ class Conversation:
                 self._connection.send(message)
 
 
-def _check_not_newer(refusal: Message) -> None:
-    if refusal.get("version", []) > VERSION:
-        raise RevlError(refusal["report"]["error"])
+def _check_replaceable(refusal: Message, pid: int | None) -> None:
+    if "version" not in refusal:
+        way_out = f"run `kill {pid}`" if pid else "send it SIGTERM"
+        raise RevlError(
+            "this stack is supervised by revl 0.1.0, which this revl cannot replace; "
+            f"{way_out} to have that supervisor tear the stack down, and then try again"
+        )
+    if refusal["version"] > VERSION:
+        raise RevlError(refusal["result"]["error"])

@@ -5,10 +5,7 @@ the next reader can open the pipe by name.
 """
 
 import os
-from collections.abc import Iterable
 from contextlib import suppress
-
-from revl.host.platform import system
 
 CHUNK = 65536
 READS_TO_DRAIN = 17  # a pipe holds at most 1 MiB
@@ -23,28 +20,10 @@ def make_pipe(path: str) -> int:
 
 
 def open_to_read(path: str) -> int | None:
-    """Also takes a path from `pipes_of`, which opens nothing once its pid has changed hands."""
-    path, is_unnamed, inode = (
-        path.partition("=pipe:") if path.startswith("/proc/") else (path, "", "")
-    )
     try:
-        if is_unnamed and os.readlink(path) != f"pipe:{inode}":
-            return None
         return os.open(path, os.O_RDONLY | os.O_NONBLOCK)
     except OSError:
         return None
-
-
-def unnamed_path(pid: int, fd: int | str, inode: str) -> str:
-    return f"/proc/{pid}/fd/{fd}={inode}"
-
-
-def pipes_of(pid: int, fds: Iterable[str] | None = None) -> dict[str, str]:
-    """A process's unnamed pipes: a path that opens each, and the kernel's name for it."""
-    opened = system.descriptors_of(pid, fds).items()
-    return {
-        unnamed_path(pid, fd, inode): inode for fd, inode in opened if inode.startswith("pipe:")
-    }
 
 
 class PipePool:

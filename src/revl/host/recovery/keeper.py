@@ -8,7 +8,7 @@ child and no pipe left.
 import os
 import select
 import signal
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from contextlib import suppress
 from typing import NoReturn
 
@@ -24,43 +24,34 @@ from revl.host.processes import Identity, describe, own_identity
 RELEASE_SIGNAL = signal.SIGUSR1
 
 
-def fork_with_keeper(
-    scratch: str, logs: str, held: Collection[int], let_go: Callable[[], None]
-) -> Identity:
-    """Returns the keeper's identity, in the child. This process stays behind as the keeper.
-
-    It keeps the unnamed pipes in `held` open while they have a writer, which a moment with no
-    reader would kill.
-    """
+def fork_with_keeper(scratch: str, logs: str, let_go: Callable[[], None]) -> Identity:
+    """Returns the keeper's identity, in the child. This process stays behind as the keeper."""
     system.adopt_orphans()
     keeper = own_identity()
     # The next supervisor may ask before this process has seen the last one die.
     signal.pthread_sigmask(signal.SIG_BLOCK, [RELEASE_SIGNAL])
     if supervisor := os.fork():
         let_go()
-        _keep(supervisor, ledger_path(scratch, keeper), scratch, logs, held)
+        _keep(supervisor, ledger_path(scratch, keeper), scratch, logs)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [RELEASE_SIGNAL])
     os.setsid()
     return keeper
 
 
-def _keep(supervisor: int, ledger: str, scratch: str, logs: str, held: Collection[int]) -> NoReturn:
+def _keep(supervisor: int, ledger: str, scratch: str, logs: str) -> NoReturn:
     try:
         system.set_process_name(b"revl-keeper")
         if os.waitpid(supervisor, 0)[1]:
-            _Keeper(ledger, scratch, logs, held).run()
+            _Keeper(ledger, scratch, logs).run()
     finally:
         os._exit(0)
 
 
 class _Keeper:
-    def __init__(self, path: str, scratch: str, logs: str, held: Collection[int]) -> None:
+    def __init__(self, path: str, scratch: str, logs: str) -> None:
         contents = LedgerContents(path)
         self._ledger = Ledger(path)
         self._poller = select.poll()
-        self._held = set(held)
-        for held_fd in held:
-            self._poller.register(held_fd, 0)  # only the end of its last writer is reported
         self._pipes: dict[int, Log] = {}
         by_name = {name: Log(logs, name) for name in contents.pipes.values()}
         for name, log in by_name.items():
@@ -89,15 +80,12 @@ class _Keeper:
         for fd in list(self._pipes):
             self._drain(fd)  # a pipe that has had no writer since it was opened is never reported
         # What the supervisor had adopted is no child of this process, but still needs a reader.
-        while self._reap() or self._pipes or self._held:
+        while self._reap() or self._pipes:
             for fd, _ in self._poller.poll():
                 if fd == signals and RELEASE_SIGNAL in os.read(signals, CHUNK):
                     self._release()
                 elif fd in self._pipes:
                     self._read(fd)
-                elif fd in self._held:
-                    self._held.remove(fd)
-                    self._poller.unregister(fd)
         if system.adopt_orphans():
             self._ledger.note("emptied")
         self._release()

@@ -61,8 +61,7 @@ async def _take_over_processes(stack: LiveStack) -> None:
         if component.declaration.run:
             pid, started = component.record.service.pid, component.record.service.pid_started
             services[component.run_mark] = component.name, (pid, started or 0) if pid else None
-    owners = {mark: component.name for component in components for mark in component.marks}
-    await stack.machine.inherit(services, owners, lambda name: stack.component(name).log)
+    await stack.machine.inherit(services, lambda name: stack.component(name).log)
     for name, _ in services.values():
         service = stack.service(name)
         if service.record.actual is not Actual.IDLE:

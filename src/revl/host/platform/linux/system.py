@@ -7,7 +7,6 @@ import select
 import signal
 import struct
 import time
-from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
 
@@ -86,16 +85,6 @@ def variable_of(pid: int, name: str) -> str:
     """As the process got it when it started."""
     found = re.search(rb"(?:^|\0)%b=([^\0]*)" % name.encode(), read_proc(f"{pid}/environ"))
     return os.fsdecode(found[1]) if found else ""
-
-
-def descriptors_of(pid: int, fds: Iterable[str] | None = None) -> dict[str, str]:
-    """The kernel's name for what each descriptor of a process has open."""
-    found = {}
-    with suppress(OSError):
-        for fd in fds or os.listdir(f"/proc/{pid}/fd"):
-            with suppress(OSError):
-                found[fd] = os.readlink(f"/proc/{pid}/fd/{fd}")
-    return found
 
 
 def close_descriptors_from(first: int) -> None:

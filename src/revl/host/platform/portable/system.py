@@ -4,7 +4,6 @@ import ctypes
 import os
 import struct
 import time
-from collections.abc import Iterable
 from contextlib import suppress
 
 import psutil
@@ -61,11 +60,6 @@ def variable_of(pid: int, name: str) -> str:
     with suppress(psutil.Error, OSError):
         return psutil.Process(pid).environ().get(name, "")
     return ""
-
-
-def descriptors_of(pid: int, fds: Iterable[str] | None = None) -> dict[str, str]:
-    """None can be opened from outside its process."""
-    return {}
 
 
 def close_descriptors_from(first: int) -> None:
