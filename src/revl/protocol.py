@@ -11,7 +11,6 @@ Only the envelope's "version" and `refusal` are the same in every release. A sup
 any request that it cannot serve exactly, and a newer client then has it replaced.
 """
 
-import json
 import re
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
@@ -157,10 +156,6 @@ def refusal() -> Message:
     """A result that any client from 0.2.0 on can show. A newer client looks at "version" first."""
     error = f"this stack is supervised by revl {__version__}; change it with that or a later one"
     return {"version": VERSION, "result": {"error": error, "failures": [], "left": [], "stale": []}}
-
-
-def to_line(message: Message) -> bytes:
-    return json.dumps(message).encode() + b"\n"
 
 
 class Event(NamedTuple):

@@ -9,9 +9,10 @@ from datetime import datetime
 from measuring import interleaved, show, timed
 from sandbox import REVL, scratch
 
-from revl.client.feed.log_feed import LogFeed, last_lines
+from revl.client.feed.log_feed import LogFeed
 from revl.client.feed.state_feed import Feed
 from revl.client.target import Target
+from revl.host.output.log_reader import LogReader
 from revl.host.output.logs import Log
 
 LINE = b"INFO request %d served in 12 ms for user 4711 at /api/items\n"
@@ -54,7 +55,7 @@ def bench_feeds(_):
         box.write(quiet + '[component.flood]\nrun = "yes flood"\nautostart = false').revl("boot")
         target, figures, sizes = Target(box.location), {}, [0]
         began = time.perf_counter()
-        last_lines(target, count=1000)
+        LogReader(target.location.logs).read_last(1000)
         figures["ms_to_the_last_1,000_lines"] = 1000 * (time.perf_counter() - began)
         began = time.perf_counter()
         next(state := Feed(target))

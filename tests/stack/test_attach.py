@@ -14,7 +14,7 @@ import pytest
 from ordinary_user import become_ordinary
 from sandbox import ROOT, is_alive, require, until
 
-from revl.client.attach.log_follower import LogTail
+from revl.client.attach.log_follower import LogFollower
 from revl.host.output import logs
 
 LEAVE = "\x1d"
@@ -367,7 +367,7 @@ def test_a_service_of_another_user_has_its_terminal_and_only_the_owner_attaches(
 
 def test_a_tail_follows_prompts_redraws_and_rotations(tmp_path, monkeypatch):
     monkeypatch.setattr(logs, "ROTATE_BYTES", 200)
-    log, tail = logs.Log(str(tmp_path), "a"), LogTail(str(tmp_path), "a")
+    log, tail = logs.Log(str(tmp_path), "a"), LogFollower(str(tmp_path), "a")
     assert tail.read() == b""
     for written, shown in [
         (b"> ", b"> "),

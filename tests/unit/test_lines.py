@@ -10,6 +10,7 @@ import pytest
 
 from revl.core.engine.flags import Flag
 from revl.host.output import logs
+from revl.host.output.framing import LineBuffer
 from revl.host.output.line_watch import LineWatch
 from revl.host.output.log_reader import LogReader
 from revl.host.output.logs import Log, log_path
@@ -121,3 +122,12 @@ def test_a_tail_reads_only_the_end(tmp_path):
     before = bytes_read()
     assert texts(LogReader(str(tmp_path)), tail=1) == ["last"]
     assert bytes_read() - before < 200_000
+
+
+def test_a_stream_gives_the_same_lines_wherever_it_is_cut():
+    stream = b"one\n\ntwo\r\nopen"
+    for size in range(1, len(stream) + 1):
+        buffer = LineBuffer()
+        pieces = (stream[start : start + size] for start in range(0, len(stream), size))
+        lines = [line for piece in pieces for line in buffer.feed(piece)]
+        assert (lines, buffer.rest) == ([b"one\n", b"\n", b"two\r\n"], b"open")

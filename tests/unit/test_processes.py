@@ -70,4 +70,4 @@ def test_both_sides_have_the_same_functions():
         ours = (k for k, v in vars(side).items() if getattr(v, "__module__", "") == side.__name__)
         return {name for name in ours if not name.startswith("_")}
 
-    assert functions(linux) | {"all_pids"} == functions(portable)
+    assert functions(linux) - {"read_proc"} == functions(portable)

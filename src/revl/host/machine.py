@@ -5,18 +5,18 @@ import errno
 import os
 import signal
 import threading
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Container, Mapping, Sequence
 from contextlib import suppress
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from revl.core.engine.flags import Flag, TimeLimit
 from revl.core.errors import RevlError
-from revl.host.files.pid_file import FileChanges
+from revl.host.files.path_changes import PathChanges
+from revl.host.files.pipes import PipePool, make_pipe
 from revl.host.net.ports import Ports
 from revl.host.output.capture import Capture, LateListeners, Sink
 from revl.host.output.log_file import LogFile
 from revl.host.output.logs import Log
-from revl.host.output.pipes import PipePool, make_pipe
 from revl.host.process.children import Child, Children
 from revl.host.process.descendants import Descendants
 from revl.host.process.ledger import Ledger, ledger_path
@@ -32,6 +32,13 @@ T = TypeVar("T")
 _SCRATCH_FILES = ("output", "pipe.", "ledger.", *INPUT_FILES)
 
 
+class _Job(NamedTuple):
+    command: Command
+    launch: Launch
+    mark: int
+    attempt: str
+
+
 class Machine:
     def __init__(self, scratch: str, keeper: Identity) -> None:
         self.identity = host_identity()
@@ -40,21 +47,22 @@ class Machine:
         self._ledger = Ledger(ledger_path(scratch, keeper))
         self._children = Children(self._ledger)
         self._spawner = Spawner()
-        self._finder = Descendants(self._children, marks_for(0), keeper[0])
-        self._stopper = Stopper(self._children, self._finder)
-        self._inheritance = Takeover(scratch, self._ledger.path, self._children.wake)
+        self._descendants = Descendants(self._children, marks_for(0), keeper[0])
+        self._stopper = Stopper(self._children, self._descendants)
+        self._takeover = Takeover(scratch, self._ledger.path, self._children.wake)
         self._pipes = PipePool(scratch)
-        self._file_changes = FileChanges()
+        self._path_changes: PathChanges | None = None
+        self._next_change = Flag()
         self._late_listeners = LateListeners()
         self._inherited_output: dict[str, Capture] = {}
 
     @property
     def marks(self) -> range:
-        """All that the stack's commands may carry."""
-        return self._finder.stack_marks
+        """Every mark that the stack's commands may carry."""
+        return self._descendants.stack_marks
 
     def use_token(self, token: int) -> None:
-        self._finder.stack_marks = marks_for(token)
+        self._descendants.stack_marks = marks_for(token)
 
     @property
     def open_files(self) -> int:
@@ -83,40 +91,45 @@ class Machine:
         return await outcome
 
     def has_processes(self) -> bool:
-        return self._children.reap() or self._finder.has_inherited()
+        return self._children.reap() or self._descendants.has_inherited()
 
     def has_ended(self, child: Child) -> bool:
         """As of this instant, even if the event loop has not heard of it yet."""
-        return self._children.has_ended(child) or self._inheritance.has_ended(child)
+        return self._children.has_ended(child) or self._takeover.has_ended(child)
 
     def owner_of(self, pid: int) -> int | None:
         """The mark of the command that a process descends from."""
-        return self._finder.owner_of(pid)
+        return self._descendants.owner_of(pid)
 
     def has_processes_of(self, mark: int) -> bool:
-        return any(not process.is_zombie for process in self._finder.find((mark,)))
+        return any(not process.is_zombie for process in self._descendants.find((mark,)))
 
     def may_have_processes_of(self, mark: int) -> bool:
-        """Counts those too that no mark ties to any command."""
-        return self._finder.may_have(mark)
+        """Also counts processes that have lost their marks."""
+        return self._descendants.may_have(mark)
 
     def claim(self, pid: int, mark: int, since: int | None) -> Identity | None:
         """The live process that a pid file names, if it is this command's."""
-        return self._finder.claim(pid, mark, since)
+        return self._descendants.claim(pid, mark, since)
 
     def follow(self, identity: Identity) -> Child:
         return self._children.follow(identity)
 
     def send(self, child: Child, number: int) -> None:
-        """To this process alone, and never to a later one with its pid."""
+        """Signal this process alone, and never a later one with its pid."""
         if process := process_with((child.pid, child.started or 0)):
             send(process, number, signal.SIGCONT)
 
     def next_change(self, path: str) -> Flag | None:
-        return self._file_changes.next_change(path)
+        """Another file's change may set the flag too. None if the system cannot tell."""
+        if self._path_changes is None:  # one for all files, as a user may have only a few watchers
+            changes = self._path_changes = PathChanges()
+            if changes.watcher is not None:
+                asyncio.get_running_loop().add_reader(changes.watcher, self._on_change, changes)
+        return self._next_change if self._path_changes.add(path) else None
 
     def note_log_file(self, name: str, file: LogFile | None) -> None:
-        """For the keeper, which goes on writing it."""
+        """Tell the keeper, which goes on writing the file if the supervisor is killed."""
         self._ledger.note_log_file(name, file)
 
     def new_attempt(self, mark: int) -> str:
@@ -131,7 +144,7 @@ class Machine:
             pipe, output = self._pipes.take()
         except OSError:  # a teardown goes on even where the disk has no room for a named pipe
             return self.spawn_helper(command, launch, mark, sink, attempt=attempt)
-        child = self._spawn(command, launch, mark, attempt, name, pipe, output, sink)
+        child = self._spawn(_Job(command, launch, mark, attempt), name, pipe, output, [sink])
         assert child.capture
         child.capture.on_end = lambda: self._pipes.give_back(pipe)
         self._late_listeners.add(child.capture)
@@ -141,18 +154,17 @@ class Machine:
         self, command: Command, launch: Launch, mark: int, attempt: str, name: str, *sinks: Sink
     ) -> Child:
         pipe, files = self._service_pipe(mark), self._input_of(mark)
+        job = _Job(command, launch, mark, attempt)
         _remove(files.pipe, files.socket)
         try:
             if launch.has_terminal:
-                child = self._spawn_on_terminal(command, launch, mark, attempt, name, sinks)
+                child = self._spawn_on_terminal(job, name, sinks)
             else:
                 # File watchers quit at the end of their input. The service holds both ends of
                 # this pipe, so it has none, even if a viewer leaves or revl dies.
                 with open(make_pipe(files.pipe), "rb", buffering=0) as stdin:
-                    output, fd = make_pipe(f"{self._scratch}/{pipe}"), stdin.fileno()
-                    child = self._spawn(
-                        command, launch, mark, attempt, name, pipe, output, *sinks, stdin=fd
-                    )
+                    output = make_pipe(f"{self._scratch}/{pipe}")
+                    child = self._spawn(job, name, pipe, output, sinks, stdin.fileno())
         except OSError as error:
             raise _no_pipe(error) from None
         assert child.capture
@@ -170,13 +182,13 @@ class Machine:
         except OSError as error:
             raise _no_pipe(error) from None
         os.set_blocking(reader, False)
-        child = self._start(command, launch, mark, attempt, (reader, writer), sinks, None)
+        child = self._start(_Job(command, launch, mark, attempt), reader, writer, sinks, None)
         assert child.capture
         child.capture.listen()
         return child
 
     def release_service(self, child: Child, mark: int) -> None:
-        """Once its processes have ended."""
+        """Call this once the service's processes have ended."""
         if child.capture:
             child.capture.drain()
             child.capture.close()
@@ -212,16 +224,17 @@ class Machine:
         self, services: Mapping[int, tuple[str, Identity | None]], log_of: Callable[[str], Log]
     ) -> None:
         """Take over from earlier supervisors, given the journal's name for each mark."""
-        inheritance = self._inheritance
+        takeover = self._takeover
         pipes = {self._service_pipe(mark): name for mark, (name, _) in services.items()}
-        await inheritance.take_over(pipes)
+        await takeover.take_over(pipes)
         known = {identity: mark for mark, (_, identity) in services.items() if identity}
-        is_all_kept = self._children.is_subreaper and inheritance.is_all_kept
-        inheritance.vouch_for(self._children.sessions)
-        self._finder.inherit(inheritance.commands() | known, inheritance.keepers, is_all_kept)
-        for process, mark in () if is_all_kept else self._finder.inherited():
-            self._ledger.note_found(process, mark)  # the older ledgers are about to be dropped
-        for path, (fd, name) in inheritance.pipes.items():
+        is_all_kept = self._children.is_subreaper and takeover.is_all_kept
+        takeover.vouch_for(self._children.sessions)
+        self._descendants.inherit(takeover.commands() | known, takeover.keepers, is_all_kept)
+        if not is_all_kept:  # the older ledgers are about to be dropped
+            for process, mark in self._descendants.inherited():
+                self._ledger.note_found(process, mark)
+        for path, (fd, name) in takeover.pipes.items():
             self._ledger.note_pipe(path, name)
             capture = self._inherited_output[path] = Capture(fd, log_of(name).write)
             capture.drain()  # a pipe that has had no writer since it was opened is never reported
@@ -229,7 +242,7 @@ class Machine:
 
     def inherited_child(self, attempt: str, mark: int, identity: Identity | None) -> Child | None:
         """None if it is known never to have started."""
-        child = self._inheritance.child(attempt, identity)
+        child = self._takeover.child(attempt, identity)
         if child:
             child.capture = self._inherited_output.pop(self._service_pipe(mark), None)
         return child
@@ -238,19 +251,24 @@ class Machine:
         self._ledger.restore()
 
     def drop_spent_ledgers(self) -> None:
-        self._inheritance.drop_spent_ledgers()
+        self._takeover.drop_spent_ledgers()
 
     async def clear_up(self) -> None:
-        """Once no process of the stack is left."""
-        await self._inheritance.await_keepers()
-        self._finder.forget_inherited()
+        """Call this once no process of the stack is left."""
+        await self._takeover.await_keepers()
+        self._descendants.forget_inherited()
 
     def remove_scratch_files(self) -> None:
-        """As the supervisor exits, with no process left."""
+        """Call this as the supervisor exits, with no process left."""
         with suppress(OSError):
             for name in os.listdir(self._scratch):
                 if name.startswith(_SCRATCH_FILES):
                     os.unlink(f"{self._scratch}/{name}")
+
+    def _on_change(self, changes: PathChanges) -> None:
+        changes.clear()
+        self._next_change.set()
+        self._next_change = Flag()
 
     def _service_pipe(self, mark: int) -> str:
         return f"output.{mark - self.marks.start}"
@@ -258,42 +276,29 @@ class Machine:
     def _input_of(self, mark: int) -> ServiceInput:
         return ServiceInput(self._scratch, mark - self.marks.start)
 
-    def _spawn_on_terminal(
-        self,
-        command: Command,
-        launch: Launch,
-        mark: int,
-        attempt: str,
-        name: str,
-        sinks: tuple[Sink, ...],
-    ) -> Child:
+    def _spawn_on_terminal(self, job: _Job, name: str, sinks: Sequence[Sink]) -> Child:
         """The relay writes to the service's pipe, and has its mark, so a stop waits for both."""
         from revl.host.terminal.pseudo_terminal import open_terminal, relay_command
 
         master, slave = open_terminal()
         try:
-            child = self._watch_spawn(command, launch, mark, attempt, slave, slave)
-            pipe, socket = self._service_pipe(mark), self._input_of(mark).socket
-            relay = relay_command(socket, child.pid, self.open_files)
+            child = self._watch_spawn(job, slave, slave)
+            pipe, socket = self._service_pipe(job.mark), self._input_of(job.mark).socket
+            command, launch = relay_command(socket, child.pid, self.open_files)
             output = make_pipe(f"{self._scratch}/{pipe}")
-            own_attempt = self.new_attempt(mark)
-            child.capture = self._spawn(
-                *relay, mark, own_attempt, name, pipe, output, *sinks, stdin=master
-            ).capture
+            relay = _Job(command, launch, job.mark, self.new_attempt(job.mark))
+            child.capture = self._spawn(relay, name, pipe, output, sinks, master).capture
         finally:
             os.close(master)
         return child
 
     def _spawn(
         self,
-        command: Command,
-        launch: Launch,
-        mark: int,
-        attempt: str,
+        job: _Job,
         name: str,
         pipe: str,
         output: int,
-        *sinks: Sink,
+        sinks: Sequence[Sink],
         stdin: int | None = None,
     ) -> Child:
         try:
@@ -302,47 +307,31 @@ class Machine:
             os.close(output)
             raise _no_pipe(error) from None
         self._ledger.note_pipe(pipe, name)
-        return self._start(command, launch, mark, attempt, (reader, output), sinks, stdin)
+        return self._start(job, reader, output, sinks, stdin)
 
     def _start(
-        self,
-        command: Command,
-        launch: Launch,
-        mark: int,
-        attempt: str,
-        pipe: tuple[int, int],
-        sinks: tuple[Sink, ...],
-        stdin: int | None,
+        self, job: _Job, reader: int, writer: int, sinks: Sequence[Sink], stdin: int | None
     ) -> Child:
         """Raises RevlError if nothing was started."""
-        reader, writer = pipe
         try:
-            child = self._watch_spawn(command, launch, mark, attempt, writer, stdin)
+            child = self._watch_spawn(job, writer, stdin)
         except RevlError:
             os.close(reader)
             raise
         child.capture = Capture(reader, *sinks)
         return child
 
-    def _watch_spawn(
-        self,
-        command: Command,
-        launch: Launch,
-        mark: int,
-        attempt: str,
-        writer: int,
-        stdin: int | None,
-    ) -> Child:
+    def _watch_spawn(self, job: _Job, writer: int, stdin: int | None) -> Child:
         """Closes `writer`."""
         try:
-            pid = self._spawner.spawn(command, launch, mark, writer, stdin)
+            pid = self._spawner.spawn(job.command, job.launch, job.mark, writer, stdin)
         except RevlError:
-            if attempt:
-                self._ledger.note("unstarted", attempt)
+            if job.attempt:
+                self._ledger.note("unstarted", job.attempt)
             raise
         finally:
             os.close(writer)
-        return self._children.watch(pid, mark, attempt)
+        return self._children.watch(pid, job.mark, job.attempt)
 
 
 def _remove(*paths: str) -> None:
@@ -352,5 +341,5 @@ def _remove(*paths: str) -> None:
 
 
 def _no_pipe(error: OSError) -> RevlError:
-    hint = "; raise the hard limit, `ulimit -Hn`" * (error.errno == errno.EMFILE)
+    hint = "; raise the hard limit, `ulimit -Hn`" if error.errno == errno.EMFILE else ""
     return RevlError(f"no pipe can be made for its output: {error.strerror}{hint}")

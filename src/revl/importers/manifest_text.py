@@ -9,7 +9,9 @@ import tomlkit
 from tomlkit.items import Item
 
 from revl.core.errors import RevlError
+from revl.host.output.lines import visible
 from revl.importers.draft import Draft, Note, Table, in_order
+from revl.importers.references import shown
 from revl.manifest.loader import load_manifest
 from revl.manifest.syntax.errors import FileError, ManifestError, format_key
 
@@ -31,11 +33,6 @@ def checked_text(draft: Draft) -> str:
         except ManifestError as refusal:
             raise ManifestError([_in_source(draft, one) for one in refusal.errors]) from None
     return text
-
-
-def printable(text: str) -> str:
-    """On one line, so that it cannot end a comment or steer a terminal."""
-    return "".join(one if one.isprintable() else ascii(one)[1:-1] for one in text.replace("\0", ""))
 
 
 def _in_source(draft: Draft, error: FileError) -> FileError:
@@ -79,7 +76,7 @@ def _fill(container: Any, table: Table, seen: set[Note]) -> Any:
 
 def _comment(container: Any, text: str) -> None:
     wrapped = textwrap.wrap(
-        printable(text), _WIDTH - 2, subsequent_indent="  ", break_on_hyphens=False
+        visible(shown(text)), _WIDTH - 2, subsequent_indent="  ", break_on_hyphens=False
     )
     for line in wrapped:
         container.add(tomlkit.comment(line))

@@ -1,12 +1,12 @@
 """Where the last boot's time went, as the supervisor leaves it for `revl timeline`."""
 
 import json
-import os
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
 from revl.core.errors import RevlError
+from revl.host.files.small_files import write_json
 
 
 class Span(NamedTuple):
@@ -33,9 +33,7 @@ class Timings(NamedTuple):
 
     def save(self, path: str) -> None:
         with suppress(OSError):  # a boot does not fail for want of its chart
-            with open(f"{path}.new", "w") as stream:
-                stream.write(json.dumps(self))
-            os.replace(f"{path}.new", path)
+            write_json(path, self)
 
 
 def read_timings(path: str) -> Timings:

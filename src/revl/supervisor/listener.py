@@ -1,5 +1,6 @@
 """Takes a stack's lock, listens on its socket, and passes what clients say to the queue."""
 
+import asyncio
 import gc
 import json
 import os
@@ -17,21 +18,12 @@ from revl.core.engine.flags import Flag, first
 from revl.core.errors import RevlError, UsageError
 from revl.host.files.lock import try_lock
 from revl.host.machine import Machine
+from revl.host.output.framing import LineBuffer, to_line
 from revl.host.platform import system
-from revl.host.process.signals import on_signals
 from revl.host.processes import Identity, own_identity
 from revl.host.recovery.keeper import fork_with_keeper
 from revl.host.recovery.supervisor_locator import REPAIR_SIGNAL
-from revl.protocol import (
-    Message,
-    Release,
-    Result,
-    Teardown,
-    is_subscription,
-    refusal,
-    request_in,
-    to_line,
-)
+from revl.protocol import Message, Release, Result, Teardown, is_subscription, refusal, request_in
 from revl.state.journal.file import JournalFile
 from revl.state.journal.journal import Journal
 from revl.state.locations.location import Location
@@ -46,13 +38,11 @@ from revl.supervisor.state_files import StateFiles
 def serve(channel: socket.socket) -> NoReturn:
     """The first request, which comes over `channel`, says which stack this supervises."""
     anyio.run(sleep, 0)  # loads the event loop while the client is still reading the manifest
-    received = bytearray()
-    while b"\n" not in (data := channel.recv(1 << 20)):
+    buffer = LineBuffer()
+    while not (lines := buffer.feed(data := channel.recv(1 << 20))):
         if not data:
             os._exit(0)
-        received += data
-    line, _, unread = (received + data).partition(b"\n")
-    message = json.loads(line)
+    message, unread = json.loads(lines[0]), b"".join([*lines[1:], buffer.rest])
     location = Location(*message["location"])
     if "replaces" in message:
         _replace(channel, location, message)
@@ -62,7 +52,7 @@ def serve(channel: socket.socket) -> NoReturn:
     gc.set_threshold(20_000, 20, 20)  # a large graph would be walked again and again
     gc.enable()
     try:
-        anyio.run(_Server(location, keeper).run, channel, message, bytes(unread))
+        anyio.run(_Listener(location, keeper).run, channel, message, unread)
     except Exception:
         traceback.print_exc()
         os._exit(1)
@@ -88,7 +78,7 @@ def _refuse(channel: socket.socket, error: Exception, last_to_exit: Identity) ->
     channel.sendall(to_line({"result": vars(result)}) + to_line({"exiting": last_to_exit}))
 
 
-class _Server:
+class _Listener:
     _queue: ChangeQueue
     _stack: LiveStack
     _files: StateFiles
@@ -141,8 +131,10 @@ class _Server:
 
     def _obey_signals(self) -> None:
         async def obey(numbers: Iterable[int], act: Callable[[], None]) -> None:
-            came = Flag()
-            on_signals(numbers, lambda: came.set())
+            # The loop's own handlers miss a signal while exits have filled its wake-up socket.
+            came, soon = Flag(), asyncio.get_running_loop().call_soon_threadsafe
+            for number in numbers:
+                signal.signal(number, lambda *_: soon(lambda: came.set()))
             while await first(came):
                 came = Flag()
                 act()

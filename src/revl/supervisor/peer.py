@@ -2,13 +2,15 @@
 
 import json
 import socket
+from collections import deque
 from contextlib import suppress
 
 from anyio import ClosedResourceError, notify_closing, sleep, wait_readable, wait_writable
 from anyio.abc import TaskGroup
 
 from revl.core.engine.flags import Flag
-from revl.protocol import Event, Failure, Message, to_line
+from revl.host.output.framing import LineBuffer, to_line
+from revl.protocol import Event, Failure, Message
 from revl.state.journal.records import Owner
 from revl.supervisor.runtime.change import Change
 
@@ -28,23 +30,21 @@ class Peer:
         self.sent = Flag(is_set=True)  # nothing is waiting to be written
         self._channel = channel
         self._tasks = tasks
-        self._unread = bytearray(unread)
+        self._buffer = LineBuffer()
+        self._lines = deque(self._buffer.feed(unread))
         self._unsent = bytearray()
         self._events: list[Event] = []
         channel.setblocking(False)
 
     async def receive(self) -> Message | None:
         """None once the connection has closed, or after what is no message."""
-        searched = 0
         with suppress(OSError, ValueError, ClosedResourceError):
-            while (end := self._unread.find(b"\n", searched)) < 0:
-                searched = len(self._unread)
+            while not self._lines:
                 await wait_readable(self._channel)
                 if not (data := self._channel.recv(_CHUNK)):
                     return None
-                self._unread += data
-            message = json.loads(self._unread[:end])
-            del self._unread[: end + 1]
+                self._lines += self._buffer.feed(data)
+            message = json.loads(self._lines.popleft())
             return message if isinstance(message, dict) else None
         return None
 

@@ -1,19 +1,15 @@
 """Replaces the supervisor of an older release. The stack is then adopted, as after a kill."""
 
 import signal
-import time
-from collections.abc import Callable
 
 from revl.core.errors import RevlError
 from revl.host.files.lock import lock_holder, signal_holder
 from revl.host.net.ports import clients_of
+from revl.host.processes import wait_until
 from revl.protocol import Request
 from revl.state.journal.file import JournalFile
 from revl.state.locations.location import Location
 from revl.supervisor.operations.checks import check_request
-
-_PAUSE = 0.002
-_TRIES = 500
 
 
 class IsChanging(Exception):
@@ -26,7 +22,8 @@ def replace_supervisor(location: Location, pid: int, request: Request) -> None:
         return
     if not pid:
         raise RevlError("the stack's supervisor is an older revl, in another pid namespace")
-    _wait_until(lambda: not clients_of(pid, location.socket))  # it has just refused this client
+    # It has just refused this client, and may not have closed that connection yet.
+    wait_until(lambda: not clients_of(pid, location.socket), seconds=1.0)
     signal_holder(location.lock, signal.SIGSTOP)  # so that nothing begins after the check
     try:
         _check_idle(location, pid, request)
@@ -34,14 +31,7 @@ def replace_supervisor(location: Location, pid: int, request: Request) -> None:
     except BaseException:
         signal_holder(location.lock, signal.SIGCONT)
         raise
-    _wait_until(lambda: lock_holder(location.lock) != pid)
-
-
-def _wait_until(condition: Callable[[], bool]) -> None:
-    for _ in range(_TRIES):
-        if condition():
-            return
-        time.sleep(_PAUSE)
+    wait_until(lambda: lock_holder(location.lock) != pid)
 
 
 def _check_idle(location: Location, pid: int, request: Request) -> None:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from revl.core.errors import RevlError
 from revl.host.files.lock import try_lock
 from revl.host.net.sockets import socket_address
-from revl.host.recovery.supervisor_locator import light_beacon
+from revl.host.recovery.supervisor_locator import announce_supervisor
 from revl.state.locations.location import Location
 from revl.state.locations.ownership import note_machine
 
@@ -30,7 +30,7 @@ class StateFiles:
                 cause = f"the socket {location.socket} cannot be made: {error.strerror}"
                 raise RevlError(cause) from None
         if self.listener:
-            light_beacon(location.state_root, location.id)
+            announce_supervisor(location.state_root, location.id)
 
     def restore(self) -> bool:
         """Make again those that were deleted. Tells whether there is a new listener."""

@@ -12,6 +12,7 @@ from revl.decisions.self_triggers import Reaction, SelfTriggers
 from revl.decisions.service_states import ServiceEvent
 from revl.host.files.file_watcher import FileWatcher
 from revl.host.files.watched_files import FileChange, Watch
+from revl.host.output.lines import visible
 from revl.manifest.templates import expand
 from revl.protocol import Refresh
 from revl.state.cache.step_stamps import real_paths
@@ -242,6 +243,5 @@ class Watching:
 def _described(changes: list[FileChange]) -> str:
     shown = min(changes, key=lambda change: (not change.is_edit, change.path))
     others = len({change.path for change in changes}) - 1
-    path = os.path.relpath(shown.path, shown.watch.folder)
-    path = path if path.isprintable() else ascii(path)
+    path = visible(os.path.relpath(shown.path, shown.watch.folder))
     return f"{path} and {others} more changed" if others else f"{path} changed"

@@ -21,15 +21,9 @@ class _Body(Pane):
         self._rows: dict[int, list[Text]] = {}  # for the latest width
         self._top = 0
 
-    def move(self, by: int) -> None:
-        self._top += by
+    def scroll_rows(self, rows: int) -> None:
+        self._top += rows
         self.redraw()
-
-    def on_mouse_scroll_down(self) -> None:
-        self.move(3)
-
-    def on_mouse_scroll_up(self) -> None:
-        self.move(-3)
 
     def lines(self, width: int, height: int) -> list[Text]:
         if width not in self._rows:
@@ -71,10 +65,10 @@ class Page(ModalScreen[bool]):
         yield Container(self._heading, self._body, self._keys, id="frame")
 
     def action_move(self, by: int) -> None:
-        self._body.move(by)
+        self._body.scroll_rows(by)
 
     def action_turn(self, pages: int) -> None:
-        self._body.move(pages * (self._body.size.height - 1))
+        self._body.scroll_rows(pages * (self._body.size.height - 1))
 
 
 class Question(Page):

@@ -9,7 +9,8 @@ from rich.cells import cell_len, chop_cells
 from rich.text import Text
 
 from revl.client.feed.log_feed import Batch
-from revl.client.reports.text import COLOUR, colour_of, safe
+from revl.client.reports.text import colour_of
+from revl.host.output.lines import COLOUR, safe
 from revl.host.output.log_reader import Line
 from revl.ui.pane import Pane, button, rule
 
@@ -18,7 +19,6 @@ LONGEST_LINE = 4000  # in bytes
 _GAP = b"\x1b[2m(it writes too fast for the screen, so lines are left out here)"
 _CURRENT_MATCH = "underline black on bright_yellow"
 _WIDEST_NAME = 16
-_ROWS_A_NOTCH = 3
 
 
 class LogPane(Pane):
@@ -97,12 +97,6 @@ class LogPane(Pane):
             self._end = (self._matches[self._match], 0)
             self._move(self.size.height // 3)
         self.redraw()
-
-    def on_mouse_scroll_down(self) -> None:
-        self.scroll_rows(_ROWS_A_NOTCH)
-
-    def on_mouse_scroll_up(self) -> None:
-        self.scroll_rows(-_ROWS_A_NOTCH)
 
     def lines(self, width: int, height: int) -> list[Text]:
         last, cut = (len(self._latest) - 1, 0) if self._held is None else self._end

@@ -8,6 +8,8 @@ from rich.text import Text
 from textual.strip import Strip
 from textual.widget import Widget
 
+_ROWS_A_NOTCH = 3
+
 
 def wrapped(lines: Iterable[Text], width: int, console: Console) -> list[Text]:
     return [row for line in lines for row in line.wrap(console, max(width, 1))]
@@ -51,6 +53,15 @@ class Pane(Widget):
         ]
         if changed:
             self.refresh(*changed)
+
+    def scroll_rows(self, rows: int) -> None:
+        """The mouse wheel calls this. A negative number goes back."""
+
+    def on_mouse_scroll_down(self) -> None:
+        self.scroll_rows(_ROWS_A_NOTCH)
+
+    def on_mouse_scroll_up(self) -> None:
+        self.scroll_rows(-_ROWS_A_NOTCH)
 
     def on_resize(self) -> None:
         self.redraw()

@@ -77,9 +77,10 @@ class Sources:
                     continue
                 began, measured = time.thread_time(), wanted
                 usage = meter.measure(wanted)
-                pause = (time.thread_time() - began) / _SHARE_FOR_MEASURING
+                cost = time.thread_time() - began
+                pause = max(cost / _SHARE_FOR_MEASURING, _SECONDS_BETWEEN_MEASUREMENTS)
                 is_first = any(one.cpu is None for one in usage.values())
-                due = time.monotonic() + max(pause, _SECONDS_BETWEEN_MEASUREMENTS) * (not is_first)
+                due = 0.0 if is_first else time.monotonic() + pause
                 self._on_loop(show, usage)
 
         self._in_background(follow)

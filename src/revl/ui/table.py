@@ -13,7 +13,6 @@ from revl.ui.usage import Usage
 
 _WIDEST_NAME = 24
 _WIDEST_PORTS = 12
-_ROWS_A_NOTCH = 3
 
 
 class ComponentPane(Pane):
@@ -53,11 +52,8 @@ class ComponentPane(Pane):
         if (at := event.get_content_offset(self)) and 0 < at.y < len(self.drawn):
             self.move(self._top + at.y - 1 - self._cursor)
 
-    def on_mouse_scroll_down(self) -> None:
-        self.move(_ROWS_A_NOTCH)
-
-    def on_mouse_scroll_up(self) -> None:
-        self.move(-_ROWS_A_NOTCH)
+    def scroll_rows(self, rows: int) -> None:
+        self.move(rows)
 
     def lines(self, width: int, height: int) -> list[Text]:
         room, count = max(height - 1, 1), len(self.rows) + 1

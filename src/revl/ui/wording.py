@@ -7,9 +7,10 @@ from collections.abc import Sequence
 
 from rich.text import Text
 
-from revl.client.reports.text import counted, listed, one_line_of, safe, style_of, visible
+from revl.client.reports.text import counted, listed, one_line_of, safe, style_of
 from revl.client.target import Target
 from revl.decisions.actions import Action
+from revl.host.output.lines import visible
 from revl.ui.changes import downs_in, orders_for_one, title_of
 from revl.ui.overview import Overview, Row
 from revl.ui.pane import button

@@ -39,10 +39,10 @@ def verify(
     """
     import random
 
-    from revl.cli.sessions.signals import Signals
     from revl.cli.views.findings import findings_document, findings_lines
     from revl.cli.views.progress import NoticesOnly
     from revl.cli.views.result import show_trouble
+    from revl.host.process.signals import Signals
     from revl.protocol import Result
     from revl.verify import verification
     from revl.verify.findings import Findings

@@ -10,9 +10,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from revl.cli.sessions.attach_terminal import KEYBOARD, LEAVE, UserTerminal
-from revl.client.attach.log_follower import LogTail
+from revl.client.attach.log_follower import LogFollower
 from revl.client.attach.service_link import Link
-from revl.client.attach.service_search import NotRunning, ServiceFinder
+from revl.client.attach.service_search import NotRunning, ServiceSearch
 from revl.client.target import Target
 from revl.host.terminal.relay import RECENT_LINES
 
@@ -34,15 +34,15 @@ class _Left(BaseException):
 def attach_here(target: Target, name: str) -> int:
     """Returns the exit code, with the terminal and signals as they were. For the main thread."""
     gc.enable()
-    return _Session(target, ServiceFinder(target, name)).run()
+    return _Session(target, ServiceSearch(target, name)).run()
 
 
 class _Session:
-    def __init__(self, target: Target, finder: ServiceFinder) -> None:
-        self._finder = finder
-        self._name = finder.name
+    def __init__(self, target: Target, search: ServiceSearch) -> None:
+        self._search = search
+        self._name = search.name
         self._terminal = UserTerminal()
-        self._log = LogTail(target.location.logs, finder.name)
+        self._log = LogFollower(target.location.logs, search.name)
         self._is_log_shown = False
         self._link: Link | None = None
         self._needs_size = False
@@ -51,7 +51,7 @@ class _Session:
         self._last_output = 0.0
 
     def run(self) -> int:
-        self._link = self._finder.link()  # an error leaves the terminal untouched
+        self._link = self._search.link()  # an error leaves the terminal untouched
         code, last_words = 0, f"Left {self._name}."
         try:
             with self._signals():
@@ -73,7 +73,7 @@ class _Session:
 
     @contextmanager
     def _signals(self) -> Iterator[None]:
-        """They raise, so that even a write to a stalled terminal ends."""
+        """The handlers raise, so that even a write to a stalled terminal ends."""
 
         def leave(number: int, _: object) -> None:
             raise _Left(128 + number)
@@ -97,7 +97,7 @@ class _Session:
         terminal.take_keys(is_raw=False)
         if terminal.has_keyboard:
             terminal.tell(f"Attached to {name}. Ctrl-] leaves, and {name} keeps running.")
-        if not self._link and self._finder.is_waiting_for_a_start:
+        if not self._link and self._search.is_waiting_for_a_start:
             self._start_log()
             self._show_log()
             terminal.tell(f"{name} is not running; waiting for it to start.")
@@ -125,7 +125,7 @@ class _Session:
 
     def _next_link(self) -> Link | None:
         try:
-            return self._finder.link()
+            return self._search.link()
         except NotRunning:
             self._show_log()  # its last words
             raise
@@ -136,7 +136,7 @@ class _Session:
             self._log.go_to_last(RECENT_LINES)
 
     def _use(self, link: Link) -> None:
-        """Until its process has ended."""
+        """Pass keys and output along until the service's process has ended."""
         terminal = self._terminal
         if link.has_terminal:
             self._is_log_shown = False
@@ -154,12 +154,11 @@ class _Session:
             # A keyboard is always read, so that Ctrl-] works when the service reads nothing.
             is_open = terminal.has_keyboard or not (link.unsent or self._input_ended)
             own = [] if link.fd is None else [link.fd]
-            readable, _, _ = select.select(
-                [KEYBOARD] * is_open + own * link.has_terminal,
-                own if link.unsent else [],
-                [],
-                0 if is_busy else _PAUSE,
-            )
+            to_read = [KEYBOARD] if is_open else []
+            if link.has_terminal:
+                to_read += own
+            to_write = own if link.unsent else []
+            readable, _, _ = select.select(to_read, to_write, [], 0 if is_busy else _PAUSE)
             if link.fd in readable and (output := link.read()):
                 self._last_output = time.monotonic()
                 terminal.show_raw(output)
@@ -192,7 +191,8 @@ class _Session:
         elif keys:
             self._is_line_open = not keys.endswith((b"\n", b"\r"))
         else:
-            keys, self._input_ended = b"\n" * self._is_line_open, time.monotonic()
+            keys = b"\n" if self._is_line_open else b""
+            self._input_ended = time.monotonic()
         if link and keys:
             link.type(keys)
         if is_leaving:

@@ -7,12 +7,12 @@ import tempfile
 from contextlib import suppress
 
 from revl.cli.sessions.requests import conclude
-from revl.cli.sessions.signals import Signals
 from revl.cli.views.progress import Progress
 from revl.cli.views.result import exit_code
 from revl.client.link.conversation import Conversation
 from revl.client.status import read_status
 from revl.client.target import Target
+from revl.host.process.signals import Signals
 from revl.manifest.model import Component, Settings
 from revl.protocol import Emit
 

@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable
 
 from revl.cli.sessions.requests import conclude, end_lease
-from revl.cli.sessions.signals import Signals
 from revl.cli.views.logs import LogView
 from revl.cli.views.progress import Progress
 from revl.cli.views.result import exit_code
@@ -16,6 +15,7 @@ from revl.client.status import read_status
 from revl.client.target import Target
 from revl.host.net.sockets import notify_manager
 from revl.host.output.log_reader import LogReader
+from revl.host.process.signals import Signals
 from revl.protocol import Boot
 from revl.state.journal.records import Owner
 

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 
 from revl.cli.sessions.requests import conclude, end_lease, progress_for
-from revl.cli.sessions.signals import Signals
 from revl.cli.sessions.user_command import run_user_command
 from revl.cli.views.result import exit_code
 from revl.client.link.conversation import Conversation
 from revl.client.link.lease import Lease, scope_after
 from revl.client.target import Target
+from revl.host.process.signals import Signals
 from revl.manifest.variables.exports import with_note
 from revl.manifest.variables.scope import NO_COMPONENT
 from revl.protocol import Boot

@@ -11,12 +11,12 @@ from typing import Any
 
 from revl.agents.mcp.proxy import Proxy
 from revl.agents.mcp.tools import Tools
-from revl.cli.sessions.signals import Signals, reap_all
-from revl.cli.views.text import complain, counted, safe
+from revl.cli.sessions.user_command import cannot_run
+from revl.cli.views.text import counted, safe
 from revl.host.output.line_streams import LineWriter, new_loop, read_lines
 from revl.host.process.children import Child
 from revl.host.process.command_tree import CommandTree, Guard
-from revl.host.processes import describe
+from revl.host.process.signals import Signals, reap_all
 
 _SECONDS_TO_EXIT = 2.0  # for a server whose input has ended
 _SECONDS_TO_FLUSH = 1.0
@@ -24,10 +24,6 @@ _SECONDS_BETWEEN_LOOKS = 1.0
 
 
 def run_session(words: Sequence[str], tools: Tools, grace: float) -> int:
-    def in_child() -> None:
-        if itself := describe(os.getpid()):
-            guard.tell(itself.identity)  # from here, as revl may be killed at any moment
-
     # If a standard stream is closed, one of revl's own pipes would get its number.
     while (spare := os.open(os.devnull, os.O_RDWR)) <= 2:
         os.set_inheritable(spare, True)
@@ -35,14 +31,10 @@ def run_session(words: Sequence[str], tools: Tools, grace: float) -> int:
 
     # The guard comes first, so that it holds no end of the server's pipes.
     with closing(Guard()) as guard, Signals() as signals:
-        tree = CommandTree(guard.tell)
         try:
-            server = subprocess.Popen(
-                words, stdin=subprocess.PIPE, stdout=subprocess.PIPE, preexec_fn=in_child
-            )
+            server, tree = guard.start(words, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         except OSError as error:
-            complain(f"'{words[0]}' cannot be run: {error.strerror}")
-            return 127 if isinstance(error, FileNotFoundError) else 126
+            return cannot_run(words[0], error)
 
         async def attend() -> int:
             try:
@@ -50,8 +42,6 @@ def run_session(words: Sequence[str], tools: Tools, grace: float) -> int:
             finally:
                 tree.end()  # also after an error of revl's own
 
-        if process := describe(server.pid):
-            tree.add(process.identity)
         with asyncio.Runner(loop_factory=new_loop) as runner:
             return runner.run(attend())
 

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cache
 
-from revl.cli.sessions.signals import Signals
 from revl.cli.views.progress import Progress
 from revl.cli.views.result import (
     exit_code,
@@ -21,6 +20,7 @@ from revl.client.link.conversation import Conversation
 from revl.client.link.lease import Lease
 from revl.client.target import Target
 from revl.core.errors import RevlError
+from revl.host.process.signals import Signals
 from revl.manifest.model import Manifest
 from revl.protocol import Boot, Emit, Release, Request, Restart, Result, Start, Stop
 from revl.state.journal.records import Owner

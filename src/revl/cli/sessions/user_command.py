@@ -2,17 +2,15 @@
 
 import os
 import signal
-import subprocess
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
 
-from revl.cli.sessions.signals import reap_all
 from revl.cli.views.text import complain
 from revl.host.process.accounts import Account
 from revl.host.process.command_tree import TICK, CommandTree, Guard
 from revl.host.process.group_signals import GroupSignals
-from revl.host.processes import describe
+from revl.host.process.signals import reap_all
 
 _ENDING = {signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGHUP}
 _PASSED_ON = _ENDING | {signal.SIGUSR1, signal.SIGUSR2}
@@ -33,41 +31,31 @@ def run_user_command(
     If a signal cuts it short, this returns only when the processes that it started have ended too.
     """
     old_mask = signal.pthread_sigmask(signal.SIG_BLOCK, _WATCHED)
-
-    def in_child() -> None:
-        if itself := describe(os.getpid()):
-            guard.tell(itself.identity)  # from here, as revl may be killed at any moment
-        signal.pthread_sigmask(signal.SIG_SETMASK, old_mask)
-
     try:
         with ExitStack() as helpers:
             guard = helpers.enter_context(closing(Guard()))
             group = helpers.enter_context(closing(GroupSignals(_PASSED_ON)))
-            tree = CommandTree(guard.tell)
             for number in signal.sigpending() & _PASSED_ON:
                 group.take(number)  # the command was not there to get it
-            process = subprocess.Popen(
-                words,
-                env={
-                    **variables,
-                    **{key: os.environ[key] for key in _OF_AN_OUTER_STACK if key in os.environ},
-                },
-                cwd=folder,
-                close_fds=False,
-                preexec_fn=in_child,
-                **(account.popen_options if account else {}),
+            outer = {key: os.environ[key] for key in _OF_AN_OUTER_STACK if key in os.environ}
+            options = account.popen_options if account else {}
+            process, tree = guard.start(
+                words, old_mask, env={**variables, **outer}, cwd=folder, close_fds=False, **options
             )
-            if command := describe(process.pid):
-                tree.add(command.identity)
             code = process.returncode = _attend(process.pid, tree, group)
     except OSError as error:
-        complain(f"'{words[0]}' cannot be run: {error.strerror}")
-        return 127 if isinstance(error, FileNotFoundError) else 126
+        return cannot_run(words[0], error)
     finally:
         for number in _PASSED_ON:  # they were meant for the command
             _take(number)
         signal.pthread_sigmask(signal.SIG_SETMASK, old_mask)
     return code if code >= 0 else 128 - code
+
+
+def cannot_run(program: str, error: OSError) -> int:
+    """Say why, and return the exit code that a shell would give."""
+    complain(f"'{program}' cannot be run: {error.strerror}")
+    return 127 if isinstance(error, FileNotFoundError) else 126
 
 
 def _attend(pid: int, tree: CommandTree, group: GroupSignals) -> int:

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from revl.cli.views.text import counted
+from revl.cli.views.text import counted, visible
 from revl.importers.draft import Draft
-from revl.importers.manifest_text import printable
+from revl.importers.references import shown
 from revl.state.locations.location import MANIFEST
 
 
@@ -17,4 +17,4 @@ def show_conversion(draft: Draft, passed_over: Sequence[str]) -> None:
         lines.append(f"{counted(len(notes), 'thing')} to check, each also a comment in the file:")
         lines += [f"  {note}" for note in notes]
     lines.append("Look it over, then run `revl boot`.")
-    print("\n".join(map(printable, lines)))
+    print("\n".join(visible(shown(line)) for line in lines))

@@ -23,7 +23,7 @@ def status_lines(status: Status, target: Target, paint: Painter) -> list[str]:
     state = paint(status.state, style_of(status.state))
     lines = [f"{safe(title_of(target))}: {state}{supervisor}"]
     if status.state != "down":
-        last = "DESCRIPTION" * any(item["description"] for item in components.values())
+        last = "DESCRIPTION" if any(item["description"] for item in components.values()) else ""
         rows = [tuple(paint(word, "dim") if word else "" for word in (*_HEADINGS, last))]
         rows += [_row(name, item, paint) for name, item in components.items()]
         notes = [

@@ -7,14 +7,14 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, TextIO
 
-from revl.client.reports.text import COLOUR
 from revl.client.reports.text import chain as chain
 from revl.client.reports.text import counted as counted
 from revl.client.reports.text import duration as duration
 from revl.client.reports.text import listed as listed
 from revl.client.reports.text import one_line_of as one_line_of
-from revl.client.reports.text import safe as safe
-from revl.client.reports.text import visible as visible
+from revl.host.output.lines import COLOUR
+from revl.host.output.lines import safe as safe
+from revl.host.output.lines import visible as visible
 
 _STYLES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "blue": 34, "cyan": 36}
 

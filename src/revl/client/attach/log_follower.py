@@ -10,7 +10,7 @@ from revl.host.output.logs import log_path, parse_line, start_of_last
 _BYTES_A_TURN = 4 * LONGEST_LINE
 
 
-class LogTail:
+class LogFollower:
     def __init__(self, folder: str, name: str) -> None:
         self._path = log_path(folder, name)
         self._stream: BinaryIO | None = None

@@ -3,10 +3,9 @@
 import errno
 import os
 import re
-import socket
 from contextlib import suppress
 
-from revl.host.net.sockets import socket_address
+from revl.host.net.sockets import connect_unix
 from revl.host.processes import Identity, is_alive
 from revl.host.terminal import relay
 from revl.host.terminal.service_input import ServiceInput
@@ -47,9 +46,9 @@ class Link:
     def flush(self) -> bool:
         """False if the service takes no input, which is then dropped."""
         try:
-            if self.unsent and self.fd is None:
-                raise BrokenPipeError
-            if self.unsent and self.fd is not None:
+            if self.unsent:
+                if self.fd is None:
+                    raise BrokenPipeError
                 del self.unsent[: os.write(self.fd, self.unsent)]
         except BlockingIOError:
             pass
@@ -102,7 +101,7 @@ class TerminalLink(Link):
 
 
 def open_link(files: ServiceInput, process: Identity) -> Link | None:
-    """By what the process was started with, which an edit may have changed since.
+    """Go by the files that the process has, as an edit may have changed its `tty` since.
 
     None if it has neither file, as while its relay is starting.
     """
@@ -113,12 +112,6 @@ def open_link(files: ServiceInput, process: Identity) -> Link | None:
             if error.errno != errno.ENXIO:
                 raise
             return Link(None, files, process)
-    with (
-        suppress(FileNotFoundError, ConnectionError, BlockingIOError),
-        socket.socket(socket.AF_UNIX) as channel,
-        socket_address(files.socket) as address,
-    ):
-        channel.setblocking(False)
-        channel.connect(address)
-        return TerminalLink(channel.detach(), files, process)
+    with suppress(FileNotFoundError, ConnectionError, BlockingIOError):
+        return TerminalLink(connect_unix(files.socket).detach(), files, process)
     return None

@@ -25,7 +25,7 @@ class NotRunning(RevlError):
         self.was_asked_for = was_asked_for
 
 
-class ServiceFinder:
+class ServiceSearch:
     def __init__(self, target: Target, name: str) -> None:
         """Raises RevlError unless the name is that of one service of this user's stack."""
         target.location.check_owner()

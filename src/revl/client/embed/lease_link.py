@@ -10,6 +10,8 @@ from contextlib import suppress
 from itertools import count
 from typing import Any
 
+from revl.host.output.framing import to_line
+
 # The program's own folders come last, so that none of its files hides a standard module.
 _START = (
     "import sys; sys.path += sys.argv[2:]; "
@@ -43,7 +45,7 @@ class LeaseLink:
 
     @property
     def is_inherited(self) -> bool:
-        """By a child that the program forked, which must not use the pipes."""
+        """Whether this is a child that the program forked, which must not use the pipes."""
         return os.getpid() != self._pid
 
     def ask(self, **order: Any) -> dict[str, Any]:
@@ -58,7 +60,7 @@ class LeaseLink:
                 self._turn.release()
 
     def close(self) -> dict[str, Any]:
-        """Cancels an order that is under way, and returns once the holder has gone."""
+        """Cancels an order that is under way, and returns once the lease process has gone."""
         if self.is_inherited:
             return {}
         self.is_closed = True
@@ -81,9 +83,8 @@ class LeaseLink:
         return answer or self._gone(_CLOSED if self.is_closed else _GONE)
 
     def _send(self, order: dict[str, Any]) -> None:
-        line = json.dumps(order).encode() + b"\n"
-        with suppress(OSError, ValueError):  # the next read finds the holder gone
-            self._orders.write(line)
+        with suppress(OSError, ValueError):  # the next read finds the lease process gone
+            self._orders.write(to_line(order))
             self._orders.flush()
 
     def _read_answer(self, number: int | None) -> dict[str, Any] | None:

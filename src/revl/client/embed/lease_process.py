@@ -15,9 +15,11 @@ from typing import NoReturn
 
 from revl.client.target import Target
 from revl.core.errors import RevlError
+from revl.host.output.framing import LineBuffer, to_line
+from revl.host.process.signals import SignalPipe
 from revl.host.processes import Identity, describe, is_alive
 from revl.manifest.variables.exports import before_exports
-from revl.protocol import Message, to_line
+from revl.protocol import Message
 from revl.supervisor.launch import dismiss_standby
 
 _MILLISECONDS_BETWEEN_LOOKS = 200
@@ -31,12 +33,10 @@ class Program:
         self._identity = identity
         self._has_left = self._has_interrupted = False
         self._orders: deque[Message] = deque()
-        self._unread = b""
+        self._buffer = LineBuffer()
         self._poller = select.poll()
         self._poller.register(0, select.POLLIN)
-        self._silent = os.pipe()[0]
-        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-            signal.signal(number, self._leave)
+        self._signals = SignalPipe(signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 
     def next_order(self) -> Message | None:
         """None once the stack is to be closed."""
@@ -52,8 +52,8 @@ class Program:
         self._has_interrupted = True
 
     def fileno(self) -> int:
-        """Never readable, as a closed pipe always would be. A conversation asks on each tick."""
-        return self._silent
+        """Not the pipe of orders, which is readable for ever once it has closed."""
+        return self._signals.fileno()
 
     def take(self) -> list[int]:
         self._listen(0)
@@ -65,14 +65,12 @@ class Program:
     def _listen(self, milliseconds: int) -> None:
         if self._poller.poll(milliseconds):
             data = os.read(0, 1 << 16)
-            *lines, self._unread = (self._unread + data).split(b"\n")
-            self._orders.extend(map(json.loads, lines))
+            self._orders.extend(map(json.loads, self._buffer.feed(data)))
             self._has_left |= not data or any(one["do"] == "close" for one in self._orders)
         elif not is_alive(self._identity):  # a child that it forked may keep the pipe open
-            self._leave()
-
-    def _leave(self, *_: object) -> None:
-        self._has_left = True
+            self._has_left = True
+        if self._signals.read():
+            self._has_left = True
 
 
 def main(program_pid: int) -> NoReturn:

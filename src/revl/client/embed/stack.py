@@ -91,12 +91,12 @@ class Stack:
         names = _checked([only] if isinstance(only, str) else list(only))
         file = None if path is None else os.fsdecode(path)
         self._facts: dict[str, Any] = {}
-        self._holder = LeaseLink(folder, env)
+        self._link = LeaseLink(folder, env)
         try:
             options = {"shared": shared, "given": list(env), "timeout": timeout, "fresh": fresh}
             self._order("boot", names, path=file, path_option=path_option, **options)
         except BaseException:
-            self._holder.close()
+            self._link.close()
             raise
 
     @property
@@ -154,7 +154,7 @@ class Stack:
 
     def close(self) -> None:
         """Take down what this brought up. Raises StackError if that, or a service, has failed."""
-        _raise_any(self._holder.close())
+        _raise_any(self._link.close())
 
     def __enter__(self) -> Self:
         return self
@@ -164,10 +164,10 @@ class Stack:
     ) -> None:
         try:
             self.close()
-        except StackError as trouble:
+        except StackError as failure:
             if error is None:
                 raise
-            error.add_note(f"revl: {trouble}")  # it may well be the cause, and must not hide it
+            error.add_note(f"revl: {failure}")  # it may well be the cause, and must not hide it
 
     def __repr__(self) -> str:
         manifest, name = self._facts.get("location", ("", ""))[:2]
@@ -175,14 +175,14 @@ class Stack:
 
     def _order(self, verb: str, names: list[str], **options: Any) -> None:
         self._check_open()
-        if self._holder.is_inherited:
+        if self._link.is_inherited:
             raise StackError("only the process that booted the stack can change it")
-        answer = self._holder.ask(do=verb, names=_checked(names), **options)
+        answer = self._link.ask(do=verb, names=_checked(names), **options)
         _raise_any(answer)
         self._facts = answer
 
     def _check_open(self) -> None:
-        if self._holder.is_closed:
+        if self._link.is_closed:
             raise StackError("the stack is closed")
 
     def _log_source(self, names: Sequence[str], from_now: bool) -> Callable[[int | None], str]:
@@ -198,25 +198,25 @@ class Stack:
         meant = dict.fromkeys(one for name in names for one in (name, *replicas[name]))
         reader = LogReader(Location(*self._facts["location"]).logs, meant)
         if from_now:
-            self._holder.ask_unless_busy(do="flush")
+            self._link.ask_unless_busy(do="flush")
             reader.skip_to_end()
 
         def read(tail: int | None) -> str:
             self._check_open()
-            self._holder.ask_unless_busy(do="flush")
+            self._link.ask_unless_busy(do="flush")
             return _text_of(reader.read(is_last=True), tail, has_names=len(meant) != 1)
 
         return read
 
 
 def _text_of(lines: Iterable["Line"], tail: int | None, has_names: bool) -> str:
-    from revl.client.reports.text import safe
+    from revl.host.output.lines import safe
 
     kept = deque(lines, maxlen=tail)
     width = max((len(line.name) for line in kept), default=0)
+    labels = {line.name: f"{line.name:<{width}} | " if has_names else "" for line in kept}
     return "".join(
-        f"{line.name:<{width}} | " * has_names + safe(line.text.decode(errors="replace")) + "\n"
-        for line in kept
+        labels[one.name] + safe(one.text.decode(errors="replace")) + "\n" for one in kept
     )
 
 

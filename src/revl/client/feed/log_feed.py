@@ -6,9 +6,9 @@
 
 The first batch has the last `tail` lines of these logs taken together, and the later ones go on
 from there, at most ten a second. Any thread may call `logs.close()`, which ends the loop. To show
-other components, close it and make another. `last_lines` reads once, without following.
+other components, close it and make another.
 
-A line's `text` is as its program wrote it: pass it through `client.text.safe` before showing it.
+A line's `text` is as its program wrote it: pass it through `safe` before showing it.
 """
 
 from collections.abc import Collection, Iterator
@@ -24,10 +24,6 @@ _SECONDS_BETWEEN_BATCHES = 0.1
 class Batch(NamedTuple):
     lines: list[Line]  # in the order written
     skipped: list[str]  # components that wrote too much: older lines of theirs were left out
-
-
-def last_lines(target: Target, names: Collection[str] = (), count: int = 1000) -> list[Line]:
-    return LogReader(target.location.logs, names).read_last(count)
 
 
 class LogFeed:

@@ -21,7 +21,8 @@ from revl.client.target import Target
 from revl.core.errors import RevlError
 from revl.decisions.staleness import Stale
 from revl.host.files.lock import lock_holder
-from revl.host.files.path_changes import PathChanges, Signature, signature_of
+from revl.host.files.path_changes import PathChanges
+from revl.host.files.small_files import Signature, signature_of
 from revl.manifest.loader import load_manifest
 from revl.manifest.model import Manifest, Variables
 from revl.manifest.syntax.errors import ManifestError
@@ -109,12 +110,12 @@ class Feed:
         if not subscription.channel:
             try:
                 location.check_owner()
-                holder = lock_holder(location.lock)
+                supervisor = lock_holder(location.lock)
             except (RevlError, OSError):  # which the read reports
                 return has_news or self._is_due
-            if holder != self._status.supervisor:
+            if supervisor != self._status.supervisor:
                 has_news, subscription.is_refused = True, False
-            if holder is not None and not subscription.is_refused:
+            if supervisor is not None and not subscription.is_refused:
                 subscription.connect()
         return has_news or self._is_due
 
@@ -184,7 +185,8 @@ def _files_named_by(path: str) -> Iterator[str]:
     tables += [(files.homes[name], table) for name, table in files.components.items()]
     for part, table in tables:
         written = table.get("env_file") if isinstance(table, dict) else None
-        for entry in written if isinstance(written, list) else [written]:
+        entries = written if isinstance(written, list) else [written]
+        for entry in entries:
             file = entry.get("path") if isinstance(entry, dict) else entry
             if isinstance(file, str) and "\0" not in file:
                 yield os.path.join(os.path.dirname(part.path), file)

@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 from graphlib import TopologicalSorter
 
-from revl.host.net.sockets import socket_address
-from revl.protocol import VERSION, Event, Message, Result, subscription, to_line
+from revl.host.net.sockets import connect_unix
+from revl.host.output.framing import LineBuffer, to_line
+from revl.protocol import VERSION, Event, Message, Result, subscription
 from revl.state.locations.location import Location
 
 _UNFINISHED = ("waiting", "starting", "restarting")
@@ -25,21 +26,16 @@ class Subscription:
         self.change = ""
         self.result: Result | None = None
         self._location = location
-        self._unread = b""
+        self._buffer = LineBuffer()
         self._names: Sequence[str] = ()
         self._waits: Sequence[Sequence[int]] = ()
 
     def connect(self) -> None:
-        channel = socket.socket(socket.AF_UNIX)
-        channel.setblocking(False)
         try:
-            with socket_address(self._location.socket) as address:
-                channel.connect(address)
-            channel.sendall(to_line(subscription()))
+            self.channel = connect_unix(self._location.socket)
+            self.channel.sendall(to_line(subscription()))
         except OSError:
-            channel.close()
-        else:
-            self.channel = channel
+            self.close()
 
     def receive(self) -> bool:
         """Tell whether anything came, the end of the connection included."""
@@ -58,8 +54,7 @@ class Subscription:
                 self.channel, self.is_accepted = socket.socket(fileno=descriptors[0]), True
                 self.channel.setblocking(False)
             elif data and self.is_accepted:
-                *lines, self._unread = (self._unread + data).split(b"\n")
-                for line in lines:
+                for line in self._buffer.feed(data):
                     self._take(json.loads(line))
             else:
                 self.is_refused = bool(data)
@@ -78,7 +73,7 @@ class Subscription:
     def close(self) -> None:
         if self.channel:
             self.channel.close()
-        self.channel, self.is_accepted, self._unread = None, False, b""
+        self.channel, self.is_accepted, self._buffer = None, False, LineBuffer()
         self.change, self._names, self._waits = "", (), ()
 
     def waits(self) -> dict[str, list[str]]:

@@ -4,19 +4,17 @@ import json
 import os
 import signal
 import socket
-import time
 from collections import deque
 from contextlib import suppress
 
 from revl.host.files.lock import signal_holder
-from revl.host.net.sockets import socket_address
-from revl.host.processes import is_alive
-from revl.protocol import Message, to_line
+from revl.host.net.sockets import connect_unix
+from revl.host.output.framing import LineBuffer, to_line
+from revl.host.processes import is_alive, wait_until
+from revl.protocol import Message
 from revl.state.locations.location import Location
 from revl.state.locations.ownership import supervisor_of
 from revl.supervisor.launch import start_supervisor
-
-_PATIENCE_WITH_A_KEEPER = 2.0
 
 
 class Connection:
@@ -25,7 +23,7 @@ class Connection:
         self.is_open = True
         self.child = child  # the keeper's pid, if this process started it
         self._channel = channel
-        self._unread = bytearray()
+        self._buffer = LineBuffer()
 
     def fileno(self) -> int:
         return self._channel.fileno()
@@ -41,10 +39,7 @@ class Connection:
         except ConnectionError:
             data = b""
         self.is_open = bool(data)
-        self._unread += data
-        if b"\n" in data:
-            *lines, self._unread = self._unread.split(b"\n")
-            self.inbox.extend(map(json.loads, lines))
+        self.inbox.extend(map(json.loads, self._buffer.feed(data)))
 
     def close(self, wait: bool = False, keeper: list[int] | None = None) -> None:
         """With `wait` the supervisor is exiting, and this returns once its keeper is gone too."""
@@ -52,9 +47,8 @@ class Connection:
         if self.child:
             with suppress(ChildProcessError):
                 os.waitpid(self.child, 0 if wait else os.WNOHANG)
-        deadline = time.monotonic() + _PATIENCE_WITH_A_KEEPER
-        while keeper and is_alive((keeper[0], keeper[1])) and time.monotonic() < deadline:
-            time.sleep(0.0005)
+        if keeper:
+            wait_until(lambda: not is_alive((keeper[0], keeper[1])))
 
 
 def connect(location: Location) -> Connection | None:
@@ -62,11 +56,6 @@ def connect(location: Location) -> Connection | None:
     if supervisor_of(location) is None:
         return Connection(*start_supervisor())
     signal_holder(location.lock, signal.SIGCONT)  # one that was stopped would never answer
-    channel = socket.socket(socket.AF_UNIX)
-    try:
-        with socket_address(location.socket) as address:
-            channel.connect(address)
-    except (FileNotFoundError, ConnectionError):
-        channel.close()
-        return None
-    return Connection(channel)
+    with suppress(FileNotFoundError, ConnectionError):
+        return Connection(connect_unix(location.socket, is_blocking=True))
+    return None

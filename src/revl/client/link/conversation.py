@@ -88,7 +88,7 @@ class Conversation:
         self._observer.show([Event("", "notice", text)])
 
     def _deliver(self, message: Message) -> bool:
-        """Until a supervisor takes it. One that exits, or loses the lock, closes without a word."""
+        """Retry until a supervisor accepts. One that exits or loses the lock closes silently."""
         location, deadline = self._target.location, time.monotonic() + SECONDS_TO_ANSWER
         starts, outdated, is_waiting = 0, None, False
         while time.monotonic() < deadline and (self.signal is None or self._is_undoing):
@@ -146,8 +146,8 @@ class Conversation:
         self.on_tick()
         return result
 
-    def _next_message(self, until: Callable[[], bool] = bool) -> Message | None:
-        """The next that is more than progress. None once the connection has closed."""
+    def _next_message(self, until: Callable[[], bool] = lambda: False) -> Message | None:
+        """The next message that is not progress. None once the connection has closed."""
         connection = self._connection
         assert connection
         poller = select.poll()

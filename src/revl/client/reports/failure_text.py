@@ -21,7 +21,7 @@ class FailureText(NamedTuple):
     label: str = "error:"
 
     def lines(self, result: Result) -> Iterator[str]:
-        """None for a change that went well."""
+        """A change that went well has no lines."""
         if result.killed:
             yield safe(f"Killed, for not stopping within `stop_timeout`: {listed(result.killed)}")
         if result.forgotten:
@@ -78,7 +78,7 @@ class FailureText(NamedTuple):
 
         try:
             return read_status(self.target.location).to_settle
-        except RevlError:  # the trouble may be that the journal cannot be read
+        except RevlError:  # the failure itself may be an unreadable journal
             return []
 
 

@@ -1,4 +1,4 @@
-"""Lets a thread sleep until some files may have changed, and tells which did."""
+"""Lets a thread or an event loop sleep until some files may have changed."""
 
 import os
 import select
@@ -6,20 +6,10 @@ import threading
 from collections.abc import Iterable
 from contextlib import suppress
 
+from revl.host.files.pipes import read_waiting, wake_pipe
 from revl.host.platform import files
 
-Signature = tuple[int, int, int] | None
-
 _SECONDS_BETWEEN_LOOKS = 0.1  # where the system gives no notifications
-
-
-def signature_of(path: str) -> Signature:
-    """It differs after a write or a replacement. None for a file that is not there."""
-    try:
-        seen = os.stat(path)
-    except OSError:
-        return None
-    return seen.st_ino, seen.st_size, seen.st_mtime_ns
 
 
 class PathChanges:
@@ -30,34 +20,46 @@ class PathChanges:
 
     def __init__(self) -> None:
         self.stopped = threading.Event()
-        self._watcher = files.open_watcher()
+        self.watcher = files.open_watcher()  # readable after a change, if the system can tell
         self._is_notified = False
-        self._woken, self._waker = os.pipe()
+        self._woken, self._waker = wake_pipe()
         self._lock = threading.Lock()  # a closed descriptor's number may be given to another file
         self._is_closed = False
-        for end in (self._woken, self._waker):
-            os.set_blocking(end, False)
 
     def watch(self, paths: Iterable[str]) -> None:
-        """For the next `wait`. A path need not exist, and a folder stands for the files in it."""
-        if (watcher := self._watcher) is not None:
-            _drain(watcher)
-            self._is_notified = all([_watch(watcher, path) for path in paths])  # noqa: C419
+        """Forget earlier changes, and watch these paths for the next `wait`."""
+        self.clear()
+        self._is_notified = all([self.add(path) for path in paths])  # noqa: C419
+
+    def add(self, path: str) -> bool:
+        """False if the system cannot watch it. A folder stands for the files in it."""
+        while self.watcher is not None:
+            missing = path  # or the first of the folders above it that is missing
+            while not os.path.exists(folder := os.path.dirname(missing)) and folder != missing:
+                missing = folder
+            is_watched = files.watch_once(self.watcher, missing)
+            if missing == path or not os.path.exists(missing):
+                return is_watched
+        return False
+
+    def clear(self) -> None:
+        while self.watcher is not None and read_waiting(self.watcher):
+            pass
 
     def wait(self, timeout: float | None = None, also: Iterable[tuple[int, int]] = ()) -> set[int]:
         """`also` has descriptors, each with its events for `poll`. Returns those that are ready."""
         poller = select.poll()
         for fd, events in (*also, (self._woken, select.POLLIN)):
             poller.register(fd, events)
-        if self._watcher is not None:
-            poller.register(self._watcher, select.POLLIN)
+        if self.watcher is not None:
+            poller.register(self.watcher, select.POLLIN)
         if not self._is_notified and (timeout is None or timeout > _SECONDS_BETWEEN_LOOKS):
             timeout = _SECONDS_BETWEEN_LOOKS
         if self.stopped.is_set():
             return set()
         ready = {fd for fd, _ in poller.poll(None if timeout is None else timeout * 1000)}
-        _drain(self._woken)
-        return ready - {self._woken, self._watcher}
+        read_waiting(self._woken)
+        return ready - {self._woken, self.watcher}
 
     def wake(self) -> None:
         with self._lock, suppress(BlockingIOError):
@@ -69,26 +71,10 @@ class PathChanges:
         self.wake()
 
     def close(self) -> None:
-        """For the thread that waits."""
+        """Only the thread that waits may call this."""
         with self._lock:
-            for fd in () if self._is_closed else (self._woken, self._waker, self._watcher):
-                if fd is not None:
-                    os.close(fd)
-            self._is_closed = True
-
-
-def _watch(watcher: int, path: str) -> bool:
-    """If folders above it are missing, the first of them is awaited."""
-    while True:
-        missing = path
-        while not os.path.exists(folder := os.path.dirname(missing)) and folder != missing:
-            missing = folder
-        is_watched = files.watch_once(watcher, missing)
-        if missing == path or not os.path.exists(missing):
-            return is_watched
-
-
-def _drain(fd: int) -> None:
-    with suppress(BlockingIOError):
-        while os.read(fd, 65536):
-            pass
+            if not self._is_closed:
+                self._is_closed = True
+                for fd in (self._woken, self._waker, self.watcher):
+                    if fd is not None:
+                        os.close(fd)

@@ -5,6 +5,17 @@ import json
 import os
 from contextlib import suppress
 
+Signature = tuple[int, int, int] | None  # inode, size and time of the last write
+
+
+def signature_of(path: str) -> Signature:
+    """It differs after a write or a replacement, but not a chmod. None if there is no file."""
+    try:
+        seen = os.stat(path)
+    except (OSError, ValueError):
+        return None
+    return seen.st_ino, seen.st_size, seen.st_mtime_ns
+
 
 def write_json(path: str, value: object) -> None:
     write_whole(path, json.dumps(value).encode())

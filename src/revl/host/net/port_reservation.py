@@ -11,6 +11,7 @@ from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 
 from revl.core.errors import RevlError
+from revl.host.files.small_files import write_whole
 
 _FILE = "ports"
 _MOST_ROUNDS = 300
@@ -38,13 +39,11 @@ class PortReservation:
         raise RevlError("other stacks have all the free ports; tear some of them down")
 
     def hold(self, ports: Collection[int]) -> None:
-        """These and no others. A full disk is for the journal to report."""
+        """Reserve these ports and no others. A full disk is left for the journal to report."""
         held = _read(self._path)
         with suppress(OSError):
             if ports and held != set(ports):
-                with open(f"{self._path}.new", "w") as stream:
-                    stream.write(" ".join(map(str, ports)))
-                os.replace(f"{self._path}.new", self._path)
+                write_whole(self._path, " ".join(map(str, ports)).encode())
             elif held and not ports:
                 os.unlink(self._path)
             if held or ports:

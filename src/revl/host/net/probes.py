@@ -10,10 +10,9 @@ from contextlib import suppress
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from anyio import move_on_after
+import anyio
 
-from revl.core.engine.flags import Flag, first
-from revl.host.net.sockets import socket_address
+from revl.host.net.sockets import connect_unix
 from revl.manifest.syntax.values import http_address, tcp_address
 
 if TYPE_CHECKING:
@@ -34,7 +33,7 @@ async def attempt(kind: str, target: str, statuses: tuple[int, ...] = ()) -> Ans
     """`statuses` are those that pass an `http` probe, in place of 2xx and 3xx."""
     try:
         if kind == "unix":
-            _connect_unix(target)
+            connect_unix(target).close()
             return Answer(None, target)
         if kind == "http":
             return await _get(target, statuses)
@@ -52,12 +51,6 @@ async def attempt(kind: str, target: str, statuses: tuple[int, ...] = ()) -> Ans
 def _local_peer(client: socket.socket) -> tuple[str, int] | None:
     host, port = client.getpeername()[:2]
     return (host, port) if host.startswith("127.") or host == client.getsockname()[0] else None
-
-
-def _connect_unix(path: str) -> None:
-    with socket.socket(socket.AF_UNIX) as client, socket_address(path) as address:
-        client.setblocking(False)
-        client.connect(address)
 
 
 @lru_cache(maxsize=1024)
@@ -93,7 +86,7 @@ async def _connect_to(family: int, address: Any) -> socket.socket:
         with suppress(BlockingIOError):
             client.connect(address)
         _raise_pending_error(client)
-        await _writable(client)
+        await anyio.wait_writable(client)
         _raise_pending_error(client)
         # With nothing listening, TCP connects a socket to itself if it draws the same port.
         if client.getsockname() == client.getpeername():
@@ -107,15 +100,6 @@ async def _connect_to(family: int, address: Any) -> socket.socket:
 def _raise_pending_error(client: socket.socket) -> None:
     if number := client.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR):
         raise OSError(number, os.strerror(number))
-
-
-async def _writable(client: socket.socket) -> None:
-    loop, writable = asyncio.get_running_loop(), Flag()
-    loop.add_writer(client, writable.set)
-    try:
-        await first(writable)
-    finally:
-        loop.remove_writer(client)
 
 
 @cache
@@ -169,7 +153,7 @@ async def _get(target: str, statuses: tuple[int, ...]) -> Answer:
         writer.write(_request(url, host))
         status = await _read_status(reader)
         # Hanging up before the body has come would fill the server's log with broken pipes.
-        with suppress(OSError), move_on_after(0.01):
+        with suppress(OSError), anyio.move_on_after(0.01):
             while await reader.read(65536):
                 pass
     finally:

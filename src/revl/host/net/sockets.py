@@ -25,6 +25,14 @@ def socket_address(path: str) -> Iterator[str]:
         os.close(here)
 
 
+def connect_unix(path: str, is_blocking: bool = False) -> socket.socket:
+    """Raises OSError."""
+    with socket.socket(socket.AF_UNIX) as channel, socket_address(path) as address:
+        channel.setblocking(is_blocking)
+        channel.connect(address)
+        return channel.dup()
+
+
 def notify_manager(message: str) -> None:
     """Tell the service manager that started this process, if there is one."""
     if address := os.environ.get("NOTIFY_SOCKET"):

@@ -4,8 +4,8 @@ import asyncio
 import os
 from collections.abc import Callable
 
+from revl.host.files.pipes import CHUNK, READS_TO_DRAIN
 from revl.host.output.lines import Lines, shown_so_far
-from revl.host.output.pipes import CHUNK, READS_TO_DRAIN
 
 Sink = Callable[[bytes], None]
 
@@ -18,17 +18,6 @@ _FLOOD_SHARE = 0.2  # of the supervisor's time, for one pipe; past that its writ
 
 class Capture:
     """Passes a pipe's bytes to sinks, until the last process that holds it has closed it."""
-
-    __slots__ = (
-        "_busy_until",
-        "_fd",
-        "_is_listening",
-        "_lines",
-        "_loop",
-        "_tail",
-        "on_end",
-        "sinks",
-    )
 
     def __init__(self, fd: int, *sinks: Sink) -> None:
         """It reads nothing by itself until `listen` is called. `fd` must not block."""

@@ -7,26 +7,24 @@ import selectors
 from collections import deque
 from collections.abc import AsyncIterator, Callable
 
+from revl.host.output.framing import LineBuffer
+
 _CHUNK = 1 << 16
 
 
 def new_loop() -> asyncio.AbstractEventLoop:
-    """One that can wait on any descriptor: epoll refuses files and /dev/null."""
+    """An event loop that can wait on any descriptor: epoll refuses files and /dev/null."""
     return asyncio.SelectorEventLoop(selectors.SelectSelector())
 
 
 async def read_lines(fd: int) -> AsyncIterator[bytes]:
-    """Each of any length, and with its newline, which the last is given if it has none."""
-    begun: list[bytes] = []
+    """Each line ends with a newline, which is added to the last one if it is missing."""
+    buffer = LineBuffer()
     while chunk := await _read(fd):
-        *ended, rest = chunk.split(b"\n")
-        for ending in ended:
-            yield b"".join([*begun, ending, b"\n"])
-            begun.clear()
-        if rest:
-            begun.append(rest)
-    if begun:
-        yield b"".join([*begun, b"\n"])
+        for line in buffer.feed(chunk):
+            yield line
+    if buffer.rest:
+        yield bytes(buffer.rest) + b"\n"
 
 
 async def _read(fd: int) -> bytes:
@@ -68,7 +66,7 @@ class LineWriter:
                 self._loop.add_writer(self._fd, self._on_writable)
 
     def close(self) -> None:
-        """After the lines that wait."""
+        """Close the descriptor once the waiting lines are written."""
         self._is_closed = True
         if not self.is_behind:
             os.close(self._fd)

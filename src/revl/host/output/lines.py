@@ -1,4 +1,7 @@
-"""What a line of output is: what a terminal would show of it, with its colours."""
+"""What a line of output is: what a terminal would show of it, with its colours.
+
+`safe` and `visible` are the two ways to make any text harmless to a terminal.
+"""
 
 import re
 from unicodedata import category, east_asian_width
@@ -6,8 +9,10 @@ from unicodedata import category, east_asian_width
 LONGEST_LINE = 64 * 1024
 
 ESCAPE = r"(?:\x1b\[|\x9b)[0-?]*[ -/]*[@-~]|\x1b[\]PX^_].*?(?:\x07|\x1b\\|$)|\x1b[ -/]*[0-~]"
+COLOUR = re.compile(r"\x1b\[(?!0*8m)[0-9;:]*m")  # 8 hides the text
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
-# Patterns are compiled on first use, which plain output never gets to.
+# These patterns are compiled on first use, which plain output never gets to.
 _MOVE = rb"\x1b\[[0-9]*[CDGK`]"
 _PIECE = rf"([^\x00-\x1f\x7f\x9b]+)|\x1b\[([0-9]{{0,9}})([CDGK`])|{ESCAPE}|."
 _CUT_CODE = rb"\x1b(?:\[[0-?]*[ -/]*|[\]PX^_][^\x07\x1b]*\x1b?|[ -/]*)\Z"
@@ -57,6 +62,23 @@ def shown(line: bytes) -> bytes:
 
 def shown_so_far(open_line: bytes) -> bytes:
     return shown(_without_cut_end(open_line))
+
+
+def safe(text: str, keep_colours: bool = False) -> str:
+    """Without control codes. A line that was redrawn is as a terminal would show it."""
+    if text.isprintable():
+        return text
+    lines = text.encode(errors="backslashreplace").split(b"\n")
+    text = b"\n".join(map(shown, lines)).decode()
+    if keep_colours and COLOUR.search(text):
+        pieces = zip(COLOUR.split(text), [*COLOUR.findall(text), "\x1b[0m"], strict=True)
+        return "".join(safe(piece) + colour for piece, colour in pieces)
+    return "\n".join(_CONTROLS.sub("", re.sub(ESCAPE, "", line)) for line in text.split("\n"))
+
+
+def visible(text: str) -> str:
+    """With its control codes spelled out, for text in which each character counts."""
+    return "".join(one if one.isprintable() else ascii(one)[1:-1] for one in text)
 
 
 def _is_redrawn(data: bytes) -> bool:

@@ -86,7 +86,8 @@ class _Walk:
         return fd
 
     def _enter(self, path: str, may_make: bool) -> None:
-        for name in ["/"] * os.path.isabs(path) + [one for one in path.split("/") if one]:
+        root = ["/"] if os.path.isabs(path) else []
+        for name in [*root, *filter(None, path.split("/"))]:
             seen = self._look(name)
             if seen and stat.S_ISLNK(seen.st_mode):
                 self._enter(self._read_link(name, seen), may_make=False)

@@ -12,6 +12,7 @@ from itertools import islice
 from operator import attrgetter
 from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
+from revl.host.files.small_files import Signature, signature_of
 from revl.host.output.lines import shown, shown_so_far
 from revl.host.output.log_filter import LogFilter, may_be_redrawn
 from revl.host.output.logs import last_line, log_path, parse_line, rotated, start_of_last
@@ -101,16 +102,12 @@ class _Cursor:
         self._offset = 0
         self._stamp = (0.0, 0)
         self._open: _OpenLine | None = None
-        self._looked_at: tuple[int, int, float] | None = None
+        self._looked_at: Signature = None
         self.is_pending = True  # a read may give more, even if nothing is written
 
     def has_news(self) -> bool:
         """Costs one system call. After True, it stays so until a read has gone to the end."""
-        try:
-            seen = os.stat(self._path)
-            now = seen.st_ino, seen.st_size, seen.st_mtime
-        except OSError:
-            now = (0, 0, 0.0)
+        now = signature_of(self._path)
         self.is_pending |= now != self._looked_at
         self._looked_at = now
         return self.is_pending
@@ -128,7 +125,7 @@ class _Cursor:
         return sizes[-1] if sizes else None
 
     def skip_all_but(self, count: int) -> tuple[_Place | None, bool]:
-        """Of the unread lines. Returns where the log ends, and whether there were more."""
+        """Leave `count` lines unread. Returns where the log ends, and whether any was skipped."""
         with self._files() as files:
             sizes = [(file, stream.seek(0, os.SEEK_END)) for file, stream in files.items()]
             if not sizes:
@@ -143,7 +140,7 @@ class _Cursor:
         return end, False
 
     def has_more_than(self, count: int) -> bool:
-        """Of unread lines."""
+        """Whether more than `count` lines are unread."""
         return copy(self).skip_all_but(count)[1]
 
     def orders_back(self) -> Iterator[tuple[int, str]]:
@@ -161,13 +158,13 @@ class _Cursor:
 
     def read_until(self, end: _Place | None, is_last: bool) -> Iterator[Line]:
         """Stops at `end`, or a flood would never let it return."""
-        is_recent = self._looked_at and abs(time.time() - self._looked_at[2]) < _CLOCK_TICK
+        is_recent = self._looked_at and abs(time.time() - self._looked_at[2] / 1e9) < _CLOCK_TICK
         while end and (lines := self._read(end, is_last)):
             yield from lines
         self.is_pending = bool(is_recent or (end and self._open and self._open.is_held))
 
     def _rank(self, files: dict[_File, BinaryIO]) -> tuple[int, int]:
-        """Of two places, the later has the higher."""
+        """The cursor's place, as a key that sorts later places higher."""
         order = list(files)
         number, offset = (order.index(self._file), self._offset) if self._file in files else (0, 0)
         return number, max(offset, len(self.name.encode()) + 2)  # past the header
@@ -236,9 +233,11 @@ class _Cursor:
 
     def _read(self, end: _Place, is_last: bool) -> list[Line]:
         with self._files() as files:
+            if end[0] not in files:
+                return []
             order = list(files)
             start = order.index(self._file) if self._file in files else 0
-            for file in order[start : order.index(end[0]) + 1] if end[0] in files else ():
+            for file in order[start : order.index(end[0]) + 1]:
                 if file != self._file:
                     self._file, self._offset, self._open = file, 0, None
                 size = end[1] if file == end[0] else os.fstat(files[file].fileno()).st_size

@@ -9,8 +9,7 @@ from contextlib import suppress
 from functools import cache
 from typing import TYPE_CHECKING, BinaryIO
 
-from revl.host.output.lines import LONGEST_LINE as LONGEST_LINE
-from revl.host.output.lines import Lines
+from revl.host.output.lines import LONGEST_LINE, Lines
 
 if TYPE_CHECKING:
     from revl.host.output.log_file import LogFile
@@ -86,17 +85,6 @@ _clock_of = cache(_Clock)
 class Log:
     """Holds no descriptor, so thousands cost nothing. An open line is redrawn in the file."""
 
-    __slots__ = (
-        "_file",
-        "_folder",
-        "_name",
-        "_on_problem",
-        "_open_line",
-        "_path",
-        "_problem",
-        "_size",
-    )
-
     def __init__(self, folder: str, name: str) -> None:
         self._folder = folder
         self._path = ""  # until it is used
@@ -105,9 +93,11 @@ class Log:
         self._size = 0  # any other size means that another process has written
         self._file: LogFile | None = None
         self._problem = ""  # with that file
-        self._on_problem: Callable[[str], object] = id
+        self._on_problem: Callable[[str], object] | None = None
 
-    def copy_to(self, file: "LogFile | None", on_problem: Callable[[str], object] = id) -> None:
+    def copy_to(
+        self, file: "LogFile | None", on_problem: Callable[[str], object] | None = None
+    ) -> None:
         """Each line goes there too, once it has ended."""
         self._file, self._on_problem, self._problem = file, on_problem, ""
 
@@ -119,7 +109,7 @@ class Log:
         self._append(data)
 
     def end_line(self) -> None:
-        """Also one that an earlier supervisor or its keeper left open."""
+        """End the open line, also one that an earlier supervisor or its keeper left open."""
         if self._open_line is not None or (not self._path and os.path.exists(self._locate())):
             self._append(b"", ends_line=True)
 
@@ -173,7 +163,8 @@ class Log:
             file, self._file = self._file, None  # or the note's own copy could fail anew
             self.note(problem)
             self._file = file
-            self._on_problem(problem)
+            if self._on_problem:
+                self._on_problem(problem)
 
     def _resume(self, stream: BinaryIO) -> None:
         last = last_line(stream)

@@ -3,14 +3,16 @@
 import asyncio
 import os
 import signal
-from collections.abc import Callable
+
+import anyio
 
 from revl.core.engine.flags import Flag
 from revl.host.output.capture import Capture
 from revl.host.platform import system
 from revl.host.process.ledger import Ledger
 from revl.host.process.sessions import Sessions
-from revl.host.processes import Identity, is_alive
+from revl.host.process.signals import SignalPipe
+from revl.host.processes import Identity, is_alive, reap_children
 
 _PAUSE_WITHOUT_PIDFD = 0.1
 
@@ -52,35 +54,13 @@ class Child:
         return self.capture.last_lines() if self.capture else []
 
 
-def next_ended_child(note: Callable[[int, int], None]) -> int | None:
-    """Reap a child that has ended, and return its pid. Raises ChildProcessError if none is left.
-
-    `note` gets the pid and status first, so that no kill can lose them.
-    """
-    if not hasattr(os, "waitid"):  # macOS before Python 3.13
-        pid, status = os.waitpid(-1, os.WNOHANG)
-        if pid:
-            note(pid, os.waitstatus_to_exitcode(status))
-        return pid or None
-    ended = os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
-    if ended is None:
-        return None
-    note(ended.si_pid, ended.si_status if ended.si_code == os.CLD_EXITED else -ended.si_status)
-    os.waitpid(ended.si_pid, 0)
-    return ended.si_pid
-
-
 async def await_end(identity: Identity) -> None:
-    """Of a process that need not be a child."""
-    loop = asyncio.get_running_loop()
+    """Wait for the end of a process, which need not be a child."""
     if (handle := system.open_handle(identity[0])) is not None:
-        ended = asyncio.Event()
-        loop.add_reader(handle, ended.set)
         try:
             if is_alive(identity):
-                await ended.wait()
+                await anyio.wait_readable(handle)
         finally:
-            loop.remove_reader(handle)
             os.close(handle)
     while is_alive(identity):
         await asyncio.sleep(_PAUSE_WITHOUT_PIDFD)
@@ -90,19 +70,15 @@ class Children:
     def __init__(self, ledger: Ledger) -> None:
         # Children that are not yet reaped, so these pids cannot be recycled.
         self.marks: dict[int, int | None] = {}
-        # Each command leads a session, which tells whose an orphan without marks is.
+        # Each command leads a session, so an orphan without marks is known by its session id.
         self.sessions = Sessions()
         self.next_exit = Flag()
         self._ledger = ledger
         self._watched: dict[int, Child] = {}
         self._followed: dict[int, tuple[Child, asyncio.Task[None]]] = {}
         self.is_subreaper = system.adopt_orphans()
-        # The loop's own signal handlers would cost each exit one more turn. Hundreds of exits
-        # in one turn fill this pipe, and one byte is enough.
-        self._signals, writer = os.pipe()
-        os.set_blocking(writer, False)
-        signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
-        signal.signal(signal.SIGCHLD, lambda *_: None)
+        # The loop's own signal handlers would cost each exit one more turn.
+        self._signals = SignalPipe(signal.SIGCHLD)
         asyncio.get_running_loop().add_reader(self._signals, self._on_signal)
 
     def watch(self, pid: int, mark: int, attempt: str) -> Child:
@@ -134,19 +110,14 @@ class Children:
         return child
 
     def has_ended(self, child: Child) -> bool:
-        """As of this instant."""
+        """True even if the event loop has not heard of the exit yet."""
         self.reap()
         is_followed = child.pid in self._followed and self._followed[child.pid][0] is child
         return bool(child.exited) or (is_followed and not is_alive((child.pid, child.started or 0)))
 
     def reap(self) -> bool:
         """Collect those that have ended, and tell whether any is left."""
-        try:
-            while next_ended_child(self._note_ending):
-                self.wake()
-        except ChildProcessError:
-            return False
-        return True
+        return reap_children(self._note_ending)
 
     def wake(self) -> None:
         """Have all that wait for an exit look again."""
@@ -155,7 +126,7 @@ class Children:
             self.next_exit = Flag()
 
     def _on_signal(self) -> None:
-        os.read(self._signals, 65536)
+        self._signals.read()
         self.reap()
 
     def _note_ending(self, pid: int, status: int) -> None:
@@ -167,3 +138,4 @@ class Children:
             if child.attempt:
                 self._ledger.note_ending(child.attempt, status)
             child.end(status)
+        self.wake()

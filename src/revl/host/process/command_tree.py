@@ -2,12 +2,14 @@
 
 import os
 import signal
+import subprocess
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from typing import Any
 
 from revl.host.platform import system
-from revl.host.processes import Identity, Process, children_of, describe, send
+from revl.host.processes import Identity, Process, children_of, describe, send, with_descendants
 
 _SECONDS_TO_PASS_ON = 3.0  # for a process to hand a signal to its children itself
 _SECONDS_TO_END = 10.0
@@ -22,7 +24,7 @@ class CommandTree:
         self._members: dict[Identity, int] = {}  # each with the last signal that it has had, or 0
         self._others = set(children_of(os.getpid()))
         self._pass_on_at: float | None = None
-        self._owed_term: list[Identity] = []  # without those that start later, to clean up
+        self._owed_term: list[Identity] = []  # not those that start later, which are cleaning up
 
     @property
     def has_timer(self) -> bool:
@@ -33,22 +35,17 @@ class CommandTree:
         self._on_news(identity, signalled)
 
     def look(self) -> list[Process]:
-        """Those that live. An orphan in a session of its own is a daemon, and no member."""
+        """The live members. An orphan in a session of its own is a daemon, and no member."""
         known = (one for pid, started in self._members if (one := describe(pid)))
-        found = {one.pid: one for one in known if one.identity in self._members}
+        roots = [one for one in known if one.identity in self._members]
         for one in map(describe, set(children_of(os.getpid())) - self._others):
             if one and one.session == os.getsid(0):
-                found[one.pid] = one
-        unvisited = list(found)
-        while unvisited:
-            for one in map(describe, children_of(unvisited.pop())):
-                if one and one.pid not in found:
-                    found[one.pid] = one
-                    unvisited.append(one.pid)
-        for one in found.values():
+                roots.append(one)
+        found = with_descendants(roots)
+        for one in found:
             if one.identity not in self._members:
                 self.add(one.identity)
-        return [one for one in found.values() if not one.is_zombie]
+        return [one for one in found if not one.is_zombie]
 
     def note_signal(self, number: int, receivers: Iterable[Process]) -> None:
         for one in receivers:
@@ -65,7 +62,7 @@ class CommandTree:
                     self._send(one, signal.SIGTERM)
             self._pass_on_at = None
 
-    def end(self, is_hurried: Callable[[], bool] = bool) -> None:
+    def end(self, is_hurried: Callable[[], bool] = lambda: False) -> None:
         """Returns when none is left, except what even KILL cannot end."""
         began = time.monotonic()
         while living := self.look():
@@ -108,7 +105,24 @@ class Guard:
         os.close(reader)
         system.adopt_orphans()
 
-    def tell(self, identity: Identity, signalled: int = 0) -> None:
+    def start(
+        self, words: Sequence[str], blocked: Iterable[int] | None = None, **options: Any
+    ) -> tuple[subprocess.Popen[bytes], CommandTree]:
+        """`blocked` is the command's signal mask, and `options` are Popen's. Raises OSError."""
+
+        def in_child() -> None:
+            if itself := describe(os.getpid()):
+                self._tell(itself.identity)  # from the child, as revl may be killed at any moment
+            if blocked is not None:
+                signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
+
+        tree = CommandTree(self._tell)
+        command = subprocess.Popen(words, preexec_fn=in_child, **options)
+        if process := describe(command.pid):
+            tree.add(process.identity)
+        return command, tree
+
+    def _tell(self, identity: Identity, signalled: int = 0) -> None:
         with suppress(OSError):
             os.write(self._writer, b"%d %d %d\n" % (*identity, signalled))
 

@@ -20,6 +20,7 @@ import os
 from contextlib import suppress
 from itertools import count
 
+from revl.host.files.small_files import write_whole
 from revl.host.output.log_file import LogFile
 from revl.host.platform import system
 from revl.host.processes import Identity, Process, describe, process_with
@@ -43,7 +44,7 @@ class Attempt:
         self.status: int | None = None
 
     def running_process(self) -> Process | None:
-        """Its own, and not a later one that has its pid."""
+        """The attempt's own process, and never a later one with the same pid."""
         process = describe(self.pid) if self.pid and self.status is None else None
         if process is None or process.session != process.pid:
             return None
@@ -141,7 +142,7 @@ class Ledger:
         self.note("pipe", path, name)
 
     def note_log_file(self, name: str, file: LogFile | None) -> None:
-        subject = json.dumps(name)  # in quotes, it is no attempt's or pipe's
+        subject = json.dumps(name)  # the quotes keep it apart from attempts and pipes
         self._lines.pop(subject, None)
         self.note("copy", subject, json.dumps(file))
 
@@ -169,9 +170,7 @@ class Ledger:
         self._over = [key for key, text in self._lines.items() if any(e in text for e in ends)]
         self._written = 0
         with suppress(OSError):
-            with open(f"{self.path}.new", "wb") as stream:
-                stream.write(os.fsencode("".join(self._lines.values())))
-            os.replace(f"{self.path}.new", self.path)
+            write_whole(self.path, os.fsencode("".join(self._lines.values())))
             if self._fd is not None:
                 os.close(self._fd)
                 self._fd = None

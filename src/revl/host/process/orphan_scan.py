@@ -51,7 +51,7 @@ class OrphanScan:
             must_look = True
 
     def forget_strangers(self) -> None:
-        """When there is more to know them by."""
+        """Examine every process again at the next look, as more is known about the stack now."""
         self._strangers.clear()
 
     def look(self, among: range) -> None:
@@ -61,7 +61,7 @@ class OrphanScan:
             for old, _ in list(self.known.values()):
                 self._if_alive(old)
             self._strangers_expire = time.monotonic() + _SECONDS_TO_TRUST_A_PID
-        # A keeper's list has those too that /proc hides.
+        # A keeper's list of children includes those that /proc hides.
         keepers = [keeper[0] for keeper in self.keepers if process_with(keeper)]
         kept = {pid for keeper in keepers for pid in system.children_of(keeper)}
         pids = kept.union(system.all_pids())
@@ -95,7 +95,7 @@ class OrphanScan:
         return process.pid not in self._by_variable or process.session == process.pid
 
     def _claim_relatives(self, new: list[Process]) -> list[Process]:
-        """Returns the rest."""
+        """Add the children and session members of known processes, and return the others."""
         while new := [one for one in new if one.pid not in self.known]:
             count = len(self.known)
             sessions = {one.session: m for one in new if (m := self._sessions.proven_by(one))}

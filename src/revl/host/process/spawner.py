@@ -134,8 +134,9 @@ class Spawner:
             os.umask(own_umask)
             resource.setrlimit(resource.RLIMIT_NOFILE, self._files)
             system.set_limit_mark(None)
-            for low in self._low if is_high else ():
-                os.dup2(self._null, low, False)
+            if is_high:
+                for low in self._low:
+                    os.dup2(self._null, low, False)
 
     def _start_by_fork(
         self, words: Sequence[str], launch: Launch, mark: int, streams: Sequence[int]

@@ -17,29 +17,24 @@ _WAIT_AFTER_KILL = 5.0
 
 
 class Stopper:
-    def __init__(self, children: Children, finder: Descendants) -> None:
+    def __init__(self, children: Children, descendants: Descendants) -> None:
         self._children = children
-        self._finder = finder
+        self._descendants = descendants
 
     async def stop(
-        self,
-        marks: Container[int],
-        patience: float,
-        hurry: Flag,
-        group: int | None = None,
-        group_signal: int = signal.SIGTERM,
+        self, marks: Container[int], patience: float, hurry: Flag, group: int | None, number: int
     ) -> list[Process]:
         """Return those that even SIGKILL did not end.
 
-        The command's group is signalled first and alone. A shell there may exit while its
-        server is still stopping, and PostgreSQL must be left to stop its own children.
+        The command's group gets the signal `number` first and alone. A shell there may exit while
+        its server is still stopping, and PostgreSQL must be left to stop its own children.
         """
-        members = self._finder.find(marks)
+        members = self._descendants.find(marks)
         if not members:
             return []
         if group and any(member.group == group for member in members):
             with suppress(ProcessLookupError, PermissionError):
-                os.killpg(group, group_signal)
+                os.killpg(group, number)
                 os.killpg(group, signal.SIGCONT)
         deadline = now() + patience
         asked: set[Identity] = set()
@@ -51,7 +46,7 @@ class Stopper:
                     asked.add(member.identity)
             await first(self._children.next_exit, hurry, timeout=min(pause, deadline - now()))
             pause = min(pause * 2, 0.05)
-            members = self._finder.find(marks)
+            members = self._descendants.find(marks)
         return await self._kill(marks) if members else []
 
     async def stop_beneath_shell(
@@ -62,11 +57,11 @@ class Stopper:
         The end of a terminal's session leader sends SIGHUP, which would kill a server that is
         still stopping.
         """
-        shell = next((one for one in self._finder.find((mark,)) if one.pid == pid), None)
+        shell = next((one for one in self._descendants.find((mark,)) if one.pid == pid), None)
         if not (shell and system.is_shell_without_trap(pid, number)):
             return
         send(shell, signal.SIGSTOP)  # or it would go on to its next command
-        rest = [one for one in self._finder.find((mark,)) if one.group == pid != one.pid]
+        rest = [one for one in self._descendants.find((mark,)) if one.group == pid != one.pid]
         for member in rest:
             send(member, number, signal.SIGCONT)
 
@@ -78,7 +73,7 @@ class Stopper:
 
     async def _kill(self, marks: Container[int]) -> list[Process]:
         deadline = now() + _WAIT_AFTER_KILL
-        while (members := self._finder.find(marks)) and now() < deadline:
+        while (members := self._descendants.find(marks)) and now() < deadline:
             for member in members:
                 send(member, signal.SIGKILL)
             await first(self._children.next_exit, timeout=0.01)

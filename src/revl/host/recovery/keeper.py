@@ -9,17 +9,15 @@ import os
 import select
 import signal
 from collections.abc import Callable
-from contextlib import suppress
-from typing import NoReturn
 
+from revl.host.files.pipes import CHUNK, READS_TO_DRAIN, open_to_read
 from revl.host.output.logs import Log
-from revl.host.output.pipes import CHUNK, READS_TO_DRAIN, open_to_read
 from revl.host.platform import system
 from revl.host.platform.shared import HIDDEN
-from revl.host.process.children import next_ended_child
 from revl.host.process.ledger import Attempt, Ledger, LedgerContents, ledger_path
 from revl.host.process.marks import mark_of, marks_beside
-from revl.host.processes import Identity, describe, own_identity
+from revl.host.process.signals import SignalPipe
+from revl.host.processes import Identity, describe, own_identity, reap_children
 
 RELEASE_SIGNAL = signal.SIGUSR1
 
@@ -32,19 +30,15 @@ def fork_with_keeper(scratch: str, logs: str, let_go: Callable[[], None]) -> Ide
     signal.pthread_sigmask(signal.SIG_BLOCK, [RELEASE_SIGNAL])
     if supervisor := os.fork():
         let_go()
-        _keep(supervisor, ledger_path(scratch, keeper), scratch, logs)
+        try:
+            system.set_process_name(b"revl-keeper")
+            if os.waitpid(supervisor, 0)[1]:
+                _Keeper(ledger_path(scratch, keeper), scratch, logs).run()
+        finally:
+            os._exit(0)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [RELEASE_SIGNAL])
     os.setsid()
     return keeper
-
-
-def _keep(supervisor: int, ledger: str, scratch: str, logs: str) -> NoReturn:
-    try:
-        system.set_process_name(b"revl-keeper")
-        if os.waitpid(supervisor, 0)[1]:
-            _Keeper(ledger, scratch, logs).run()
-    finally:
-        os._exit(0)
 
 
 class _Keeper:
@@ -70,19 +64,15 @@ class _Keeper:
                 self._find_last_spawn(name, attempt)
 
     def run(self) -> None:
-        signals, writer = os.pipe()
-        os.set_blocking(writer, False)
-        signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
-        for number in (signal.SIGCHLD, RELEASE_SIGNAL):
-            signal.signal(number, lambda *_: None)
+        signals = SignalPipe(signal.SIGCHLD, RELEASE_SIGNAL)
         signal.pthread_sigmask(signal.SIG_UNBLOCK, [RELEASE_SIGNAL])
         self._poller.register(signals, select.POLLIN)
         for fd in list(self._pipes):
             self._drain(fd)  # a pipe that has had no writer since it was opened is never reported
         # What the supervisor had adopted is no child of this process, but still needs a reader.
-        while self._reap() or self._pipes:
+        while reap_children(self._note_ending) or self._pipes:
             for fd, _ in self._poller.poll():
-                if fd == signals and RELEASE_SIGNAL in os.read(signals, CHUNK):
+                if fd == signals.fileno() and RELEASE_SIGNAL in signals.read():
                     self._release()
                 elif fd in self._pipes:
                     self._read(fd)
@@ -102,14 +92,6 @@ class _Keeper:
             self._ledger.note("started", name, pid)
         elif all(marks.values()) and system.adopt_orphans():
             self._ledger.note("unstarted", name)
-
-    def _reap(self) -> bool:
-        """Tell whether any child is left."""
-        with suppress(ChildProcessError):
-            while next_ended_child(self._note_ending):
-                pass
-            return True
-        return False
 
     def _note_ending(self, pid: int, status: int) -> None:
         if name := self._running.pop(pid, None):

@@ -24,31 +24,28 @@ def _places(root: str) -> range:
     return range(start, start + 16**_DIGITS)
 
 
-def light_beacon(root: str, stack_id: str) -> None:
-    """For as long as this process lives."""
+def announce_supervisor(root: str, stack_id: str) -> None:
+    """Take the lock, which lasts as long as this process."""
     with suppress(OSError):
         place = _places(root)[int(stack_id[:_DIGITS], 16)]
         fcntl.lockf(os.open(_FILE, os.O_RDONLY), fcntl.LOCK_SH | fcntl.LOCK_NB, 1, place)
 
 
-def beacon_holder(root: str, stack_id: str) -> int | None:
+def locate_supervisor(root: str, stack_id: str) -> int | None:
     with suppress(OSError):
         if found := find_lock(_FILE, _places(root)[int(stack_id[:_DIGITS], 16)], 1):
             return found[0] or None
     return None
 
 
-def beacons_under(root: str) -> Iterator[tuple[int, str]]:
+def supervisors_under(root: str) -> Iterator[tuple[int, str]]:
     """The pid of each supervisor with this state folder, and how its stack's id starts."""
     every = _places(root)
     unsearched = [every]
     with suppress(OSError):
         for places in unsearched:
-            if (
-                places
-                and (found := find_lock(_FILE, places.start, len(places)))
-                and found[1] in places
-            ):
+            found = find_lock(_FILE, places.start, len(places)) if places else None
+            if found and found[1] in places:
                 pid, place = found
                 unsearched += [range(places.start, place), range(place + 1, places.stop)]
                 if pid > 0:

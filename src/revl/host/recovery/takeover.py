@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 
-from revl.host.output.pipes import open_to_read
+from revl.host.files.pipes import open_to_read
 from revl.host.platform.shared import HIDDEN
 from revl.host.process.children import Child, await_end
 from revl.host.process.ledger import Attempt, LedgerContents, ledgers_in
@@ -39,10 +39,10 @@ class Takeover:
 
     async def take_over(self, other_pipes: Mapping[str, str]) -> None:
         """Each pipe is opened before its keeper closes it, so that no output is lost."""
-        listed = (LedgerContents(path).pipes for path in self._ledgers.values())
-        for path, name in {
-            k: v for pipes in (*listed, other_pipes) for k, v in pipes.items()
-        }.items():
+        names: dict[str, str] = {}
+        for ledger in self._ledgers.values():
+            names |= LedgerContents(ledger).pipes
+        for path, name in {**names, **other_pipes}.items():
             if (fd := open_to_read(os.path.join(self._scratch, path))) is not None:
                 self.pipes[path] = fd, name
         for keeper, path in self._ledgers.items():
@@ -60,7 +60,7 @@ class Takeover:
         return self._found | {process.identity: mark for process, mark in running if process}
 
     def vouch_for(self, sessions: Sessions) -> None:
-        """What a command left in its session is found by that, even with no mark to be seen."""
+        """What a command left behind can then be found by its session id, even without marks."""
         for attempt, _ in self._attempts.values():
             if attempt.pid:
                 sessions.vouch(attempt.pid, attempt.mark, attempt.ended or attempt.began)
@@ -83,7 +83,7 @@ class Takeover:
         return child
 
     def has_ended(self, child: Child) -> bool:
-        """Known a moment before its status is."""
+        """This can be true a moment before the child's status is known."""
         return child in self._watched and not is_alive(self._watched[child][0])
 
     async def await_keepers(self) -> None:
@@ -91,7 +91,7 @@ class Takeover:
         await _wait_until(lambda: not self.keepers)
 
     def drop_spent_ledgers(self) -> None:
-        """Once the journal has all that they tell."""
+        """Call this once the journal holds everything that they record."""
         in_use = {
             self._attempts[c.attempt][1] for c in self._watched if c.attempt in self._attempts
         }

@@ -2,18 +2,19 @@
 
 import json
 import os
-import time
 from contextlib import suppress
 
 from revl.core.errors import RevlError
 from revl.host.files.lock import lock_holder
 from revl.host.files.small_files import write_json
 from revl.host.platform import files, system
-from revl.host.recovery.supervisor_locator import ask_to_repair, beacon_holder, beacons_under
+from revl.host.processes import wait_until
+from revl.host.recovery.supervisor_locator import (
+    ask_to_repair,
+    locate_supervisor,
+    supervisors_under,
+)
 from revl.state.locations.location import Location
-
-_PAUSE = 0.002
-_TRIES = 1000
 
 
 class OnAnotherMachine(RevlError):
@@ -21,29 +22,22 @@ class OnAnotherMachine(RevlError):
 
 
 def supervisor_of(location: Location) -> int | None:
-    """Its pid, which is 0 in another pid namespace. One whose files are gone makes them again."""
+    """Its pid, or 0 in another pid namespace. If its files are gone, it remakes them."""
     location.check_owner()
     _check_machine(location)
-    holder, beacon = lock_holder(location.lock), beacon_holder(location.state_root, location.id)
-    if beacon and not _is_whole(location, beacon):
-        ask_to_repair(beacon)
-        for _ in range(_TRIES):
-            if _is_whole(location, beacon) or not beacon_holder(location.state_root, location.id):
-                break
-            time.sleep(_PAUSE)
-        holder = lock_holder(location.lock)
-    return holder
+    root, stack_id = location.state_root, location.id
+    if (pid := locate_supervisor(root, stack_id)) and not _is_whole(location, pid):
+        ask_to_repair(pid)
+        wait_until(lambda: _is_whole(location, pid) or not locate_supervisor(root, stack_id))
+    return lock_holder(location.lock)
 
 
 def recall_supervisors(root: str) -> None:
     """Have those whose folders were deleted make them again, so that their stacks are listed."""
-    missing = {pid: name for pid, name in beacons_under(root) if not _has_folder(root, name)}
+    missing = {pid: name for pid, name in supervisors_under(root) if not _has_folder(root, name)}
     for pid in missing:
         ask_to_repair(pid)
-    for _ in range(_TRIES):
-        if all(_has_folder(root, name) for name in missing.values()):
-            break
-        time.sleep(_PAUSE)
+    wait_until(lambda: all(_has_folder(root, name) for name in missing.values()))
 
 
 def note_machine(location: Location, is_up: bool) -> None:

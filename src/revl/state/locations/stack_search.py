@@ -21,8 +21,10 @@ def state_root(given: str | None) -> str:
 
 def recorded_stacks(root: str) -> list[Location]:
     """This user's stacks, up or not."""
+    if not os.path.isdir(root):
+        return []
     stacks = []
-    for folder in os.listdir(root) if os.path.isdir(root) else ():
+    for folder in os.listdir(root):
         path = f"{root}/{folder}/stack.json"
         with suppress(OSError, ValueError, LookupError, TypeError), open(path) as stream:
             record = json.load(stream)

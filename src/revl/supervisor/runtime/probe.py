@@ -7,6 +7,7 @@ from anyio import move_on_after, sleep
 
 from revl.core.engine.flags import Flag, TimeLimit, first, until
 from revl.core.errors import RevlError
+from revl.host.files.small_files import signature_of
 from revl.host.net import probes
 from revl.host.net.notify_socket import NotifySocket
 from revl.host.net.ports import Holder, holders_of
@@ -88,7 +89,7 @@ class Check:
 
     def ignore_old_file(self) -> None:
         if self.probe.kind == "file":
-            self._old_file = _file_version(self._target)
+            self._old_file = signature_of(self._target)
 
     async def refuse_taken_address(self) -> None:
         """Whatever answers before the service has started would pass for it."""
@@ -156,7 +157,7 @@ class Check:
     async def attempt(self, limit: float, is_retried: bool = False) -> bool:
         kind = self.probe.kind
         if kind == "file":
-            version = _file_version(self._target)
+            version = signature_of(self._target)
             self._old_file = self._old_file if version else None  # a new one may get its inode
             stale = "it is unchanged since before this start" if version else "it does not exist"
             problem = None if version not in (None, self._old_file) else stale
@@ -209,14 +210,6 @@ async def _within(
     else:
         answer = await until(lambda: probes.attempt(kind, target, statuses), limit=TimeLimit(limit))
     return answer or Answer(f"no answer within {limit:g}s")
-
-
-def _file_version(path: str) -> object:
-    try:
-        seen = os.stat(path)
-    except (OSError, ValueError):
-        return None
-    return seen.st_ino, seen.st_size, seen.st_mtime_ns  # a chmod or a new link is no news
 
 
 class Readiness:

@@ -6,7 +6,7 @@ import struct
 from collections.abc import Iterator
 from contextlib import suppress
 
-from revl.host.platform.linux.proc import all_pids, read_proc
+from revl.host.platform.linux.system import all_pids, read_proc
 
 OPEN_FOLDER = getattr(os, "O_PATH", os.O_RDONLY)  # needs no permission to read it
 

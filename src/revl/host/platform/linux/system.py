@@ -10,8 +10,6 @@ import time
 from contextlib import suppress
 from functools import cache
 
-from revl.host.platform.linux.proc import all_pids as all_pids
-from revl.host.platform.linux.proc import read_proc as read_proc
 from revl.host.platform.shared import HIDDEN, Process, read_machine_id
 
 START_TIMES_A_SECOND = os.sysconf("SC_CLK_TCK")
@@ -23,6 +21,19 @@ _HAS_CHILD_LISTS = os.path.exists("/proc/thread-self/children")
 _RLIMIT_LOCKS = 10  # the resource module does not name it
 _SET_NAME = 15
 _SET_CHILD_SUBREAPER = 36
+
+
+def read_proc(path: str) -> bytes:
+    """A file under /proc, or nothing if its process is gone or is not ours to see."""
+    try:
+        with open(f"/proc/{path}", "rb", buffering=0) as stream:
+            return stream.readall()
+    except (FileNotFoundError, ProcessLookupError, PermissionError):
+        return b""
+
+
+def all_pids() -> list[int]:
+    return [int(name) for name in os.listdir("/proc") if name.isdigit()]
 
 
 def describe(pid: int) -> Process | None:

@@ -1,4 +1,4 @@
-"""The named pipes that commands print to.
+"""The named pipes that commands print to, and the pipes that wake a sleeping process.
 
 A command holds both ends of its pipe, so the death of its reader does not end it with SIGPIPE, and
 the next reader can open the pipe by name.
@@ -9,6 +9,21 @@ from contextlib import suppress
 
 CHUNK = 65536
 READS_TO_DRAIN = 17  # a pipe holds at most 1 MiB
+
+
+def wake_pipe() -> tuple[int, int]:
+    """The reading and the writing end. Neither blocks."""
+    reader, writer = os.pipe()
+    os.set_blocking(reader, False)
+    os.set_blocking(writer, False)
+    return reader, writer
+
+
+def read_waiting(fd: int) -> bytes:
+    """What a non-blocking descriptor holds now, up to the size of a pipe."""
+    with suppress(BlockingIOError):
+        return os.read(fd, CHUNK)
+    return b""
 
 
 def make_pipe(path: str) -> int:
