@@ -9,6 +9,8 @@ import subprocess
 import pytest
 from sandbox import require
 
+from revl.host.files.lock import lock_holder
+
 BUILD = """
 [component.build]
 up = "note build; rm -rf out; mkdir out; cp in out/copy; chmod 751 out/copy; ln -s copy out/link"
@@ -48,6 +50,19 @@ def test_a_skip_owes_no_down_and_a_restore_owes_one(box):
     assert os.readlink(folder / "out/link") == "copy" and (folder / "out/copy").stat().st_nlink == 1
     box.revl("teardown")
     assert box.take_events() == ["down"]
+
+
+def test_state_and_cache_in_the_project_are_no_inputs(box):
+    service = '[component.api]\nneeds = ["build"]\nrun = "serve api"\nready = { log = "serving" }\n'
+    folder = worktree(box, "project", CACHED.replace('["in"]', '[".", "!*.md"]') + service)
+    env = {"REVL_STATE_DIR": str(folder / ".state"), "REVL_CACHE_DIR": str(folder / ".cache")}
+    box.revl("boot", env=env)
+    [lock] = folder.glob(".state/*/lock")
+    assert lock_holder(str(lock))
+    box.revl("teardown", env=env)
+    (folder / "notes.md").touch()
+    box.revl("run", "--", "true", env=env)
+    assert box.events().count("build") == 1
 
 
 def test_a_touch_changes_nothing_and_an_edit_is_named(box):

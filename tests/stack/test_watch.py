@@ -130,6 +130,37 @@ def test_noise_is_ignored_and_costs_no_watch_unless_it_is_named(box):
     box.await_event("api 0")
 
 
+def test_exclusions_and_braces(box):
+    boot(box, API.replace('["src"]', '["src/**/*.{py,go}", "!**/*_test.go", "src/my_test.go"]'))
+    for name in ("src/a_test.go", "src/new/b_test.go", "src/a.txt"):
+        save(box, name)
+    assert settle(box) == []
+    for count, name in enumerate(("src/new/b.go", "src/my_test.go"), 1):
+        save(box, name)
+        box.await_event("api 0", count)
+
+
+def test_what_git_ignores_is_skipped_unless_it_is_named_or_an_input(box):
+    require(shutil.which("git"), "git is not installed")
+    subprocess.run(["git", "init", "-q"], cwd=box.folder, check=True)
+    save(box, ".gitignore", ".env\ngen/\n")
+    save(box, "src/gen/a")
+    save(box, "src/old/a")
+    boot(box, API.replace('["src"]', '["src", ".env"]') + BUILD.replace('"src"]', '"**/gen/a"]'))
+    save(box, "src/gen/a", 1)
+    box.await_event("build 0")
+    assert settle(box) == ["build 0"]
+    save(box, ".env")
+    box.await_event("api 0")
+    assert settle(box) == ["api 0"]
+    save(box, ".gitignore", "old/\n")
+    assert settle(box) == []
+    save(box, "src/old/a", 1)
+    assert settle(box) == []
+    save(box, "src/gen/b")
+    box.await_event("api 0")
+
+
 def test_a_name_that_is_not_utf8_does_not_end_the_watch(box):
     require(sys.platform == "linux", "other systems refuse such names")
     boot(box, API)

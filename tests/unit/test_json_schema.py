@@ -32,6 +32,12 @@ PROBE_KEYS = [
 DURATIONS = [0, 0.0, -1, 0.5, 1e9, 2e9, True, "0", "0s", "0m 0.0s", "1m30s", " 2 h", ".5s", ".5"]
 DURATIONS += ["1.2.3", "1.", ".", "soon", "", "5x", []]
 NAMES = ["", " ", "a", "é", "a.b", "a b", "a=b", "a\n", "\x1b", "1", "80:80", "REVL_STACK", "\0"]
+PATTERNS = [
+    *("*.{js,ts}", "{a,{b,c}/**}", "{**/a,b}", "{{a}}", "[id]/(a)", "[[...a]]", "[{]", "a,b", "!a"),
+    *("{a", "a}", "[a", "@(a)", "(a|b)", "{1..3}", "[[:alpha:]]", "[^a]", "a\\b", "*.{a}", "**.a"),
+    *("{a, b}", "~/a", "${A}", ["a", "!b", "c"], ["a", "!**/b"], ["!b", "a"], ["a", "!"]),
+    *(["a", "!(b)"], ["a", "!~"], ["a", "!*/.."]),
+]
 VALUES = {
     "timeout = {}": DURATIONS,
     "stop_timeout = {}": DURATIONS,
@@ -44,7 +50,8 @@ VALUES = {
     "ports = {{ {} = 1 }}": NAMES,
     "replicas = {}": [0, 1, 1000, 1001, 1.5, True],
     "retries = {}": [-1, 0, 1, "1"],
-    "watch = {}": [False, "src", ["a", "b"], [], "", 1],
+    "watch = {}": [False, "src", ["a", "b"], [], "", 1, *PATTERNS],
+    "inputs = {}": PATTERNS,
     "ready = {{ uptime = {} }}": DURATIONS,
     "ready = {{ http = 'http://h', status = {} }}": [200, [200, 401], [], 99, 600, "200", [True]],
     "provides = {}": [*NAMES, ["k", "k"], 1],

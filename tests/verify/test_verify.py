@@ -15,6 +15,7 @@ SAMPLE = [
     "repeat-that-appends",
     "residue-of-a-file",
     "input-of-a-build",
+    "input-that-is-excluded",
     "unused-need-of-a-task",
 ]
 SERVED = """

@@ -73,7 +73,8 @@ def reap_children(note: Callable[[int, int], None]) -> bool:
             while ended := os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT):
                 status = ended.si_status
                 note(ended.si_pid, status if ended.si_code == os.CLD_EXITED else -status)
-                os.waitpid(ended.si_pid, 0)
+                with suppress(ChildProcessError):  # the watcher's thread reaps the git it runs
+                    os.waitpid(ended.si_pid, 0)
         else:  # macOS before Python 3.13
             while (reaped := os.waitpid(-1, os.WNOHANG))[0]:
                 note(reaped[0], os.waitstatus_to_exitcode(reaped[1]))

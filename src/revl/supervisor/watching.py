@@ -13,6 +13,7 @@ from revl.decisions.service_states import ServiceEvent
 from revl.host.files.file_watcher import FileWatcher
 from revl.host.files.watched_files import FileChange, Watch
 from revl.host.output.lines import visible
+from revl.manifest.syntax.path_patterns import with_exclusions
 from revl.manifest.templates import expand
 from revl.protocol import Refresh
 from revl.state.cache.step_stamps import real_paths
@@ -140,12 +141,12 @@ class Watching:
     def _watches_of(self, record: ComponentRecord, own: tuple[str, ...]) -> Iterator[Watch]:
         declaration, root = record.declaration, record.context.settings.folder
         folder = real_folder(self._stack.component(record.name).environment())
-        for pattern in declaration.watch:
-            yield Watch(record.name, pattern, folder, root, own)
+        for pattern, excluded in with_exclusions(declaration.watch).items():
+            yield Watch(record.name, pattern, folder, root, own, excluded, skips_git_ignored=True)
         for step in declaration.steps if declaration.watches_inputs else ():
             left_out = (*own, *real_paths(folder, step.creates))
-            for pattern in step.inputs:
-                yield Watch(record.name, pattern, folder, root, left_out)
+            for pattern, excluded in with_exclusions(step.inputs).items():
+                yield Watch(record.name, pattern, folder, root, left_out, excluded)
 
     def _catch_up(self, newest: list[FileChange]) -> None:
         """With what was saved during the boot, or while no supervisor was alive."""

@@ -142,7 +142,7 @@ class FileWatcher:
 
 def _explained(error: Exception, folders: int) -> str:
     if isinstance(error, ImportError):
-        return f"watchfiles cannot be loaded ({error}); install revl again, then tear down and boot"
+        return f"a library cannot be loaded ({error}); install revl again, then tear down and boot"
     if "watch limit" in str(error):
         return (
             f"the system's limit on inotify watches is reached, and this stack needs {folders}. "

@@ -2,12 +2,16 @@
 
 import errno
 import fnmatch
+import glob
 import os
 import re
 import stat
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import NamedTuple
+
+from revl.host.files.own_folders import is_own, lies_in_own
+from revl.manifest.syntax.path_patterns import expand
 
 # What tells that a file is unchanged without reading it: mode, size, inode, and the times of its
 # last write and of its last change of any kind.
@@ -27,6 +31,7 @@ class Place(NamedTuple):
 
     prefix: str  # its name from the step's folder, with a slash
     rests: _Rests
+    excluded: _Rests  # of the exclusions
 
     @property
     def name(self) -> str:
@@ -44,33 +49,44 @@ class Input:
     unless the pattern starts inside it. A watch overrides the methods that steer the walk.
     """
 
-    def __init__(self, folder: str, pattern: str, created: Iterable[str] = ()) -> None:
-        parts = [part for part in pattern.split("/") if part not in ("", ".")]
-        plain = next((n for n, part in enumerate(parts) if re.search(r"[*?[]", part)), len(parts))
-        if ".." in parts[plain:]:  # no folder lists it, so all that it could lead to counts
-            parts[plain:] = [".."] * _most_levels_up(parts[plain:]) + ["**"]
-            plain = len(parts) - 1
-        self._pattern, self._parts = pattern, tuple(parts[plain:])
-        prefix = "/" * pattern.startswith("/") + "".join(f"{part}/" for part in parts[:plain])
-        self._start = Place(prefix, _reached(self._parts))
-        self._top = os.path.join(folder, prefix).rstrip("/") or "/"  # all of it is in here
-        real = os.path.realpath(self._top)
-        self._created = {prefix + os.path.relpath(path, real) for path in created}
+    def __init__(
+        self, folder: str, pattern: str, created: Sequence[str] = (), excluded: Sequence[str] = ()
+    ) -> None:
         self.listing: Listing = {}
+        self._folder, self._pattern = folder, pattern
+        self._parts: set[str] = set()  # those that come after a start
+        self._created: set[str] = set()
+        self._starts: list[tuple[str, Place]] = []  # each with its path; braces may give several
+        rests: dict[str, _Rests] = {}
+        for prefix, parts in map(_split, expand(pattern)):
+            self._parts.update(parts)
+            rests[prefix] = rests.get(prefix, frozenset()) | _reached(parts)
+        exclusions = [_split(one) for exclusion in excluded for one in expand(exclusion)]
+        for prefix in rests:
+            top = os.path.join(folder, prefix).rstrip("/") or "/"
+            real = os.path.realpath(top)
+            self._created.update(prefix + os.path.relpath(path, real) for path in created)
+            left = frozenset().union(*(_exclusion_at(top, folder, *one) for one in exclusions))
+            if () not in left and not lies_in_own(real, folder):
+                self._starts.append((top, Place(prefix, rests[prefix], left)))
 
     def list(self) -> Listing:
         """Raises OSError, which has the pattern for its file name if a plain path is missing."""
-        if not self._parts and not os.path.exists(self._top):
-            raise FileNotFoundError(errno.ENOENT, "it does not exist", self._pattern)
-        self._walk(self._top, self._start)
+        is_plain = not self._parts and expand(self._pattern) == [self._pattern]
+        for top, place in self._starts:
+            if is_plain and not os.path.exists(top):
+                raise FileNotFoundError(errno.ENOENT, "it does not exist", self._pattern)
+            self._walk(top, place)
         return self.listing
 
     def enter(self, place: Place, name: str) -> Place | None:
         """None if neither that name nor anything beneath it can match."""
         if name == _BYTECODE or place.prefix + name in self._created:
             return None
-        rests = _after(place.rests, name)
-        return Place(f"{place.prefix}{name}/", rests) if rests else None
+        rests, excluded = _after(place.rests, name), _after(place.excluded, name)
+        if not rests or () in excluded:
+            return None
+        return Place(f"{place.prefix}{name}/", rests, excluded)
 
     def _walk(self, path: str, place: Place, above: tuple[object, ...] = ()) -> None:
         try:
@@ -78,6 +94,8 @@ class Input:
             if not stat.S_ISDIR(seen.st_mode):
                 if place.is_match:
                     self.listing[place.name] = stamp_of(seen)
+                return
+            if above and is_own(path):
                 return
             if place.is_match and above:
                 self._add_folder(place, seen.st_mode)
@@ -99,6 +117,9 @@ class Input:
         try:
             with os.scandir(fd) as scan:  # by descriptor, so the kernel looks up one name each
                 entries = self._choose(path, place, list(scan))
+            if place.excluded:
+                is_excluded = _last_name(place.excluded)
+                entries = [entry for entry in entries if not is_excluded(entry.name)]
             is_all, is_last = place.is_match, _last_name(place.rests)
             for entry in entries:
                 name = entry.name
@@ -138,6 +159,29 @@ def stamp_of(seen: os.stat_result) -> FileStamp:
     return seen.st_mode, seen.st_size, seen.st_ino, seen.st_mtime_ns, seen.st_ctime_ns
 
 
+def _split(pattern: str) -> tuple[str, tuple[str, ...]]:
+    """The plain path that it starts with, as a prefix, and its other parts."""
+    parts = [part for part in pattern.split("/") if part not in ("", ".")]
+    plain = next((n for n, part in enumerate(parts) if re.search(r"[*?[]", part)), len(parts))
+    if ".." in parts[plain:]:  # no folder lists it, so all that it could lead to counts
+        parts[plain:] = [".."] * _most_levels_up(parts[plain:]) + ["**"]
+        plain = len(parts) - 1
+    prefix = "/" * pattern.startswith("/") + "".join(f"{part}/" for part in parts[:plain])
+    return prefix, tuple(parts[plain:])
+
+
+def _exclusion_at(top: str, folder: str, prefix: str, parts: tuple[str, ...]) -> _Rests:
+    """What is left of an exclusion at the path where a walk starts."""
+    top, start = os.path.abspath(top), os.path.abspath(os.path.join(folder, prefix))
+    shared = os.path.commonpath([top, start])
+    if prefix or parts[:1] != ("**",):  # `!**/*.md` also holds in `../docs`
+        parts = (*map(glob.escape, start[len(shared) :].split("/")), *parts)
+    rests = _reached(tuple(filter(None, parts)))
+    for name in filter(None, top[len(shared) :].split("/")):
+        rests = _after(rests, name)
+    return rests
+
+
 def _most_levels_up(parts: list[str]) -> int:
     depth = lowest = 0
     for part in parts:
@@ -147,9 +191,10 @@ def _most_levels_up(parts: list[str]) -> int:
 
 
 @cache
-def matcher(part: str) -> Callable[[str], object]:
-    """A part also matches as it is written, since folders are named like `[id]`."""
-    return re.compile(rf"{fnmatch.translate(part)}|{re.escape(part)}\Z").match
+def matcher(*parts: str) -> Callable[[str], object]:
+    """For any of these. A part also matches as it is written, as folders are named like `[id]`."""
+    choices = (rf"{fnmatch.translate(part)}|{re.escape(part)}\Z" for part in parts)
+    return re.compile("|".join(choices) or "(?!)").match
 
 
 @cache
@@ -171,5 +216,4 @@ def _after(rests: _Rests, name: str) -> _Rests:
 @cache
 def _last_name(rests: _Rests) -> Callable[[str], object]:
     """The test of a name that would complete the pattern. It is quicker than `_after`."""
-    ends = (rest[0] for rest in rests if rest and () in _reached(rest[1:]))
-    return next(map(matcher, ends), lambda _: False)
+    return matcher(*{rest[0] for rest in rests if rest and () in _reached(rest[1:])})

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Annotated, Any, Literal, NamedTuple, TypedDict
 
 from revl.manifest.model import Command
-from revl.manifest.syntax import values
+from revl.manifest.syntax import path_patterns, values
 
 Schema = dict[str, Any]
 
@@ -150,7 +150,17 @@ EnvFiles = Annotated[
 
 
 _PATHS: Schema = {"anyOf": [_FILLED, {"type": "array", "items": _FILLED, "minItems": 1}]}
-Inputs = Annotated[tuple[str, ...], Value(values.input_paths, _PATHS)]
+_PATTERN = _text(
+    r"\S", path_patterns.BALANCED, never="|".join([r"\x00|\$\{|^!?~", *path_patterns.REFUSED])
+)
+_INCLUDING: Schema = {**_PATTERN, "not": {"pattern": "^!"}}
+_PATTERNS: Schema = {
+    "anyOf": [
+        _INCLUDING,
+        {"type": "array", "prefixItems": [_INCLUDING], "items": _PATTERN, "minItems": 1},
+    ]
+}
+Inputs = Annotated[tuple[str, ...], Value(values.input_paths, _PATTERNS)]
 
 
 class _ProbeTable(TypedDict, total=False):
@@ -224,7 +234,9 @@ class _StepKeys(TypedDict, total=False):
     retries: Annotated[
         int, _whole_number(0), Means("How often a failed `up` is tried again. Default: 0.")
     ]
-    inputs: Annotated[Inputs, Means("Files, folders or globs that decide its result.")]
+    inputs: Annotated[
+        Inputs, Means("Files, folders or globs that decide its result. `!glob` excludes.")
+    ]
     creates: Annotated[
         tuple[str, ...],
         Value(values.created_paths, _PATHS),
@@ -294,7 +306,7 @@ class ComponentTable(_StepKeys, _ServerKeys, total=False):
     ]
     watch: Annotated[
         bool | tuple[str, ...],
-        Value(values.watched, {"anyOf": [{"type": "boolean"}, _PATHS]}),
+        Value(values.watched, {"anyOf": [{"type": "boolean"}, _PATTERNS]}),
         Means("Globs whose change restarts the service, or true to follow its steps' `inputs`."),
     ]
     log_file: Annotated[Filled, Means("A file to which its output is also appended.")]

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from revl.core.planner import parse_path
 from revl.manifest.model import Command
+from revl.manifest.syntax import path_patterns
 
 if TYPE_CHECKING:
     from urllib.parse import SplitResult
@@ -119,14 +120,19 @@ def capabilities(value: Any) -> tuple[tuple[str, ...], ...]:
 
 
 def input_paths(value: Any) -> tuple[str, ...]:
-    if not (paths := tuple(dict.fromkeys(map(literal_path, _items(value))))):
+    if not (paths := tuple(map(literal_path, _items(value)))):
         raise ValueError("names no path")
     for path in paths:
-        if "**" in path.replace("**/", "").removesuffix("**") or re.search(r"[^/]\*\*", path):
-            raise ValueError(f"in '{path}', ** must stand alone between slashes, as in src/**/*.py")
-        if re.search(r"\{.*,.*\}", path):
-            raise ValueError(f"in '{path}', braces are not expanded; list each pattern")
-    return paths
+        try:
+            path_patterns.check(path)
+        except ValueError as error:
+            raise ValueError(f"in '{path}', {error}") from None
+        literal_path(path.removeprefix("!"))
+    if paths[0].startswith("!"):
+        advice = 'put it after what it narrows, as in ["src", "!src/generated"]'
+        raise ValueError(f"'{paths[0]}' excludes nothing, as no pattern comes before it; {advice}")
+    # Among exclusions, a pattern that is repeated includes again.
+    return paths if any(path.startswith("!") for path in paths) else tuple(dict.fromkeys(paths))
 
 
 def included_paths(value: Any) -> tuple[str, ...]:

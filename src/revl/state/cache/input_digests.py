@@ -7,22 +7,26 @@ import stat
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import cache
 from typing import Any, NamedTuple
 
 from revl.core.errors import RevlError
 from revl.host.files.input_files import Input, Listing
 from revl.host.files.small_files import read_checked, write_checked
+from revl.manifest.syntax.path_patterns import escape, with_exclusions
 from revl.state.cache.step_stamps import real_paths
 
 # A write within one tick of a file system's clock leaves a file's times as they were.
 _TICK_NS = 20_000_000
 _COARSE_TICK_NS = 2_000_000_000
 _SECONDS_KEPT = 30 * 24 * 3600
+_NO_FILES = (stat.S_IFDIR, stat.S_IFLNK)
 
 
 class Reading(NamedTuple):
     digest: str  # of names, modes and contents
     stamp: bytes  # differs after any write too, even one that was taken back
+    has_files: bool  # folders and broken links do not count
 
 
 def digest_inputs(
@@ -35,14 +39,16 @@ def digest_inputs(
 def read_inputs(
     cache_root: str, folder: str, patterns: Sequence[str], created: Sequence[str] = ()
 ) -> dict[str, Reading]:
-    """Raises RevlError for one that is missing or unreadable."""
+    """One for each pattern that includes. Raises RevlError if it is missing or unreadable."""
     left_out, readings = real_paths(folder, created), {}
-    for pattern in patterns:
+    cached = _cache_as_exclusions(cache_root, folder)
+    for pattern, excluded in with_exclusions(patterns).items():
         try:
             began = time.time_ns()
-            listing = Input(folder, pattern, left_out).list()
-            key = hashlib.sha256(os.fsencode(f"{folder}\0{pattern}")).hexdigest()[:32]
-            readings[pattern] = _read(folder, listing, _Memo(f"{cache_root}/digests/{key}"), began)
+            listing = Input(folder, pattern, left_out, (*excluded, *cached)).list()
+            key = hashlib.sha256(os.fsencode("\0".join([folder, pattern, *excluded]))).hexdigest()
+            memo = _Memo(f"{cache_root}/digests/{key[:32]}")
+            readings[pattern] = _read(folder, listing, memo, began)
         except OSError as error:
             is_missing = isinstance(error, FileNotFoundError) and error.filename == pattern
             cause = f"cannot be read: {error.filename}: {error.strerror}"
@@ -51,11 +57,20 @@ def read_inputs(
     return readings
 
 
+def _cache_as_exclusions(cache_root: str, folder: str) -> set[str]:
+    """None for a folder in the cache, such as that of a program which revl has fetched."""
+    real = os.path.realpath(cache_root)
+    if os.path.commonpath([real, os.path.realpath(folder)]) == real:
+        return set()
+    return {escape(real), escape(os.path.abspath(cache_root))}
+
+
 def _read(folder: str, listing: Listing, memo: "_Memo", began: int) -> Reading:
     # Version 2 writes equal values alike, whichever of them are one object.
     summary = hashlib.sha256(marshal.dumps(listing, 2)).digest()
+    has_files = any(stat.S_IFMT(seen[0]) not in _NO_FILES for seen in listing.values())
     if summary == memo.summary:
-        return Reading(memo.digest, summary)
+        return Reading(memo.digest, summary, has_files)
     known, total, settled = memo.files(), hashlib.sha256(), {}
     for name, seen in sorted(listing.items()):
         contents = known.get((name, seen)) or _contents(os.path.join(folder, name), seen[0])
@@ -63,7 +78,7 @@ def _read(folder: str, listing: Listing, memo: "_Memo", began: int) -> Reading:
         if _is_settled(seen[4], began):
             settled[name, seen] = contents
     memo.save(summary if len(settled) == len(listing) else b"", total.hexdigest(), settled)
-    return Reading(total.hexdigest(), summary)
+    return Reading(total.hexdigest(), summary, has_files)
 
 
 def _is_settled(changed: int, now: int) -> bool:
@@ -101,14 +116,16 @@ class _Memo:
         with suppress(OSError):
             os.makedirs(os.path.dirname(self._path), 0o700, exist_ok=True)
             if not self.digest:
-                self._remove_old_ones()
+                _remove_old_memos(os.path.dirname(self._path))
             write_checked(f"{self._path}.files", marshal.dumps(files))
             write_checked(self._path, marshal.dumps((summary, digest)))
 
-    def _remove_old_ones(self) -> None:
-        """Most belong to folders that are gone."""
-        with os.scandir(os.path.dirname(self._path)) as memos:
-            for memo in memos:
-                with suppress(OSError):
-                    if memo.stat().st_mtime < time.time() - _SECONDS_KEPT:
-                        os.unlink(memo)
+
+@cache
+def _remove_old_memos(folder: str) -> None:
+    """Most belong to folders that are gone. Once in a process, as it looks at every memo."""
+    with os.scandir(folder) as memos:
+        for memo in memos:
+            with suppress(OSError):
+                if memo.stat().st_mtime < time.time() - _SECONDS_KEPT:
+                    os.unlink(memo)

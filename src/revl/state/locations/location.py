@@ -8,6 +8,7 @@ from functools import cache
 from typing import NamedTuple
 
 from revl.core.errors import RevlError
+from revl.host.files.own_folders import mark_as_own
 from revl.host.files.small_files import write_json
 from revl.manifest.syntax.sources import MANIFEST as MANIFEST
 
@@ -78,6 +79,7 @@ class Location(NamedTuple):
                 os.makedirs(folder, 0o700, exist_ok=True)
                 self.check_owner()
             os.chmod(self.folder, 0o700)
+            mark_as_own(self.folder)
             if not self.is_recorded:
                 write_json(
                     f"{self.folder}/stack.json", {"manifest": self.manifest, "name": self.name}
@@ -115,4 +117,5 @@ def remember_target(root: str, link: str, manifest: str) -> None:
     known = earlier_targets(root, link)
     if known[:1] != [manifest]:
         os.makedirs(f"{root}/links", 0o700, exist_ok=True)
+        mark_as_own(f"{root}/links")
         write_json(_path(root, link), [manifest, *(one for one in known if one != manifest)])

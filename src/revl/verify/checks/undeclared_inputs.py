@@ -9,6 +9,7 @@ from functools import cache
 from importlib.util import source_from_cache
 
 from revl.host.files.input_files import Input
+from revl.manifest.syntax import path_patterns
 from revl.verify.findings import Finding
 from revl.verify.fixes import Fixes
 from revl.verify.schedules import Actor
@@ -68,9 +69,9 @@ class UndeclaredInputs:
 
     def _inputs_of(self, actor: Actor) -> Iterator[str]:
         step, folder = self._schedules.step(actor), self._folders.get(actor, "")
-        for pattern in step.inputs if step else ():
+        for pattern, excluded in path_patterns.with_exclusions(step.inputs if step else ()).items():
             with suppress(OSError):  # a teardown may have removed it
-                for name in Input(folder, pattern).list():
+                for name in Input(folder, pattern, excluded=excluded).list():
                     yield os.path.realpath(os.path.join(folder, name))
 
     def _is_source(self, path: str) -> bool:
@@ -114,6 +115,15 @@ def _patterns_for(names: Iterable[str]) -> Iterator[str]:
         groups[(folder, ending) if ending and folder != name else (name, "")].append(name)
     for (folder, ending), group in groups.items():
         if len(group) >= _FEWEST_FOR_A_GLOB:
-            yield f"{glob.escape(folder)}/**/*{glob.escape(ending)}"
+            yield f"{path_patterns.escape(folder)}/**/*{path_patterns.escape(ending)}"
         else:
-            yield from group
+            yield from map(_pattern_for, group)
+
+
+def _pattern_for(name: str) -> str:
+    """The name itself where that matches the file, as `app/[id]/page.ts` does."""
+    with suppress(ValueError):
+        path_patterns.check(name)
+        if not name.startswith(("!", "~")) and "{" not in name:
+            return name
+    return path_patterns.escape(name)
