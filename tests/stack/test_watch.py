@@ -224,6 +224,7 @@ def test_steps_follow_their_inputs_with_no_down_and_no_manifest_edit(box):
 def test_a_failure_does_not_hold_up_what_does_not_need_it(box):
     other = "[component.other]\nafter = 'build'\nup = 'note other'\ninputs = 'src'\nwatch = true\n"
     boot(box, BUILD + other)
+    settle(box)  # a new watch checks the inputs once, which would see the save a second time
     save(box, "src/app.py", "bad")
     box.await_event("other")
     assert settle(box) == ["build bad", "other"]
