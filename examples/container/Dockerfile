@@ -9,4 +9,4 @@ USER nobody
 ENV ADDRESS=0.0.0.0 REVL_STATE_DIR=/tmp/revl
 EXPOSE 8000
 HEALTHCHECK CMD ["revl", "status", "--ready"]
-ENTRYPOINT ["revl", "boot", "--foreground"]
+ENTRYPOINT ["revl", "boot", "--foreground", "--yes"]

@@ -16,6 +16,7 @@ from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
 from revl.core.version import __version__
+from revl.decisions.consent import Down
 from revl.decisions.debts import Policy
 from revl.decisions.staleness import Stale
 from revl.manifest.model import (
@@ -32,7 +33,7 @@ from revl.manifest.variables.environment import Caller
 from revl.state.journal.records import Owner
 from revl.state.locations.location import Location
 
-_PROTOCOL = 2  # raise it with any change to these messages
+_PROTOCOL = 3  # raise it with any change to these messages
 VERSION = [_PROTOCOL, *map(int, re.findall(r"\d+", __version__)[:3])]
 
 Message = dict[str, Any]
@@ -62,6 +63,7 @@ class Boot(NamedTuple):
     rollback: bool = True
     forget: bool = False
     fresh: bool = False  # nothing is skipped or restored
+    approved: Sequence[str] = ()  # the keys of the `down`s that the user has agreed to
 
 
 class Teardown(NamedTuple):
@@ -75,6 +77,7 @@ class Release(NamedTuple):
 
 class Start(NamedTuple):
     names: Sequence[str]
+    approved: Sequence[str] = ()
 
 
 class Stop(NamedTuple):
@@ -83,6 +86,7 @@ class Stop(NamedTuple):
 
 class Restart(NamedTuple):
     names: Sequence[str]
+    approved: Sequence[str] = ()
 
 
 class Refresh(NamedTuple):
@@ -184,6 +188,7 @@ class Result:
     def __init__(self, **fields: Any) -> None:
         self.error = ""  # why it was refused
         self.is_bad_usage = False
+        self.unapproved: list[Down] = []  # it was refused for want of consent to these
         self.cancelled = ""
         self.failures: list[Failure] = []
         self.started: list[str] = []  # a step or a service of each was run
@@ -197,6 +202,7 @@ class Result:
         self.lost: list[str] = []  # up before a change that failed, and now down
         self.killed: list[str] = []  # services that did not stop within their `stop_timeout`
         self.forgotten: list[str] = []
+        self.spared: list[str] = []  # a line for each `down` that was left to another stack
         self.left: list[Leftover] = []
         self.ports: dict[str, int] = {}
         self.outputs: dict[str, str] = {}
@@ -212,5 +218,6 @@ class Result:
         result = cls(**data)
         result.failures = [Failure(*item) for item in data["failures"]]
         result.left = [Leftover(*item) for item in data["left"]]
+        result.unapproved = [Down(*item) for item in data.get("unapproved", ())]
         result.stale = [Stale(*item) for item in data["stale"]]
         return result

@@ -189,7 +189,7 @@ def trial(box, seed, point=None, action=None, victim=None, recovery=None, is_web
         span *= 1 if action == "teardown" else 5
     else:
         box.write(STACK)
-    command = {"run": ["run", "true"], "teardown": ["teardown"]}.get(action, ["boot"])
+    command = {"run": ["run", "true"], "teardown": ["teardown"]}.get(action, ["boot", "--yes"])
     with subprocess.Popen(["sleep", "1000"], cwd="/") as bystander:
         try:
             if action not in ("boot", "run"):
@@ -224,7 +224,7 @@ def recover_by_boot(box, action, victim, pids, is_web):
     is_rolled_back = victim in (CLIENT, BOTH)  # if the supervisor saw its client die
     if action == "boot" and not is_rolled_back:
         pids = live_services(box)
-    result = box.revl("boot", "--json", code=None)
+    result = box.revl("boot", "--yes", "--json", code=None)
     kinds = {item["kind"] for item in json.loads(result.stdout)["left"]}
     events = box.events()
     check_none_repeated(events)

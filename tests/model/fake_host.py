@@ -15,7 +15,7 @@ from revl.host.process.children import Child
 from revl.host.process.marks import marks_for
 from revl.state.journal.file import JournalFile
 from revl.state.journal.journal import Journal
-from revl.supervisor.operations.requests import perform
+from revl.supervisor.operations.consent import perform_with_consent
 from revl.supervisor.runtime.change import Change
 from revl.supervisor.runtime.stack import LiveStack
 
@@ -56,6 +56,7 @@ class Host:
         self.attempts = {}
         self.numbers = itertools.count(1)
         self.supervisor = None
+        self.tell = lambda event: None
 
     def alive(self):
         return [process for process in self.attempts.values() if not process.ended]
@@ -78,7 +79,7 @@ class Host:
         """The result, or None after a kill. `interrupt` is "kill" or "cancel"."""
         self.supervisor = self.supervisor or await self.nursery.start(Supervisor(self).run)
         supervisor, change = self.supervisor, Change(request)
-        supervisor.stack.leases = list(leases)
+        supervisor.stack.leases, supervisor.stack.tell = list(leases), self.tell
         supervisor.stack.tasks.start_soon(supervisor.carry_out, change)
         if interrupt and not await first(change.is_over, timeout=after):
             if interrupt == "kill":
@@ -113,7 +114,7 @@ class Supervisor:
 
     async def carry_out(self, change):
         try:
-            await perform(self.stack, change)
+            await perform_with_consent(self.stack, change)
         except RevlError as error:
             change.result.error = str(error)
         self.stack.settle()

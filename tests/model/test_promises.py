@@ -253,6 +253,14 @@ class History:
         self.events, self.is_tearing_down = [], isinstance(request, Teardown)
         self.was_standing = set(self.effects)
         result = await self.host.ask(request, leases, interrupt, after)
+        if result and result.unapproved:
+            assert result.error.startswith("nothing was changed"), "it asked too late"
+            assert not [event for event in self.events if event[0] != "run"]
+            self.seen["question"] += 1
+        if result and result.unapproved and not leases:
+            request = request._replace(approved=[down.key for down in result.unapproved])
+            result = await self.host.ask(request, leases, interrupt, after)
+            assert not (result and result.unapproved), "the question left out a `down`"
         self.diary.append(f"  -> {result and {k: v for k, v in vars(result).items() if v}}")
         self.seen["kill" if result is None else "success" if result.is_success else "failure"] += 1
         assert not (result and [one for one in result.left if one.kind == "in doubt"])
@@ -298,7 +306,7 @@ class History:
         if records.is_orphaned(self.host.identity) and not self.host.supervisor:
             return None
         request, host = self.boot_request(names), self.host.identity
-        actions = await rehearse(request, self.location, records, host, is_orphaned=False)
+        actions, _ = await rehearse(request, self.location, records, host, is_orphaned=False)
         words = (command.split() for action in actions for command in action.commands)
         return Counter(tuple(one[1:3]) for one in words if one[0] in ("up:", "down:"))
 
@@ -330,13 +338,13 @@ class History:
     async def run(self):
         before, was_up = dict(self.effects), self.host.records().components
         is_booted = was_up and all(one.is_up for one in was_up.values()) and self.host.supervisor
-        pids = {process.pid for process in self.host.alive()}
         result = await self.ask(self.boot_request(owner=Owner.RUN), True, [Owner.RUN])
         self.undoable |= self.effects.keys() - before.keys()
+        undone = {event[1] for event in self.events if event[0] == "down"}
         if result.is_success:
             await self.ask(Release(), is_calm=True)
         if is_booted:
-            assert self.effects == before and pids == {one.pid for one in self.host.alive()}
+            assert undone.isdisjoint(before) and before.keys() <= self.effects.keys()
             self.seen["run"] += 1
 
     async def control(self):

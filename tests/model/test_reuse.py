@@ -1,4 +1,6 @@
-"""Whatever happened before, a boot leaves the files that a fresh one would.
+"""Whatever happened before, a boot leaves the files that a fresh one would, or names an edited one.
+
+Its dry run lists the commands that it then runs.
 
 `REVL_TEST_SEEDS=5000 pytest tests/model` tries more histories than the suite does.
 """
@@ -15,22 +17,25 @@ from collections import Counter
 import pytest
 from worktrees import RESULTS, Worktree, on_a_virtual_clock, put, remove
 
-SEEDS = int(os.environ.get("REVL_TEST_SEEDS", 120)) // 20
+from revl.manifest.model import Manifest, Settings
+
+SEEDS = int(os.environ.get("REVL_TEST_SEEDS", 120)) // 10
 MOVES = "edit edit disguise mode add rename remove variable delete replace fail meddle damage"
 MOVES += " teardown teardown clean clean switch switch copy"
+MOVES += " private private private output caller prune alter"
 
 
 def copy_sources(source, folder):
-    for name in ("lock", "conf", "src"):
+    for name in ("lock", "version", "conf", "src"):
         remove(folder / name)
-        (shutil.copy if name == "lock" else shutil.copytree)(source / name, folder / name)
+        (shutil.copytree if name in ("conf", "src") else shutil.copy)(source / name, folder / name)
 
 
 async def fresh_results(tree, base, nursery):
     clean = Worktree(base, "clean", nursery)
     copy_sources(tree.folder, clean.folder)
-    clean.mode = tree.mode
-    assert (await clean.boot(fresh=True)).is_success and len(clean.ran) == 3
+    clean.mode, clean.node_env = tree.mode, tree.node_env
+    assert (await clean.boot(fresh=True)).is_success and len(clean.ran) == 4
     await clean.tear_down()
     results = clean.results()
     for name in RESULTS:
@@ -79,6 +84,15 @@ async def make_a_move(move, chance, tree, other):
     elif move == "variable":  # a live step with a `down` would rightly keep the old value
         await tree.tear_down()
         tree.mode = chance.choice("ab")
+    elif move == "caller":
+        tree.node_env = chance.choice("ab")
+    elif move == "output":  # a live stack keeps the outputs that it has
+        await tree.tear_down()
+        flip(folder / "version")
+    elif move == "prune":
+        (folder / chance.choice(["deps/link", "deps/lib/tool"])).unlink(missing_ok=True)
+    elif move == "alter" and (folder / "deps/lib/tool").exists():
+        put(folder / "deps/lib/tool", "patched")
     elif move == "delete":
         remove(result)
     elif move == "replace":
@@ -95,6 +109,7 @@ async def make_a_move(move, chance, tree, other):
             path = chance.choice(stored)
             path.unlink() if chance.random() < 0.3 else path.write_bytes(path.read_bytes()[:-1])
     elif move == "copy":
+        await tree.tear_down()
         copy_sources(other.folder, folder)
     elif move in ("teardown", "clean"):
         await tree.tear_down()
@@ -102,8 +117,32 @@ async def make_a_move(move, chance, tree, other):
             remove(folder / name)
 
 
+async def boot_and_judge(tree, moves, base, nursery, seen):
+    foretold, before = await tree.foretell(), tree.results()
+    result = await tree.boot()
+    story = (tree.folder.name, tree.is_private, moves, foretold, tree.ran, tree.told, vars(result))
+    seen.update(result.reused.values())
+    if any("is using" in failure.cause for failure in result.failures):
+        assert tree.is_private, story
+        seen["refusal"] += 1
+        return
+    assert result.is_success == (tree.failing not in tree.ran), story
+    is_foreseeable = result.is_success and not {"meddle", "damage", "output", "copy"} & {*moves}
+    if is_foreseeable and before and len(before) == len(tree.results()) and not tree.is_private:
+        assert [f"up: {one}" for one in tree.ran] == [x for x in foretold if x[:3] == "up:"], story
+        seen["dry run"] += 1
+    tree.failing, tree.meddle = "", lambda command, run: run()
+    if "meddle" in moves or not result.is_success:
+        seen["failure"] += not result.is_success
+        assert (await tree.boot()).is_success, story
+    if any("was edited; `revl restart" in event.detail for event in tree.told):
+        seen["edit"] += 1
+    else:
+        assert tree.results() == await fresh_results(tree, base / "oracle", nursery), story
+
+
 async def live_through(seed, base, nursery):
-    chance, seen, diary = random.Random(seed), Counter(), []
+    chance, seen = random.Random(seed), Counter()
     tree, other = (Worktree(base, name, nursery, has_down=seed % 2) for name in "AB")
     for _ in range(12):
         moves = chance.choices(MOVES.split(), k=chance.randint(1, 3))
@@ -111,15 +150,16 @@ async def live_through(seed, base, nursery):
             tree, other = other, tree
         for move in sorted(moves, key="meddle".__eq__):
             await make_a_move(move, chance, tree, other)
-        result = await tree.boot()
-        diary.append((tree.folder.name, moves, tree.ran, result.reused))
-        assert result.is_success == (tree.failing not in tree.ran), (seed, diary, vars(result))
-        seen.update(result.reused.values())
-        tree.failing, tree.meddle = "", lambda command, run: run()
-        if "meddle" in moves or not result.is_success:
-            seen["failure"] += not result.is_success
-            assert (await tree.boot()).is_success
-        assert tree.results() == await fresh_results(tree, base / "oracle", nursery), (seed, diary)
+        if "private" in moves:
+            private = Worktree(base, tree.folder.name, nursery, seed % 2, is_private=True)
+            private.mode, private.node_env = tree.mode, chance.choice([tree.node_env, "a"])
+            await boot_and_judge(private, moves, base, nursery, seen)
+            in_use = private.results() if tree.host.records().components else None
+            await private.tear_down()
+            assert in_use in (None, private.results()), "it undid what the other stack has up"
+        await boot_and_judge(tree, moves, base, nursery, seen)
+    await tree.tear_down()
+    await other.tear_down()
     return seen
 
 
@@ -130,14 +170,17 @@ def test_each_boot_leaves_the_files_of_a_fresh_one(tmp_path):
         base = tmp_path / str(seed)
         seen += on_a_virtual_clock(lambda nursery: live_through(seed, base, nursery))  # noqa: B023
         shutil.rmtree(base)
-    assert seen["skipped"] and seen["restored"] and seen["failure"]
+    assert all(
+        seen[one] for one in ("skipped", "restored", "failure", "edit", "refusal", "dry run")
+    )
 
 
 def boot_once(base, name, before=lambda: None):
     async def work(nursery):
         tree = Worktree(base, name, nursery, has_down=True, idempotent=False)
         manifest = tree.manifest()
-        tree.manifest = lambda: manifest._replace(components={"deps": manifest.components["deps"]})
+        deps = manifest.components["deps"]._replace(needs=())
+        tree.manifest = lambda: Manifest(Settings(str(tree.folder)), {"deps": deps})
         before()
         return tree, await tree.boot()
 

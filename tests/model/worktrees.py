@@ -13,9 +13,17 @@ from revl.manifest.model import Component, Manifest, Settings, Step
 from revl.manifest.variables.environment import Caller
 from revl.protocol import Boot, Teardown
 from revl.state.locations.location import Location
+from revl.supervisor.operations.rehearsal import rehearse
 
 RESULTS = ("deps", "deps.lock", "build/app", "report")
-SOURCES = {"lock": "1", "conf/a": "1", "src/a.py": "1", "src/deep/b.py": "1", "src/notes.txt": "1"}
+SOURCES = {
+    "lock": "1",
+    "conf/a": "1",
+    "src/a.py": "1",
+    "src/deep/b.py": "1",
+    "src/notes.txt": "1",
+    "version": "1",
+}
 
 
 def remove(path):
@@ -41,7 +49,8 @@ def picture(folder, *patterns):
 
 def install(folder, variables):
     uninstall(folder, variables)
-    put(folder / "deps/lib/tool", repr(picture(folder, "lock", "conf/**/*")) + variables["MODE"])
+    read = [variables.get(name) for name in ("MODE", "NODE_ENV", "VERSION", "PORT", "REVL_STACK")]
+    put(folder / "deps/lib/tool", repr([picture(folder, "lock", "conf/**/*"), read]))
     (folder / "deps/lib/tool").chmod(0o750)
     (folder / "deps/link").symlink_to("lib/tool")
     put(folder / "deps.lock", (folder / "lock").read_text())
@@ -60,7 +69,11 @@ def report(folder, variables):
     put(folder / "report", (folder / "build/app").read_text())
 
 
-COMMANDS = {command.__name__: command for command in (install, uninstall, build, report)}
+def version(folder, variables):
+    Path(variables["REVL_OUTPUT"]).write_text(f"VERSION={(folder / 'version').read_text()}\n")
+
+
+COMMANDS = {command.__name__: command for command in (install, uninstall, build, report, version)}
 
 
 def on_a_virtual_clock(work):
@@ -74,15 +87,17 @@ def on_a_virtual_clock(work):
 
 
 class Worktree:
-    def __init__(self, base, name, nursery, has_down=False, idempotent=True):
+    def __init__(self, base, name, nursery, has_down=False, idempotent=True, is_private=False):
         self.folder, self.cache = Path(base) / name, Path(base) / "cache"
         self.has_down, self.idempotent = has_down, idempotent
-        self.mode, self.ran = "a", []
+        self.mode, self.node_env, self.ran, self.is_private = "a", "a", [], is_private
         self.failing, self.meddle = "", lambda command, run: run()
         if not self.folder.exists():
             for path, text in SOURCES.items():
                 put(self.folder / path, text)
-        location = Location(f"{self.folder}/revl.toml", "", f"{base}/state")
+        location = Location(
+            f"{self.folder}/revl.toml", "private" if is_private else "", f"{base}/state"
+        )
         location.record()
         self.host = Host(location, nursery, self._behave)
 
@@ -106,15 +121,29 @@ class Worktree:
         )
         app = Step("build", inputs=("src/**/*.py",), creates=("build/app",), cache=True)
         components = [
-            Component("deps", steps=(deps,), env={"MODE": self.mode}),
+            Component("version", steps=(Step("version", outputs=("VERSION",)),), ports=("PORT",)),
+            Component("deps", needs=("version",), steps=(deps,), env={"MODE": self.mode}),
             Component("app", needs=("deps",), steps=(app, Step("report", creates=("report",)))),
         ]
-        return Manifest(Settings(str(self.folder)), {one.name: one for one in components})
+        settings = Settings(
+            str(self.folder), ports=["PORT"], outputs=["VERSION"], is_private=self.is_private
+        )
+        return Manifest(settings, {one.name: one for one in components})
+
+    def request(self, fresh=False):
+        caller = Caller({"NODE_ENV": self.node_env}, 0o22, 1024, str(self.cache), 1 << 30)
+        return Boot(self.manifest(), caller, fresh=fresh)
 
     async def boot(self, fresh=False):
-        self.ran = []
-        caller = Caller({}, 0o22, 1024, str(self.cache), 1 << 30)
-        return await self.host.ask(Boot(self.manifest(), caller, fresh=fresh))
+        self.ran, self.told = [], []
+        self.host.tell = self.told.append
+        return await self.host.ask(self.request(fresh))
+
+    async def foretell(self):
+        """The commands of a dry run."""
+        host, request = self.host, self.request()
+        actions, _ = await rehearse(request, host.location, host.records(), host.identity, False)
+        return [line for action in actions for line in action.commands]
 
     async def tear_down(self):
         assert (await self.host.ask(Teardown((), Policy()))).is_success

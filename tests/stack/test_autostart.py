@@ -52,7 +52,7 @@ def test_a_task_runs_each_time_that_it_is_named_and_at_no_other(box):
     box.edit('run = "serve db"', 'up = "true"\ndown = "true"\nrun = "serve db"')
     box.revl("boot")
     box.edit('up = "true"', 'up = ":"')
-    box.revl("boot")
+    box.revl("boot", "--yes")
     assert set(box.take_events()) == {"stop db", "start db"}
     assert box.json("status")["stale"] is False
 

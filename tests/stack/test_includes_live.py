@@ -35,7 +35,7 @@ def test_each_change_of_a_file_is_an_edit(box, sub):
     for change, old, new in changes:
         change()
         assert is_stale(box) and "V changed" in box.revl("boot", "--dry-run").stdout
-        box.revl("boot")
+        box.revl("boot", "--yes")
         assert box.take_events() == [f"down {old} sub", f"up {new} sub"]
 
 

@@ -122,9 +122,9 @@ cache = true
     box.revl("boot", cwd=other, env={"GIVEN": "new"})
     assert box.take_events() == ["old", "old", "new"]
     (other / "second.toml").write_text(manifest)
-    box.revl("boot", "-f", "second.toml", cwd=other, env={"GIVEN": "third"})
-    assert "another stack" in said(box, "boot", cwd=other, env={"GIVEN": "new"})
-    assert (other / "out").read_text() == "new\n"
+    refusal = said(box, "boot", "-f", "second.toml", cwd=other, env={"GIVEN": "third"}, code=1)
+    assert f"{other}/revl.toml is using {other}/out" in refusal and "input_env" in refusal
+    assert (other / "out").read_text() == "new\n" and box.events() == []
 
 
 def test_naming_a_component_does_not_change_what_it_waits_for(box):

@@ -70,7 +70,7 @@ def change(box, foreseen, **options):
     """Boot, after a dry run that must foresee this and run nothing. Returns the events."""
     assert actions(box.json("boot", "--dry-run", **options)) == foreseen
     assert box.events() == []
-    box.revl("boot", **options)
+    box.revl("boot", "--yes", **options)
     return box.take_events()
 
 
@@ -159,7 +159,7 @@ def test_teardown_all_goes_on_past_a_damaged_stack(box):
 
 def test_a_failed_change_degrades_the_stack_until_a_boot_succeeds(live):
     live.edit("note up db", "false")
-    assert "stay down until a boot succeeds: db, api" in live.revl("boot", code=1).stderr
+    assert "stay down until a boot succeeds: db, api" in live.revl("boot", "--yes", code=1).stderr
     assert "db: it was taken down by a change" in live.revl("status", code=1).stdout
     live.write(STACK).revl("boot")
     assert live.status().state == "up"
@@ -177,7 +177,7 @@ def test_a_shell_that_has_the_stacks_variables_sees_no_change(box):
     box.revl("-c", f"revl boot && {again} && {again}", program=["sh"])
     box.revl("boot")
     assert box.take_events() == ["up 1"]
-    edit = 'eval "$(revl env)" && echo LEVEL=2 > vars && revl boot'
+    edit = 'eval "$(revl env)" && echo LEVEL=2 > vars && revl boot --yes'
     assert "a: LEVEL changed" in box.revl("-c", edit, program=["sh"]).stderr
     assert box.events() == ["down", "up 2"]
 
@@ -277,10 +277,10 @@ def test_a_changed_output_takes_down_what_used_the_old_one(box):
         down = 'note down $WHERE'
     """).revl("boot")
     box.edit("echo WHERE=one", "echo  WHERE=one")
-    box.revl("boot")
+    box.revl("boot", "--yes")
     assert box.take_events() == ["up one"]
     box.edit("WHERE=one", "WHERE=two")
-    assert "source: \n" not in box.revl("boot").stderr
+    assert "source: \n" not in box.revl("boot", "--yes").stderr
     assert box.events() == ["down one", "up two"]
     assert stale(box) == []
 
@@ -363,11 +363,25 @@ def test_a_foreground_boot_takes_down_only_what_it_brought_up(app):
     assert app.status().state == "up"
 
 
-def test_a_run_changes_nothing_that_a_boot_brought_up_and_says_what_is_stale(app):
-    app.write(APP.replace("note up data", "note up edited") + EXTRA)
-    assert "Stale: data (edited" in app.revl("run", "--", "note", "command").stderr
-    assert app.events() == ["up extra", "command", "down extra"]
-    assert app.status().state == "up"
+def test_a_run_applies_the_edits_that_need_no_down_and_refuses_the_others(app):
+    app.write(APP.replace("note migrate;", "note edited;") + EXTRA)
+    app.revl("run", "-q", "--", "note", "command")
+    events = app.take_events()
+    assert events.index("edited") < events.index("start api") < events.index("command")
+    assert events[-1] == "down extra" and "down data" not in events
+    assert app.status().state == "up" and stale(app) == []
+    app.touch("broken")
+    app.edit("note edited;", "note bad;")
+    assert "migrate failed" in app.revl("run", "-q", "--", "note", "command", code=1).stderr
+    app.edit("note up data", "note up edited")
+    refusal = app.revl("run", "-q", "--", "note", "command", code=1, env={"REVL_YES": "1"}).stderr
+    assert "note down data" in refusal and "revl boot" in refusal
+    assert "command" not in app.events() and "down data" not in app.events()
+
+
+def test_a_runs_own_variables_do_not_reach_what_a_boot_brought_up(live):
+    live.revl("run", "--", "true", env={"LEVEL": "2", "A": "2"})
+    assert live.events() == []
 
 
 def test_a_boot_keeps_what_a_run_brought_up(box):
@@ -414,7 +428,7 @@ def test_removing_or_mending_an_inserted_step_spares_what_was_up_before_it(box, 
     inserted = f"[[component.db.step]]\nup = '{up}'\ndown = 'note undo'\nidempotent = true\n"
     box.write(DATA).revl("boot")
     box.write(inserted + DATA).revl("boot", "--no-rollback", code=int(up == "false"))
-    box.write(then + DATA).revl("boot")
+    box.write(then + DATA).revl("boot", "--yes")
     assert box.events() == ["undo"]
 
 

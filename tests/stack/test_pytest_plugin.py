@@ -51,9 +51,10 @@ def test_one_stack_a_session_and_the_log_of_a_failing_test(project):
 def test_one_stack_for_each_worker(project):
     meet = "    os.system(f'note {AT_IMPORT} $PORT; touch $SANDBOX/{word}; await first second')\n"
     project.write(TESTS + meet + "    assert word == 'first'", "test_it.py")
-    assert "GET /?second" in run_pytest(project, "-n2", code=1)
-    events = project.events()
-    assert events.count("boot") == events.count("down") == 2 and len(set(events)) == 4
+    output = run_pytest(project, "-n2", "-W", "error", code=1)
+    assert "GET /?second" in output and "input_env" in output and "1 failed, 1 passed" in output
+    events = project.events()  # the two share one `down`, which the last of them runs
+    assert (events.count("boot"), events.count("down")) == (2, 1) and len(set(events)) == 4
 
 
 def test_the_manifest_and_the_components_can_be_chosen(project):

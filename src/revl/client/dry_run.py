@@ -16,4 +16,5 @@ def dry_run(request: Request, location: Location) -> list[Action]:
     status = read_status(location)
     check_request(request, status.records, location)
     is_orphaned = status.state == "orphaned"
-    return anyio.run(rehearse, request, location, status.records, host_identity(), is_orphaned)
+    records, host = status.records, host_identity()
+    return anyio.run(rehearse, request, location, records, host, is_orphaned).actions

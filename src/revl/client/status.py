@@ -103,7 +103,7 @@ def stale_against(records: Records, manifest: Manifest | None) -> list[Stale]:
     """Without a manifest, only edited inputs and changed variables count."""
     stale = stale_components(records, manifest)
     if any(step.inputs for one in records.components.values() for step in one.declaration.steps):
-        from revl.supervisor.runtime.reuse import with_edited_inputs
+        from revl.supervisor.runtime.edited_inputs import with_edited_inputs
 
-        stale += with_edited_inputs(records)
+        stale += with_edited_inputs(records.components.values())
     return stale

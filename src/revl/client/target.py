@@ -17,7 +17,7 @@ from revl.state.locations.user_folders import cache_root, cache_size
 # These speak to revl itself, or describe what a service manager gave to this one process.
 # They go by name, as LISTEN_ADDRESS or WATCHDOG_URL may be the user's own.
 _NOT_INHERITED = (
-    *("REVL_OUTPUT", "REVL_MARK", "REVL_PID"),
+    *("REVL_OUTPUT", "REVL_MARK", "REVL_PID", "REVL_YES"),
     *("NOTIFY_SOCKET", "WATCHDOG_PID", "WATCHDOG_USEC", "FDSTORE", "JOURNAL_STREAM"),
     *("LISTEN_PID", "LISTEN_PIDFDID", "LISTEN_FDS", "LISTEN_FDNAMES"),
     *("MAINPID", "MAINPIDFDID", "SYSTEMD_EXEC_PID"),
@@ -88,6 +88,14 @@ class Target(NamedTuple):
                 f"{self.location.manifest} is gone; `{self.command('teardown')}` works without it"
             )
         return load_manifest(self.location.manifest, self.variables())
+
+
+def approved_in_advance(yes: bool = False) -> list[str]:
+    """The `down`s that `--yes` or REVL_YES agrees to."""
+    from revl.decisions.consent import EVERY_DOWN
+
+    is_set = os.environ.get("REVL_YES", "").lower() in ("1", "true", "yes")
+    return [EVERY_DOWN] if yes or is_set else []
 
 
 def _state_flags(state_dir: str | None) -> tuple[str, ...]:

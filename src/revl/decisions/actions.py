@@ -10,7 +10,7 @@ from revl.state.journal.records import ComponentRecord, State
 
 
 class Action(NamedTuple):
-    action: str  # up, skip, down, left, record, refresh, redo, start, restart, stale or refuse
+    action: str  # one of those that docs/commands.md lists
     name: str
     reason: str = ""
     commands: Sequence[str] = ()
@@ -37,6 +37,21 @@ def run_text(component: Component) -> str:
     server, run = component.server, component.run or ""
     is_built_in = server and isinstance(run, str) and f"${server.prefix}_DIR" in run
     return f"({server.kind}, built in)" if server and is_built_in else one_line(run)
+
+
+def downs_in(actions: Sequence[Action]) -> list[tuple[str, str]]:
+    """Each as its component and its line."""
+    lines = ((action.name, line) for action in actions for line in action.commands)
+    return [(name, line) for name, line in lines if line.startswith(("down: ", "maybe down: "))]
+
+
+def further_downs(usual: Sequence[Action], other: Sequence[Action], condition: str) -> list[Action]:
+    """The `down`s that only the other course of a change runs."""
+    known, further = set(downs_in(usual)), dict[str, list[str]]()
+    for name, line in downs_in(other):
+        if (name, line) not in known:
+            further.setdefault(name, []).append(f"maybe {line}")
+    return [Action("maybe", name, condition, lines) for name, lines in further.items()]
 
 
 class Transcript:

@@ -7,9 +7,11 @@ from revl.core.errors import RevlError, UsageError
 from revl.decisions.component_diff import Goal, diff_of, has_new_outputs
 from revl.decisions.debts import Debt, Fate, Policy, debts_of, fate_of, why_in_doubt
 from revl.decisions.edits import match_steps
+from revl.decisions.record_updates import steps_lost_with
 from revl.decisions.teardown_order import Ties, dependants_of
-from revl.manifest.model import Manifest
-from revl.manifest.variables.environment import Context, Resolver, named_in
+from revl.manifest.model import Manifest, Settings
+from revl.manifest.variables.environment import Context, Resolver
+from revl.manifest.variables.naming import named_in
 from revl.state.journal.journal import Journal
 from revl.state.journal.records import ComponentRecord, Owner, Phase, Records, State
 
@@ -21,7 +23,8 @@ class BootPlan(NamedTuple):
     undo: dict[str, Collection[int] | None]  # the positions of the steps, or None for all
     reasons: dict[str, str]  # for each of those
     goals: dict[str, Goal]  # of all that this boot concerns, in the manifest's order
-    untouched: set[str]  # those of them that stay as they were recorded
+    untouched: set[str]  # what a `run` leaves as a boot recorded it
+    context: Context  # of the stack as a whole
 
     @property
     def coming_back(self) -> set[str]:
@@ -47,24 +50,34 @@ def plan_boot(
     owner: Owner,
     repeats: bool = True,
 ) -> BootPlan:
-    """Raises RevlError if a `run` would have to change what a boot brought up.
+    """Raises RevlError if a `run` would take down what a boot brought up.
 
     `repeats` is false when a boot plans again, so that a named task does not run twice.
     """
     live = records.components
     repeated = [n for n in names if repeats and n in live and manifest.components[n].is_on_demand]
-    goals = {name: Goal(one, context) for name, one in manifest.components.items()}
-    untouched = {
+    booted = {
         name
         for name, record in live.items()
         if owner is Owner.RUN and record.owner is not Owner.RUN and record.state is not State.LEFT
     }
+    goals = {name: Goal(one, context) for name, one in manifest.components.items()}
+    untouched = {n for n in booted if n not in goals or live[n].declaration.is_on_demand}
     untouched -= {name for name in repeated if not debts_of(live[name])}
+    # A test's own variables must not reach the developer's services.
+    contexts = _WithSettings(manifest.settings)
+    for name in booted & goals.keys():
+        if name in untouched:
+            goals[name] = Goal(live[name].declaration, live[name].context)
+        elif not live[name].declaration.is_on_demand:
+            goals[name] = Goal(goals[name].declaration, contexts.of(live[name].context))
+    if booted and records.facts.context:
+        context = contexts.of(records.facts.context)
     asked = set(manifest.asked_for(names))
     planner = _Planner(records, goals, resolver, untouched)
     planner.repeat(name for name in repeated if name not in untouched)
-    unnamed = [] if names else [name for name in live if not _is_left_alone(live[name], goals)]
-    asked.update(n for n in unnamed if n in goals and _is_due_unnamed(live[n], goals[n], untouched))
+    unnamed = [n for n in live if not (names or n in booted or _is_left_alone(live[n], goals))]
+    asked.update(n for n in unnamed if n in goals and _is_due_unnamed(live[n], goals[n]))
     while live:
         wanted = {component.name for component in manifest.select(asked)}
         # What goes down comes up again, and what needs a step that runs again is refreshed.
@@ -72,10 +85,38 @@ def plan_boot(
             break
         asked |= more
     chosen = {component.name: goals[component.name] for component in manifest.select(asked)}
-    for name in untouched & chosen.keys():
-        _check_usable(live[name])
-        chosen[name] = Goal(live[name].declaration, live[name].context, is_fixed=True)
-    return BootPlan(planner.undo, planner.reasons, chosen, untouched)
+    _check_no_twin([live[name] for name in untouched - goals.keys()], chosen, live)
+    return BootPlan(planner.undo, planner.reasons, chosen, untouched, context)
+
+
+class _WithSettings:
+    """Recorded contexts with the manifest's present settings. Equal ones stay one object."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._known: dict[int, Context] = {}
+
+    def of(self, recorded: Context) -> Context:
+        if id(recorded) not in self._known:
+            context = Context(self._settings, recorded.caller)
+            self._known[id(recorded)] = recorded if context == recorded else context
+        return self._known[id(recorded)]
+
+
+def _check_no_twin(
+    removed: Sequence[ComponentRecord], goals: Mapping[str, Goal], live: Collection[str]
+) -> None:
+    """As it ends, a `run` would undo what a booted component made under its former name."""
+    owed = {one.declaration.steps[n].down: one.name for one in removed for n in debts_of(one)}
+    if not owed:
+        return
+    for name, goal in goals.items():
+        for step in goal.declaration.steps:
+            if name not in live and step.down in owed:
+                raise RevlError(
+                    f"{name} has the same `down` as {owed[step.down]}, which is up but has left "
+                    "the manifest; run `revl boot` first"
+                )
 
 
 def _is_left_alone(record: ComponentRecord, goals: Mapping[str, Goal]) -> bool:
@@ -86,20 +127,11 @@ def _is_left_alone(record: ComponentRecord, goals: Mapping[str, Goal]) -> bool:
     return not (old.autostart or new.autostart) and (record.is_up or new.is_on_demand)
 
 
-def _is_due_unnamed(record: ComponentRecord, goal: Goal, untouched: set[str]) -> bool:
+def _is_due_unnamed(record: ComponentRecord, goal: Goal) -> bool:
     """Whether a boot without names brings it up to date, whatever its `autostart` says."""
     if goal.declaration.is_on_demand:
-        return record.declaration.autostart and record.is_up and record.name not in untouched
-    return record.state is not State.LEFT and record.name not in untouched
-
-
-def _check_usable(record: ComponentRecord) -> None:
-    is_whole = all(one.phase in (Phase.UP_DONE, Phase.UNDONE) for one in record.steps.values())
-    if record.state is State.PENDING or not is_whole:
-        raise RevlError(
-            f"an earlier boot left {record.name} unfinished, and `revl run` changes nothing that a "
-            "boot brought up; run `revl boot` first"
-        )
+        return record.declaration.autostart and record.is_up
+    return record.state is not State.LEFT
 
 
 class _Planner:
@@ -114,6 +146,7 @@ class _Planner:
         self._untouched = untouched
         self._seen = set(untouched)
         self._disturbing: set[str] = set()  # what needs one of these is refreshed
+        self._restarting: set[str] = set()  # services
         self._toppling: set[str] = set()  # what is tied to one of these goes down
 
     def repeat(self, names: Iterable[str]) -> None:
@@ -133,13 +166,14 @@ class _Planner:
             for name in Ties(self._records, self._needs_that_tie()).above(self._toppling):
                 if name in self._untouched and not live[name].is_emitted:
                     raise RevlError(
-                        f"{name} would have to go down, and `revl run` changes nothing that a boot "
+                        f"{name} would have to go down, and `revl run` undoes nothing that a boot "
                         "brought up; run `revl boot` first"
                     )
                 self.undo[name] = None
                 self.reasons.setdefault(name, TAKEN_ALONG)
-        dependants = dependants_of(self._records) if self._disturbing else {}
-        affected = list(self._disturbing)
+        dependants = dependants_of(self._records) if self._disturbing or self._restarting else {}
+        reseeded = list(steps_lost_with(self._records, self._restarting, dependants))
+        affected = [*self._disturbing, *reseeded]
         for name in affected:
             affected += dependants.pop(name, ())
         affected += [name for name in self.undo if live[name].state is not State.LEFT]
@@ -159,12 +193,14 @@ class _Planner:
         elif name not in self._goals:
             self._plan_undo(name, None, "removed", is_toppling=bool(debts_of(record)))
         else:
-            moves = diff_of(record, self._goals[name], self._records, self._resolver)
-            if moves.undo:
-                self._plan_undo(name, moves.undo, moves.reason, runs_a_down(record, moves.undo))
+            diff = diff_of(record, self._goals[name], self._records, self._resolver)
+            if diff.undo:
+                self._plan_undo(name, diff.undo, diff.reason, runs_a_down(record, diff.undo))
+            if diff.restarts_service:
+                self._restarting.add(name)
             if has_new_outputs(record):
                 self._toppling.add(name)
-            if moves.refreshes_dependants or moves.to_run or record.state is State.PENDING:
+            if diff.refreshes_dependants or diff.to_run or record.state is State.PENDING:
                 self._disturbing.add(name)
 
     def _plan_undo(

@@ -8,10 +8,11 @@ redo      undo a step and the later ones of its list, then run them again
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from revl.decisions.debts import Debt, debt_of, is_stuck, missing_outputs
+from revl.decisions.debts import Debt, can_run_in_place, debt_of, is_stuck, missing_outputs
 from revl.decisions.edits import edited_variables, is_edited, match_steps
 from revl.manifest.model import NO_VARIABLES, Component, Server, Step
-from revl.manifest.variables.environment import Context, Environment, Resolver, named_in
+from revl.manifest.variables.environment import Context, Environment, Resolver
+from revl.manifest.variables.naming import named_in
 from revl.state.journal.records import ComponentRecord, Phase, Records, State, StepRecord
 
 
@@ -20,7 +21,6 @@ class Goal(NamedTuple):
 
     declaration: Component
     context: Context
-    is_fixed: bool = False  # as it was recorded, even if a port or an output has changed since
 
 
 class ComponentDiff(NamedTuple):
@@ -41,7 +41,7 @@ class ComponentDiff(NamedTuple):
 
 
 _OF_THE_PROCESS = ("run", "pid_file", "tty")
-_NO_MOVES = ComponentDiff((), True, {}, (), (), frozenset(), False, False, False, True, "", "")
+_NO_DIFF = ComponentDiff((), True, {}, (), (), frozenset(), False, False, False, True, "", "")
 
 
 def is_refreshable(step: Step) -> bool:
@@ -67,7 +67,7 @@ def has_new_outputs(record: ComponentRecord) -> bool:
 def diff_of(
     record: ComponentRecord, goal: Goal, records: Records, resolver: Resolver
 ) -> ComponentDiff:
-    return _Comparison(record, goal, records, resolver).moves()
+    return _Comparison(record, goal, records, resolver).diff()
 
 
 class _Comparison:
@@ -103,10 +103,10 @@ class _Comparison:
             for position, environment in self._environments.items()
         }
 
-    def moves(self) -> ComponentDiff:
+    def diff(self) -> ComponentDiff:
         record, old, new, standing = self._record, self._old, self._new, self._standing
         if self._is_as_recorded():  # the usual case, so it is worth a short cut
-            return _NO_MOVES._replace(steps=record.steps)
+            return _NO_DIFF._replace(steps=record.steps)
         causes = self._causes_of_redo()
         redone = {n for cause in causes for n in self._redone_with(cause)}
         owing = {n for n in redone if debt_of(old.steps[n], standing[n]) is not Debt.NONE}
@@ -127,10 +127,13 @@ class _Comparison:
                 replaced = kept.replaced_outputs or kept.outputs  # which stay until it succeeds
                 kept = kept._replace(phase=Phase.UNDONE, is_due=True, replaced_outputs=replaced)
             elif is_refreshable(step) and (is_refreshed or differences):
-                kept = kept._replace(is_due=True)
+                kept = kept._replace(is_due=True, is_lost=False)
             elif is_done(step, kept) and not step.role:
-                stale += differences
+                # The fingerprint of a step with `creates` decides whether it runs again.
+                stale += [] if step.creates and can_run_in_place(step, kept) else differences
             steps[position] = self._with_variables_of_new_down(kept, position)
+            if kept.is_lost and kept.phase is Phase.UP_DONE:
+                continue
             if kept.is_due and (kept.phase is Phase.UP_DONE or not standing[before].is_due):
                 again.add(position)
         to_run = tuple(n for n, step in enumerate(new.steps) if not is_done(step, steps.get(n)))
@@ -186,9 +189,11 @@ class _Comparison:
 
     def _causes_of_redo(self) -> dict[int, str]:
         """Only an edit is one, never a difference in the caller, a port or an output alone."""
-        causes = {}
+        causes: dict[int, str] = {}
+        if not self._is_edited:
+            return causes
         positions = {before: position for position, before in self._matches.items()}
-        for before, record in self._standing.items() if self._is_edited else ():
+        for before, record in self._standing.items():
             old = self._old.steps[before]
             if before not in positions:
                 if debt_of(old, record) is not Debt.NONE:

@@ -74,6 +74,11 @@ def debts_of(component: ComponentRecord) -> dict[int, Debt]:
     return {position: debt for position, debt in debts if debt is not Debt.NONE}
 
 
+def can_run_in_place(step: Step, done: StepRecord) -> bool:
+    """Whether its `up` may run again with no `down` first."""
+    return step.idempotent or debt_of(step, done) is Debt.NONE
+
+
 def is_stuck(step: Step, record: StepRecord) -> bool:
     """Whether its `down` has failed, or is in doubt."""
     return record.phase in DOWN_PHASES or debt_of(step, record) is Debt.IN_DOUBT

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Sequence
 
 from revl.manifest.model import Component, Settings, Step, Variables, env_file_templates
-from revl.manifest.templates import names_in
+from revl.manifest.templates import made_from, names_in
 
 
 def match_steps(old: Sequence[Step], new: Sequence[Step]) -> dict[int, int]:
@@ -32,7 +32,7 @@ def _match_by(
     for position in reversed(range(len(old))):
         if position not in taken and (found := key(old, position, True)) is not None:
             free.setdefault(found, []).append(position)
-    for position in range(len(new)) if free else ():
+    for position in range(len(new)):
         if position not in matches and (candidates := free.get(key(new, position, False))):
             matches[position] = candidates.pop()
 
@@ -61,14 +61,7 @@ def edited_variables(
     templates = [item for table in (*before, *after) for item in table.items()]
     for holder in (old_settings, old, new_settings, new):
         templates += env_file_templates(holder)
-    built_from: dict[str, list[str]] = {}
-    for name, template in templates:
-        for other in names_in(template):
-            built_from.setdefault(other, []).append(name)
-    frontier = list(edited)
-    for name in frontier:
-        frontier += built_from.pop(name, ())
-    return set(frontier)
+    return made_from(edited, templates)
 
 
 def _tables(component: Component, settings: Settings) -> list[Variables]:

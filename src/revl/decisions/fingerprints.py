@@ -3,15 +3,21 @@
 import hashlib
 import json
 import os
-from collections.abc import Callable, Iterable, Sequence
-from functools import cache
+from collections.abc import Iterable, Mapping
 
-from revl.core.planner import Plan, plan_list
-from revl.manifest.model import Component, Manifest, Step, Variables
-from revl.manifest.variables.environment import Environment, named_in
-from revl.state.journal.records import ComponentRecord, Phase, Records
+from revl.manifest.model import Component, Step, Variables, assignments_of
+from revl.manifest.variables.environment import Environment
+from revl.manifest.variables.naming import (
+    addresses_of,
+    build_variables,
+    declared_by,
+    named_in,
+    templates_of,
+    withheld_from,
+)
 
-EARLIER = "a step that it waits for"
+EARLIER = "an earlier step"
+PROGRAM = "the program "
 _INPUT = "its input "
 # A part of the record of a run during which an input was written, and ended as it began. That may
 # have been an edit that was taken back, so such a record matches no fingerprint.
@@ -28,63 +34,55 @@ def basis_of(inputs: Variables, earlier: str | None) -> dict[str, str]:
     return basis if earlier is None else {**basis, EARLIER: earlier}
 
 
+def deciding_variables(
+    component: Component, step: Step, environment: Environment, ports: Iterable[str]
+) -> dict[str, object]:
+    """With their values: those that it names, and the outputs that it inherits.
+
+    Without `input_env` a script may read anything, so all else that the manifest sets counts too.
+    """
+    settings, variables = environment.context.settings, environment.variables
+    names = declared_by(component, step) | build_variables(variables)
+    names -= withheld_from(component, step, settings, ports)
+    unnamed = {name for name in settings.outputs if name in environment.counted}
+    if step.input_env is None:
+        unnamed.update(name for one in (settings, component) for name, _ in assignments_of(one))
+    names |= unnamed - addresses_of(component, settings, ports)
+    values: dict[str, object] = {name: variables[name] for name in names if name in variables}
+    if "PWD" in names:
+        values["PWD"] = environment.cwd
+    # The caller's part of PATH differs from shell to shell, and the programs count by themselves.
+    if "PATH" in values and "PATH" not in named_in(step.up).union(step.input_env or ()):
+        values["PATH"] = templates_of("PATH", component, settings)
+    return values
+
+
 def fingerprint_of(
-    component: Component, step: Step, environment: Environment, basis: Variables, system: str
+    step: Step,
+    environment: Environment,
+    basis: Variables,
+    variables: Mapping[str, object],
+    programs: Variables,
 ) -> dict[str, str]:
-    settings = environment.context.settings
-    tables = (settings.env, settings.env_file_values, component.env, component.env_file_values)
-    names = sorted(named_in(step.up).union(*tables, component.included_env))
-    folder = os.path.relpath(environment.cwd, settings.folder)
+    folder, system = (
+        os.path.relpath(environment.cwd, environment.context.settings.folder),
+        os.uname(),
+    )
     return {
         **basis,
         "its `up`": digest([step.up, step.creates]),
         "its folder or user": digest([folder, environment.user]),
-        "the system": system,
-        **{f"the variable {name}": digest(environment.variables.get(name)) for name in names},
+        "the system": f"{system.sysname} {system.machine}",
+        **{f"the variable {name}": digest(variables[name]) for name in sorted(variables)},
+        **{PROGRAM + name: found for name, found in programs.items()},
     }
 
 
 def first_difference(old: Variables, new: Variables) -> str:
-    part = next((part for part in {**new, **old} if old.get(part) != new.get(part)), "")
+    parts = [part for part in {**new, **old} if old.get(part) != new.get(part)]
+    part = min(parts, key=EARLIER.__eq__, default="")  # any other says more
     return part if part in ("", DOUBT) else f"{part} changed"
 
 
 def without_doubt(fingerprint: Variables) -> dict[str, str]:
     return {part: found for part, found in fingerprint.items() if part != DOUBT}
-
-
-def waits_among(manifest: Manifest) -> Callable[[str], list[str]]:
-    """By the whole manifest, so that a fingerprint is the same whichever components are named."""
-
-    @cache
-    def waits() -> Callable[[str], list[str]]:
-        components = list(manifest.components.values())
-        return waits_in(manifest.plan(components), [one.name for one in components])
-
-    return lambda name: waits()(name) if name in manifest.components else []
-
-
-def waits_in(plan: Plan, names: Sequence[str]) -> Callable[[str], list[str]]:
-    """For each component of a plan, all those that it waits for, directly or not."""
-    numbers = {name: number for number, name in enumerate(names)}
-    return lambda name: [names[n] for n in plan.with_earlier([numbers[name]]) if names[n] != name]
-
-
-def earlier_steps(
-    records: Records, waited_for: Iterable[str], record: ComponentRecord, position: int
-) -> str:
-    """A digest of the `up`s and inputs of all the steps that one waits for, directly or not."""
-    others = (records.components[name] for name in sorted(waited_for) if name in records.components)
-    steps = [(other, n) for other in others for n in range(len(other.declaration.steps))]
-    if position:
-        plan = plan_list([step.item for step in record.declaration.steps])
-        steps += [(record, n) for n in sorted(plan.with_earlier([position]) - {position})]
-    return digest([_up_and_inputs(*one) for one in steps])
-
-
-def _up_and_inputs(record: ComponentRecord, position: int) -> object:
-    step, done = record.declaration.steps[position], record.steps.get(position)
-    if not (step.role or (done and done.phase is Phase.UP_DONE)):
-        return None
-    # That of a step with `creates` is its whole fingerprint, so its variables count here too.
-    return step.role or step.up, dict(done.basis) if done else {}

@@ -1,19 +1,26 @@
 """What each decision does to the records."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from revl.core.planner import plan_list
-from revl.decisions.component_diff import ComponentDiff, Goal, is_refreshable
-from revl.decisions.debts import Debt, debt_of
-from revl.manifest.model import NO_VARIABLES, Step
+from revl.decisions.component_diff import ComponentDiff, Goal, is_done, is_refreshable
+from revl.decisions.debts import Debt, can_run_in_place, debt_of
+from revl.manifest.model import NO_VARIABLES
 from revl.state.journal.journal import Journal
-from revl.state.journal.records import Actual, Phase, ServiceRecord, State, StepRecord, Wanted
+from revl.state.journal.records import (
+    Actual,
+    Phase,
+    Records,
+    ServiceRecord,
+    State,
+    Wanted,
+)
 
 RESTARTED_HOST = "the host restarted"
 
 
 def record_diff(
-    journal: Journal, goal: Goal, moves: ComponentDiff, dependants: Mapping[str, Sequence[str]]
+    journal: Journal, goal: Goal, diff: ComponentDiff, dependants: Mapping[str, Sequence[str]]
 ) -> None:
     """All that is due goes into the journal with the declaration, so that a kill loses none."""
     name = goal.declaration.name
@@ -22,17 +29,39 @@ def record_diff(
     record = record._replace(
         declaration=goal.declaration,
         context=goal.context,
-        stale=moves.stale,
+        stale=diff.stale,
         is_refresh_due=False,
-        service=service._replace(is_due=service.is_due or moves.restarts_service),
+        service=service._replace(is_due=service.is_due or diff.restarts_service),
     )
-    journal.declare(record, moves.steps)
-    if moves.refreshes_dependants:
+    journal.declare(record, diff.steps)
+    if diff.refreshes_dependants:
         _refresh(journal, dependants.get(name, ()))
+    if diff.restarts_service and service.wanted is Wanted.UP:
+        for other, positions in steps_lost_with(journal.records, [name], dependants).items():
+            for position in positions:
+                journal.update_step(other, position, is_due=True, is_lost=True)
 
 
-def can_run_in_place(step: Step, done: StepRecord) -> bool:
-    return step.idempotent or debt_of(step, done) is Debt.NONE
+def steps_lost_with(
+    records: Records, services: Iterable[str], dependants: Mapping[str, Sequence[str]]
+) -> dict[str, list[int]]:
+    """Their dependants' steps that are safe to repeat, and whose result may have been in memory."""
+    lost, seen, frontier = {}, set(), list(services)
+    for name in frontier:
+        for other in dependants.get(name, ()):
+            if other in seen or not (record := records.components.get(other)):
+                continue
+            seen.add(other)
+            frontier.append(other)
+            steps = record.declaration.steps
+            positions = [
+                n
+                for n, done in record.steps.items()
+                if is_done(steps[n], done) and is_refreshable(steps[n]) and not steps[n].creates
+            ]
+            if positions and not record.is_one_off:
+                lost[other] = positions
+    return lost
 
 
 def record_outdated(

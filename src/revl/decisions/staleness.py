@@ -32,13 +32,12 @@ def stale_components(records: Records, manifest: Manifest | None) -> list[Stale]
             )
         elif record.is_outdated:
             found.append(Stale(name, "its inputs or its results changed", "restart"))
-        elif record.is_refresh_due:
+        elif record.is_refresh_due or (record.state is State.UP and record.has_work_due):
             found.append(Stale(name, "what it needs has changed", "boot"))
         elif record.stale:
             # The restart of a service gives it a new process, and leaves its steps as they are.
-            remedy: Literal["restart", "teardown"] = (
-                "teardown" if record.declaration.run else "restart"
-            )
+            is_service = record.declaration.run or record.declaration.replicas
+            remedy: Literal["restart", "teardown"] = "teardown" if is_service else "restart"
             found.append(Stale(name, f"{record.stale} changed since `up` ran", remedy))
     return found
 

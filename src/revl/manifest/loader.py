@@ -43,6 +43,7 @@ def load_manifest(path: str, caller: Variables) -> Manifest:
         | document.get("env", {}),
         ports=list(ports),
         outputs=[output for component in components.values() for output in component.outputs],
+        server_outputs=[name for one in components.values() if one.server for name in one.outputs],
         parallel_teardown=document.get("teardown") == "parallel",
         **builder.env_files((), document.get("env_file", ())),
     )

@@ -33,6 +33,7 @@ class Step(NamedTuple):
     cache: bool = False
     role: str = ""  # in a built-in server: prepare, initialise, place, admit or setup
     retries: int = 0
+    input_env: tuple[str, ...] | None = None  # None stands for its component's own `env`
 
     @property
     def is_built_in(self) -> bool:
@@ -152,6 +153,8 @@ class Settings(NamedTuple):
     # in a journal of format 1, `env_file_values` are literal.
     env_file_lines: Sequence[str] = ()
     preferred_ports: Mapping[str, int] = MappingProxyType({})
+    server_outputs: Sequence[str] = ()  # those of `outputs` that built-in servers give
+    is_private: bool = False  # the stack is a test's, and gives way to the developer's own
 
 
 def env_file_templates(holder: Component | Settings) -> list[tuple[str, str]]:
@@ -159,6 +162,12 @@ def env_file_templates(holder: Component | Settings) -> list[tuple[str, str]]:
     if holder.env_file_lines:
         return [(name, text) for name, _, text in (x.partition("=") for x in holder.env_file_lines)]
     return [(name, literal(value)) for name, value in holder.env_file_values.items()]
+
+
+def assignments_of(holder: Component | Settings) -> list[tuple[str, str]]:
+    """The name and template of each variable that it sets. A later one replaces an earlier."""
+    included = holder.included_env if isinstance(holder, Component) else NO_VARIABLES
+    return [*env_file_templates(holder), *included.items(), *holder.env.items()]
 
 
 class Override(NamedTuple):

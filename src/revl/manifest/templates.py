@@ -1,7 +1,7 @@
 """`${NAME}` and `${NAME:-default}` in a value."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -63,6 +63,18 @@ def names_in(template: str) -> list[str]:
     for reference in references:
         references += [part for part in reference.default or () if not isinstance(part, str)]
     return [reference.name for reference in references]
+
+
+def made_from(names: Iterable[str], assignments: Iterable[tuple[str, str]]) -> set[str]:
+    """These variables, and all whose templates mention one of them, directly or not."""
+    users: dict[str, list[str]] = {}
+    for name, template in assignments:
+        for other in names_in(template):
+            users.setdefault(other, []).append(name)
+    found = list(names)
+    for name in found:
+        found += users.pop(name, ())
+    return set(found)
 
 
 def literal(text: str) -> str:

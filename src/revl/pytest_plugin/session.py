@@ -14,6 +14,13 @@ _EARLY_STACK = pytest.StashKey[Stack]()
 _EARLY_CLOSER = pytest.StashKey[ExitStack]()
 
 
+class _PytestStack(Stack):
+    def report(self, notice: str) -> None:
+        """In pytest's summary, also from an xdist worker. It never fails a run."""
+        with warnings.catch_warnings(action="always"):
+            warnings.warn(notice, pytest.PytestWarning, stacklevel=1)
+
+
 def boot_early(config: pytest.Config) -> None:
     closer = config.stash[_EARLY_CLOSER] = ExitStack()
     config.add_cleanup(lambda: _close_unused(closer))
@@ -48,7 +55,7 @@ def _close_unused(closer: ExitStack) -> None:
 
 @contextmanager
 def _session_stack(config: pytest.Config) -> Iterator[Stack]:
-    stack = Stack(
+    stack = _PytestStack(
         config.getini("revl_manifest") or None,
         only=config.getini("revl_components"),
         shared=config.getini("revl_shared"),

@@ -11,8 +11,8 @@ from revl.core.errors import RevlError, UsageError
 from revl.protocol import Boot, Event, Failure, Refresh, Release, Request, Result, Teardown, kind_of
 from revl.state.journal.records import Actual, Owner, State
 from revl.supervisor.operations.checks import check_before_queueing
+from revl.supervisor.operations.consent import perform_with_consent
 from revl.supervisor.operations.refresh import Refreshing
-from revl.supervisor.operations.requests import perform
 from revl.supervisor.peer import Peer
 from revl.supervisor.runtime.change import Change
 from revl.supervisor.runtime.stack import LiveStack
@@ -133,7 +133,7 @@ class ChangeQueue:
             self._is_release_put_off = bool(stack.leases)
         try:
             if not change.cancelled:
-                await perform(stack, change)
+                await perform_with_consent(stack, change)
         except RevlError as error:
             _refused(result, error)
         except Exception as error:

@@ -19,6 +19,7 @@ from revl.protocol import Refresh
 from revl.state.cache.step_stamps import real_paths
 from revl.state.journal.records import Actual, ComponentRecord, State, Wanted
 from revl.supervisor.operations.checks import has_lost_its_folder
+from revl.supervisor.operations.env_reload import reload_env_files
 from revl.supervisor.runtime.change import Change
 from revl.supervisor.runtime.component import real_folder
 from revl.supervisor.runtime.stack import LiveStack
@@ -110,7 +111,9 @@ class Watching:
                 continue
             component, cause = stack.component(name), _described(changes)
             self._note(name, self._problem)
-            if record.declaration.watch and record.service.wanted is Wanted.UP:
+            has_new_values = reload_env_files(stack, name, [one.path for one in changes])
+            is_serving = record.declaration.watch and record.service.wanted is Wanted.UP
+            if is_serving and not has_new_values:
                 component.log.note(f"{cause}; restarting")
                 component.tell("restarting", cause)
                 self.disturbed.add(name)

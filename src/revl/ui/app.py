@@ -21,7 +21,7 @@ from revl.client.reports.timeline import analyse
 from revl.client.reports.timeline_chart import chart_lines
 from revl.client.target import Target
 from revl.core.errors import RevlError
-from revl.decisions.actions import Action
+from revl.decisions.actions import Action, downs_in
 from revl.state.timings import read_timings
 from revl.ui import keys, wording
 from revl.ui.changes import (
@@ -30,7 +30,6 @@ from revl.ui.changes import (
     Order,
     attach,
     consequences,
-    downs_in,
     orders_for_one,
     orders_to_apply,
     title_of,
@@ -314,7 +313,9 @@ class StackApp(App[None], inherit_bindings=False):
             try:
                 actions = consequences(self.target, orders)
                 is_agreed = agreed is not None and {*downs_in(actions)} <= {*downs_in(agreed)}
-                change = DetachedCommands(self.target, orders) if is_agreed or not actions else None
+                change = None
+                if is_agreed or not actions:
+                    change = DetachedCommands(self.target, orders, is_agreed)
             except (RevlError, OSError) as error:
                 self._on_loop(decided, str(error))
                 return

@@ -1,5 +1,6 @@
 """Changes that the screen asks for: which `down`s each would run, and the command that makes it."""
 
+import os
 import shlex
 import signal
 import subprocess
@@ -14,9 +15,9 @@ from revl.client.reports.text import listed
 from revl.client.status import read_status
 from revl.client.target import Target
 from revl.core.errors import RevlError, check_names
-from revl.decisions.actions import Action
-from revl.decisions.debts import Fate
+from revl.decisions.actions import Action, downs_in
 from revl.decisions.staleness import REMOVED, Stale
+from revl.host.process.signals import SignalPipe
 from revl.protocol import Boot, Request, Restart, Teardown
 
 _REVL = (sys.executable, "-P", "-m", "revl")  # -P keeps the project's files off the import path
@@ -59,12 +60,6 @@ def consequences(target: Target, orders: Sequence[Order]) -> list[Action]:
     return actions if downs_in(actions) or orders[0].verb == "teardown" else []
 
 
-def downs_in(actions: Sequence[Action]) -> list[tuple[str, str]]:
-    """Each as its component and its line of the dry run."""
-    lines = ((action.name, line) for action in actions for line in action.commands)
-    return [(name, line) for name, line in lines if line.startswith(f"{Fate.DOWN}: ")]
-
-
 def _undone_by(target: Target, order: Order) -> list[Action]:
     if order.verb == "teardown":
         return dry_run(Teardown(order.names), target.location)
@@ -80,7 +75,8 @@ def _undone_by(target: Target, order: Order) -> list[Action]:
         manifest = target.manifest()
         check_names(order.names, manifest.components)
         request = Boot(manifest, target.caller(), order.names)
-    return [one for one in dry_run(request, target.location) if one.action in ("down", "left")]
+    actions = dry_run(request, target.location)
+    return [one for one in actions if one.action in ("down", "maybe", "left")]
 
 
 class DetachedCommands:
@@ -89,7 +85,7 @@ class DetachedCommands:
     A supervisor cancels a change whose client has gone, so the screen must not be that client.
     """
 
-    def __init__(self, target: Target, orders: Sequence[Order]) -> None:
+    def __init__(self, target: Target, orders: Sequence[Order], is_agreed: bool) -> None:
         line = " && ".join(
             shlex.join(command_for(target, order.verb, order.names, "--quiet")) for order in orders
         )
@@ -97,6 +93,7 @@ class DetachedCommands:
         self._process = subprocess.Popen(
             line,
             shell=True,
+            env=os.environ | {"REVL_YES": "1" if is_agreed else ""},
             stdin=subprocess.DEVNULL,
             stdout=self._output,
             stderr=self._output,
@@ -118,13 +115,8 @@ def command_for(target: Target, verb: str, names: Sequence[str], *options: str) 
 
 def attach(target: Target, name: str) -> None:
     # The keyboard's signals reach this process too, and are meant for the other.
-    numbers = (signal.SIGINT, signal.SIGQUIT)
-    before = {number: signal.signal(number, lambda *_: None) for number in numbers}
-    try:
+    with SignalPipe(signal.SIGINT, signal.SIGQUIT):
         code = subprocess.run(command_for(target, "attach", [name])).returncode
         if code in (1, 2):  # the screen would cover its message
             with suppress(EOFError):
                 input("Press Enter to go back to the screen.")
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)

@@ -9,9 +9,9 @@ from rich.text import Text
 
 from revl.client.reports.text import counted, listed, one_line_of, safe, style_of
 from revl.client.target import Target
-from revl.decisions.actions import Action
+from revl.decisions.actions import Action, downs_in
 from revl.host.output.lines import visible
-from revl.ui.changes import downs_in, orders_for_one, title_of
+from revl.ui.changes import orders_for_one, title_of
 from revl.ui.overview import Overview, Row
 from revl.ui.pane import button
 

@@ -4,7 +4,7 @@ from revl.cli.parsing import options
 from revl.cli.parsing.options import flag, names_argument
 from revl.cli.views.notices import show_notices, show_second_stacks
 from revl.cli.views.text import print_json
-from revl.client.target import Target
+from revl.client.target import Target, approved_in_advance
 from revl.core.errors import UsageError, check_names
 
 EXAMPLES = ("revl boot", "revl boot api --timeout 2m", "revl boot --foreground")
@@ -21,6 +21,7 @@ def boot(
     no_rollback: Annotated[
         bool, flag("--no-rollback", "If the boot fails, leave the started components up.")
     ] = False,
+    yes: options.Yes = False,
     fresh: options.Fresh = False,
     forget: options.Forget = False,
     timeout: options.Timeout = None,
@@ -31,7 +32,10 @@ def boot(
     name: options.Name = None,
     state_dir: options.StateDir = None,
 ) -> int:
-    """Start the stack, or apply your edits to a running stack."""
+    """Start the stack, or apply your edits to a running stack.
+
+    If an edit needs a `down`, revl lists those commands and asks first.
+    """
     from revl.protocol import Boot
     from revl.state.journal.records import Owner
 
@@ -46,7 +50,16 @@ def boot(
     show_second_stacks(manifest, target, quiet)
     owner = Owner.FOREGROUND if foreground else Owner.BOOT
     request = Boot(
-        manifest, target.caller(), names or (), owner, jobs, timeout, not no_rollback, forget, fresh
+        manifest,
+        target.caller(),
+        names or (),
+        owner,
+        jobs,
+        timeout,
+        not no_rollback,
+        forget,
+        fresh,
+        approved_in_advance(yes),
     )
     if dry_run:
         from revl.cli.views.dry_run import actions_document, foreseen_exit_code, show_actions

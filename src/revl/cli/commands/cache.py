@@ -15,6 +15,6 @@ def cache(
     from revl.state.locations.user_folders import cache_root, cache_size
 
     root, limit = cache_root(), cache_size()
-    entries = Cache(root).trim(0) if clear else Cache(root).entries()
+    entries = Cache(root).clear() if clear else Cache(root).entries()
     show_cache(root, limit, entries, clear, as_json)
     return 0

@@ -1,7 +1,7 @@
 from typing import Annotated
 
 from revl.cli.parsing import options
-from revl.client.target import Target
+from revl.client.target import Target, approved_in_advance
 from revl.core.errors import UsageError
 
 EXAMPLES = ("revl restart api", "revl restart api worker")
@@ -9,6 +9,7 @@ EXAMPLES = ("revl restart api", "revl restart api worker")
 
 def restart(
     names: Annotated[list[str] | None, options.names_argument("The components to restart.")] = None,
+    yes: options.Yes = False,
     as_json: options.Json = False,
     quiet: options.Quiet = False,
     file: options.File = None,
@@ -18,11 +19,13 @@ def restart(
     """Restart services, or run tasks again.
 
     A service gets a new process. A task is taken down and brought up again with the components
-    that depend on it, so their `down` commands run.
+    that depend on it. Its own `down` runs at once, and revl asks before it runs theirs.
     """
     from revl.cli.sessions.requests import control
     from revl.protocol import Restart
 
     if not names:
         raise UsageError("name the components to restart; `revl status` lists them")
-    return control(Target.find(file, name, state_dir), Restart(names), quiet, as_json)
+    return control(
+        Target.find(file, name, state_dir), Restart(names, approved_in_advance(yes)), quiet, as_json
+    )

@@ -1,7 +1,7 @@
 from typing import Annotated
 
 from revl.cli.parsing import options
-from revl.client.target import Target
+from revl.client.target import Target, approved_in_advance
 from revl.core.errors import UsageError
 
 EXAMPLES = ("revl start api",)
@@ -9,6 +9,7 @@ EXAMPLES = ("revl start api",)
 
 def start(
     names: Annotated[list[str] | None, options.names_argument("The components to start.")] = None,
+    yes: options.Yes = False,
     as_json: options.Json = False,
     quiet: options.Quiet = False,
     file: options.File = None,
@@ -21,4 +22,6 @@ def start(
 
     if not names:
         raise UsageError("name the components to start; `revl boot` starts the whole stack")
-    return control(Target.find(file, name, state_dir), Start(names), quiet, as_json)
+    return control(
+        Target.find(file, name, state_dir), Start(names, approved_in_advance(yes)), quiet, as_json
+    )

@@ -3,7 +3,7 @@ from typing import Annotated
 
 from revl.cli.parsing import options
 from revl.cli.parsing.parameters import Option
-from revl.cli.views.text import Painter, complain, print_json, say
+from revl.cli.views.text import Painter, complain, print_json
 from revl.client.target import Target
 from revl.core.errors import UsageError
 
@@ -83,12 +83,9 @@ def verify(
 
 
 def _ask_first() -> None:
+    from revl.cli.sessions.questions import is_agreed
+
     if not (sys.stdin and sys.stdin.isatty()):
         raise UsageError(f"{_WARNING}; if that is safe here, pass --yes")
-    sys.stderr.write(f"{_WARNING}.\nGo on? [y/N] ")
-    sys.stderr.flush()
-    answer = sys.stdin.readline()
-    if not answer.endswith("\n"):
-        say("")
-    if answer.strip().lower() not in ("y", "yes"):
+    if not is_agreed(f"{_WARNING}.\nGo on?"):
         raise UsageError("nothing was run")

@@ -72,6 +72,9 @@ Grace = Annotated[
         help="How long to wait for a call that was cancelled, or whose client left. Default: 5s.",
     ),
 ]
+Yes = Annotated[
+    bool, Option("--yes", "-y", help="Run any `down` without asking first, as REVL_YES=1 does.")
+]
 Fresh = Annotated[bool, flag("--fresh", "Run steps even if they are up to date or cached.")]
 Forget = Annotated[
     bool,

@@ -4,6 +4,7 @@ import signal
 import time
 from collections.abc import Callable
 
+from revl.cli.sessions.questions import with_consent
 from revl.cli.sessions.requests import conclude, end_lease
 from revl.cli.views.logs import LogView
 from revl.cli.views.progress import Progress
@@ -16,7 +17,7 @@ from revl.client.target import Target
 from revl.host.net.sockets import notify_manager
 from revl.host.output.log_reader import LogReader
 from revl.host.process.signals import Signals
-from revl.protocol import Boot
+from revl.protocol import Boot, Request, Result
 from revl.state.journal.records import Owner
 
 _SECONDS_BETWEEN_READS = 0.05
@@ -31,7 +32,12 @@ def stay_in_foreground(target: Target, request: Boot, is_quiet: bool) -> int:
         conversation = Conversation(target, progress, signals)
         conversation.on_tick = _asking_for_time(logs.show_new)
         lease = Lease(conversation)
-        result = lease.take(request)
+
+        def attempt(sent: Request) -> Result:
+            assert isinstance(sent, Boot)
+            return lease.take(sent)
+
+        result = with_consent(request, attempt)
         logs.show_new(is_last=True)
         conclude(request, result, target, progress)
         if not result.is_success:

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from revl.cli.sessions.requests import conclude, end_lease, progress_for
 from revl.cli.sessions.user_command import run_user_command
-from revl.cli.views.result import exit_code
+from revl.cli.views.result import exit_code, stale_lines
+from revl.cli.views.text import safe, say
 from revl.client.link.conversation import Conversation
 from revl.client.link.lease import Lease, scope_after
 from revl.client.target import Target
@@ -23,6 +24,9 @@ def run_beside_stack(target: Target, request: Boot, command: Sequence[str], is_q
         conclude(request, result, target, progress)
         if not result.is_success:
             return exit_code(result, conversation.signal)
+        if is_quiet:  # the command may be about to test something other than the manifest says
+            for line in stale_lines(result.stale, target):
+                say(safe(line))
         scope, callers = scope_after(request, result, target), request.caller.variables
         variables = with_note(scope.variables(NO_COMPONENT, result.outputs), callers)
         interrupted = conversation.signal or next(iter(signals.take()), None)

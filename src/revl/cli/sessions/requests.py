@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cache
 
+from revl.cli.sessions.questions import with_consent
 from revl.cli.views.progress import Progress
 from revl.cli.views.result import (
     exit_code,
@@ -61,7 +62,14 @@ def carry_out(
     progress = progress_for(
         target, is_quiet, request.manifest if isinstance(request, Boot) else None
     )
-    result, signal = send(target, request, progress)
+    signal = None
+
+    def attempt(sent: Request) -> Result:
+        nonlocal signal
+        result, signal = send(target, sent, progress)
+        return result
+
+    result = with_consent(request, attempt)
     conclude(request, result, target, progress)
     if result.failures and not result.left and isinstance(request, Boot | Start | Restart):
         from revl.client.status import read_status

@@ -62,7 +62,9 @@ def _summary_of_boot(result: Result, took: str) -> str:
         return (
             "Nothing to start: the manifest has no [component.NAME] table that starts by default."
         )
-    recorded = f" Recorded the new settings of {listed(result.recorded)}." * bool(result.recorded)
+    recorded = (
+        f" Recorded the new settings of {listed(result.recorded)}." if result.recorded else ""
+    )
     if not result.started:
         gone = f"; took down {listed(result.undone)}" if result.undone else ""
         already = f": {counted(unchanged, 'component')} already up" if unchanged else ""
@@ -127,6 +129,7 @@ def result_document(result: Result) -> dict[str, Any]:
         "forgotten": result.forgotten,
         "failures": [failure._asdict() for failure in result.failures],
         "left": [leftover._asdict() for leftover in result.left],
+        "unapproved": [down._asdict() for down in result.unapproved],
         "cancelled": result.cancelled or None,
         "error": result.error or None,
         "ports": result.ports,

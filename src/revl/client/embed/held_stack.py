@@ -10,7 +10,7 @@ from revl.client.embed.isolation import addresses_in, as_private
 from revl.client.link.conversation import Conversation, Interruptions
 from revl.client.link.lease import Lease, scope_after
 from revl.client.reports.failure_text import FailureText
-from revl.client.target import Target
+from revl.client.target import Target, approved_in_advance
 from revl.core.errors import RevlError, check_names
 from revl.host.net.sockets import socket_address
 from revl.manifest.variables.exports import with_note
@@ -21,12 +21,13 @@ from revl.state.journal.records import Owner
 if TYPE_CHECKING:
     from revl.client.status import Status
 
-_CONTROLS: dict[str, type[Stop | Start | Restart]] = {
-    "stop": Stop,
-    "start": Start,
-    "restart": Restart,
-}
 _PATIENCE_FOR_LOGS = 2.0
+
+
+def _control(verb: str, names: list[str]) -> Stop | Start | Restart:
+    if verb == "stop":
+        return Stop(names)
+    return (Start if verb == "start" else Restart)(names, approved_in_advance())
 
 
 class _Unobserved:
@@ -45,6 +46,7 @@ class HeldStack:
         self._is_private = not options["shared"]
         self._lease: Lease | None = None
         self._was_controlled = False
+        self._spared: list[str] = []
         manifest, caller = target.manifest(), target.caller()
         self._addresses = addresses_in(manifest)
         if self._is_private:
@@ -65,7 +67,8 @@ class HeldStack:
             if order["do"] == "boot":
                 result = self._bring_up(order["names"])
             else:
-                result = self._converse().ask(_CONTROLS[order["do"]](order["names"]))
+                result = self._converse().ask(_control(order["do"], order["names"]))
+            self._spared += result.spared
         except (RevlError, OSError) as error:
             return {"error": str(error)}
         self._booted.ports |= result.ports
@@ -84,7 +87,8 @@ class HeldStack:
         except (RevlError, OSError) as error:
             result.error = str(error)
         self._lease = None
-        return {} if result.is_success else self._trouble(result)
+        notices = {"notices": [*self._spared, *result.spared]}
+        return notices if result.is_success else notices | self._trouble(result)
 
     def _bring_up(self, names: list[str]) -> Result:
         check_names(names, self._boot.manifest.components)

@@ -154,7 +154,15 @@ class Stack:
 
     def close(self) -> None:
         """Take down what this brought up. Raises StackError if that, or a service, has failed."""
-        _raise_any(self._link.close())
+        answer = self._link.close()
+        for notice in answer.get("notices", ()):
+            self.report(f"revl: {notice}")
+        _raise_any(answer)
+
+    def report(self, notice: str) -> None:
+        import logging
+
+        logging.getLogger("revl").warning(notice)
 
     def __enter__(self) -> Self:
         return self

@@ -3,9 +3,11 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from revl.client.reports.text import listed, safe
+from revl.client.reports.text import counted, listed, safe
 from revl.client.target import Target
 from revl.core.errors import RevlError
+from revl.decisions.consent import Down
+from revl.host.output.lines import visible
 from revl.protocol import Leftover, Result
 
 _MOST_SHOWN = 8
@@ -37,6 +39,8 @@ class FailureText(NamedTuple):
             yield from self._aftermath(result)
         if result.left:
             yield from self._left(result.left)
+        if result.unapproved:
+            yield from down_lines(result.unapproved)
         if result.error:
             yield self._error(result.error)
 
@@ -80,6 +84,13 @@ class FailureText(NamedTuple):
             return read_status(self.target.location).to_settle
         except RevlError:  # the failure itself may be an unreadable journal
             return []
+
+
+def down_lines(downs: Sequence[Down]) -> Iterator[str]:
+    yield f"This change would run {counted(len(downs), '`down` command')}:"
+    for down in downs:
+        yield safe(f"  {down.step} ({down.reason})")
+        yield f"      {visible(down.command)}"
 
 
 def ways_to_settle(

@@ -4,6 +4,7 @@ import errno
 import os
 import shutil
 import stat
+import sys
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -40,6 +41,11 @@ def list_tree(top: str) -> list[TreeEntry]:
     return nodes
 
 
+def is_inside(path: str, top: str) -> bool:
+    """Or is it. Neither has a link or a `..` in it."""
+    return path == top or path.startswith(f"{top.rstrip('/')}/")
+
+
 def files_in(nodes: Sequence[TreeEntry]) -> list[TreeEntry]:
     return [node for node in nodes if stat.S_ISREG(node.mode)]
 
@@ -50,19 +56,24 @@ def make_folders(top: str, nodes: Sequence[TreeEntry]) -> None:
             os.mkdir(top + node.name, 0o700)
 
 
-def copy_with_checksum(source: str, copy: str) -> int:
-    checksum = 0
+def copy_with_checksum(source: str, copy: str, sought: bytes = b"") -> tuple[int, bool]:
+    """Also tells whether the file holds the bytes that are sought."""
+    checksum, is_found, tail = 0, False, b""
     with open(source, "rb", buffering=0) as reader, open(copy, "xb") as writer:
         while data := reader.read(_CHUNK):
             checksum = crc32(data, checksum)
             writer.write(data)
-    return checksum
+            if sought and not is_found:
+                is_found = sought in data or sought in tail + data[: len(sought)]
+                tail = data[-len(sought) :]
+    return checksum, is_found
 
 
-def checksum_of(path: str) -> int:
+def checksum_of(path: str, size: int = sys.maxsize) -> int:
+    """Of its first bytes, if a size is given."""
     checksum = 0
     with open(path, "rb", buffering=0) as reader:
-        while data := reader.read(_CHUNK):
+        while data := reader.read(min(_CHUNK, size - reader.tell())):
             checksum = crc32(data, checksum)
     return checksum
 

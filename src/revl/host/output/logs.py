@@ -101,6 +101,11 @@ class Log:
         """Each line goes there too, once it has ended."""
         self._file, self._on_problem, self._problem = file, on_problem, ""
 
+    def rename(self, name: str) -> None:
+        """What it has written stays under the old name."""
+        self.end_own_line()
+        self._name, self._path, self._size = name, "", 0
+
     def make_copy(self) -> None:
         """So that the file can be followed from the start, and a problem with it shows at once."""
         self._report(self._copy(b""))

@@ -15,6 +15,7 @@ STEP_COMPANIONS = {
     "retries": ("up",),
     "volatile": ("down",),
     "inputs": ("up",),
+    "input_env": ("creates", "down"),
     "creates": ("up",),
     "down_timeout": ("down",),
 }

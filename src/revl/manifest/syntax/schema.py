@@ -237,6 +237,11 @@ class _StepKeys(TypedDict, total=False):
     inputs: Annotated[
         Inputs, Means("Files, folders or globs that decide its result. `!glob` excludes.")
     ]
+    input_env: Annotated[
+        tuple[str, ...],
+        Value(values.input_names, _one_or_many(_text(f"^{values.IDENTIFIER}$", never=_CONTROL))),
+        Means("The variables that its scripts read. Default: the component's own `env`."),
+    ]
     creates: Annotated[
         tuple[str, ...],
         Value(values.created_paths, _PATHS),

@@ -75,6 +75,14 @@ def variable_names(value: Any) -> tuple[str, ...]:
     return tuple(_items(value))
 
 
+def input_names(value: Any) -> tuple[str, ...]:
+    """Unlike the names that a manifest declares, these may be set by revl."""
+    for item in _items(value):
+        if not re.fullmatch(IDENTIFIER, text(item)):
+            raise ValueError(f"'{item}' is not a variable's name (letters, digits and _)")
+    return tuple(dict.fromkeys(_items(value)))
+
+
 def ports(value: Any) -> list[tuple[str, int]]:
     """Each variable with the port that it prefers, or 0."""
     if not isinstance(value, dict):

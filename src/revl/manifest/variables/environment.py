@@ -1,17 +1,15 @@
 """The variables, folder and user that a command runs with, and which of them count as a change."""
 
 import os
-import re
 from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple
 
 from revl.core.errors import RevlError
-from revl.manifest.model import NO_VARIABLES, Command, Component, Settings, Step, Variables
+from revl.manifest.model import NO_VARIABLES, Component, Settings, Step, Variables
 from revl.manifest.templates import expand, names_in
 from revl.manifest.variables.exports import noted_for_command
+from revl.manifest.variables.naming import named_in, withheld_from
 from revl.manifest.variables.scope import Scope
-
-_NAMED = re.compile(r"\$\{?[#!]?([A-Za-z_][A-Za-z0-9_]*)")
 
 
 class Caller(NamedTuple):
@@ -63,12 +61,6 @@ class Environment(NamedTuple):
         return changed if self.user == other.user else [*changed, "`user`"]
 
 
-def named_in(*commands: Command | None) -> set[str]:
-    """The variables that these commands mention as `$NAME` or `${NAME}`."""
-    texts = (one if isinstance(one, str) else " ".join(one) for one in commands if one)
-    return {name for text in texts if "$" in text for name in _NAMED.findall(text)}
-
-
 class Resolver:
     """Works out environments for one stack, with the ports that it has now."""
 
@@ -86,7 +78,13 @@ class Resolver:
     def for_step(
         self, component: Component, step: Step, context: Context, inherited: Inherited
     ) -> Environment:
-        return self._resolve(component, context, inherited, named_in(step.up, step.down))
+        named = named_in(step.up, step.down).union(step.input_env or ())
+        environment = self._resolve(component, context, inherited, named)
+        withheld = withheld_from(component, step, context.settings, self.ports)
+        if withheld.isdisjoint(environment.counted):
+            return environment
+        counted = {k: value for k, value in environment.counted.items() if k not in withheld}
+        return environment._replace(counted=counted)
 
     def for_service(
         self, component: Component, context: Context, inherited: Inherited
@@ -95,8 +93,9 @@ class Resolver:
         named = named_in(component.run).union(component.ports)
         return self._resolve(component, context, inherited, named)
 
-    def with_ports_by_name(self) -> "Resolver":
-        return Resolver(self._stack_id, {name: name for name in self.ports}, self._account_of)
+    def with_ports_by_name(self, names: Collection[str]) -> "Resolver":
+        ports = {**self.ports, **{name: name for name in names}}
+        return Resolver(self._stack_id, ports, self._account_of)
 
     def scope(self, context: Context) -> Scope:
         if id(context) not in self._scopes:

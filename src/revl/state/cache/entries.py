@@ -13,8 +13,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from typing import NamedTuple
 
+from revl.core.errors import RevlError
 from revl.host.files import file_trees
-from revl.host.files.file_trees import TreeEntry, files_in, in_parallel, remove_tree
+from revl.host.files.file_trees import TreeEntry, files_in, in_parallel, is_inside, remove_tree
 from revl.host.files.small_files import read_checked, write_checked, write_json
 from revl.host.processes import host_identity
 
@@ -28,6 +29,12 @@ class Entry(NamedTuple):
     manifest: str  # of the stack that stored it
     size: int
     used: float
+
+
+class Origin(NamedTuple):
+    step: str
+    manifest: str
+    checkout: str  # a result that holds this path works nowhere else. Empty if none does
 
 
 class Copies(NamedTuple):
@@ -81,27 +88,43 @@ class Cache:
                 found.append(Entry(key, "", "", 0, 0.0))
         return sorted(found, key=lambda entry: -entry.used)
 
-    def store(self, key: str, paths: Sequence[str], step: str, manifest: str, limit: int) -> None:
-        """Raises OSError, and then the cache is as it was."""
-        self.remove_abandoned_drafts()  # they may be what fills the disk
+    def find(self, key: str, checkout: str) -> str | None:
+        """The key of an entry that works in this checkout."""
+        return next(filter(self.has, (key, _key_for_one(key, checkout))), None)
+
+    def store(self, key: str, paths: Sequence[str], about: Origin, limit: int) -> None:
+        """Raises OSError, and then the cache is as it was. It may be too large until `trim`."""
         trees = [file_trees.list_tree(path) for path in paths]
         size = sum(node.size for nodes in trees for node in files_in(nodes))
         if size > limit:
             raise OSError(0, "it is larger than the whole cache may be")
+        links = [
+            (top + x.name, x.target)
+            for top, xs in zip(paths, trees, strict=True)
+            for x in xs
+            if x.target
+        ]
+        for link, target in links:
+            end = os.path.normpath(os.path.join(os.path.dirname(link), target))
+            if not any(is_inside(end, path) for path in paths):
+                raise OSError(0, f"the link {link} leads out of what it creates")
+        is_tied = any(os.path.isabs(target) for _, target in links)
         with self._draft() as draft:
             entry, checksums = f"{draft}/entry", []
             os.mkdir(entry, 0o700)
             for number, (path, nodes) in enumerate(zip(paths, trees, strict=True)):
-                checksums.append(_copy_in(path, f"{entry}/{number}", nodes))
+                copied = _copy_in(path, f"{entry}/{number}", nodes, os.fsencode(about.checkout))
+                checksums.append([checksum for checksum, _ in copied])
+                is_tied |= any(holds_path for _, holds_path in copied)
                 if file_trees.list_tree(path) != nodes:
                     raise OSError(0, "it changed while it was copied")
             write_checked(f"{entry}/trees", json.dumps([trees, checksums]).encode())
-            write_json(f"{entry}/about.json", [step, manifest, size])
+            write_json(f"{entry}/about.json", [about.step, about.manifest, size])
             write_checked(f"{entry}/seal", _seal(entry, trees))
+            key = _key_for_one(key, about.checkout) if is_tied else key
             self._remove(key)
             with suppress(OSError):  # another boot has just stored the same
                 os.rename(entry, f"{self._entries}/{key}")
-        self.trim(limit)
 
     def copy_out(
         self, key: str, paths: Sequence[str], owner: tuple[int, int] | None
@@ -139,6 +162,16 @@ class Cache:
                 self._remove(entry.key)
                 removed.append(entry)
         self.remove_abandoned_drafts()
+        return removed
+
+    def clear(self) -> list[Entry]:
+        """Returns the entries that it removed. Raises RevlError if any stays."""
+        removed = self.trim(0)
+        if staying := [one for one in removed if os.path.lexists(f"{self._entries}/{one.key}")]:
+            raise RevlError(
+                f"{len(staying)} of the {len(removed)} entries in {self._root} could not be "
+                "removed; check that the folder is yours, and not read-only"
+            )
         return removed
 
     def _is_own(self) -> bool:
@@ -186,16 +219,22 @@ class Cache:
                     os.close(lock)
 
 
+def _key_for_one(key: str, checkout: str) -> str:
+    return hashlib.sha256(os.fsencode(key + checkout)).hexdigest()[:32]
+
+
 def _identity(entry: str) -> tuple[int, int]:
     seen = os.stat(f"{entry}/trees")
     return seen.st_ino, seen.st_ctime_ns
 
 
-def _copy_in(path: str, copy: str, nodes: Sequence[TreeEntry]) -> list[int]:
+def _copy_in(
+    path: str, copy: str, nodes: Sequence[TreeEntry], sought: bytes
+) -> list[tuple[int, bool]]:
     """Only folders and files, for the owner alone. The description has modes and links."""
     file_trees.make_folders(copy, nodes)
     return in_parallel(
-        lambda node: file_trees.copy_with_checksum(path + node.name, copy + node.name),
+        lambda node: file_trees.copy_with_checksum(path + node.name, copy + node.name, sought),
         files_in(nodes),
     )
 

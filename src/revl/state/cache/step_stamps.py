@@ -2,15 +2,18 @@
 
 import fcntl
 import hashlib
-import json
+import marshal
 import os
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import NamedTuple
 
 from revl.core.errors import RevlError
+from revl.host.files.file_trees import is_inside
 from revl.host.files.small_files import read_checked, write_checked
-from revl.host.platform import files
-from revl.manifest.model import Variables
+from revl.manifest.model import NO_VARIABLES, Variables
+from revl.state.cache.result_files import FileList, Scan, as_file_list, checksums_of, damage_to
+from revl.state.journal.records import Flaw
 
 NO_SUCCESS = "it has no recorded success"
 
@@ -21,9 +24,22 @@ def real_paths(folder: str, created: Sequence[str]) -> list[str]:
     return [os.path.join(os.path.realpath(parent), name) for parent, name in joined]
 
 
+class LastRun(NamedTuple):
+    fingerprint: Variables = NO_VARIABLES
+    own_flaw: int = Flaw.NONE
+    inherited_flaw: int = Flaw.NONE  # of the results that it was built on
+    problem: str = ""  # why the result is not whole, or not known
+    edited: str = ""  # the path of a file that was changed since
+    files: FileList = []  # noqa: RUF012
+
+    @property
+    def flaw(self) -> int:
+        return Flaw.EDITED if self.edited else max(self.own_flaw, self.inherited_flaw)
+
+
 class StepStamp:
     def __init__(self, cache_root: str, paths: Sequence[str]) -> None:
-        self._folder = f"{cache_root}/successes"
+        self._folder = f"{cache_root}/stamps"
         self._records = {
             path: f"{self._folder}/{hashlib.sha256(os.fsencode(path)).hexdigest()[:32]}"
             for path in sorted(paths)
@@ -48,23 +64,20 @@ class StepStamp:
         while self._locks:
             os.close(self._locks.pop())
 
-    def last(self) -> tuple[Variables, str]:
-        """The fingerprint of the success that made all the paths, or else why there is none."""
-        fingerprints = []
-        for path, record in self._records.items():
-            name = os.path.basename(path)
-            if not os.path.lexists(path):
-                return {}, f"{name} is missing"
-            try:
-                identity, fingerprint = json.loads(read_checked(record))
-                if identity != _identity(path):
-                    return {}, f"{name} was replaced"
-                fingerprints.append(dict(fingerprint))
-            except (OSError, ValueError, TypeError):
-                return {}, NO_SUCCESS
-        if any(other != fingerprints[0] for other in fingerprints):
-            return {}, "another step has written its results"
-        return fingerprints[0], ""
+    def last(self) -> LastRun:
+        """Looks at each file of the result."""
+        runs = [_last_run(path, record) for path, record in self._records.items()]
+        problem = next((run.problem for run in runs if run.problem), "")
+        known = [run for run in runs if run.fingerprint]
+        if not known:
+            return LastRun(problem=problem)
+        if any(run.fingerprint != known[0].fingerprint for run in known):
+            return LastRun(problem="another step has written its results")
+        return known[0]._replace(
+            problem=problem,
+            edited=next((run.edited for run in runs if run.edited), ""),
+            files=[folder for run in runs for folder in run.files],
+        )
 
     def erase(self) -> None:
         """Raises RevlError if a record stays, since that could cause a wrong skip later."""
@@ -76,17 +89,25 @@ class StepStamp:
             except OSError as error:
                 raise RevlError(f"{record} cannot be erased: {error.strerror}") from None
 
-    def write(self, fingerprint: Variables) -> None:
+    def write(self, run: LastRun, found: Scan) -> None:
         with suppress(OSError):
-            for path, record in self._records.items():
-                write_checked(record, json.dumps([_identity(path), dict(fingerprint)]).encode())
+            for top, record in self._records.items():
+                own = {path: seen for path, seen in found.items() if is_inside(path, top)}
+                facts = (dict(run.fingerprint), int(run.own_flaw), int(run.inherited_flaw))
+                write_checked(record, marshal.dumps((facts, as_file_list(own), checksums_of(own))))
 
 
-def _identity(path: str) -> str:
-    """Inodes are used again. Without the time of its making, any change counts as a replacement."""
-    seen = os.lstat(path)
-    born = "" if os.path.islink(path) else files.birth_time(path)
-    return f"{seen.st_ino} {born or seen.st_ctime_ns}"
+def _last_run(path: str, record: str) -> LastRun:
+    name = os.path.basename(path)
+    if not os.path.lexists(path):
+        return LastRun(problem=f"{name} is missing")
+    try:
+        facts, files, checksums = marshal.loads(read_checked(record))
+    except (OSError, ValueError, TypeError, EOFError):
+        return LastRun(problem=NO_SUCCESS)
+    removed, edited = damage_to(files, checksums)
+    problem = f"{os.path.relpath(removed, os.path.dirname(path))} is missing" if removed else ""
+    return LastRun(*facts)._replace(problem=problem, edited=edited, files=files)
 
 
 def _sync(folder: str) -> None:

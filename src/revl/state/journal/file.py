@@ -43,11 +43,14 @@ class JournalFile:
     def write(self, records: Records, edits: Edits, sync: bool) -> None:
         """All or nothing. Raises JournalError."""
         statements: list[Statement] = []
-        if self._format != FORMAT:
-            edits, sync = Edits.of_all(records), sync or bool(self._format)
+        if self._format < 2:
+            edits = Edits.of_all(records)
             dropped = (f"DROP TABLE {table}" for table in format_1.TABLES if self._format)
+            statements += [(sql, ()) for sql in (*dropped, *TABLES)]
+        if self._format != FORMAT:
+            sync = sync or bool(self._format)
             header = (f"PRAGMA application_id = {_APPLICATION}", f"PRAGMA user_version = {FORMAT}")
-            statements = [(sql, ()) for sql in ("BEGIN", *dropped, *TABLES, *header)]
+            statements = [("BEGIN", ()), *statements, *((sql, ()) for sql in header)]
         statements += self._rows.statements(records, edits)
         try:
             self._execute(statements, sync)
@@ -70,10 +73,9 @@ class JournalFile:
 
     def start_again_if_deleted(self) -> bool:
         """Tell whether it was. The next write then has every record."""
-        files = [
-            self._path,
-            *[f"{self._path}-wal"] * (bool(self._database) and not self._is_shared),
-        ]
+        files = [self._path]
+        if self._database and not self._is_shared:
+            files.append(f"{self._path}-wal")
         if not self._format or all(map(os.path.exists, files)):
             return False
         self.close()
@@ -142,7 +144,7 @@ class JournalFile:
         if check_pages and database.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
             raise ValueError("it fails SQLite's check")
         self._format = version
-        return self._rows.read(database) if version == FORMAT else format_1.read(database)
+        return format_1.read(database) if version == 1 else self._rows.read(database)
 
     def _execute(self, statements: list[Statement], sync: bool) -> None:
         database = self._database or self._open()

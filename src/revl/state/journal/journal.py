@@ -21,7 +21,7 @@ class Journal:
         self,
         records: Records,
         file: JournalFile | None = None,
-        soon: Callable[[Callable[[], None]], object] = id,
+        soon: Callable[[Callable[[], None]], object] | None = None,
     ) -> None:
         self.records = records
         self.on_commit: Callable[[], None] = lambda: None
@@ -137,7 +137,7 @@ class Journal:
             self._file.close()
 
     def _edited(self) -> Edits:
-        if not self._is_scheduled:
+        if self._soon and not self._is_scheduled:
             self._is_scheduled = True
             self._soon(self._commit_late)
         return self._edits

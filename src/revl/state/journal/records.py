@@ -1,7 +1,7 @@
 """What the journal holds. Records are frozen, and only a `Journal` replaces them."""
 
 from collections.abc import Mapping, Sequence
-from enum import StrEnum
+from enum import IntEnum, StrEnum
 from types import MappingProxyType
 from typing import NamedTuple
 
@@ -63,6 +63,14 @@ class Actual(StrEnum):
     DEAD = "dead"
 
 
+class Flaw(IntEnum):
+    """How a step's result differs from that of a clean checkout. What is built on it does too."""
+
+    NONE = 0
+    MIXED = 1  # it holds something from an earlier run
+    EDITED = 2
+
+
 class StepRecord(NamedTuple):
     serial: int  # of its `up`'s mark; its `down` has the next. One that came up later has a higher
     phase: Phase
@@ -80,6 +88,8 @@ class StepRecord(NamedTuple):
     is_restored: bool = False
     is_outdated: bool = False  # its inputs have changed, and only a restart may run it again
     replaced_outputs: Variables = NO_VARIABLES  # from before an edit, while others may use them
+    is_lost: bool = False  # it is due only as a service may have lost it, so nothing else follows
+    flaw: int = Flaw.NONE
 
 
 class ServiceRecord(NamedTuple):
@@ -147,6 +157,12 @@ class ComponentRecord(NamedTuple):
         """A service that the user stopped counts, since they may be running it by hand."""
         is_serving = not self.declaration.run or self.service.actual is Actual.RUNNING
         return self.state is State.UP and (is_serving or self.is_stopped)
+
+    @property
+    def has_work_due(self) -> bool:
+        """Something that it uses has changed, and it has yet to follow."""
+        has_step_due = any(step.is_due for step in self.steps.values())
+        return self.is_refresh_due or has_step_due or (self.service.is_due and not self.is_stopped)
 
     def outputs(self, before: int | None = None) -> dict[str, str]:
         """Those of its steps, or only of the ones before a position."""

@@ -20,7 +20,7 @@ from revl.state.journal.records import (
     Wanted,
 )
 
-FORMAT = 2
+FORMAT = 3  # which has the tables of format 2, and more fields in their values
 # Values are JSON. A field at its default is left out, so those defaults are part of the format.
 TABLES = (
     "CREATE TABLE fact (name TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID",

@@ -37,7 +37,7 @@ class Activation:
 
     def create(self, owner: Owner, is_emitted: bool = False) -> None:
         [serial] = self._stack.journal.new_serials(1)
-        self.component.unrecorded = ComponentRecord(serial, *self._goal[:2], owner, is_emitted)
+        self.component.unrecorded = ComponentRecord(serial, *self._goal, owner, is_emitted)
 
     async def run(self, event: ServiceEvent | None = None, echo: Sink | None = None) -> None:
         """Raises GaveUp unless it is up. A failure is first given to the change.
@@ -88,10 +88,6 @@ class Activation:
         self, state: State | None, event: ServiceEvent | None, echo: Sink | None
     ) -> None:
         component, declaration = self.component, self._goal.declaration
-        if self._goal.is_fixed and state is State.UP:
-            if declaration.run and not self._stack.service(self._name).is_running:
-                await self._start_service(event, "")
-            return
         diff = None if state is None else await self._record()
         reason = diff.reason if diff and state is State.UP else ""
         readiness = self._probe_from_before_steps() if state in (None, State.PENDING) else None
@@ -122,6 +118,9 @@ class Activation:
         self._first_diff = self._first_diff or diff
         self.inserted |= diff.inserted
         if diff.is_recorded:
+            if any(step.creates for step in component.declaration.steps):
+                # Their fingerprints cover some of the caller's variables, and its programs.
+                stack.journal.update(self._name, context=self._goal.context)
             return diff
         if diff.dropped:  # what they left running
             await component.end(component.marks_of(diff.dropped), self._change.hurried)

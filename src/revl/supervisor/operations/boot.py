@@ -1,6 +1,7 @@
 """A boot: does the least that makes the stack match the manifest."""
 
 from revl.core.errors import RevlError
+from revl.decisions.actions import Action
 from revl.decisions.boot_plan import (
     NAMED_AGAIN,
     TAKEN_ALONG,
@@ -10,8 +11,9 @@ from revl.decisions.boot_plan import (
     foreseen_obstacle,
     plan_boot,
 )
-from revl.decisions.fingerprints import waits_among
+from revl.decisions.precedents import Precedents
 from revl.decisions.record_updates import accept_new_outputs
+from revl.decisions.renames import renames_in
 from revl.decisions.service_states import ServiceEvent
 from revl.decisions.staleness import matches_manifest, stale_components
 from revl.host.files.folders import folder_identity
@@ -20,9 +22,9 @@ from revl.manifest.variables.environment import Context
 from revl.protocol import Boot, Leftover
 from revl.state.journal.records import Owner, State
 from revl.supervisor.operations.bring_up import BringUp
-from revl.supervisor.operations.teardown import take_down
+from revl.supervisor.operations.teardown import take_down_with_consent
 from revl.supervisor.runtime.change import Change
-from revl.supervisor.runtime.reuse import with_edited_inputs
+from revl.supervisor.runtime.edited_inputs import with_edited_inputs
 from revl.supervisor.runtime.stack import LiveStack
 
 
@@ -36,10 +38,10 @@ async def boot(stack: LiveStack, change: Change, request: Boot) -> None:
     stack.begin(change)
     journal.set_facts(folder_identity=folder_identity(manifest.settings.folder))
     stack.allocate_ports(manifest.settings)
+    _follow_renames(stack, change, request)
     is_named = request.names and request.owner is not Owner.RUN
     named = manifest.asked_for(request.names) if is_named else ()
     bring_up = BringUp(stack, change, request.owner, dict.fromkeys(named, ServiceEvent.START))
-    change.waited_for = waits_among(manifest)
     names, graph, is_complete = request.names, None, False
     while not is_complete:
         plan = plan_boot(
@@ -51,12 +53,15 @@ async def boot(stack: LiveStack, change: Change, request: Boot) -> None:
             break
         stack.prepare_to_start()
         _take_ownership(stack, plan, request.owner)
-        if not plan.untouched or not records.facts.context:
-            described = {k: v.description for k, v in manifest.components.items() if v.description}
-            declared = list(manifest.components)
-            journal.set_facts(
-                context=context, declared=declared, descriptions=described, sources={}
-            )
+        journal.set_facts(
+            context=plan.context,
+            declared=list(manifest.components),
+            descriptions={
+                k: v.description for k, v in manifest.components.items() if v.description
+            },
+            sources={},
+        )
+        change.precedents = Precedents(manifest)
         graph = manifest.plan([manifest.components[name] for name in plan.goals])
         is_complete = await bring_up.run(plan.goals, graph)
         # What needs a step whose inputs turned out to have changed is refreshed too.
@@ -71,13 +76,25 @@ async def boot(stack: LiveStack, change: Change, request: Boot) -> None:
         journal.set_facts(sources=manifest.sources)
     if result.is_success:
         result.stale = stale_components(records, manifest)
-        if plan.untouched:
-            result.stale += await stack.machine.in_thread(lambda: with_edited_inputs(records))
+        if request.owner is Owner.RUN and (others := records.components.keys() - plan.goals):
+            unread = [record for name, record in records.components.items() if name in others]
+            result.stale += await stack.machine.in_thread(lambda: with_edited_inputs(unread))
         journal.commit()  # a boot that is not on record has not happened
     elif is_resumed and result.failures:
         result.error = (
             "the stack could not be resumed after the restart; `revl teardown` takes it down"
         )
+
+
+def _follow_renames(stack: LiveStack, change: Change, request: Boot) -> None:
+    manifest = request.manifest
+    wanted = manifest.select(request.names) if request.names else manifest.components.values()
+    if renames := renames_in(stack.records, manifest, wanted):
+        stack.rename(renames)
+    for old, new in renames.items():
+        stack.notice(f"{old} was renamed to {new}")
+        if stack.transcript:
+            stack.transcript.actions.append(Action("rename", new, f"it was {old}; nothing runs"))
 
 
 def _newly_due(stack: LiveStack, change: Change, plan: BootPlan, manifest: Manifest) -> list[str]:
@@ -105,7 +122,7 @@ async def _undo(stack: LiveStack, change: Change, plan: BootPlan) -> None:
         coming_back = {
             name for name in plan.coming_back if name in live and live[name].state is not State.LEFT
         }
-        await take_down(stack, change, plan.undo, coming_back, plan.reasons)
+        await take_down_with_consent(stack, change, plan.undo, coming_back, plan.reasons)
     if change.halted:
         return
     is_stuck = any(leftover.kind == "still running" for leftover in result.left)

@@ -7,6 +7,8 @@ from itertools import count
 from revl.core.engine import GaveUp
 from revl.core.errors import RevlError, UsageError
 from revl.decisions.component_diff import Goal
+from revl.decisions.precedents import Precedents
+from revl.manifest.model import Manifest
 from revl.manifest.variables.environment import Context
 from revl.protocol import Emit
 from revl.state.journal.records import Owner, State
@@ -57,8 +59,14 @@ def _join(stack: LiveStack, change: Change, request: Emit) -> Goal:
     number = next(n for n in count(records.facts.emits + 1) if f"emit-{n}" not in taken)
     stack.journal.set_facts(emits=number, context=latest or context)
     # It needs all that is up. Naming those that nothing else needs is enough for that.
-    booted = [one.name for one in up if not records.components[one.name].is_emitted]
-    change.waited_for = lambda _: booted
     covered = {need for component in up for need in component.needs}
     needs = tuple(component.name for component in up if component.name not in covered)
-    return Goal(request.steps._replace(name=f"emit-{number}", needs=needs), context)
+    emitted = request.steps._replace(name=f"emit-{number}", needs=needs)
+    booted = {
+        one.name: one._replace(after=())
+        for one in up
+        if not records.components[one.name].is_emitted
+    }
+    on_top = {emitted.name: emitted._replace(needs=tuple(booted))}
+    change.precedents = Precedents(Manifest(settings, booted | on_top))
+    return Goal(emitted, context)

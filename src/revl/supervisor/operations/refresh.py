@@ -6,7 +6,7 @@ It goes by the journal and not by the manifest, and never undoes anything.
 from collections.abc import Collection, Sequence
 
 from revl.decisions.component_diff import Goal
-from revl.decisions.fingerprints import waits_among
+from revl.decisions.precedents import Precedents
 from revl.decisions.teardown_order import dependants_of
 from revl.manifest.model import Manifest
 from revl.protocol import Refresh
@@ -14,7 +14,7 @@ from revl.state.journal.records import ComponentRecord, Owner, State
 from revl.supervisor.operations.bring_up import BringUp
 from revl.supervisor.operations.restart import recorded_manifest
 from revl.supervisor.runtime.change import Change
-from revl.supervisor.runtime.reuse import edited_input
+from revl.supervisor.runtime.edited_inputs import edited_input
 from revl.supervisor.runtime.stack import LiveStack
 
 
@@ -36,7 +36,6 @@ async def refresh(stack: LiveStack, change: Change, names: Sequence[str]) -> Non
     stack.prepare_to_start()
     stack.begin(change)
     recorded = recorded_manifest(stack.records, due[0])
-    change.waited_for = waits_among(recorded)
     dependants, waiting = dependants_of(stack.records), list(due)
     for name in waiting:
         waiting += [other for other in dependants.pop(name, ()) if live[other].follows_files]
@@ -51,7 +50,8 @@ async def refresh(stack: LiveStack, change: Change, names: Sequence[str]) -> Non
 
 
 def _is_due(record: ComponentRecord) -> bool:
-    return record.state is State.FAILED or record.is_outdated or bool(edited_input(record))
+    is_marked = record.state is State.FAILED or record.is_outdated or record.has_work_due
+    return is_marked or bool(edited_input(record))
 
 
 async def _round(
@@ -62,7 +62,7 @@ async def _round(
 
     def has_work(name: str) -> bool:
         unreached.discard(name)
-        if not (name in due or live[name].is_refresh_due):
+        if not (name in due or live[name].has_work_due):
             return False
         needs = (one.name for one in recorded.select([name]) if one.name != name)
         missing = next((need for need in needs if live[need].state is not State.UP), None)
@@ -72,6 +72,7 @@ async def _round(
 
     needed = recorded.select(names)
     goals = {one.name: Goal(one, live[one.name].context) for one in needed}
+    change.precedents = Precedents(recorded)
     bring_up = BringUp(stack, change, Owner.BOOT, {})
     is_complete = await bring_up.run(goals, recorded.plan(needed), names, has_work)
     await bring_up.conclude()

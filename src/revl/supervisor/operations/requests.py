@@ -1,8 +1,11 @@
 """Checks a request, and carries it out."""
 
+from functools import partial
+
 from revl.decisions.service_states import ServiceEvent
 from revl.decisions.teardown_order import going_down, unleased
 from revl.protocol import Boot, Emit, Refresh, Release, Restart, Start, Stop, Teardown
+from revl.state.cache.entries import Cache
 from revl.state.journal.records import Owner, State
 from revl.supervisor.operations.adopt import adopt
 from revl.supervisor.operations.boot import boot
@@ -15,13 +18,17 @@ from revl.supervisor.runtime.change import Change
 from revl.supervisor.runtime.stack import LiveStack
 
 
-async def perform(stack: LiveStack, change: Change) -> None:
-    """Raises RevlError for a request that is refused."""
-    live = stack.records.components
+async def admit(stack: LiveStack, change: Change) -> None:
+    """Checks the request, and adopts an orphaned stack for it. Raises RevlError."""
     check_request(change.request, stack.records, stack.location)
     if stack.is_orphaned:
         await adopt(stack, change)
         check_request(change.request, stack.records, stack.location)
+
+
+async def perform(stack: LiveStack, change: Change) -> None:
+    """For a request that was admitted. Raises RevlError."""
+    live = stack.records.components
     were_up = [name for name, record in live.items() if record.state is State.UP]
     try:
         if not change.cancelled:
@@ -29,6 +36,9 @@ async def perform(stack: LiveStack, change: Change) -> None:
     finally:
         pending = (name for name in were_up if name in live and live[name].state is State.PENDING)
         change.result.lost = list(pending)
+        # Once for the change, as it reads every entry.
+        for root, limit in change.caches_to_trim.items():
+            await stack.machine.in_thread(partial(Cache(root).trim, limit))
 
 
 async def _dispatch(stack: LiveStack, change: Change) -> None:

@@ -4,14 +4,15 @@ from collections.abc import Sequence
 
 from revl.core.errors import RevlError
 from revl.core.planner import CycleError
+from revl.decisions.boot_plan import TAKEN_ALONG
 from revl.decisions.component_diff import Goal
-from revl.decisions.fingerprints import waits_among
+from revl.decisions.precedents import Precedents
 from revl.decisions.service_states import ServiceEvent
 from revl.decisions.teardown_order import among_all_in_order, dependants_of, going_down
 from revl.manifest.model import Manifest
 from revl.state.journal.records import Owner, Records, State
 from revl.supervisor.operations.bring_up import BringUp
-from revl.supervisor.operations.teardown import still_running, take_down
+from revl.supervisor.operations.teardown import still_running, take_down_with_consent
 from revl.supervisor.runtime.change import Change
 from revl.supervisor.runtime.stack import LiveStack
 
@@ -48,7 +49,8 @@ async def start(
     cycled = going_down(stack.records, tasks) if tasks else set()
     back = {name for name in cycled if name in names or not live[name].is_one_off}
     if cycled:
-        await take_down(stack, change, dict.fromkeys(cycled), coming_back=back)
+        reasons = dict.fromkeys(cycled, TAKEN_ALONG) | dict.fromkeys(tasks, "it is restarted")
+        await take_down_with_consent(stack, change, dict.fromkeys(cycled), back, reasons)
         if change.result.left:
             raise RevlError("nothing was started, because something could not be undone")
         stack.prepare_to_start()
@@ -57,7 +59,7 @@ async def start(
     for name in chosen:
         chosen += [n for n in dependants.pop(name, ()) if live[n].state is State.PENDING]
     recorded = recorded_manifest(stack.records, names[0])
-    change.waited_for = waits_among(recorded)
+    change.precedents = Precedents(recorded)
     needed = recorded.select(chosen)
     wanted = set(chosen) | {one.name for one in needed if live[one.name].state is not State.UP}
     goals = {one.name: Goal(one, live[one.name].context) for one in needed}

@@ -5,8 +5,10 @@ from collections.abc import Collection, Mapping
 from anyio import current_time
 
 from revl.core.engine import OnFailure, run
+from revl.core.errors import RevlError
 from revl.decisions.actions import down_text
 from revl.decisions.boot_plan import runs_a_down
+from revl.decisions.consent import Down
 from revl.decisions.debts import Debt, Fate, debt_of, debts_of, fate_of, why_in_doubt
 from revl.decisions.record_updates import drop_need, record_taken_down
 from revl.decisions.service_states import ServiceEvent
@@ -22,6 +24,34 @@ from revl.supervisor.runtime.stack import LiveStack
 from revl.supervisor.runtime.step import LiveStep
 
 _PATIENCE_WITH_STRAYS = 10.0
+
+
+async def take_down_with_consent(
+    stack: LiveStack,
+    change: Change,
+    undo: Undo,
+    coming_back: Collection[str],
+    reasons: Mapping[str, str],
+) -> None:
+    """Raises RevlError. A rehearsal notes what it lacks, which is how the user is asked first."""
+    lacking = change.consent.lacking(stack.records, undo, reasons)
+    if stack.transcript:
+        change.result.unapproved += lacking
+    elif lacking:
+        raise refusal_of(change, lacking, "the change stopped halfway")
+    await take_down(stack, change, undo, coming_back, reasons)
+
+
+def refusal_of(change: Change, downs: list[Down], outcome: str) -> RevlError:
+    change.result.unapproved = downs
+    if change.consent.is_run:
+        return RevlError(
+            f"{outcome}, because the stack is up and only a `down` can apply your edits to it. "
+            "Run `revl boot` first"
+        )
+    return RevlError(
+        f"{outcome}, because a `down` may delete data. To run it, pass --yes or set REVL_YES=1"
+    )
 
 
 async def take_down(
@@ -184,7 +214,10 @@ class _Teardown:
             return Leftover(step.label, "held back", f"{holder} must be undone first", [])
         if fate is Fate.DOWN:
             try:
-                await self._run_down(name, step)
+                async with step.exclusive_turn():
+                    if await self._leave_to_another_stack(step):
+                        return None
+                    await self._run_down(name, step)
             except Failed as error:
                 is_owed = debt_of(step.declaration, step.record) is Debt.OWED
                 return Leftover(step.label, "failed" if is_owed else "in doubt", *error.failure[1:])
@@ -196,6 +229,23 @@ class _Teardown:
         elif policy.force or not holder:
             step.set_phase(Phase.UNDONE)
         return None
+
+    async def _leave_to_another_stack(self, step: LiveStep) -> bool:
+        """A private stack works in the developer's folder, and must not undo what they have up."""
+        if not (other := next(iter(await step.other_stacks_with_it()), None)):
+            return False
+        stack, text = self._stack, down_text(step.component.declaration, step.position)
+        line = (
+            f"the `down` of {step.label} (`{text}`) did not run, because {other.title} has the "
+            "same step up. If each stack has its own, list a variable that differs in `input_env`"
+        )
+        self._change.result.spared.append(line)
+        stack.notice(line)
+        if stack.transcript:
+            stack.transcript.add(step.component.name, "shared", text)
+        step.set_phase(Phase.UNDONE)
+        stack.journal.try_commit()  # before its turn ends, so that the last stack does run it
+        return True
 
     async def _run_down(self, name: str, step: LiveStep) -> None:
         try:

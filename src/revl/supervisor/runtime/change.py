@@ -1,12 +1,15 @@
 """One request while it is under way."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from anyio import Semaphore, current_time
 
 from revl.core.engine.flags import Flag
+from revl.decisions.consent import Consent
 from revl.decisions.debts import Policy
-from revl.protocol import Boot, Emit, Failure, Release, Request, Restart, Result, Teardown
+from revl.decisions.precedents import Precedents
+from revl.protocol import Boot, Emit, Failure, Release, Request, Restart, Result, Start, Teardown
+from revl.state.journal.records import Owner
 
 
 class Failed(Exception):
@@ -26,12 +29,19 @@ class Change:
         self.policy = Policy(forget=isinstance(request, Boot) and request.forget)
         if isinstance(request, Teardown):
             self.policy = request.policy
+        self.consent = Consent()
+        if isinstance(request, Boot) and request.owner is Owner.RUN:
+            self.consent = Consent(is_run=True)
+        elif isinstance(request, Boot | Start | Restart):
+            self.consent = Consent(request.approved, request.names)
         self.is_fresh = isinstance(request, Boot) and request.fresh
         self.reads_inputs = isinstance(request, Boot)  # of the steps that are done
         self.restarted = request.names if isinstance(request, Restart) else ()  # and never skipped
         # Of the plan that is running: what needs each live component, and what each waits for.
         self.dependants: Mapping[str, Sequence[str]] = {}
-        self.waited_for: Callable[[str], Iterable[str]] = lambda _: ()
+        self.precedents = Precedents(None)
+        self.caches_to_trim: dict[str, int] = {}  # to this size, as it has stored something
+        self.has_swept_drafts = False
         self.halted = Flag()  # nothing more starts
         self.waits_ended = Flag()  # nor is readiness worth waiting for
         self.cancelled = Flag()  # running steps are stopped

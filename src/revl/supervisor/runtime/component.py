@@ -71,6 +71,10 @@ class LiveComponent:
             self._log.copy_to(file, lambda problem: self.stack.notice(f"{self.name}: {problem}"))
             self.machine.note_log_file(self.name, file)
 
+    def rename(self, name: str) -> None:
+        self.name = name
+        self._log.rename(name)
+
     def mark(self, serial: int) -> int:
         return self.machine.marks.start + serial
 

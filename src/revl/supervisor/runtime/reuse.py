@@ -1,34 +1,33 @@
-"""Whether a step's result exists already, in place or in the cache. A dry run shares this.
+"""Whether a step's result exists already, in place or in the cache.
 
-It reads files, which may take long, so a supervisor calls it in a thread.
+It reads files, which may take long, so a supervisor calls it in a thread. It writes none.
 """
 
 import os
-from collections.abc import Iterable
 from enum import StrEnum
 from typing import NamedTuple
 
-from revl.core.errors import RevlError
-from revl.decisions.component_diff import is_done
+from revl.decisions.debts import can_run_in_place
 from revl.decisions.fingerprints import (
     DOUBT,
     EARLIER,
+    PROGRAM,
     basis_of,
+    deciding_variables,
     digest,
-    earlier_steps,
     fingerprint_of,
     first_difference,
     without_doubt,
 )
-from revl.decisions.record_updates import can_run_in_place
-from revl.decisions.staleness import Stale
-from revl.manifest.kinds.server_kinds import saves_as_it_stops
-from revl.manifest.model import Component, Variables
+from revl.decisions.precedents import Precedent, Precedents
+from revl.manifest.model import Variables
 from revl.manifest.variables.environment import Environment, Inherited, Resolver
+from revl.manifest.variables.naming import addresses_of
 from revl.state.cache.entries import Cache
 from revl.state.cache.input_digests import digest_inputs, read_inputs
-from revl.state.cache.step_stamps import StepStamp, real_paths
-from revl.state.journal.records import ComponentRecord, Records, State, StepRecord
+from revl.state.cache.programs import digest_programs
+from revl.state.cache.step_stamps import NO_SUCCESS, LastRun, StepStamp, real_paths
+from revl.state.journal.records import ComponentRecord, Records, StepRecord
 
 
 class Source(StrEnum):
@@ -41,19 +40,16 @@ class Source(StrEnum):
 
 FRESH = "--fresh was given"
 RESTARTED = "it was restarted"
-NO_SUCH_DATA = "the cache has no data for these inputs"
-
-
-def has_cached_data(component: Component) -> bool:
-    """Whether it is a server whose data is thrown away, and follows from its `inputs`."""
-    if not component.server or component.server.data:
-        return False
-    return bool(component.steps[-1].inputs) and saves_as_it_stops(component)
+UNKNOWN = "(not yet known)"  # in a rehearsal, the output of a step that has not run
+NO_INPUT_FILES = "its `inputs` match no file"
 
 
 class Verdict(NamedTuple):
     source: Source
     reason: str  # why it is not skipped
+    basis: Variables  # its inputs, and the steps before it
+    recorded: Variables  # what the journal keeps. With `creates`, that is the whole fingerprint
+    last: LastRun = LastRun()
 
 
 class Reuse:
@@ -63,122 +59,121 @@ class Reuse:
         record: ComponentRecord,
         position: int,
         environment: Environment,
-        waited_for: Iterable[str],
+        precedents: Precedents,
     ) -> None:
-        """`waited_for` are the components that its own waits for, directly or not."""
-        self.step = step = record.declaration.steps[position]
-        self.component = record.declaration
+        component = self.component = record.declaration
+        step = self.step = component.steps[position]
+        self._records = records
         self._record = record
         self._environment = environment
-        self._root = record.context.caller.cache_root
-        self._folder = os.path.realpath(environment.cwd)
-        self.paths = real_paths(self._folder, step.creates)
-        self.success = StepStamp(self._root, self.paths)
-        self.cache = Cache(self._root)
-        self.stamps: list[bytes] = []  # of its inputs, when they were last read
-        is_compared = step.creates or step.role
-        self._earlier = (
-            earlier_steps(records, waited_for, record, position) if is_compared else None
-        )
+        self.root = record.context.caller.cache_root
+        self.folder = os.path.realpath(environment.cwd)
+        self.checkout = os.path.realpath(record.context.settings.folder)
+        self.paths = real_paths(self.folder, step.creates)
+        self.stamp = StepStamp(self.root, self.paths)
+        self.cache = Cache(self.root)
+        # Of its inputs, when they were last read.
+        self.versions: list[bytes] = []
+        self.lacks_input_files = False
+        self.precedent, self._variables = Precedent(), dict[str, object]()
+        if step.creates or step.role:
+            ports, settings = records.facts.ports, environment.context.settings
+            self._variables = deciding_variables(component, step, environment, ports)
+            has_address = not addresses_of(component, settings, ports).isdisjoint(self._variables)
+            self.precedent = precedents.of(
+                records, record, position, has_address or bool(step.role)
+            )
 
     def read_basis(self) -> dict[str, str]:
         """Raises RevlError for an input that is missing."""
-        readings = read_inputs(self._root, self._folder, self.step.inputs, self.step.creates)
-        self.stamps = [reading.stamp for reading in readings.values()]
+        readings = read_inputs(self.root, self.folder, self.step.inputs, self.step.creates)
+        self.versions = [reading.stamp for reading in readings.values()]
+        has_files = any(reading.has_files for reading in readings.values())
+        self.lacks_input_files = bool(self.step.inputs) and not has_files
         inputs = {pattern: reading.digest for pattern, reading in readings.items()}
-        return basis_of(inputs, self._earlier if self.step.creates else None)
+        return basis_of(inputs, self.precedent.digest if self.step.creates else None)
 
-    def fingerprint(
-        self, basis: Variables, environment: Environment | None = None
-    ) -> dict[str, str]:
-        system = os.uname()
-        return fingerprint_of(
-            self._record.declaration,
-            self.step,
-            environment or self._environment,
-            basis,
-            f"{system.sysname} {system.machine}",
-        )
-
-    def to_record(self, basis: Variables) -> Variables:
-        """What the journal keeps of a run. With `creates`, that is the whole fingerprint."""
-        return self.fingerprint(basis) if self.step.creates else basis
-
-    def verdict(self, basis: Variables, forced_by: str) -> Verdict:
+    def verdict(self, forced_by: str = "") -> Verdict:
         """`forced_by` is what the user asked that rules out a skip and a restore, if anything."""
-        if not self.step.creates or self._environment.error:
-            return Verdict(Source.RUN, "")
-        if forced_by:
-            return Verdict(Source.RUN, forced_by)
-        fingerprint = self.fingerprint(basis)
-        last, reason = self.success.last()
-        if not (reason := reason or first_difference(last, fingerprint)):
-            return Verdict(Source.SKIPPED, "")
-        is_stored = self.step.cache and self.cache.has(digest(fingerprint))
-        is_restored = is_stored and not any(map(os.path.lexists, self.paths))
-        return Verdict(Source.RESTORED if is_restored else Source.RUN, reason)
-
-    def why_outdated(self, done: StepRecord, is_fresh: bool) -> str:
-        """For a step that is done in a live stack. Empty if it is up to date. Raises RevlError."""
         basis = self.read_basis()
-        # What a step has not yet recorded, as its `inputs` were only just added, counts as changed.
-        if difference := first_difference({k: done.basis.get(k, "") for k in basis}, basis):
-            return difference
         if not self.step.creates:
-            return ""
-        if is_fresh and (done.is_skipped or done.is_restored):
-            return FRESH
-        if DOUBT in done.basis and can_run_in_place(self.step, done):
-            return DOUBT
-        last, reason = self.success.last()
-        is_others = last and without_doubt(last) != without_doubt(done.basis)
-        return "another stack has rebuilt its results" if is_others else reason
+            return Verdict(Source.RUN, "", basis, basis)
+        fingerprint, last = self._fingerprint(basis, self._variables), self.stamp.last()
+        if UNKNOWN in self._variables.values():  # it is taken to be what it was before
+            unknown = {part for part, found in fingerprint.items() if found == digest(UNKNOWN)}
+            fingerprint |= {k: found for k, found in last.fingerprint.items() if k in unknown}
+        run = Verdict(Source.RUN, "", basis, fingerprint, last)
+        if self._environment.error:
+            return run
+        if forced_by or self.lacks_input_files:
+            return run._replace(reason=forced_by or NO_INPUT_FILES)
+        if not (reason := self._why_not_current(last, fingerprint)):
+            return run._replace(source=Source.SKIPPED)
+        is_stored = self.step.cache and self.cache.find(digest(fingerprint), self.checkout)
+        if is_stored and not any(map(os.path.lexists, self.paths)):
+            return run._replace(source=Source.RESTORED, reason=reason)
+        return run._replace(reason=reason)
 
-    def key_of_server_data(self, basis: Variables, records: Records, resolver: Resolver) -> str:
-        """For a server's `setup`. What differs from one stack to the next counts by name only."""
-        record, component = self._record, self._record.declaration
+    def why_outdated(self, done: StepRecord, now: Verdict, is_fresh: bool) -> str:
+        """For a step that is done in a live stack. Empty if it is up to date."""
+        was_reused = done.is_skipped or done.is_restored
+        if self.step.creates and can_run_in_place(self.step, done):
+            if difference := first_difference(done.basis, now.recorded):
+                return difference
+            if now.source is not Source.SKIPPED and now.reason not in (DOUBT, NO_INPUT_FILES):
+                return now.reason
+            return FRESH if is_fresh and was_reused else ""
+        # An input that was only just added counts as changed. For this step, a variable that has
+        # changed is reported as stale instead, and does not fail the boot.
+        inputs = now.basis.keys() - {EARLIER}
+        others = {part for part in done.basis if part == EARLIER or part.startswith(PROGRAM)}
+        parts = sorted(inputs | (others & now.recorded.keys()))
+        then, present = (
+            {part: one.get(part, "") for part in parts} for one in (done.basis, now.recorded)
+        )
+        if (difference := first_difference(then, present)) or not self.step.creates:
+            return difference
+        if is_fresh and was_reused:
+            return FRESH
+        if now.last.fingerprint and without_doubt(now.last.fingerprint) != without_doubt(
+            done.basis
+        ):
+            return "another stack has rebuilt its results"
+        return "" if now.last.edited or now.last.problem == NO_SUCCESS else now.last.problem
+
+    def key_of_server_data(self, basis: Variables, resolver: Resolver) -> str:
+        """For a server's `setup`. Its own server's variables count by name only."""
+        record, component = self._record, self.component
         assert component.server
-        outputs = records.inherited_by(component, record.outputs()).outputs
-        program = component.server.program
-        servers = (one.declaration for one in records.components.values() if one.declaration.server)
-        by_name = {name: name for server in servers for name in server.outputs}
-        inherited = Inherited({name: by_name.get(name, value) for name, value in outputs.items()})
-        environment = resolver.with_ports_by_name().for_step(
+        outputs = self._records.inherited_by(component, record.outputs()).outputs
+        inherited = Inherited({**outputs, **{name: name for name in component.outputs}})
+        environment = resolver.with_ports_by_name(component.ports).for_step(
             component, self.step, record.context, inherited
         )
-        [version] = digest_inputs(
-            self._root, os.path.dirname(program), [os.path.basename(program)]
-        ).values()
+        folder, program = os.path.split(component.server.program)
+        [version] = digest_inputs(self.root, folder, [program]).values()
         made_by = [step.up for step in component.steps if step.role == "initialise"]
         parts = {
-            EARLIER: self._earlier or "",
+            EARLIER: self.precedent.digest,
             "the server": digest([version, made_by, component.run]),
         }
-        return digest(self.fingerprint({**basis, **parts}, environment))
+        variables = deciding_variables(component, self.step, environment, resolver.ports)
+        return digest(self._fingerprint({**basis, **parts}, variables))
 
+    def _fingerprint(self, basis: Variables, variables: dict[str, object]) -> dict[str, str]:
+        step, environment = self.step, self._environment
+        programs = digest_programs(
+            self.root, step.up, environment.variables, self.folder, self.paths
+        )
+        return fingerprint_of(step, environment, basis, variables, programs)
 
-def with_edited_inputs(records: Records) -> list[Stale]:
-    """The components with a step whose own inputs have changed since it ran."""
-    edited = (_first_edited(record) for record in records.components.values())
-    return [stale for stale in edited if stale]
-
-
-def edited_input(record: ComponentRecord) -> str:
-    """What has changed for the first such step of a component. Empty if there is none."""
-    return stale.cause if (stale := _first_edited(record)) else ""
-
-
-def _first_edited(record: ComponentRecord) -> Stale | None:
-    for position, done in record.steps.items() if record.state is State.UP else ():
-        step = record.declaration.steps[position]
-        if step.inputs and is_done(step, done) and not (record.is_one_off or done.is_outdated):
-            root = record.context.caller.cache_root
-            try:
-                basis = basis_of(digest_inputs(root, done.folder, step.inputs, step.creates), None)
-            except RevlError as error:
-                return Stale(record.name, str(error), "boot")
-            if cause := first_difference({k: done.basis.get(k, "") for k in basis}, basis):
-                # The restart of a service runs its step again only once a boot has marked it.
-                is_for_boot = can_run_in_place(step, done) or record.declaration.run
-                return Stale(record.name, cause, "boot" if is_for_boot else "restart")
-    return None
+    def _why_not_current(self, last: LastRun, fingerprint: Variables) -> str:
+        if not last.fingerprint:
+            return last.problem
+        if difference := first_difference(last.fingerprint, fingerprint):
+            return difference
+        if last.edited:  # which may be someone's work or data, so it is not overwritten
+            return ""
+        if last.inherited_flaw > self.precedent.flaw:
+            return "it was built on a result that has been made anew since"
+        return last.problem

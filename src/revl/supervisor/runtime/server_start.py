@@ -5,10 +5,13 @@ from collections.abc import Awaitable, Callable
 from revl.core.engine import GaveUp
 from revl.decisions.component_diff import is_done
 from revl.decisions.service_states import ServiceEvent
+from revl.manifest.kinds.server_kinds import saves_as_it_stops
 from revl.manifest.model import Variables
-from revl.supervisor.runtime.change import Change
-from revl.supervisor.runtime.reuse import FRESH, NO_SUCH_DATA, Source, has_cached_data
+from revl.supervisor.runtime.change import Change, Failed
+from revl.supervisor.runtime.reuse import FRESH, Source
 from revl.supervisor.runtime.stack import LiveStack
+
+_NO_SUCH_DATA = "the cache has no data for these inputs"
 
 
 class ServerStart:
@@ -32,15 +35,26 @@ class ServerStart:
         key = await self._restore_or_name() if self._is_cacheable() else None
         await self._obtain("initialise", "place")
         await start_service()
+        process = self._component.record.service.attempt
         await self._obtain("admit", "setup")
         if key and not self._component.record.is_stopped:
-            await self._store(key)
+            await self._store(key, process)
             await start_service()
 
     def _is_cacheable(self) -> bool:
         """Only data that this very change makes from nothing, and that nothing else has used."""
-        declaration, is_new = self._component.declaration, list(self._component.record.steps) == [0]
-        return is_new and has_cached_data(declaration)
+        component, live = self._component.declaration, self._component.stack.records.components
+        assert component.server
+        if list(self._component.record.steps) != [0] or component.server.data:
+            return False
+        # Its `setup` may write to a service that it needs, and a restore would leave that out.
+        needed, seen = list(component.needs), set()
+        for name in needed:
+            if name in live and name not in seen:
+                seen.add(name)
+                needed += live[name].declaration.needs
+        is_alone = not any(live[name].declaration.run for name in seen)
+        return is_alone and bool(component.steps[-1].inputs) and saves_as_it_stops(component)
 
     async def _obtain(self, *roles: str) -> None:
         for step in filter(None, map(self._steps.get, roles)):
@@ -56,9 +70,10 @@ class ServerStart:
         setup, stack = self._steps["setup"], self._component.stack
         reuse = setup.reuse()
         basis = await setup.read(reuse.read_basis)
-        key = await setup.read(
-            lambda: reuse.key_of_server_data(basis, stack.records, stack.resolver)
-        )
+        if reuse.lacks_input_files:
+            setup.tell_of_unmatched_inputs()
+            return None
+        key = await setup.read(lambda: reuse.key_of_server_data(basis, stack.resolver))
 
         initialise, name = self._steps["initialise"], self._component.name
 
@@ -72,16 +87,22 @@ class ServerStart:
             stack.journal.update_step(name, initialise.position, is_due=False)
             setup.note(Source.RESTORED, "")
             return None
-        setup.note(Source.RUN, FRESH if self._change.is_fresh else NO_SUCH_DATA)
+        setup.note(Source.RUN, FRESH if self._change.is_fresh else _NO_SUCH_DATA)
         self._basis = basis
         return key
 
-    async def _store(self, key: str) -> None:
+    async def _store(self, key: str, process: str) -> None:
+        """`process` is the start of the server that `setup` began with. Raises Failed."""
         component, setup = self._component, self._steps["setup"]
         reuse = setup.reuse()
-        if setup.step.record.basis == self._basis and await setup.has_same_inputs(
-            reuse, self._basis
-        ):
-            reply = await self._service.ask(ServiceEvent.TAKE_DOWN, self._change.hurried)
-            if not (reply.was_killed or reply.survivors or self._change.hurried):
-                await setup.store(reuse, key, [component.server_value("DATA")])
+        is_current = setup.step.record.basis == self._basis and not reuse.precedent.flaw
+        if not (is_current and await setup.has_same_inputs(reuse, self._basis)):
+            return
+        has_lasted = self._service.is_running and component.record.service.attempt == process
+        reply = await self._service.ask(ServiceEvent.TAKE_DOWN, self._change.hurried)
+        if self._change.hurried:
+            return
+        if not (has_lasted and reply.has_stopped_cleanly):
+            cause = "it did not stop cleanly after `setup`, so its data may be incomplete"
+            raise Failed(component.name, cause)
+        await setup.store(reuse, key, [component.server_value("DATA")], checkout="")

@@ -28,6 +28,7 @@ class Reply:
         self.failure: Failure | None = None  # why it is not running, if it should be
         self.survivors: list[Process] = []
         self.was_killed = False  # it did not stop within its `stop_timeout`
+        self.has_stopped_cleanly = False  # it exited with 0
 
 
 class Service:
@@ -173,8 +174,10 @@ class Service:
         return None
 
     async def _end(self) -> None:
+        child = self._process.child
         self._survivors = await self._process.end(self._hurry)
         for reply in self._unanswered:
+            reply.has_stopped_cleanly = bool(child and child.status == 0 and not self._survivors)
             reply.was_killed |= self._process.was_killed
 
     def _answer(self) -> None:

@@ -9,6 +9,7 @@ from anyio.abc import TaskGroup
 
 from revl.core.planner import Plan
 from revl.decisions.actions import Transcript
+from revl.decisions.renames import record_renames
 from revl.host.machine import Machine
 from revl.host.net.port_reservation import PortReservation
 from revl.host.process.accounts import account_variables
@@ -69,6 +70,16 @@ class LiveStack(Surroundings):
 
     def _new_service(self, name: str) -> Service:
         return Service(self.component(name), ServiceProcess(self.component(name)))
+
+    def rename(self, renames: dict[str, str]) -> None:
+        """Their services keep running."""
+        for old, new in renames.items():
+            if old in self._services:
+                self._services[new] = self._services.pop(old)
+            if old in self._components:
+                self._components[new] = self._components.pop(old)
+                self._components[new].rename(new)
+        record_renames(self.journal, renames)
 
     def remove(self, name: str) -> None:
         """Once nothing of it runs or is owed."""

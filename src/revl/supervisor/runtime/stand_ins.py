@@ -23,14 +23,15 @@ from revl.manifest.model import NO_VARIABLES, Settings, Variables
 from revl.state.journal.journal import Journal
 from revl.state.journal.records import Phase, Records
 from revl.state.locations.location import Location
-from revl.supervisor.runtime.change import Change, Failed
+from revl.state.locations.neighbours import Neighbours
+from revl.supervisor.runtime.change import Change
 from revl.supervisor.runtime.component import LiveComponent
-from revl.supervisor.runtime.reuse import Reuse, Source
+from revl.supervisor.runtime.reuse import UNKNOWN, Reuse, Source, Verdict
 from revl.supervisor.runtime.service import Service
 from revl.supervisor.runtime.service_process import ServiceProcess
 from revl.supervisor.runtime.stack import LiveStack
 from revl.supervisor.runtime.step import LiveStep
-from revl.supervisor.runtime.step_result import StepResult
+from revl.supervisor.runtime.step_result import StepResult, UnreadableInput
 
 T = TypeVar("T")
 
@@ -46,7 +47,10 @@ class RehearsedStack(LiveStack):
         self.transcript = Transcript()
         self.is_orphaned = self.was_orphaned = is_orphaned
         self.real_location = location
+        self.neighbours = Neighbours(location)
         self.has_run_a_step = False
+        self.outputs_made_anew: list[str] = []  # by edited steps
+        self.are_outputs_new = False  # whether those get other values than before
 
     def step(self, name: str, position: int, change: Change) -> LiveStep:
         return _Step(self, name, position, change)
@@ -147,12 +151,19 @@ class _Step(LiveStep):
         self.note("up")
         self._stack.has_run_a_step |= not self.declaration.is_built_in
         earlier = self.component.record.steps.get(self.position)
-        outputs = dict.fromkeys(self.declaration.outputs, "?")
+        outputs = dict.fromkeys(self.declaration.outputs, UNKNOWN)
         outputs.update(earlier.outputs if earlier else {})
+        if earlier and earlier.replaced_outputs:
+            self._stack.outputs_made_anew += earlier.replaced_outputs
+            if self._stack.are_outputs_new:
+                outputs = {name: f"{value}?" for name, value in outputs.items()}
         record = self._record_for_up(earlier, serial, basis)
         environment = self._environment(record.environment.context, outputs)
         record = record._replace(phase=Phase.UP_DONE, outputs=outputs, environment=environment)
         self.component.journal.set_step(self.component.name, self.position, record)
+
+    def exclusive_turn(self, *_: object) -> AbstractAsyncContextManager[None]:  # type: ignore[override]
+        return nullcontext()
 
     async def down(self) -> None:
         text = down_text(self.component.declaration, self.position)
@@ -181,7 +192,7 @@ class _Result(StepResult):
     async def obtain(self, sink: Sink, reason: str = "") -> None:
         try:
             await super().obtain(sink, reason)
-        except Failed:
+        except UnreadableInput:
             if not self._stack.has_run_a_step:  # which may be the one that makes the missing input
                 raise
             self.note(Source.RUN, "its inputs do not all exist yet")
@@ -208,10 +219,12 @@ class _Result(StepResult):
     async def has_same_inputs(self, reuse: Reuse, basis: Variables) -> bool:
         return False  # so nothing is stored
 
-    async def _rebuild(
-        self, reuse: Reuse, basis: Variables, source: Source, why: str, sink: Sink
-    ) -> None:
-        await self._restore_or_run(reuse, basis, source, why, sink)
+    async def _rival(self, reuse: Reuse, verdict: Verdict) -> None:
+        await super()._rival(reuse, verdict)  # a boot would only wait for one that it returns
+
+    async def _rebuild(self, reuse: Reuse, verdict: Verdict, sink: Sink) -> None:
+        if await self._restore_or_run(reuse, verdict, sink) is Source.RUN:
+            self._update(flaw=reuse.precedent.flaw)
 
     def _locked(self, reuse: Reuse) -> AbstractAsyncContextManager[None]:  # type: ignore[override]
         return nullcontext()

@@ -2,8 +2,8 @@
 
 import hashlib
 import os
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import AsyncIterator, Callable
+from contextlib import ExitStack, asynccontextmanager
 
 from anyio import current_time
 
@@ -12,20 +12,26 @@ from revl.core.engine.flags import Flag, delay, first
 from revl.core.errors import RevlError
 from revl.decisions.backoff import delay_after_failures
 from revl.decisions.debts import Debt, debt_of, phase_after
+from revl.decisions.shared_steps import key_of, same_steps
 from revl.host.files.folders import folder_identity, was_replaced
 from revl.host.output.capture import Sink
 from revl.host.process.children import Child
 from revl.host.process.spawner import Launch
 from revl.host.processes import Process
 from revl.manifest.model import NO_VARIABLES, Variables
-from revl.manifest.variables.environment import Context, Environment, named_in
+from revl.manifest.templates import names_in
+from revl.manifest.variables.environment import Context, Environment
+from revl.manifest.variables.naming import declared_by, named_in, templates_of, withheld_from
 from revl.protocol import Failure
 from revl.state.cache.step_stamps import StepStamp, real_paths
-from revl.state.journal.records import Phase, StepRecord
+from revl.state.journal.records import Flaw, Phase, StepRecord
+from revl.state.locations.neighbours import Neighbour
 from revl.state.timings import Span
 from revl.supervisor.runtime.change import Change, Failed
 from revl.supervisor.runtime.component import LiveComponent, launch_of, real_folder
 from revl.supervisor.runtime.output_file import OutputFile
+
+_PAUSE = 0.02
 
 
 class _TryFailed(Failed):
@@ -99,13 +105,15 @@ class LiveStep:
         def spawn(attempt: str, mark: int) -> Child:
             launch = launch_of(record.environment, record.folder, REVL_OUTPUT=outputs.path)
             launch = self._as_built_in(launch, mark) if step.role else launch
+            launch = self._without_addresses(launch, record.environment) if step.creates else launch
             outputs.prepare(launch.account)
             return component.machine.spawn_step(
                 step.up, launch, mark, attempt, component.name, sink
             )
 
         try:
-            child = self._start(record, record.serial, spawn)
+            async with self.exclusive_turn(record, self.change.cancelled):
+                child = self._start(record, record.serial, spawn)
         except RevlError as error:
             outputs.remove()
             raise Failed(self.label, f"`up` did not start: {error}") from None
@@ -135,8 +143,16 @@ class LiveStep:
         if earlier and earlier.phase is Phase.UP_DONE and is_owed:
             # One `down` will undo both runs, so another caller's variables must not come between.
             as_before = self._environment(earlier.environment.context, NO_VARIABLES)
-            return environment if as_before.error else as_before
+            if not as_before.error and not self._is_undone_alike(as_before, environment):
+                return as_before
         return environment
+
+    def _is_undone_alike(self, one: Environment, other: Environment) -> bool:
+        """The `down` of a step with `creates` removes those paths, whoever had them made."""
+        step = self.declaration
+        names = declared_by(self.component.declaration, step)
+        is_same = all(one.variables.get(name) == other.variables.get(name) for name in names)
+        return bool(step.creates and step.idempotent and is_same)
 
     async def down(self) -> None:
         """Raises Failed. The journal then tells whether it is still owed, or in doubt."""
@@ -145,7 +161,7 @@ class LiveStep:
         with ExitStack() as cleanup:
             try:
                 launch, sink = self._launch_for_down(cleanup), component.log.write
-                await self._erase_success(cleanup)
+                await self._erase_stamp(cleanup)
                 child = self._start(
                     record._replace(phase=Phase.DOWN_RUNNING),
                     record.serial + 1,
@@ -176,6 +192,38 @@ class LiveStep:
         else:
             await self._finish_down(child)
 
+    @asynccontextmanager
+    async def exclusive_turn(
+        self, record: StepRecord | None = None, give_up: Flag | None = None
+    ) -> AsyncIterator[None]:
+        """While one stack undoes a step, or decides to, no other starts or undoes the same one."""
+        component, step = self.component, self.declaration
+        if not step.down or step.is_built_in:
+            yield
+            return
+        neighbours, root = component.stack.neighbours, component.record.context.caller.cache_root
+        key = key_of(component.declaration, step, record or self.record)
+        while not neighbours.try_turn(root, key):
+            if await first(self.change.abandoned if give_up is None else give_up, timeout=_PAUSE):
+                raise GaveUp if record else Failed(self.label, "another stack is undoing it")
+        try:
+            yield
+        finally:
+            neighbours.end_turn(root, key)
+
+    async def other_stacks_with_it(self) -> list[Neighbour]:
+        """For a step of a private stack. Any other stack runs its own `down`s regardless."""
+        record, stack = self.component.record, self.component.stack
+        if not record.context.settings.is_private or self.declaration.is_built_in:
+            return []
+        root = record.context.caller.cache_root
+        others = await stack.machine.in_thread(lambda: stack.neighbours.read(root))
+        return [one for one in others if same_steps(record, self.position, one.records)]
+
+    def is_owed_by(self, other: Neighbour) -> bool:
+        theirs = same_steps(self.component.record, self.position, other.records)
+        return any(not step.is_skipped for step in theirs)
+
     def fail_to_undo(self) -> None:
         """For a `down` that could not start. A doubt is not settled by that."""
         if debt_of(self.declaration, self.record) is Debt.OWED:
@@ -189,6 +237,24 @@ class LiveStep:
         mark = component.mark(record.serial + (record.phase is Phase.DOWN_CUT))
         return await component.end((mark,), self.change.hurried)
 
+    def _without_addresses(self, launch: Launch, environment: Environment) -> Launch:
+        component, (settings, caller) = self.component.declaration, environment.context
+        ports = self.component.stack.records.facts.ports
+        withheld = withheld_from(component, self.declaration, settings, ports)
+        variables = {
+            name: value for name, value in launch.variables.items() if name not in withheld
+        }
+        for name in withheld & caller.variables.keys():
+            if any(name in names_in(one) for one in templates_of(name, component, settings)):
+                variables[name] = caller.variables[name]  # which the manifest only extended
+        unset = sorted((withheld & launch.variables.keys()).difference(settings.server_outputs))
+        if unset:
+            self.component.log.note(
+                f"{self.label} runs without {', '.join(unset)}, so that other stacks can share "
+                "its result. If it needs one, list that in `input_env`"
+            )
+        return launch._replace(variables=variables)
+
     def _as_built_in(self, launch: Launch, mark: int) -> Launch:
         if self.declaration.role == "initialise":
             return self.component.as_server(launch, "DIR")
@@ -200,16 +266,16 @@ class LiveStep:
             variables={**launch.variables, "REVL_SECRET": f"{secret[:12]}-{secret[32:]}"}
         )
 
-    async def _erase_success(self, cleanup: ExitStack) -> None:
+    async def _erase_stamp(self, cleanup: ExitStack) -> None:
         if self.declaration.creates:
             root = self.component.record.context.caller.cache_root
-            success = StepStamp(root, real_paths(self.record.folder, self.declaration.creates))
-            cleanup.callback(success.unlock)
+            stamp = StepStamp(root, real_paths(self.record.folder, self.declaration.creates))
+            cleanup.callback(stamp.unlock)
             limit = current_time() + self.declaration.down_timeout
-            while not success.try_lock():
-                if await first(self.change.abandoned, timeout=0.02) or current_time() > limit:
+            while not stamp.try_lock():
+                if await first(self.change.abandoned, timeout=_PAUSE) or current_time() > limit:
                     raise RevlError("another step is still working on what it creates")
-            success.erase()
+            stamp.erase()
 
     def _record_for_up(
         self, earlier: StepRecord | None, serial: int, basis: Variables
@@ -233,6 +299,8 @@ class LiveStep:
             is_skipped=False,
             is_restored=False,
             is_outdated=False,
+            is_lost=False,
+            flaw=Flaw.NONE,
         )
 
     def _environment(self, context: Context, own: Variables) -> Environment:
@@ -305,7 +373,7 @@ class LiveStep:
         if step.idempotent:  # it is in doubt only for as long as an output is missing
             give_up = current_time() + patience
             while outputs.read(is_cut_off=True)[1] and current_time() < give_up:
-                if await first(child.exited, hurried, timeout=0.02):
+                if await first(child.exited, hurried, timeout=_PAUSE):
                     return
             return
         notice = f"has up to {patience:.3g}s to finish, or its `down` is in doubt"

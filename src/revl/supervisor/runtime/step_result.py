@@ -3,7 +3,8 @@
 import os
 import shlex
 from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, closing
+from functools import partial
 from typing import Any, TypeVar
 
 from revl.core.engine import GaveUp
@@ -15,15 +16,26 @@ from revl.decisions.record_updates import record_outdated
 from revl.host.output.capture import Sink
 from revl.host.process.accounts import find_account
 from revl.manifest.model import Variables
-from revl.state.cache.entries import remove_unfinished_restores
-from revl.state.cache.step_stamps import NO_SUCCESS
-from revl.state.journal.records import Phase
+from revl.state.cache.entries import Origin, remove_unfinished_restores
+from revl.state.cache.result_files import OldFiles, paths_in, scan
+from revl.state.cache.step_stamps import NO_SUCCESS, LastRun
+from revl.state.journal.records import Flaw, Phase
 from revl.supervisor.runtime.change import Failed
-from revl.supervisor.runtime.reuse import FRESH, RESTARTED, Reuse, Source
+from revl.supervisor.runtime.reuse import FRESH, NO_INPUT_FILES, RESTARTED, Reuse, Source, Verdict
+from revl.supervisor.runtime.rivals import Rival, rival_for
 from revl.supervisor.runtime.step import LiveStep
 
 T = TypeVar("T")
 _PAUSE_FOR_A_LOCK = 0.02
+_PAUSE_FOR_A_RIVAL = 0.1
+_WAYS_PAST_A_RIVAL = (
+    "Boot that stack again, or tear it down. If a variable differs that the step does not read, "
+    "list those that it does read in `input_env`"
+)
+
+
+class UnreadableInput(Failed):
+    pass
 
 
 class StepResult:
@@ -36,58 +48,60 @@ class StepResult:
 
     async def obtain(self, sink: Sink, reason: str = "") -> None:
         """Does nothing for a step that is done and up to date. Raises Failed or GaveUp."""
-        component, declared = self._component, self.step.declaration
-        was_done = is_done(declared, component.record.steps.get(self.position))
+        declared = self.step.declaration
         if declared.inputs or declared.creates:
-            await self._obtain_by_inputs(was_done, sink, reason)
-        elif not was_done:
-            component.begin(reason)
+            await self._obtain_by_inputs(sink, reason)
+        elif not self._is_done:
+            self._component.begin(reason)
             await self.step.up(self._serial, sink)
 
     async def adopt(self) -> None:
         """An `up` that outlived its supervisor is not repeated, but nobody watched its inputs."""
         was_up = self.step.record.phase is Phase.UP_RUNNING
         await self.step.adopt()
-        done = self._component.record.steps.get(self.position)
-        declared = self.step.declaration
-        if was_up and done and declared.creates and is_done(declared, done):
-            success = self.reuse().success
-            if success.try_lock() and success.last()[1] == NO_SUCCESS:
-                success.write({**done.basis, DOUBT: ""})
-            success.unlock()
+        if was_up and self.step.declaration.creates and self._is_done:
+            reuse = self.reuse()
+            if reuse.stamp.try_lock() and reuse.stamp.last().problem == NO_SUCCESS:
+                run = LastRun({**self.step.record.basis, DOUBT: ""}, Flaw.MIXED)
+                await self.read(lambda: reuse.stamp.write(run, scan(reuse.paths)))
+            reuse.stamp.unlock()
 
     def reuse(self) -> Reuse:
-        component, waited_for = self._component, self._change.waited_for(self._component.name)
-        records, environment = component.stack.records, self.step.environment()
-        return Reuse(records, component.record, self.position, environment, waited_for)
+        component, environment = self._component, self.step.environment()
+        records, precedents = component.stack.records, self._change.precedents
+        return Reuse(records, component.record, self.position, environment, precedents)
 
     async def read(self, work: Callable[[], T]) -> T:
         try:
             return await self._component.machine.in_thread(work)
         except RevlError as error:
-            raise Failed(self.step.label, f"`up` did not start: {error}") from None
+            raise UnreadableInput(self.step.label, f"`up` did not start: {error}") from None
 
     def note(self, source: Source, reason: str) -> None:
-        words = {
-            Source.SKIPPED: "skipped, as it is up to date",
-            Source.RESTORED: "restored from the cache",
-        }
-        if text := words.get(source, reason and f"ran, as {reason}"):
+        if source is Source.SKIPPED:
+            text = f"skipped, {reason or 'as it is up to date'}"
+        elif source is Source.RESTORED:
+            text = "restored from the cache"
+        else:
+            text = f"ran, as {reason}" if reason else ""
+        if text:
             own = self.step.label.removeprefix(self._component.name)
             self._component.notes.append(f"{own} {text}".strip())
         if source is not Source.RUN:
             self._change.result.reused[self.step.label] = source.value
 
-    async def store(self, reuse: Reuse, key: str, paths: Sequence[str]) -> None:
+    async def store(self, reuse: Reuse, key: str, paths: Sequence[str], checkout: str) -> None:
         """A boot does not fail for want of a copy."""
-        stack, label = self._component.stack, self.step.label
-        limit, manifest = self._component.record.context.caller.cache_size, stack.location.manifest
+        stack, limit = self._component.stack, self._component.record.context.caller.cache_size
+        origin = Origin(self.step.label, stack.location.manifest, checkout)
+        self._change.caches_to_trim[reuse.root] = limit
         try:
-            await stack.machine.in_thread(
-                lambda: reuse.cache.store(key, paths, label, manifest, limit)
-            )
+            await stack.machine.in_thread(lambda: reuse.cache.store(key, paths, origin, limit))
         except OSError as error:
-            stack.notice(f"{label} was not stored in the cache: {error.strerror}")
+            self.tell_not_stored(str(error.strerror))
+
+    def tell_not_stored(self, why: str) -> None:
+        self._component.stack.notice(f"{self.step.label} was not stored in the cache: {why}")
 
     async def restore(
         self, reuse: Reuse, key: str, paths: Sequence[str], user: str, record: Callable[[], None]
@@ -116,54 +130,44 @@ class StepResult:
             copies.discard()
         return True
 
-    async def _obtain_by_inputs(self, was_done: bool, sink: Sink, reason: str) -> None:
-        component, reuse, change = self._component, self.reuse(), self._change
-        async with self._locked(reuse):
-            cause = await self._why_due_again(reuse) if was_done else ""
-            if was_done and not cause:
-                return
-            basis = await self.read(reuse.read_basis)
-            forced_by = FRESH if change.is_fresh else ""
-            forced_by = RESTARTED if component.name in change.restarted else forced_by
-            source, why = reuse.verdict(basis, forced_by)
-            recorded = reuse.to_record(basis)
-            if change.cancelled:
-                raise GaveUp
-            if source is Source.SKIPPED:
-                component.begin(is_told=False)
-                self.step.count_as_done(self._serial, recorded, is_skipped=True)
-                self.note(source, "")
-                return
-            component.begin(cause or why or reason)
-            await self._rebuild(reuse, basis, source, cause or why, sink)
+    async def has_same_inputs(self, reuse: Reuse, basis: Variables) -> bool:
+        return not await self._changed(reuse, basis)
 
-    async def _rebuild(
-        self, reuse: Reuse, basis: Variables, source: Source, why: str, sink: Sink
-    ) -> None:
-        last = reuse.success.last()[0] if reuse.paths else {}
-        await self.read(reuse.success.erase)
-        if await self._restore_or_run(reuse, basis, source, why, sink) is Source.RESTORED:
-            reuse.success.write(self.step.record.basis)
-        else:
-            await self._keep(reuse, basis, last)
+    @property
+    def _is_done(self) -> bool:
+        return is_done(self.step.declaration, self._component.record.steps.get(self.position))
 
-    async def _restore_or_run(
-        self, reuse: Reuse, basis: Variables, source: Source, why: str, sink: Sink
-    ) -> Source:
-        recorded = reuse.to_record(basis)
-        if source is Source.RESTORED and not await self._restore_own(reuse, recorded):
-            source = Source.RUN
-        self.note(source, why)
-        if source is Source.RUN:
-            await self.step.up(self._serial, sink, recorded)
-        return source
+    async def _obtain_by_inputs(self, sink: Sink, reason: str) -> None:
+        component, change, cause = self._component, self._change, ""
+        if self._is_done and not change.reads_inputs:
+            return
+        reuse, forced_by = self.reuse(), FRESH if change.is_fresh else ""
+        forced_by = RESTARTED if component.name in change.restarted else forced_by
+        while True:
+            async with self._locked(reuse):
+                earlier = component.record.steps.get(self.position)
+                if self._is_done or (earlier and earlier.is_lost):
+                    cause = await self._why_due_again(reuse)
+                if self._is_done:
+                    return
+                verdict = await self.read(partial(reuse.verdict, forced_by))
+                if change.cancelled:
+                    raise GaveUp
+                if verdict.source is Source.SKIPPED:
+                    await self._skip(reuse, verdict)
+                    return
+                if not (rival := await self._rival(reuse, verdict)):
+                    component.begin(cause or verdict.reason or reason)
+                    verdict = verdict._replace(reason=cause or verdict.reason)
+                    await self._rebuild(reuse, verdict, sink)
+                    return
+            await self._outwait(rival, reuse, verdict)  # unlocked, as its `down` takes the lock
 
     async def _why_due_again(self, reuse: Reuse) -> str:
         """Empty if it stays as it is. The boot fails if only a `down` could make it current."""
         component, done, change = self._component, self.step.record, self._change
-        if not change.reads_inputs:
-            return ""
-        cause = await self.read(lambda: reuse.why_outdated(done, change.is_fresh))
+        now = await self.read(reuse.verdict)
+        cause = reuse.why_outdated(done, now, change.is_fresh)
         if record_outdated(
             component.journal, component.name, self.position, cause, change.dependants
         ):
@@ -171,35 +175,129 @@ class StepResult:
         if cause:
             change.result.error = (
                 f"{self.step.label} is stale, as {cause}. It has a `down` and is not "
-                f"idempotent, so it was kept; `revl restart {shlex.quote(component.name)}` "
-                "undoes it and runs it again"
+                f"idempotent, so it was kept; {self._restart_command} undoes it and runs it again"
             )
+        elif now.last.edited:
+            component.stack.notice(f"{self.step.label} is kept, {self._despite(reuse, now.last)}")
+        if now.last.flaw != done.flaw:
+            self._update(flaw=now.last.flaw)
         return ""
 
-    async def _restore_own(self, reuse: Reuse, fingerprint: Variables) -> bool:
-        key, user = digest(fingerprint), self.step.environment().user
-        return await self.restore(
-            reuse,
-            key,
-            reuse.paths,
-            user,
-            lambda: self.step.count_as_done(self._serial, fingerprint),
+    @property
+    def _restart_command(self) -> str:
+        return f"`revl restart {shlex.quote(self._component.name)}`"
+
+    def _despite(self, reuse: Reuse, last: LastRun) -> str:
+        edited = os.path.relpath(last.edited, reuse.folder)
+        return f"although {edited} was edited; {self._restart_command} makes it anew"
+
+    async def _skip(self, reuse: Reuse, verdict: Verdict) -> None:
+        self._component.begin(is_told=False)
+        self.step.count_as_done(self._serial, verdict.recorded, is_skipped=True)
+        self._update(flaw=verdict.last.flaw)
+        # The private stack that made it may end first, and then leaves its `down` to this one.
+        others = await self.step.other_stacks_with_it() if self.step.declaration.down else []
+        if any(other.is_private and self.step.is_owed_by(other) for other in others):
+            self._update(is_skipped=False)
+        self.note(Source.SKIPPED, self._despite(reuse, verdict.last) if verdict.last.edited else "")
+
+    async def _rival(self, reuse: Reuse, verdict: Verdict) -> Rival | None:
+        """Raises Failed for one that will not end by itself."""
+        if not reuse.paths:
+            return None
+        stack, is_private = (
+            self._component.stack,
+            self._component.record.context.settings.is_private,
         )
 
-    async def _keep(self, reuse: Reuse, basis: Variables, last: Variables) -> None:
-        """After its `up`. `last` is the success that was on record before."""
-        stamps, recorded = reuse.stamps, self.step.record.basis
-        if changed := await self._changed(reuse, basis):
+        def find() -> Rival | None:
+            others, host = stack.neighbours.read(reuse.root), stack.machine.identity
+            return rival_for(reuse.paths, verdict.recorded, others, host, is_private)
+
+        rival = await self.read(find)
+        if rival and not rival.will_end:
+            raise Failed(self.step.label, f"{rival.cause}. {_WAYS_PAST_A_RIVAL}")
+        return rival
+
+    async def _outwait(self, rival: Rival, reuse: Reuse, verdict: Verdict) -> None:
+        self._component.stack.notice(f"{self.step.label} waits, as {rival.cause}")
+        while await self._rival(reuse, verdict):
+            if await first(self._change.halted, timeout=_PAUSE_FOR_A_RIVAL):
+                raise GaveUp
+
+    async def _rebuild(self, reuse: Reuse, verdict: Verdict, sink: Sink) -> None:
+        if not reuse.paths:
+            await self._restore_or_run(reuse, verdict, sink)
+            await self._has_trusted_inputs(reuse, verdict)
+            return
+        await self.read(reuse.stamp.erase)
+        with closing(await self.read(lambda: OldFiles(reuse.paths, reuse.step.cache))) as old:
+            if await self._restore_or_run(reuse, verdict, sink) is Source.RESTORED:
+                run = LastRun(verdict.recorded)
+                await self.read(lambda: reuse.stamp.write(run, scan(reuse.paths)))
+            else:
+                await self._keep(reuse, verdict, old)
+
+    async def _restore_or_run(self, reuse: Reuse, verdict: Verdict, sink: Sink) -> Source:
+        source, key = verdict.source, digest(verdict.recorded)
+        if source is Source.RESTORED:
+            key, user = reuse.cache.find(key, reuse.checkout) or key, self.step.environment().user
+            record = partial(self.step.count_as_done, self._serial, verdict.recorded)
+            if not await self.restore(reuse, key, reuse.paths, user, record):
+                source = Source.RUN
+        self.note(source, verdict.reason)
+        if source is Source.RUN:
+            await self.step.up(self._serial, sink, verdict.recorded)
+        return source
+
+    async def _keep(self, reuse: Reuse, verdict: Verdict, old: OldFiles) -> None:
+        """After its `up`: record the files of the result, and store it if it is fit for others."""
+        is_trusted = await self._has_trusted_inputs(reuse, verdict)
+        if not is_trusted and DOUBT not in self.step.record.basis:
+            return
+        fingerprint = verdict.recorded if is_trusted else {**verdict.recorded, DOUBT: ""}
+
+        def write_stamp() -> tuple[LastRun, str]:
+            found = scan(reuse.paths)
+            untouched = old.untouched(found)
+            remnant = old.remnant_in(found, untouched)
+            if verdict.last.files and untouched:  # what others added is no part of the result
+                for path in set(untouched) - paths_in(verdict.last.files):
+                    del found[path]
+            run = LastRun(fingerprint, Flaw.MIXED if remnant else Flaw.NONE, reuse.precedent.flaw)
+            reuse.stamp.write(run, found)
+            return run, remnant
+
+        run, remnant = await self.read(write_stamp)
+        self._update(flaw=run.flaw)
+        if reuse.lacks_input_files:
+            self.tell_of_unmatched_inputs()
+        elif not (reuse.step.cache and is_trusted):
+            return
+        elif remnant:
+            shown = os.path.relpath(remnant, reuse.folder)
+            self.tell_not_stored(f"{shown} may hold something from an earlier run")
+        elif run.flaw:
+            self.tell_not_stored("it was built on a result that a clean checkout would not have")
+        else:
+            await self.store(reuse, digest(fingerprint), reuse.paths, reuse.checkout)
+
+    def tell_of_unmatched_inputs(self) -> None:
+        label = self.step.label
+        self._component.stack.notice(f"{label} is never skipped or cached, as {NO_INPUT_FILES}")
+
+    async def _has_trusted_inputs(self, reuse: Reuse, verdict: Verdict) -> bool:
+        """Whether they held still while it ran. If not, its record is made to match nothing."""
+        versions, recorded = reuse.versions, self.step.record.basis
+        if changed := await self._changed(reuse, verdict.basis):
             # Nobody knows what it read, so neither its result nor one made from that may match.
-            unknown = {part: os.urandom(16).hex() for part in changed}
-            self._update(basis={**recorded, **unknown})
-        elif reuse.stamps != stamps and last != {**recorded, DOUBT: ""}:  # twice is its own doing
+            self._update(basis={**recorded, **{part: os.urandom(16).hex() for part in changed}})
+            return False
+        is_own_doing = verdict.last.fingerprint == {**recorded, DOUBT: ""}  # as it happened twice
+        if reuse.versions != versions and not is_own_doing:
             self._update(basis={**recorded, DOUBT: os.urandom(16).hex()})
-            reuse.success.write({**recorded, DOUBT: ""})
-        elif reuse.paths:
-            reuse.success.write(recorded)
-            if reuse.step.cache:
-                await self.store(reuse, digest(recorded), reuse.paths)
+            return False
+        return True
 
     async def _changed(self, reuse: Reuse, basis: Variables) -> list[str]:
         try:
@@ -211,22 +309,24 @@ class StepResult:
     def _update(self, **changes: Any) -> None:
         self._component.journal.update_step(self._component.name, self.position, **changes)
 
-    async def has_same_inputs(self, reuse: Reuse, basis: Variables) -> bool:
-        return not await self._changed(reuse, basis)
-
     @asynccontextmanager
     async def _locked(self, reuse: Reuse) -> AsyncIterator[None]:
-        if not reuse.success.try_lock():
-            self._component.stack.notice(
-                f"{self.step.label} waits for another that creates the same"
-            )
-            while not reuse.success.try_lock():
+        stack = self._component.stack
+        if not reuse.paths:
+            yield
+            return
+        stack.neighbours.introduce(reuse.root)
+        if not reuse.stamp.try_lock():
+            stack.notice(f"{self.step.label} waits for another that creates the same")
+            while not reuse.stamp.try_lock():
                 if await first(self._change.cancelled, timeout=_PAUSE_FOR_A_LOCK):
                     raise GaveUp
         try:
             remove_unfinished_restores(reuse.paths)
-            if reuse.step.cache:
-                reuse.cache.remove_abandoned_drafts()
+            if reuse.step.cache and not self._change.has_swept_drafts:
+                self._change.has_swept_drafts = True
+                reuse.cache.remove_abandoned_drafts()  # they may be what fills the disk
             yield
         finally:
-            reuse.success.unlock()
+            stack.journal.try_commit()  # so that the next to lock it sees that it is in use
+            reuse.stamp.unlock()

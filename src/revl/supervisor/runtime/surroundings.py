@@ -10,6 +10,7 @@ from revl.manifest.variables.environment import Resolver
 from revl.protocol import Event, Failure
 from revl.state.journal.journal import Journal
 from revl.state.locations.location import Location
+from revl.state.locations.neighbours import Neighbours
 
 
 class Surroundings:
@@ -21,6 +22,7 @@ class Surroundings:
         self.records = journal.records
         self.machine = machine
         self.tasks = tasks
+        self.neighbours = Neighbours(location)
         self.tell: Callable[[Event], None] = lambda _: None
         self.on_service_failed: list[Callable[[Failure], None]] = []
         self.on_service_idle: Callable[[], None] = lambda: None
