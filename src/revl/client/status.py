@@ -15,7 +15,7 @@ from revl.state.journal.file import JournalFile
 from revl.state.journal.records import Actual, ComponentRecord, Records, State
 from revl.state.locations.location import Location
 from revl.state.locations.ownership import supervisor_of
-from revl.supervisor.operations.checks import has_lost_its_folder, lost_data
+from revl.state.lost_folders import has_lost_its_folder, lost_data
 
 StackState = Literal["up", "down", "changing", "degraded", "orphaned"]
 

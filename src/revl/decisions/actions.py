@@ -2,11 +2,13 @@
 
 import shlex
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from revl.decisions.component_diff import ComponentDiff
 from revl.manifest.model import Command, Component
 from revl.state.journal.records import ComponentRecord, State
+
+if TYPE_CHECKING:
+    from revl.decisions.component_diff import ComponentDiff
 
 
 class Action(NamedTuple):
@@ -80,7 +82,7 @@ class Transcript:
             action = "skip" if is_skipped else "up"
             self.actions.append(Action(action, name, self.causes.pop(name, ""), commands))
 
-    def updated(self, before: ComponentRecord, component: Component, diff: ComponentDiff) -> None:
+    def updated(self, before: ComponentRecord, component: Component, diff: "ComponentDiff") -> None:
         name = component.name
         commands, cause = self._commands.pop(name, []), self.causes.pop(name, "")
         if component.run:  # a restart implies the stop

@@ -1,7 +1,7 @@
 """The one table of a service's life: (wanted, actual, event) to the next state and an action."""
 
 from enum import Enum, auto
-from itertools import product
+from functools import cache
 from typing import NamedTuple
 
 from revl.state.journal.records import Actual, Wanted
@@ -93,12 +93,11 @@ _CARRYING_ON = {
     _WAITING: ServiceAction.BACK_OFF,
     _DEAD: ServiceAction.NOTHING,
 }
-_TABLE = {
-    cell: Transition(wanted or cell[0], actual, action)
-    for wanteds, actuals, events, wanted, actual, action in reversed(_RULES)
-    for cell in product(wanteds, actuals, events)
-}
 
 
+@cache
 def transition(wanted: Wanted, actual: Actual, event: ServiceEvent) -> Transition:
-    return _TABLE.get((wanted, actual, event)) or Transition(wanted, actual, _CARRYING_ON[actual])
+    for wanteds, actuals, events, next_wanted, next_actual, action in _RULES:
+        if wanted in wanteds and actual in actuals and event in events:
+            return Transition(next_wanted or wanted, next_actual, action)
+    return Transition(wanted, actual, _CARRYING_ON[actual])

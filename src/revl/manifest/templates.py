@@ -8,8 +8,8 @@ from typing import NamedTuple
 # The kernel refuses a longer variable, and the cap stops values that double and double.
 MOST_BYTES = 128 * 1024
 _MOST_NESTED_DEFAULTS = 16
-_TOKEN = re.compile(r"\$\$\{|\$\{(?:([A-Za-z_][A-Za-z0-9_]*)(\}|:-))?|\}")
-_NO_REFERENCE = re.compile(r"(?<!\$)\$\{(?![A-Za-z_][A-Za-z0-9_]*(\}|:-))")
+_TOKEN = r"\$\$\{|\$\{(?:([A-Za-z_][A-Za-z0-9_]*)(\}|:-))?|\}"
+_NO_REFERENCE = r"(?<!\$)\$\{(?![A-Za-z_][A-Za-z0-9_]*(\}|:-))"
 
 Lookup = Callable[[str], str | None]
 
@@ -29,7 +29,7 @@ class _Reference(NamedTuple):
 def _parse(template: str) -> list[str | _Reference]:
     open_parts: list[list[str | _Reference]] = [[]]
     position = 0
-    for token in _TOKEN.finditer(template):
+    for token in re.finditer(_TOKEN, template):
         parts = open_parts[-1]
         parts.append(template[position : token.start()])
         position = token.end()
@@ -84,7 +84,7 @@ def literal(text: str) -> str:
 
 def repaired(text: str) -> str:
     """The text as a template in which each malformed `${` stands for itself."""
-    template = _NO_REFERENCE.sub("$${", text)
+    template = re.sub(_NO_REFERENCE, "$${", text)
     try:
         _parse(template)
     except ValueError:

@@ -3,6 +3,9 @@
 import traceback
 from collections import deque
 from contextlib import suppress
+from functools import cache
+from importlib import import_module
+from typing import TYPE_CHECKING
 
 from anyio import current_time
 
@@ -17,7 +20,10 @@ from revl.supervisor.peer import Peer
 from revl.supervisor.runtime.change import Change
 from revl.supervisor.runtime.stack import LiveStack
 from revl.supervisor.subscribers import Subscribers
-from revl.supervisor.watching import Watching
+
+if TYPE_CHECKING:
+    from revl.supervisor.watching import Watching
+
 
 _OWN_STEP = (
     "a command of this stack asked to change it, and would wait for itself; "
@@ -33,7 +39,7 @@ class ChangeQueue:
         self._queue: deque[tuple[Change, Peer | None]] = deque()  # the first is under way
         self._is_release_put_off = False  # by a lease that ended while another was live
         self._news = Flag()
-        self._watching = Watching(stack, lambda: self._news.set())
+        self._watching: Watching | None = None  # until a component has a watch
         stack.tell = self._tell
         stack.on_service_failed.append(self._fail_leases)
         stack.on_service_idle = lambda: self._news.set()
@@ -43,7 +49,7 @@ class ChangeQueue:
         stack = self._stack
         while True:
             self._news = Flag()
-            if not self._queue and (refresh := self._watching.act()):
+            if not self._queue and self._watching and (refresh := self._watching.act()):
                 self._queue.append((Refreshing(refresh), None))
             is_needed = self._queue or stack.is_watching or stack.has_processes
             if not is_needed and all(peer.is_served for peer in self.peers):
@@ -55,6 +61,8 @@ class ChangeQueue:
             if self._queue:
                 await self._carry_out(*self._queue[0])
             else:
+                if Owner.RUN not in stack.leases and not any(peer.change for peer in self.peers):
+                    _load_the_rest()
                 await first(self._news, stack.machine.next_exit)
 
     def submit(self, request: Request, peer: Peer | None) -> None:
@@ -163,6 +171,13 @@ class ChangeQueue:
     async def _start_watching(self, change: Change) -> list[Failure]:
         """Returns the services that failed while the folders were walked."""
         failures: list[Failure] = []
+        if not self._watching:
+            declared = (record.declaration for record in self._stack.records.components.values())
+            if not any(one.watch or one.watches_inputs for one in declared):
+                return failures
+            from revl.supervisor.watching import Watching
+
+            self._watching = Watching(self._stack, lambda: self._news.set())
         self._stack.on_service_failed.append(failures.append)
         await self._watching.follow_records(change)
         self._stack.on_service_failed.remove(failures.append)
@@ -216,12 +231,22 @@ class ChangeQueue:
 
     def _fail_leases(self, failure: Failure) -> None:
         # A bad save must not end a foreground boot, as the next one may mend it.
-        is_from_a_save = self._is_refreshing or failure.name in self._watching.disturbed
+        disturbed = self._watching.disturbed if self._watching else ()
+        is_from_a_save = self._is_refreshing or failure.name in disturbed
         for peer in self.peers:
             if peer.lease and not (is_from_a_save and peer.lease is Owner.FOREGROUND):
                 peer.failures.append(failure)
                 if peer.change is None:
                     peer.send({"ended": True})
+
+
+@cache
+def _load_the_rest() -> None:
+    """A first boot loads only what it needs. One that stays must outlive an upgrade of revl."""
+    for module in ("watching", "operations.rehearsal", "operations.emit"):
+        import_module(f"revl.supervisor.{module}")
+    for module in ("server_start", "edited_inputs"):
+        import_module(f"revl.supervisor.runtime.{module}")
 
 
 def _kind_of(change: Change) -> str:

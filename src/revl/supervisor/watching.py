@@ -18,7 +18,7 @@ from revl.manifest.templates import expand
 from revl.protocol import Refresh
 from revl.state.cache.step_stamps import real_paths
 from revl.state.journal.records import Actual, ComponentRecord, State, Wanted
-from revl.supervisor.operations.checks import has_lost_its_folder
+from revl.state.lost_folders import has_lost_its_folder
 from revl.supervisor.operations.env_reload import reload_env_files
 from revl.supervisor.runtime.change import Change
 from revl.supervisor.runtime.component import real_folder

@@ -5,7 +5,8 @@ from collections.abc import Callable, Sequence
 
 from revl.cli.sessions.requests import carry_out, progress_for, send
 from revl.cli.sessions.user_command import run_user_command
-from revl.cli.views.result import exit_code, show_trouble, stopped_lines
+from revl.cli.views.advice import stopped_lines
+from revl.cli.views.result import exit_code, show_trouble
 from revl.cli.views.text import safe
 from revl.client.status import read_status
 from revl.client.target import Target

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from revl.cli.sessions.requests import conclude, end_lease, progress_for
 from revl.cli.sessions.user_command import run_user_command
-from revl.cli.views.result import exit_code, stale_lines
+from revl.cli.views.advice import stale_lines
+from revl.cli.views.result import exit_code
 from revl.cli.views.text import safe, say
 from revl.client.link.conversation import Conversation
 from revl.client.link.lease import Lease, scope_after

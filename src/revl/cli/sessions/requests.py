@@ -7,13 +7,13 @@ from contextlib import suppress
 from functools import cache
 
 from revl.cli.sessions.questions import with_consent
+from revl.cli.views.advice import stopped_lines
 from revl.cli.views.progress import Progress
 from revl.cli.views.result import (
     exit_code,
     result_document,
     show_trouble,
     show_what_follows,
-    stopped_lines,
     summary_of,
 )
 from revl.cli.views.text import is_terminal, print_json, safe, say

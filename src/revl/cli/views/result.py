@@ -1,13 +1,13 @@
 """Tells how a change ended: what failed and why, what is left, and what to do next."""
 
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
+from revl.cli.views.advice import stale_lines, stopped_lines
 from revl.cli.views.text import Painter, counted, duration, listed, safe, say
 from revl.client.reports.failure_text import FailureText
 from revl.client.target import Target
-from revl.decisions.staleness import Stale
 from revl.protocol import (
     Boot,
     Emit,
@@ -18,11 +18,6 @@ from revl.protocol import (
     Start,
     Stop,
     Teardown,
-)
-
-_COST_OF_A_REDO = (
-    "A restart or teardown of these also takes down what needs them, and runs each `down`, "
-    "which may delete data."
 )
 
 
@@ -73,25 +68,6 @@ def _summary_of_boot(result: Result, took: str) -> str:
     text += f", {len(result.unchanged)} unchanged." if result.unchanged else "."
     ports = [f"{name}={port}" for name, port in result.ports.items()]
     return text + recorded + (f" Ports: {listed(ports)}" if ports else "")
-
-
-def stopped_lines(names: Sequence[str], target: Target) -> list[str]:
-    return [f"{name} is stopped; `{target.command('start', name)}` starts it." for name in names]
-
-
-def stale_lines(stale: Sequence[Stale], target: Target) -> list[str]:
-    """Those with one cause and one remedy share a line."""
-    groups: dict[tuple[str, str], list[str]] = {}
-    for one in stale:
-        groups.setdefault((one.cause, one.remedy), []).append(one.name)
-    lines = []
-    for (cause, remedy), names in groups.items():
-        command = target.command(remedy.split()[0], *names if remedy != "boot" else ())
-        command += f" && {target.command('boot')}" if remedy == "teardown" else ""
-        lines.append(f"Stale: {listed(names)} ({cause}). Run `{command}` to apply the change.")
-    if any(not one.remedy.startswith("boot") for one in stale):
-        lines.append(_COST_OF_A_REDO)
-    return lines
 
 
 def show_trouble(

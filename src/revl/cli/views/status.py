@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from revl.cli.views.result import stale_lines, stopped_lines
+from revl.cli.views.advice import stale_lines, stopped_lines
 from revl.cli.views.text import Painter, duration, one_line_of, safe, table
 from revl.client.reports.failure_text import ways_to_settle
 from revl.client.reports.status_document import status_document
@@ -11,7 +11,7 @@ from revl.client.status import Status, find_stale
 from revl.client.target import Target
 from revl.decisions.debts import Debt, stuck_debts
 from revl.state.journal.records import State
-from revl.supervisor.operations.checks import has_lost_its_folder, lost_data
+from revl.state.lost_folders import has_lost_its_folder, lost_data
 
 _HEADINGS = ("NAME", "STATE", "PID", "UPTIME", "RESTARTS", "PORTS")
 

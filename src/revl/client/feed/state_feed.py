@@ -30,7 +30,7 @@ from revl.manifest.syntax.includes import ManifestFiles
 from revl.manifest.syntax.sources import are_unedited
 from revl.protocol import Event, Result
 from revl.state.journal.records import Records
-from revl.supervisor.operations.checks import data_markers
+from revl.state.lost_folders import data_markers
 
 _SECONDS_BETWEEN_UPDATES = 0.1
 _SECONDS_BETWEEN_LOCK_CHECKS = 0.25

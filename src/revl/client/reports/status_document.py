@@ -9,7 +9,7 @@ from revl.client.target import Target
 from revl.decisions.debts import Debt, debts_of
 from revl.decisions.staleness import Stale
 from revl.state.journal.records import ComponentRecord, State
-from revl.supervisor.operations.checks import lost_data
+from revl.state.lost_folders import lost_data
 
 
 def status_document(

@@ -13,7 +13,7 @@ from revl.manifest.model import (
 )
 from revl.manifest.templates import made_from, names_in
 
-_NAMED = re.compile(r"\$\{?[#!]?([A-Za-z_][A-Za-z0-9_]*)")
+_NAMED = r"\$\{?[#!]?([A-Za-z_][A-Za-z0-9_]*)"
 # Build tools read these by themselves, so no command has to mention them.
 _BUILD_VARIABLES = frozenset(
     {
@@ -29,7 +29,7 @@ _BUILD_PREFIXES = ("VITE_", "NEXT_PUBLIC_", "REACT_APP_", "NUXT_PUBLIC_", "EXPO_
 def named_in(*commands: Command | None) -> set[str]:
     """The variables that these commands mention as `$NAME` or `${NAME}`."""
     texts = (one if isinstance(one, str) else " ".join(one) for one in commands if one)
-    return {name for text in texts if "$" in text for name in _NAMED.findall(text)}
+    return {name for text in texts if "$" in text for name in re.findall(_NAMED, text)}
 
 
 def declared_by(component: Component, step: Step) -> set[str]:

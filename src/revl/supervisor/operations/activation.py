@@ -14,7 +14,6 @@ from revl.state.journal.records import Actual, ComponentRecord, Owner, State, Wa
 from revl.state.timings import Span
 from revl.supervisor.runtime.change import Change, Failed
 from revl.supervisor.runtime.probe import Readiness
-from revl.supervisor.runtime.server_start import ServerStart
 from revl.supervisor.runtime.stack import LiveStack
 from revl.supervisor.runtime.step_list import run_steps
 
@@ -92,6 +91,8 @@ class Activation:
         reason = diff.reason if diff and state is State.UP else ""
         readiness = self._probe_from_before_steps() if state in (None, State.PENDING) else None
         if declaration.server:
+            from revl.supervisor.runtime.server_start import ServerStart
+
             await ServerStart(self._stack, self._name, self._change, reason).run(
                 lambda: self._start_service(event, reason)
             )

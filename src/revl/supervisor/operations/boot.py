@@ -24,7 +24,6 @@ from revl.state.journal.records import Owner, State
 from revl.supervisor.operations.bring_up import BringUp
 from revl.supervisor.operations.teardown import take_down_with_consent
 from revl.supervisor.runtime.change import Change
-from revl.supervisor.runtime.edited_inputs import with_edited_inputs
 from revl.supervisor.runtime.stack import LiveStack
 
 
@@ -77,6 +76,8 @@ async def boot(stack: LiveStack, change: Change, request: Boot) -> None:
     if result.is_success:
         result.stale = stale_components(records, manifest)
         if request.owner is Owner.RUN and (others := records.components.keys() - plan.goals):
+            from revl.supervisor.runtime.edited_inputs import with_edited_inputs
+
             unread = [record for name, record in records.components.items() if name in others]
             result.stale += await stack.machine.in_thread(lambda: with_edited_inputs(unread))
         journal.commit()  # a boot that is not on record has not happened

@@ -3,7 +3,6 @@
 from revl.decisions.staleness import matches_manifest
 from revl.protocol import Boot, Restart, Start
 from revl.state.journal.records import Records, State
-from revl.supervisor.operations.rehearsal import rehearse
 from revl.supervisor.operations.requests import admit, perform
 from revl.supervisor.operations.teardown import refusal_of
 from revl.supervisor.runtime.change import Change
@@ -16,6 +15,8 @@ async def perform_with_consent(stack: LiveStack, change: Change) -> None:
     await admit(stack, change)
     is_asking = isinstance(request, Boot | Start | Restart)
     if is_asking and not change.consent.is_complete(records) and _may_undo(change, records):
+        from revl.supervisor.operations.rehearsal import rehearse
+
         host = stack.machine.identity
         rehearsal = await rehearse(request, stack.location, records, host, is_orphaned=False)
         if rehearsal.unapproved:

@@ -14,7 +14,6 @@ from revl.state.journal.records import ComponentRecord, Owner, State
 from revl.supervisor.operations.bring_up import BringUp
 from revl.supervisor.operations.restart import recorded_manifest
 from revl.supervisor.runtime.change import Change
-from revl.supervisor.runtime.edited_inputs import edited_input
 from revl.supervisor.runtime.stack import LiveStack
 
 
@@ -50,6 +49,8 @@ async def refresh(stack: LiveStack, change: Change, names: Sequence[str]) -> Non
 
 
 def _is_due(record: ComponentRecord) -> bool:
+    from revl.supervisor.runtime.edited_inputs import edited_input
+
     is_marked = record.state is State.FAILED or record.is_outdated or record.has_work_due
     return is_marked or bool(edited_input(record))
 

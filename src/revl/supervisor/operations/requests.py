@@ -5,12 +5,10 @@ from functools import partial
 from revl.decisions.service_states import ServiceEvent
 from revl.decisions.teardown_order import going_down, unleased
 from revl.protocol import Boot, Emit, Refresh, Release, Restart, Start, Stop, Teardown
-from revl.state.cache.entries import Cache
 from revl.state.journal.records import Owner, State
 from revl.supervisor.operations.adopt import adopt
 from revl.supervisor.operations.boot import boot
 from revl.supervisor.operations.checks import check_request, meant_by
-from revl.supervisor.operations.emit import emit
 from revl.supervisor.operations.refresh import refresh
 from revl.supervisor.operations.restart import start, stop
 from revl.supervisor.operations.teardown import take_down
@@ -38,6 +36,8 @@ async def perform(stack: LiveStack, change: Change) -> None:
         change.result.lost = list(pending)
         # Once for the change, as it reads every entry.
         for root, limit in change.caches_to_trim.items():
+            from revl.state.cache.entries import Cache
+
             await stack.machine.in_thread(partial(Cache(root).trim, limit))
 
 
@@ -46,6 +46,8 @@ async def _dispatch(stack: LiveStack, change: Change) -> None:
         case Boot():
             await boot(stack, change, request)
         case Emit():
+            from revl.supervisor.operations.emit import emit
+
             await emit(stack, change, request)
         case Stop():
             await stop(stack, change, meant_by(request, stack.records))

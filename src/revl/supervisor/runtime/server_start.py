@@ -10,6 +10,7 @@ from revl.manifest.model import Variables
 from revl.supervisor.runtime.change import Change, Failed
 from revl.supervisor.runtime.reuse import FRESH, Source
 from revl.supervisor.runtime.stack import LiveStack
+from revl.supervisor.runtime.step_list import obtain_step
 
 _NO_SUCH_DATA = "the cache has no data for these inputs"
 
@@ -17,6 +18,7 @@ _NO_SUCH_DATA = "the cache has no data for these inputs"
 class ServerStart:
     def __init__(self, stack: LiveStack, name: str, change: Change, reason: str) -> None:
         component = stack.component(name)
+        self._stack = stack
         self._service = stack.service(name)
         self._component = component
         self._change = change
@@ -62,7 +64,11 @@ class ServerStart:
                 done = self._component.record.steps.get(step.position)
                 if self._change.halted and not is_done(step.step.declaration, done):
                     raise GaveUp
-                await step.obtain(self._component.log.write, self._reason)
+                name, serial = self._component.name, self._serials[step.position]
+                sink = self._component.log.write
+                await obtain_step(
+                    self._stack, name, step.position, serial, self._change, sink, self._reason
+                )
             self._component.log.end_line()
 
     async def _restore_or_name(self) -> str | None:

@@ -3,6 +3,7 @@
 import os
 import shutil
 from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
 from anyio import Semaphore
 from anyio.abc import TaskGroup
@@ -25,8 +26,11 @@ from revl.supervisor.runtime.component import LiveComponent
 from revl.supervisor.runtime.service import Service
 from revl.supervisor.runtime.service_process import ServiceProcess
 from revl.supervisor.runtime.step import LiveStep
-from revl.supervisor.runtime.step_result import StepResult
 from revl.supervisor.runtime.surroundings import Surroundings
+
+if TYPE_CHECKING:
+    from revl.supervisor.runtime.step_result import StepResult
+
 
 # Sockets, the journal, claims on ports, and a spawn in progress.
 _OTHER_OPEN_FILES = 192
@@ -62,7 +66,9 @@ class LiveStack(Surroundings):
     def step(self, name: str, position: int, change: Change) -> LiveStep:
         return LiveStep(self.component(name), position, change)
 
-    def result(self, name: str, position: int, serial: int, change: Change) -> StepResult:
+    def result(self, name: str, position: int, serial: int, change: Change) -> "StepResult":
+        from revl.supervisor.runtime.step_result import StepResult
+
         return StepResult(self.step(name, position, change), serial)
 
     def _new_component(self, name: str) -> LiveComponent:

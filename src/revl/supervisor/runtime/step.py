@@ -23,7 +23,6 @@ from revl.manifest.templates import names_in
 from revl.manifest.variables.environment import Context, Environment
 from revl.manifest.variables.naming import declared_by, named_in, templates_of, withheld_from
 from revl.protocol import Failure
-from revl.state.cache.step_stamps import StepStamp, real_paths
 from revl.state.journal.records import Flaw, Phase, StepRecord
 from revl.state.locations.neighbours import Neighbour
 from revl.state.timings import Span
@@ -268,6 +267,8 @@ class LiveStep:
 
     async def _erase_stamp(self, cleanup: ExitStack) -> None:
         if self.declaration.creates:
+            from revl.state.cache.step_stamps import StepStamp, real_paths
+
             root = self.component.record.context.caller.cache_root
             stamp = StepStamp(root, real_paths(self.record.folder, self.declaration.creates))
             cleanup.callback(stamp.unlock)

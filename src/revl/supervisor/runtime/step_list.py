@@ -1,13 +1,25 @@
 """Runs the steps of a component that are not done, overlapped where their declarations allow."""
 
-from collections.abc import Awaitable
-
 from revl.core.engine import GaveUp, OnFailure, run
 from revl.core.planner import plan_list
+from revl.decisions.component_diff import is_done
 from revl.host.output.capture import Sink
 from revl.supervisor.runtime.change import Change, Failed
 from revl.supervisor.runtime.ordered_output import OrderedOutput
 from revl.supervisor.runtime.stack import LiveStack
+
+
+async def obtain_step(
+    stack: LiveStack, name: str, position: int, serial: int, change: Change, sink: Sink, reason: str
+) -> None:
+    """Does nothing for a step that is done and up to date. Raises Failed or GaveUp."""
+    component = stack.component(name)
+    step = component.declaration.steps[position]
+    if step.inputs or step.creates:
+        await stack.result(name, position, serial, change).obtain(sink, reason)
+    elif not is_done(step, component.record.steps.get(position)):
+        component.begin(reason)
+        await stack.step(name, position, change).up(serial, sink)
 
 
 async def run_steps(
@@ -18,8 +30,8 @@ async def run_steps(
     steps, keep_going = component.declaration.steps, change.keep_going
     serials = component.journal.new_serials(len(steps))  # in list order, however they overlap
 
-    def obtain(position: int, sink: Sink) -> Awaitable[None]:
-        return stack.result(name, position, serials[position], change).obtain(sink, reason)
+    async def obtain(position: int, sink: Sink) -> None:
+        await obtain_step(stack, name, position, serials[position], change, sink, reason)
 
     if len(steps) == 1 and not (echo or keep_going):
         async with change.slots:

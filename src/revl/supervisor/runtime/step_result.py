@@ -47,13 +47,31 @@ class StepResult:
         self._serial = serial
 
     async def obtain(self, sink: Sink, reason: str = "") -> None:
-        """Does nothing for a step that is done and up to date. Raises Failed or GaveUp."""
-        declared = self.step.declaration
-        if declared.inputs or declared.creates:
-            await self._obtain_by_inputs(sink, reason)
-        elif not self._is_done:
-            self._component.begin(reason)
-            await self.step.up(self._serial, sink)
+        """For a step with `inputs` or `creates`. Raises Failed or GaveUp."""
+        component, change, cause = self._component, self._change, ""
+        if self._is_done and not change.reads_inputs:
+            return
+        reuse, forced_by = self.reuse(), FRESH if change.is_fresh else ""
+        forced_by = RESTARTED if component.name in change.restarted else forced_by
+        while True:
+            async with self._locked(reuse):
+                earlier = component.record.steps.get(self.position)
+                if self._is_done or (earlier and earlier.is_lost):
+                    cause = await self._why_due_again(reuse)
+                if self._is_done:
+                    return
+                verdict = await self.read(partial(reuse.verdict, forced_by))
+                if change.cancelled:
+                    raise GaveUp
+                if verdict.source is Source.SKIPPED:
+                    await self._skip(reuse, verdict)
+                    return
+                if not (rival := await self._rival(reuse, verdict)):
+                    component.begin(cause or verdict.reason or reason)
+                    verdict = verdict._replace(reason=cause or verdict.reason)
+                    await self._rebuild(reuse, verdict, sink)
+                    return
+            await self._outwait(rival, reuse, verdict)  # unlocked, as its `down` takes the lock
 
     async def adopt(self) -> None:
         """An `up` that outlived its supervisor is not repeated, but nobody watched its inputs."""
@@ -136,32 +154,6 @@ class StepResult:
     @property
     def _is_done(self) -> bool:
         return is_done(self.step.declaration, self._component.record.steps.get(self.position))
-
-    async def _obtain_by_inputs(self, sink: Sink, reason: str) -> None:
-        component, change, cause = self._component, self._change, ""
-        if self._is_done and not change.reads_inputs:
-            return
-        reuse, forced_by = self.reuse(), FRESH if change.is_fresh else ""
-        forced_by = RESTARTED if component.name in change.restarted else forced_by
-        while True:
-            async with self._locked(reuse):
-                earlier = component.record.steps.get(self.position)
-                if self._is_done or (earlier and earlier.is_lost):
-                    cause = await self._why_due_again(reuse)
-                if self._is_done:
-                    return
-                verdict = await self.read(partial(reuse.verdict, forced_by))
-                if change.cancelled:
-                    raise GaveUp
-                if verdict.source is Source.SKIPPED:
-                    await self._skip(reuse, verdict)
-                    return
-                if not (rival := await self._rival(reuse, verdict)):
-                    component.begin(cause or verdict.reason or reason)
-                    verdict = verdict._replace(reason=cause or verdict.reason)
-                    await self._rebuild(reuse, verdict, sink)
-                    return
-            await self._outwait(rival, reuse, verdict)  # unlocked, as its `down` takes the lock
 
     async def _why_due_again(self, reuse: Reuse) -> str:
         """Empty if it stays as it is. The boot fails if only a `down` could make it current."""
