@@ -244,7 +244,7 @@ def test_a_supervisor_works_on_when_its_installed_files_are_removed(box):
     box.revl("restart", "web")
     box.revl("restart", "wbe", code=2)
     box.edit("note up", "note  up")
-    box.revl("boot")
+    box.revl("boot", "--yes")
     assert box.status().supervisor == supervisor
     box.revl("teardown")
     assert box.events() == LIFE * 2

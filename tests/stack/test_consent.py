@@ -147,7 +147,8 @@ def test_a_renamed_service_keeps_running_through_a_kill(box):
 
 def test_a_run_does_not_undo_what_a_boot_made_under_another_name(live):
     live.write("[component.files]\nup = 'mkdir -p ./uploads'\ndown = 'rm -rf uploads'")
-    assert "revl boot" in live.revl("run", "--", "true", code=1).stderr
+    for command in (["run", "--", "true"], ["boot", "files"]):
+        assert "revl boot" in live.revl(*command, code=1).stderr
     assert is_kept(live)
 
 
@@ -164,6 +165,15 @@ def test_a_private_stack_leaves_a_down_that_the_ordinary_one_owes(live, env):
     assert "rm -rf uploads" in said and "input_env" in said and is_kept(live)
     live.revl("teardown")
     assert not (live.folder / "uploads").exists()
+
+
+def test_no_other_stack_removes_the_same_folder_by_another_command(live):
+    live.write(
+        "[component.files]\nup = 'mkdir -p $D/tmp'\ndown = 'rm -r \"$D\"'\nenv.D = './uploads/'"
+    )
+    live.finish(private_stack(live))
+    live.revl("run", "--name", "other", "--", "true")
+    assert is_kept(live)
 
 
 def test_a_private_stack_runs_a_down_that_names_its_own_values(box):

@@ -81,7 +81,7 @@ def test_only_an_edit_of_what_a_value_is_built_from_runs_a_down(box):
     assert box.take_events() == ["refresh one/you"]
     box.write("HOST=two\n", "top").revl("boot", "--yes", env={"WHO": "you"})
     assert box.take_events() == ["down one/me", "up two/you", "refresh two/you"]
-    box.write("URL='${HOST}/${WHO}'\n", "own").revl("boot", env={"WHO": "you"})
+    box.write("URL='${HOST}/${WHO}'\n", "own").revl("boot", "--yes", env={"WHO": "you"})
     assert box.take_events()[:2] == ["down two/you", "up ${HOST}/${WHO}"]
     box.revl("teardown")
 

@@ -117,6 +117,14 @@ def test_a_removed_file_is_made_again_and_an_edited_one_is_kept(box, command):
     line = said(box, *command)
     assert "out/b was edited" in line and "revl restart a" in line and "up to date" not in line
     assert box.events() == [] and (box.folder / "out/b").read_text() == "mine"
+    box.revl(command[0], "--fresh", *command[1:])
+    assert (box.folder / "out/b").read_text() == "1\n"
+
+
+def test_status_names_a_result_that_is_gone(box):
+    box.write(task("touch out")).revl("boot")
+    (box.folder / "out").unlink()
+    assert "Stale: a (out is missing)" in said(box, "status")
 
 
 @pytest.mark.parametrize(

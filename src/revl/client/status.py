@@ -102,7 +102,8 @@ def find_stale(location: Location, records: Records) -> tuple[list[Stale], str]:
 def stale_against(records: Records, manifest: Manifest | None) -> list[Stale]:
     """Without a manifest, only edited inputs and changed variables count."""
     stale = stale_components(records, manifest)
-    if any(step.inputs for one in records.components.values() for step in one.declaration.steps):
+    steps = (step for one in records.components.values() for step in one.declaration.steps)
+    if any(step.inputs or step.creates for step in steps):
         from revl.supervisor.runtime.edited_inputs import with_edited_inputs
 
         stale += with_edited_inputs(records.components.values())

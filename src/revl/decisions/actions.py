@@ -77,9 +77,11 @@ class Transcript:
     def added(self, component: Component) -> None:
         name = component.name
         commands = self._commands.pop(name, [])
-        is_skipped = commands and all(line.startswith("skip:") for line in commands)
+        verbs = {line.partition(":")[0] for line in commands}
         if not component.only_names_replicas:
-            action = "skip" if is_skipped else "up"
+            action = "up"
+            if verbs and verbs <= {"skip", "restore"}:
+                action = "restore" if "restore" in verbs else "skip"
             self.actions.append(Action(action, name, self.causes.pop(name, ""), commands))
 
     def updated(self, before: ComponentRecord, component: Component, diff: "ComponentDiff") -> None:

@@ -85,7 +85,8 @@ def plan_boot(
             break
         asked |= more
     chosen = {component.name: goals[component.name] for component in manifest.select(asked)}
-    _check_no_twin([live[name] for name in untouched - goals.keys()], chosen, live)
+    removed = (live[name] for name in live.keys() - goals.keys() - planner.undo.keys())
+    _check_no_twin([record for record in removed if not record.is_emitted], chosen, live)
     return BootPlan(planner.undo, planner.reasons, chosen, untouched, context)
 
 
@@ -106,7 +107,7 @@ class _WithSettings:
 def _check_no_twin(
     removed: Sequence[ComponentRecord], goals: Mapping[str, Goal], live: Collection[str]
 ) -> None:
-    """As it ends, a `run` would undo what a booted component made under its former name."""
+    """Or the new component's `down` would undo what the old one, which stays up, has made."""
     owed = {one.declaration.steps[n].down: one.name for one in removed for n in debts_of(one)}
     if not owed:
         return

@@ -17,6 +17,7 @@ from revl.manifest.variables.naming import (
 )
 
 EARLIER = "an earlier step"
+VARIABLE = "the variable "
 PROGRAM = "the program "
 _INPUT = "its input "
 # A part of the record of a run during which an input was written, and ended as it began. That may
@@ -73,7 +74,7 @@ def fingerprint_of(
         "its `up`": digest([step.up, step.creates]),
         "its folder or user": digest([folder, environment.user]),
         "the system": f"{system.sysname} {system.machine}",
-        **{f"the variable {name}": digest(variables[name]) for name in sorted(variables)},
+        **{VARIABLE + name: digest(variables[name]) for name in sorted(variables)},
         **{PROGRAM + name: found for name, found in programs.items()},
     }
 

@@ -1,8 +1,13 @@
 """Whether two stacks that work in one folder have the same step up, and so share its effect."""
 
+import os
 import re
+import shlex
+from contextlib import suppress
+from string import Template
 
 from revl.decisions.fingerprints import digest
+from revl.host.files.folders import is_inside
 from revl.manifest.model import Command, Component, Step
 from revl.manifest.variables.naming import build_variables, declared_by, named_in
 from revl.state.journal.records import ComponentRecord, Phase, Records, StepRecord
@@ -17,8 +22,25 @@ _FILE_TOOLS = frozenset(
 def _only_moves_files(command: Command) -> bool:
     if not isinstance(command, str):
         return command[0] in _FILE_TOOLS
-    programs = (part.split()[0] for part in re.split(r"[;|\n(`]|(?<!>)&", command) if part.strip())
-    return _FILE_TOOLS.issuperset(programs)
+    return _FILE_TOOLS.issuperset(part.split()[0] for part in _parts_of(command))
+
+
+def _parts_of(line: str) -> list[str]:
+    return [part for part in re.split(r"[;|\n(`]|(?<!>)&", line) if part.strip()]
+
+
+def _removed_by(step: Step, done: StepRecord) -> list[str]:
+    """The paths that its `down` gives to `rm`, if it does nothing but change files."""
+    if not (step.down and _only_moves_files(step.down)):
+        return []
+    line = step.down if isinstance(step.down, str) else shlex.join(step.down)
+    paths = []
+    for part in _parts_of(Template(line).safe_substitute(done.environment.variables)):
+        with suppress(ValueError):  # a quote that the split has cut in two
+            program, *words = shlex.split(re.sub(r"\d?[<>].*", "", part)) or [""]
+            if program in ("rm", "rmdir", "unlink"):
+                paths += [word for word in words if not word.startswith("-")]
+    return [os.path.normpath(os.path.join(done.folder, path)) for path in paths]
 
 
 def _deciding_values(
@@ -45,12 +67,17 @@ def same_steps(record: ComponentRecord, position: int, others: Records) -> list[
     """Those of another stack. The manifest may have been edited since that one was booted."""
     component, done = record.declaration, record.steps[position]
     step, found = component.steps[position], []
-    own = _deciding_values(component, step, done, done)
+    own, removed = _deciding_values(component, step, done, done), _removed_by(step, done)
     for other in others.components.values():
         for place, theirs in other.steps.items():
             declared = other.declaration.steps[place]
-            is_alike = declared.down == step.down or declared.up == step.up
-            is_up = theirs.phase is not Phase.UNDONE and theirs.folder == done.folder
-            if is_alike and is_up and _deciding_values(component, step, done, theirs) == own:
+            if theirs.phase is Phase.UNDONE:
+                continue
+            is_alike = theirs.folder == done.folder and (
+                declared.down == step.down or declared.up == step.up
+            )
+            is_same = is_alike and _deciding_values(component, step, done, theirs) == own
+            ends = _removed_by(declared, theirs) if removed else []
+            if is_same or any(is_inside(end, path) for end in ends for path in removed):
                 found.append(theirs)
     return found

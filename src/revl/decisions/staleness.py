@@ -6,7 +6,7 @@ from revl.decisions.edits import is_edited
 from revl.manifest.model import Manifest
 from revl.state.journal.records import ComponentRecord, Records, State
 
-REMOVED = "removed from the manifest"
+REMOVED = "removed from the manifest, or renamed"
 
 
 class Stale(NamedTuple):

@@ -61,8 +61,6 @@ class ChangeQueue:
             if self._queue:
                 await self._carry_out(*self._queue[0])
             else:
-                if Owner.RUN not in stack.leases and not any(peer.change for peer in self.peers):
-                    _load_the_rest()
                 await first(self._news, stack.machine.next_exit)
 
     def submit(self, request: Request, peer: Peer | None) -> None:
@@ -156,6 +154,9 @@ class ChangeQueue:
         if peer and peer.lease and not result.is_success:
             self._end_lease_of_failed_boot(peer)
         stack.settle()
+        if stack.records.facts.is_supervised and Owner.RUN not in stack.leases:
+            with suppress(ImportError):  # then a request that needs one of them reports it
+                _load_the_rest()
         self.subscribers.end(result)
         for name in result.lost:
             self._fail_leases(Failure(name, "it was taken down by a change that then failed", []))

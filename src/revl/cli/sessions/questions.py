@@ -29,6 +29,9 @@ def is_agreed(question: str) -> bool:
     handlers = {number: signal.signal(number, signal.default_int_handler) for number in _ENDS}
     try:
         answer = sys.stdin.readline()
+    except KeyboardInterrupt:
+        say("")
+        raise
     finally:
         for number, handler in handlers.items():
             signal.signal(number, handler)

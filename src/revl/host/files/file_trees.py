@@ -41,11 +41,6 @@ def list_tree(top: str) -> list[TreeEntry]:
     return nodes
 
 
-def is_inside(path: str, top: str) -> bool:
-    """Or is it. Neither has a link or a `..` in it."""
-    return path == top or path.startswith(f"{top.rstrip('/')}/")
-
-
 def files_in(nodes: Sequence[TreeEntry]) -> list[TreeEntry]:
     return [node for node in nodes if stat.S_ISREG(node.mode)]
 

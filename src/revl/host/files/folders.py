@@ -37,6 +37,11 @@ def was_replaced(path: str, identity: str) -> bool:
     return bool(now) and now != then
 
 
+def is_inside(path: str, top: str) -> bool:
+    """Or is it. Neither has a link or a `..` in it."""
+    return path == top or path.startswith(f"{top.rstrip('/')}/")
+
+
 def is_on_network(folder: str) -> bool:
     with suppress(OSError):
         return _file_system(folder, os.stat(folder)) in _SHARED

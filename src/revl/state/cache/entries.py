@@ -15,7 +15,8 @@ from typing import NamedTuple
 
 from revl.core.errors import RevlError
 from revl.host.files import file_trees
-from revl.host.files.file_trees import TreeEntry, files_in, in_parallel, is_inside, remove_tree
+from revl.host.files.file_trees import TreeEntry, files_in, in_parallel, remove_tree
+from revl.host.files.folders import is_inside
 from revl.host.files.small_files import read_checked, write_checked, write_json
 from revl.host.processes import host_identity
 

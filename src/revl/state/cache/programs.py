@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import lru_cache
 
 from revl.core.errors import RevlError
-from revl.host.files.file_trees import is_inside
+from revl.host.files.folders import is_inside
 from revl.manifest.model import Command, Variables
 from revl.state.cache.input_digests import digest_inputs
 

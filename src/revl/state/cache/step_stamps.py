@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from revl.core.errors import RevlError
-from revl.host.files.file_trees import is_inside
+from revl.host.files.folders import is_inside
 from revl.host.files.small_files import read_checked, write_checked
 from revl.manifest.model import NO_VARIABLES, Variables
 from revl.state.cache.result_files import FileList, Scan, as_file_list, checksums_of, damage_to

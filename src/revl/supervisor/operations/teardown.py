@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 
 from anyio import current_time
 
-from revl.core.engine import OnFailure, run
+from revl.core.engine import GaveUp, OnFailure, run
 from revl.core.errors import RevlError
 from revl.decisions.actions import down_text
 from revl.decisions.boot_plan import runs_a_down
@@ -20,6 +20,7 @@ from revl.state.journal.records import ComponentRecord, Phase, State
 from revl.supervisor.operations.needed_services import NeededServices
 from revl.supervisor.runtime.change import Change, Failed
 from revl.supervisor.runtime.component import LiveComponent
+from revl.supervisor.runtime.shared_step import exclusive_turn, sharers_of
 from revl.supervisor.runtime.stack import LiveStack
 from revl.supervisor.runtime.step import LiveStep
 
@@ -214,10 +215,14 @@ class _Teardown:
             return Leftover(step.label, "held back", f"{holder} must be undone first", [])
         if fate is Fate.DOWN:
             try:
-                async with step.exclusive_turn():
+                async with exclusive_turn(
+                    step.component, step.position, step.record, self._change.abandoned
+                ):
                     if await self._leave_to_another_stack(step):
                         return None
                     await self._run_down(name, step)
+            except GaveUp:
+                return Leftover(step.label, "failed", "another stack is undoing the same", [])
             except Failed as error:
                 is_owed = debt_of(step.declaration, step.record) is Debt.OWED
                 return Leftover(step.label, "failed" if is_owed else "in doubt", *error.failure[1:])
@@ -232,12 +237,13 @@ class _Teardown:
 
     async def _leave_to_another_stack(self, step: LiveStep) -> bool:
         """A private stack works in the developer's folder, and must not undo what they have up."""
-        if not (other := next(iter(await step.other_stacks_with_it()), None)):
+        if not (sharers := await sharers_of(step.component, step.position)):
             return False
         stack, text = self._stack, down_text(step.component.declaration, step.position)
         line = (
-            f"the `down` of {step.label} (`{text}`) did not run, because {other.title} has the "
-            "same step up. If each stack has its own, list a variable that differs in `input_env`"
+            f"the `down` of {step.label} (`{text}`) was left to {sharers[0][0].title}, which has "
+            "the same step up. If it undoes something else in each stack, add the variable that "
+            "tells them apart to `input_env`"
         )
         self._change.result.spared.append(line)
         stack.notice(line)

@@ -1,5 +1,6 @@
 """Finds the steps of a live stack whose inputs have changed since they ran."""
 
+import os
 from collections.abc import Iterable
 
 from revl.core.errors import RevlError
@@ -27,13 +28,19 @@ def _first_edited(record: ComponentRecord) -> Stale | None:
         return None
     for position, done in record.steps.items():
         step = record.declaration.steps[position]
-        if step.inputs and is_done(step, done) and not (record.is_one_off or done.is_outdated):
+        if (
+            (step.inputs or step.creates)
+            and is_done(step, done)
+            and not (record.is_one_off or done.is_outdated)
+        ):
             root = record.context.caller.cache_root
             try:
                 basis = basis_of(digest_inputs(root, done.folder, step.inputs, step.creates), None)
             except RevlError as error:
                 return Stale(record.name, str(error), "boot")
-            if cause := first_difference({k: done.basis.get(k, "") for k in basis}, basis):
+            gone = (x for x in step.creates if not os.path.lexists(os.path.join(done.folder, x)))
+            cause = first_difference({k: done.basis.get(k, "") for k in basis}, basis)
+            if cause := cause or next((f"{path} is missing" for path in gone), ""):
                 # The restart of a service runs its step again only once a boot has marked it.
                 is_service = record.declaration.run or record.declaration.replicas
                 is_for_boot = can_run_in_place(step, done) or is_service

@@ -122,7 +122,7 @@ class Reuse:
                 return difference
             if now.source is not Source.SKIPPED and now.reason not in (DOUBT, NO_INPUT_FILES):
                 return now.reason
-            return FRESH if is_fresh and was_reused else ""
+            return FRESH if is_fresh and (was_reused or now.last.edited) else ""
         # An input that was only just added counts as changed. For this step, a variable that has
         # changed is reported as stale instead, and does not fail the boot.
         inputs = now.basis.keys() - {EARLIER}

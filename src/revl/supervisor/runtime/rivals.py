@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from revl.decisions.fingerprints import first_difference, without_doubt
-from revl.host.files.file_trees import is_inside
+from revl.decisions.fingerprints import VARIABLE, first_difference, without_doubt
+from revl.host.files.folders import is_inside
 from revl.host.process.ledger import attempts_in
 from revl.manifest.model import Variables
 from revl.state.cache.step_stamps import real_paths
@@ -15,6 +15,7 @@ from revl.state.locations.neighbours import Neighbour
 class Rival(NamedTuple):
     cause: str
     will_end: bool  # so it is worth waiting for
+    advice: str = ""
 
 
 def rival_for(
@@ -37,8 +38,20 @@ def rival_for(
             difference = first_difference(without_doubt(done.basis), fingerprint)
             if is_live and difference:
                 cause = f"{other.title} is using {path}, and {difference} since that was made"
-                rivals.append(Rival(cause, other.is_private and not is_private))
+                rivals.append(
+                    Rival(cause, other.is_private and not is_private, _advice(difference))
+                )
     return min(rivals, key=lambda rival: rival.will_end, default=None)
+
+
+def _advice(difference: str) -> str:
+    if not difference.startswith(VARIABLE):
+        return "Run `revl boot` to bring that stack up to date, or tear it down"
+    name = difference.removeprefix(VARIABLE).split()[0]
+    return (
+        f"Give both stacks the same {name}, or tear that one down. Apart from build variables such "
+        "as NODE_ENV, a step with `input_env` depends only on those that it or its commands name"
+    )
 
 
 def _steps_at(paths: Sequence[str], other: Neighbour) -> Iterator[tuple[str, StepRecord]]:

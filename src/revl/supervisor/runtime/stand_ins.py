@@ -47,7 +47,7 @@ class RehearsedStack(LiveStack):
         self.transcript = Transcript()
         self.is_orphaned = self.was_orphaned = is_orphaned
         self.real_location = location
-        self.neighbours = Neighbours(location)
+        self.neighbours = _Neighbours(location)
         self.has_run_a_step = False
         self.outputs_made_anew: list[str] = []  # by edited steps
         self.are_outputs_new = False  # whether those get other values than before
@@ -97,6 +97,11 @@ class _Machine:
 
     async def in_thread(self, work: Callable[[], T]) -> T:
         return work()
+
+
+class _Neighbours(Neighbours):
+    def introduce(self, cache_root: str) -> None:
+        """Then it takes no turns either."""
 
 
 class _Component(LiveComponent):
@@ -161,9 +166,6 @@ class _Step(LiveStep):
         environment = self._environment(record.environment.context, outputs)
         record = record._replace(phase=Phase.UP_DONE, outputs=outputs, environment=environment)
         self.component.journal.set_step(self.component.name, self.position, record)
-
-    def exclusive_turn(self, *_: object) -> AbstractAsyncContextManager[None]:  # type: ignore[override]
-        return nullcontext()
 
     async def down(self) -> None:
         text = down_text(self.component.declaration, self.position)

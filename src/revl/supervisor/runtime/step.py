@@ -2,8 +2,8 @@
 
 import hashlib
 import os
-from collections.abc import AsyncIterator, Callable
-from contextlib import ExitStack, asynccontextmanager
+from collections.abc import Callable
+from contextlib import ExitStack
 
 from anyio import current_time
 
@@ -12,7 +12,6 @@ from revl.core.engine.flags import Flag, delay, first
 from revl.core.errors import RevlError
 from revl.decisions.backoff import delay_after_failures
 from revl.decisions.debts import Debt, debt_of, phase_after
-from revl.decisions.shared_steps import key_of, same_steps
 from revl.host.files.folders import folder_identity, was_replaced
 from revl.host.output.capture import Sink
 from revl.host.process.children import Child
@@ -24,11 +23,11 @@ from revl.manifest.variables.environment import Context, Environment
 from revl.manifest.variables.naming import declared_by, named_in, templates_of, withheld_from
 from revl.protocol import Failure
 from revl.state.journal.records import Flaw, Phase, StepRecord
-from revl.state.locations.neighbours import Neighbour
 from revl.state.timings import Span
 from revl.supervisor.runtime.change import Change, Failed
 from revl.supervisor.runtime.component import LiveComponent, launch_of, real_folder
 from revl.supervisor.runtime.output_file import OutputFile
+from revl.supervisor.runtime.shared_step import exclusive_turn
 
 _PAUSE = 0.02
 
@@ -111,7 +110,7 @@ class LiveStep:
             )
 
         try:
-            async with self.exclusive_turn(record, self.change.cancelled):
+            async with exclusive_turn(component, self.position, record, self.change.cancelled):
                 child = self._start(record, record.serial, spawn)
         except RevlError as error:
             outputs.remove()
@@ -190,38 +189,6 @@ class LiveStep:
             await self._finish_up(child, outputs, is_unwanted)
         else:
             await self._finish_down(child)
-
-    @asynccontextmanager
-    async def exclusive_turn(
-        self, record: StepRecord | None = None, give_up: Flag | None = None
-    ) -> AsyncIterator[None]:
-        """While one stack undoes a step, or decides to, no other starts or undoes the same one."""
-        component, step = self.component, self.declaration
-        if not step.down or step.is_built_in:
-            yield
-            return
-        neighbours, root = component.stack.neighbours, component.record.context.caller.cache_root
-        key = key_of(component.declaration, step, record or self.record)
-        while not neighbours.try_turn(root, key):
-            if await first(self.change.abandoned if give_up is None else give_up, timeout=_PAUSE):
-                raise GaveUp if record else Failed(self.label, "another stack is undoing it")
-        try:
-            yield
-        finally:
-            neighbours.end_turn(root, key)
-
-    async def other_stacks_with_it(self) -> list[Neighbour]:
-        """For a step of a private stack. Any other stack runs its own `down`s regardless."""
-        record, stack = self.component.record, self.component.stack
-        if not record.context.settings.is_private or self.declaration.is_built_in:
-            return []
-        root = record.context.caller.cache_root
-        others = await stack.machine.in_thread(lambda: stack.neighbours.read(root))
-        return [one for one in others if same_steps(record, self.position, one.records)]
-
-    def is_owed_by(self, other: Neighbour) -> bool:
-        theirs = same_steps(self.component.record, self.position, other.records)
-        return any(not step.is_skipped for step in theirs)
 
     def fail_to_undo(self) -> None:
         """For a `down` that could not start. A doubt is not settled by that."""

@@ -23,15 +23,12 @@ from revl.state.journal.records import Flaw, Phase
 from revl.supervisor.runtime.change import Failed
 from revl.supervisor.runtime.reuse import FRESH, NO_INPUT_FILES, RESTARTED, Reuse, Source, Verdict
 from revl.supervisor.runtime.rivals import Rival, rival_for
+from revl.supervisor.runtime.shared_step import sharers_of
 from revl.supervisor.runtime.step import LiveStep
 
 T = TypeVar("T")
 _PAUSE_FOR_A_LOCK = 0.02
 _PAUSE_FOR_A_RIVAL = 0.1
-_WAYS_PAST_A_RIVAL = (
-    "Boot that stack again, or tear it down. If a variable differs that the step does not read, "
-    "list those that it does read in `input_env`"
-)
 
 
 class UnreadableInput(Failed):
@@ -188,9 +185,9 @@ class StepResult:
         self.step.count_as_done(self._serial, verdict.recorded, is_skipped=True)
         self._update(flaw=verdict.last.flaw)
         # The private stack that made it may end first, and then leaves its `down` to this one.
-        others = await self.step.other_stacks_with_it() if self.step.declaration.down else []
-        if any(other.is_private and self.step.is_owed_by(other) for other in others):
-            self._update(is_skipped=False)
+        for other, theirs in await sharers_of(self._component, self.position):
+            if other.is_private and not all(step.is_skipped for step in theirs):
+                self._update(is_skipped=False)
         self.note(Source.SKIPPED, self._despite(reuse, verdict.last) if verdict.last.edited else "")
 
     async def _rival(self, reuse: Reuse, verdict: Verdict) -> Rival | None:
@@ -208,7 +205,7 @@ class StepResult:
 
         rival = await self.read(find)
         if rival and not rival.will_end:
-            raise Failed(self.step.label, f"{rival.cause}. {_WAYS_PAST_A_RIVAL}")
+            raise Failed(self.step.label, f"{rival.cause}. {rival.advice}")
         return rival
 
     async def _outwait(self, rival: Rival, reuse: Reuse, verdict: Verdict) -> None:
