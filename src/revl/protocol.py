@@ -12,8 +12,8 @@ any request that it cannot serve exactly, and a newer client then has it replace
 """
 
 import re
-from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, NamedTuple, get_args
 
 from revl.core.version import __version__
 from revl.decisions.consent import Down
@@ -104,11 +104,40 @@ class Emit(NamedTuple):
     keep_going: bool = False
 
 
-Request = Boot | Teardown | Release | Start | Stop | Restart | Refresh | Emit
+class Save(NamedTuple):
+    manifest: Manifest
+    caller: Caller
+    names: Sequence[str]  # of servers, or none for all
+    snapshot: str
+    replaces: bool = False
 
-_KINDS: dict[str, Any] = {
-    kind.__name__.lower(): kind for kind in (Boot, Teardown, Release, Start, Stop, Restart, Emit)
-}
+
+class Restore(NamedTuple):
+    manifest: Manifest
+    caller: Caller
+    names: Sequence[str]
+    folders: Mapping[str, str]  # the data to copy, by the slot of its server
+    source: str  # what those are, for the user
+
+
+class Reset(NamedTuple):
+    manifest: Manifest
+    caller: Caller
+    names: Sequence[str]
+
+
+class Delete(NamedTuple):
+    """A snapshot or, without one, the data of these servers or of the whole stack."""
+
+    caller: Caller
+    names: Sequence[str] = ()
+    snapshot: str = ""
+
+
+DataRequest = Save | Restore | Reset | Delete
+Request = DataRequest | Boot | Teardown | Release | Start | Stop | Restart | Refresh | Emit
+
+_KINDS = {kind.__name__.lower(): kind for kind in get_args(Request) if kind is not Refresh}
 _ENCODERS: dict[str, Any] = {"manifest": encode_manifest, "steps": encode, "settings": encode}
 _DECODERS: dict[str, Any] = {
     "manifest": decode_manifest,
@@ -202,6 +231,9 @@ class Result:
         self.lost: list[str] = []  # up before a change that failed, and now down
         self.killed: list[str] = []  # services that did not stop within their `stop_timeout`
         self.forgotten: list[str] = []
+        self.notes: list[str] = []  # on data, so the user sees them even with --quiet
+        self.servers: list[str] = []  # whose data it saved or replaced
+        self.snapshot = ""  # the one that it took
         self.spared: list[str] = []  # a line for each `down` that was left to another stack
         self.left: list[Leftover] = []
         self.ports: dict[str, int] = {}

@@ -56,6 +56,8 @@ class Target(NamedTuple):
     def variables(self) -> dict[str, str]:
         own = before_exports(os.environ)
         inherited = {k: v for k, v in own.items() if k and k not in _NOT_INHERITED}
+        if inherited.get("REVL_DATA_DIR"):  # a supervisor works in another folder
+            inherited["REVL_DATA_DIR"] = os.path.abspath(inherited["REVL_DATA_DIR"])
         return inherited | dict(self.overrides)
 
     def caller(self) -> Caller:

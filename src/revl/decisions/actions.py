@@ -23,22 +23,17 @@ def one_line(command: Command) -> str:
 
 
 def up_text(component: Component, position: int) -> str:
-    """A built-in server's own scripts are long, and `revl plan --commands` has them."""
-    step = component.steps[position]
-    return f"({step.role}, built in)" if step.is_built_in else one_line(step.up)
+    return one_line(component.steps[position].up)
 
 
 def down_text(component: Component, position: int) -> str:
-    step, server = component.steps[position], component.server
-    if not (server and step.is_built_in):
-        return one_line(step.down or "")
-    return f"(release {server.data}, which is kept)" if server.data else "(delete all of its data)"
+    return one_line(component.steps[position].down or "")
 
 
 def run_text(component: Component) -> str:
+    """A kind's scripts are long, and `revl plan --commands` has them."""
     server, run = component.server, component.run or ""
-    is_built_in = server and isinstance(run, str) and f"${server.prefix}_DIR" in run
-    return f"({server.kind}, built in)" if server and is_built_in else one_line(run)
+    return f"({server.kind.name}, built in)" if server and server.kind.run in run else one_line(run)
 
 
 def downs_in(actions: Sequence[Action]) -> list[tuple[str, str]]:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from revl.decisions.debts import Debt, can_run_in_place, debt_of, is_stuck, missing_outputs
 from revl.decisions.edits import edited_variables, is_edited, match_steps
-from revl.manifest.model import NO_VARIABLES, Component, Server, Step
+from revl.manifest.model import NO_VARIABLES, Component, Step
 from revl.manifest.variables.environment import Context, Environment, Resolver
 from revl.manifest.variables.naming import named_in
 from revl.state.journal.records import ComponentRecord, Phase, Records, State, StepRecord
@@ -131,6 +131,7 @@ class _Comparison:
             elif is_done(step, kept) and not step.role:
                 # The fingerprint of a step with `creates` decides whether it runs again.
                 stale += [] if step.creates and can_run_in_place(step, kept) else differences
+                stale += [kept.stale_by] if kept.stale_by else []
             steps[position] = self._with_variables_of_new_down(kept, position)
             if kept.is_lost and kept.phase is Phase.UP_DONE:
                 continue
@@ -139,7 +140,7 @@ class _Comparison:
         to_run = tuple(n for n, step in enumerate(new.steps) if not is_done(step, steps.get(n)))
         is_other_service = bool(self._other_service_key())
         # A step that is only inserted disturbs nothing.
-        before_start = {n for n in again if new.steps[n].role != "setup"}
+        before_start = {n for n in again if not new.steps[n].role}
         is_disturbed = bool(before_start or is_refreshed or self._service_differences)
         is_service = new.run or new.replicas
         dropped = (step for n, step in standing.items() if n in redone or self._is_removed(n))
@@ -162,6 +163,8 @@ class _Comparison:
     def _other_service_key(self) -> str:
         """The first that only a new process can follow."""
         old, new = self._old, self._new
+        if old.server and new.server and old.server.settings != new.server.settings:
+            return "settings"
         if set(old.ports) != set(new.ports) and old.run == new.run:
             return "ports"
         return next((key for key in _OF_THE_PROCESS if getattr(old, key) != getattr(new, key)), "")
@@ -203,10 +206,9 @@ class _Comparison:
             named = named_in(old.up, old.down) | {"`cwd`", "`user`"}
             named |= named_in(new.down) & record.environment.variables.keys()
             changed = [x for x in self._differences[positions[before]] if x in named & self._edited]
-            if old.is_built_in and new.is_built_in:
-                if cause := _server_change(self._old.server, self._new.server):
-                    causes[before] = cause
-            elif old.up != new.up:
+            if old.role == new.role and new.role in ("prepare", "init"):
+                continue  # `init` never runs on old data
+            if old.up != new.up:
                 causes[before] = "`up` changed"
             elif not set(new.outputs) <= set(old.outputs):
                 causes[before] = "`outputs` changed"
@@ -254,15 +256,6 @@ class _Comparison:
             return f"{_listed(variables)} changed"
         is_due = self._record.service.is_due or any(one.is_due for one in self._standing.values())
         return "what it needs has changed" if self._record.is_refresh_due or is_due else ""
-
-
-def _server_change(old: Server | None, new: Server | None) -> str:
-    if (old or ())[:-1] == (new or ())[:-1]:
-        return ""
-    if not (old and new) or old.data == new.data:
-        return "its server or `user` changed"
-    before = f"{old.data}, which is kept" if old.data else "throwaway data, which is deleted"
-    return f"it uses {new.data or 'throwaway data'} in place of {before}"
 
 
 def _listed(names: list[str], most: int = 4) -> str:

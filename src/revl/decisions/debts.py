@@ -56,7 +56,7 @@ def phase_after(running: Phase, status: int | None) -> Phase:
 
 
 def missing_outputs(step: Step, record: StepRecord) -> list[str]:
-    return [name for name in step.outputs if not record.outputs.get(name)]
+    return [name for name in step.outputs if name not in record.outputs]
 
 
 def debt_of(step: Step, record: StepRecord | None) -> Debt:

@@ -35,7 +35,7 @@ def record_diff(
     )
     journal.declare(record, diff.steps)
     if diff.refreshes_dependants:
-        _refresh(journal, dependants.get(name, ()))
+        record_refresh(journal, dependants.get(name, ()))
     if diff.restarts_service and service.wanted is Wanted.UP:
         for other, positions in steps_lost_with(journal.records, [name], dependants).items():
             for position in positions:
@@ -85,11 +85,11 @@ def record_outdated(
             journal.update_step(name, later, is_due=True)
     if record.declaration.run and not steps[position].role:
         journal.update_service(name, is_due=True)
-    _refresh(journal, dependants.get(name, ()))
+    record_refresh(journal, dependants.get(name, ()))
     return True
 
 
-def _refresh(journal: Journal, names: Sequence[str]) -> None:
+def record_refresh(journal: Journal, names: Sequence[str]) -> None:
     components = journal.records.components
     for other in names:
         if other in components and components[other].state is not State.PENDING:
@@ -138,7 +138,7 @@ def record_host_restart(journal: Journal, host: str) -> None:
             step = component.steps[position]
             if step.volatile:
                 journal.update_step(name, position, phase=Phase.UNDONE, is_due=False)
-            elif (step.idempotent or step.role) and not record.is_one_off:
+            elif (step.idempotent or step.role == "setup") and not record.is_one_off:
                 journal.update_step(name, position, is_due=True)
         # Those numbers mean other processes now.
         journal.update_service(name, pid=None, pid_started=None, attempt="")

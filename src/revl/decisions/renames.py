@@ -13,7 +13,7 @@ def renames_in(records: Records, manifest: Manifest, wanted: Iterable[Component]
         record.declaration
         for name, record in records.components.items()
         if name not in manifest.components and record.declaration.steps
-        if not record.is_emitted and record.state is not State.LEFT
+        if not (record.is_emitted or record.declaration.server) and record.state is not State.LEFT
     ]
     new = [one for one in wanted if one.name not in records.components] if gone else []
     renames: dict[str, str] = {}

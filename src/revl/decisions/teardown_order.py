@@ -97,6 +97,15 @@ def abandoned(records: Records) -> set[str]:
     return unleased(records, ()).union(emits)
 
 
+def all_dependants(records: Records, names: Iterable[str]) -> list[str]:
+    """Those that need one of these, directly or not."""
+    dependants, found, waiting = dependants_of(records), dict[str, None](), list(names)
+    for name in waiting:
+        waiting += (direct := dependants.pop(name, []))
+        found.update(dict.fromkeys(direct))
+    return list(found)
+
+
 def dependants_of(records: Records) -> dict[str, list[str]]:
     """For each component that is needed, those that need it directly."""
     dependants: dict[str, list[str]] = {}

@@ -23,6 +23,7 @@ from revl.manifest.syntax.rules import (
     STEP_COMPANIONS,
 )
 from revl.manifest.syntax.sources import digest_of
+from revl.manifest.syntax.values import split_version
 from revl.manifest.templates import size_of
 
 Table = Mapping[str, Any]
@@ -75,16 +76,27 @@ class Builder:
         self._incomplete = {key[:-1] for key in invalid} | invalid
         self._env_files: dict[str, list[Assignment]] = {}
 
-    def with_server(self, name: str, table: Table, caller: Variables, home: Home) -> Table:
+    def with_server(self, name: str, table: Table, home: Home) -> Table:
         """The table, with what its `use` stands for."""
         if "use" not in table:
             return table
-        from revl.manifest.kinds.servers import with_server
+        from revl.manifest.kinds.expansion import expanded
+        from revl.manifest.kinds.loader import load_kind, path_of
 
-        key = ("component", name)
+        key, folder = ("component", name), self._folder_of(home)
         self._check_companions(key, table, {"tty": COMPANIONS["tty"]})
         self._check_companions((*key, "with"), table.get("with", {}), SERVER_COMPANIONS)
-        return with_server(name, table, self._folder_of(home), caller)
+        use, version = split_version(table["use"])
+        path = path_of(use, folder)
+        if use.endswith(".toml"):
+            self.sources[path] = digest_of(path)
+        try:
+            return expanded(key, table, load_kind(path), version, folder, self._errors)
+        except ManifestError as refusal:
+            for error in refusal.errors:
+                self._errors.add((*key, "use"), str(error))
+        self._incomplete |= {key, (*key, "ready")}
+        return table
 
     def component(self, name: str, table: Table, home: Home) -> Component:
         key = ("component", name)

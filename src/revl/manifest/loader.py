@@ -25,8 +25,7 @@ def load_manifest(path: str, caller: Variables) -> Manifest:
     homes = {name: by_path[part.path] for name, part in files.homes.items()}
     written = document.get("component", {})
     tables = {
-        name: builder.with_server(name, table, caller, homes[name])
-        for name, table in written.items()
+        name: builder.with_server(name, table, homes[name]) for name, table in written.items()
     }
     components = {
         name: builder.component(name, table, homes[name]) for name, table in tables.items()
@@ -37,10 +36,15 @@ def load_manifest(path: str, caller: Variables) -> Manifest:
     ports = {
         variable: port for table in tables.values() for variable, port in ports_of(table).items()
     }
+    of_servers = {k: v for table in tables.values() for k, v in table.get("variables", {}).items()}
     settings = Settings(
         folder=folder,
-        env=dict(table["url"] for table in tables.values() if "url" in table)
-        | document.get("env", {}),
+        env=of_servers | document.get("env", {}),
+        server_defaults=[
+            name
+            for name in of_servers
+            if name not in document.get("env", {}) and not name.endswith("_URL")
+        ],
         ports=list(ports),
         outputs=[output for component in components.values() for output in component.outputs],
         server_outputs=[name for one in components.values() if one.server for name in one.outputs],

@@ -15,6 +15,11 @@ ProbeKind = Literal["tcp", "unix", "http", "command", "log", "file", "notify", "
 
 NO_VARIABLES: Variables = MappingProxyType({})
 _DEFAULTS: dict[type, tuple[object, ...]] = {}
+# A server's user may be unable to reach its data by the path, as under root's home. Each script
+# starts in that folder, so it can go by a descriptor.
+SERVER_PRELUDE = (
+    '[ -x "$data" ] || { exec 9<.; data=/proc/self/fd/9; cd /; }; eval "set -- $settings"\n'
+)
 EXPANDED_PROBES = ("tcp", "unix", "http", "file")
 
 
@@ -31,14 +36,14 @@ class Step(NamedTuple):
     inputs: tuple[str, ...] = ()
     creates: tuple[str, ...] = ()
     cache: bool = False
-    role: str = ""  # in a built-in server: prepare, initialise, place, admit or setup
+    role: str = ""  # in a built-in server: prepare, init or setup
     retries: int = 0
     input_env: tuple[str, ...] | None = None  # None stands for its component's own `env`
 
     @property
     def is_built_in(self) -> bool:
-        """Its commands are revl's own, so a difference in them is no edit."""
-        return self.role not in ("", "setup")
+        """It runs no command. It stands for revl's own work, and holds the server's variables."""
+        return self.role == "prepare"
 
     @property
     def item(self) -> Item:
@@ -55,14 +60,62 @@ class Probe(NamedTuple):
     status: tuple[int, ...] = ()  # that pass an `http` probe, in place of 2xx and 3xx
 
 
-class Server(NamedTuple):
-    """Which built-in server a component is."""
+class Kind(NamedTuple):
+    """A kind of server, as its file describes it. `kinds/schema.py` says what each field means."""
 
-    kind: str
-    prefix: str  # of the outputs that its first step gives
-    data: str  # the folder for data that lasts, if any
-    user: str
-    program: str  # where it was found, which is no part of what it is
+    name: str
+    programs: tuple[str, ...]
+    run: str
+    url: str = ""
+    companions: tuple[str, ...] = ()
+    formulas: tuple[str, ...] = ()
+    folders: tuple[str, ...] = ()
+    install: str = ""
+    users: tuple[str, ...] = ()
+    version: str = ""
+    version_file: str = ""
+    major_parts: int = 1
+    opens_older_data: bool = False
+    in_memory: bool = False
+    marker: str = ""
+    lock_file: str = ""
+    ports: tuple[str, ...] = ()
+    username: str | None = None
+    database: str | None = None
+    locale: str | None = None
+    has_password: bool = True
+    fixed: tuple[str, ...] = ()
+    initialise: str = ""
+    admit: str = ""
+    recover: str = ""
+    discard_signal: str = ""
+    client: str = ""
+    client_env: Variables = NO_VARIABLES
+    wrappers: Variables = NO_VARIABLES
+    setting: str = ""
+    settings: Variables = NO_VARIABLES
+    throwaway_settings: Variables = NO_VARIABLES
+
+
+class Server(NamedTuple):
+    """What a component's `use` and `with` ask for."""
+
+    kind: Kind
+    prefix: str  # of its variables, such as DB
+    version: str = ""
+    data: str = ""  # the folder that it names, if any
+    is_throwaway: bool = False
+    user: str = ""
+    identity: Variables = NO_VARIABLES  # templates for its username, password, database and locale
+    settings: Variables = NO_VARIABLES
+    inputs: tuple[str, ...] = ()
+    has_own_commands: bool = False  # to run or stop it, so its data may be elsewhere or unsaved
+
+    @property
+    def ports(self) -> dict[str, str]:
+        """The stack's variable for each port, by the name that the kind's scripts have for it."""
+        names = ["port", *(f"{name.lower()}_port" for name in self.kind.ports)]
+        return {name: f"{self.prefix}_{name.upper()}" for name in names}
 
 
 class Component(NamedTuple):
@@ -132,10 +185,14 @@ class Component(NamedTuple):
         """The values outside `env` in which `${NAME}` is expanded."""
         probes = (probe for probe in (self.ready, self.health) if probe)
         targets = (str(probe.target) for probe in probes if probe.kind in EXPANDED_PROBES)
-        return [self.cwd, self.user, self.pid_file, self.log_file, *targets]
+        identity = self.server.identity.values() if self.server else ()
+        return [self.cwd, self.user, self.pid_file, self.log_file, *targets, *identity]
+
+    def position_of(self, role: str) -> int | None:
+        return next((n for n, step in enumerate(self.steps) if step.role == role), None)
 
     def step_label(self, position: int) -> str:
-        if len(self.steps) == 1 and not self.steps[0].name:
+        if self.steps[position].is_built_in or (len(self.steps) == 1 and not self.steps[0].name):
             return self.name
         return f"{self.name}[{self.steps[position].name or position}]"
 
@@ -154,6 +211,7 @@ class Settings(NamedTuple):
     env_file_lines: Sequence[str] = ()
     preferred_ports: Mapping[str, int] = MappingProxyType({})
     server_outputs: Sequence[str] = ()  # those of `outputs` that built-in servers give
+    server_defaults: Sequence[str] = ()  # those of `env` that yield to an env file
     is_private: bool = False  # the stack is a test's, and gives way to the developer's own
 
 
@@ -190,6 +248,16 @@ class Manifest(NamedTuple):
         if not names:
             return [name for name, component in self.components.items() if component.autostart]
         return [one for name in names for one in (name, *self.components[name].replicas)]
+
+    def with_throwaway_data(self) -> "Manifest":
+        """As if each server had `data = false`."""
+        components = dict(self.components)
+        for name, one in self.components.items():
+            if one.server:
+                components[name] = one._replace(
+                    server=one.server._replace(data="", is_throwaway=True)
+                )
+        return self._replace(components=components)
 
     def file_of(self, name: str) -> str:
         return self.files.get(self.components[name].replica_of or name) or next(iter(self.sources))
@@ -239,14 +307,14 @@ def without_defaults(value: Any) -> dict[str, Any]:
     return dict(compress(zip(names, value), map(is_not, value, _DEFAULTS[type(value)])))  # noqa: B905
 
 
-def encode(value: Step | Probe | Component | Settings) -> dict[str, Any]:
+def encode(value: Step | Probe | Kind | Server | Component | Settings) -> dict[str, Any]:
     """Fields by name, without those at their default. Journals rely on those defaults."""
     data = without_defaults(value)
     if "steps" in data:
         data["steps"] = [encode(step) for step in data["steps"]]
-    for key in ("ready", "health"):
-        if key in data:
-            data[key] = encode(data[key])
+    for key, item in data.items():
+        if isinstance(item, Probe | Server | Kind):
+            data[key] = encode(item)
     return data
 
 
@@ -272,7 +340,9 @@ def decode_component(data: Mapping[str, Any]) -> Component:
         if key in fields:
             fields[key] = Probe(**_fields(fields[key]))
     if "server" in fields:
-        fields["server"] = Server(*fields["server"])
+        server = _fields(fields["server"])
+        server["kind"] = Kind(**_fields(server["kind"]))
+        fields["server"] = Server(**server)
     return Component(**fields)
 
 

@@ -2,8 +2,9 @@
 
 import os
 
+from revl.host.files.folder_swap import ready_copy_of
 from revl.host.files.folders import was_replaced
-from revl.state.journal.records import Phase, Records, State
+from revl.state.journal.records import Records, State
 from revl.state.locations.location import Location
 
 
@@ -13,29 +14,19 @@ def has_lost_its_folder(location: Location, records: Records) -> bool:
     return is_up and was_replaced(os.path.dirname(location.manifest), records.facts.folder_identity)
 
 
-def data_markers(records: Records) -> dict[str, str]:
-    """For each built-in server that has set up its `data` folder, a path that shows it is there."""
-    markers = {}
-    for name, record in records.components.items():
-        server, steps = record.declaration.server, record.declaration.steps
-        if server and server.data and record.state is not State.LEFT:
-            from revl.manifest.kinds.server_kinds import SERVERS
-
-            done = (n for n, step in record.steps.items() if step.phase is Phase.UP_DONE)
-            if any(steps[position].role == "place" for position in done):
-                markers[name] = os.path.normpath(f"{server.data}/{SERVERS[server.kind].marker}")
-    return markers
+def named_data(records: Records) -> dict[str, str]:
+    """The `data` folder of each built-in server that is using one."""
+    return {
+        name: record.instance.data
+        for name, record in records.components.items()
+        if record.instance and record.state in (State.UP, State.FAILED)
+        if (server := record.declaration.server) and server.data == record.instance.data
+    }
 
 
 def lost_data(records: Records) -> dict[str, str]:
-    """The `data` folder of each built-in server that has lost it, as to `git clean -fdx`."""
-    lost = {}
-    for name, marker in data_markers(records).items():
-        try:
-            os.stat(marker)
-        except (FileNotFoundError, NotADirectoryError):
-            server = records.components[name].declaration.server
-            lost[name] = server.data if server else marker
-        except OSError:  # it may be there, for the server's own user
-            continue
-    return lost
+    """Those that were deleted, as by `git clean -fdx`, and are not just being replaced."""
+    folders = named_data(records).items()
+    return {
+        k: path for k, path in folders if not any(map(os.path.lexists, (path, ready_copy_of(path))))
+    }

@@ -244,9 +244,12 @@ class ChangeQueue:
 @cache
 def _load_the_rest() -> None:
     """A first boot loads only what it needs. One that stays must outlive an upgrade of revl."""
-    for module in ("watching", "operations.rehearsal", "operations.emit"):
+    for module in (
+        "watching",
+        *(f"operations.{x}" for x in ("rehearsal", "emit", "data", "server_checks")),
+    ):
         import_module(f"revl.supervisor.{module}")
-    for module in ("server_start", "edited_inputs"):
+    for module in ("server_start", "step_result", "edited_inputs"):
         import_module(f"revl.supervisor.runtime.{module}")
 
 

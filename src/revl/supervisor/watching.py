@@ -11,11 +11,13 @@ from revl.core.engine.flags import first
 from revl.decisions.self_triggers import Reaction, SelfTriggers
 from revl.decisions.service_states import ServiceEvent
 from revl.host.files.file_watcher import FileWatcher
+from revl.host.files.folder_swap import companions_of
 from revl.host.files.watched_files import FileChange, Watch
 from revl.host.output.lines import visible
 from revl.manifest.syntax.path_patterns import with_exclusions
 from revl.manifest.templates import expand
 from revl.protocol import Refresh
+from revl.servers.folders import claim_link
 from revl.state.cache.step_stamps import real_paths
 from revl.state.journal.records import Actual, ComponentRecord, State, Wanted
 from revl.state.lost_folders import has_lost_its_folder
@@ -132,6 +134,9 @@ class Watching:
         paths = {stack.location.state_root}
         for name, record in stack.records.components.items():
             paths.add(record.context.caller.cache_root)
+            if record.instance:
+                paths.update((record.instance.data, *companions_of(record.instance.data)))
+                paths.add(claim_link(record.instance.data))
             for template in filter(
                 None, (record.declaration.log_file, record.declaration.pid_file)
             ):
@@ -139,7 +144,14 @@ class Watching:
                 with suppress(ValueError):  # which its start has reported
                     if path := expand(template, environment.variables.get):
                         paths.add(os.path.join(environment.cwd, path))
-        return tuple(sorted(os.path.realpath(path) for path in paths if path))
+        return tuple(
+            sorted(
+                real
+                for path in paths
+                if path
+                for real in (os.path.realpath(path), os.path.normpath(path))
+            )
+        )
 
     def _watches_of(self, record: ComponentRecord, own: tuple[str, ...]) -> Iterator[Watch]:
         declaration, root = record.declaration, record.context.settings.folder

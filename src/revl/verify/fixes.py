@@ -84,16 +84,27 @@ class Fixes:
 
     def inputs(self, actor: Actor, patterns: Iterable[str]) -> list[Edit]:
         component = self._components[actor.component]
-        # A server's `setup` is its last step. Its position varies, as throwaway data needs fewer.
-        step = component.steps[-1 if component.server else actor.step or 0]
-        line = f"inputs = {_toml([*step.inputs, *patterns])}"
-        if not component.server:
+        inputs = (
+            component.server.inputs if component.server else component.steps[actor.step or 0].inputs
+        )
+        line = f"inputs = {_toml([*inputs, *patterns])}"
+        if not (server := component.server):
             return [self._on_step(actor, line)]
-        keys = [f"setup = {_toml(step.up if isinstance(step.up, str) else list(step.up))}", line]
-        if data := component.server.data:
+        commands = {step.role: step.up for step in component.steps if not step.is_built_in}
+        keys = [
+            f"{k} = {_toml(up if isinstance(up, str) else list(up))}" for k, up in commands.items()
+        ]
+        keys.append(line)
+        if data := server.data:
             folder = os.path.normpath(os.path.join(self._folder, component.folder))
             written = os.path.relpath(data, folder) if data.startswith(f"{self._folder}/") else data
             keys.append(f"data = {_toml(written)}")
+        elif server.is_throwaway:
+            keys.append("data = false")
+        keys += [f"{word} = {_toml(value)}" for word, value in server.identity.items()]
+        keys += [
+            f"settings.{_toml(name)} = {_toml(value)}" for name, value in server.settings.items()
+        ]
         return [Edit(component.name, None, f"with = {{ {', '.join(keys)} }}")]
 
     def own_port(self, actor: Actor) -> list[Edit]:

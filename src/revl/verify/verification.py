@@ -12,10 +12,10 @@ from typing import NamedTuple
 
 from revl.core.errors import UsageError
 from revl.host.files.lock import try_lock
-from revl.manifest.kinds.throwaway_data import with_throwaway_data
 from revl.manifest.model import Manifest, Variables
 from revl.protocol import Failure
 from revl.state.locations.location import Location
+from revl.state.locations.user_folders import data_root
 from revl.verify.checks.differences import Comparer
 from revl.verify.checks.idempotence import Idempotence, not_idempotent
 from revl.verify.checks.order_dependence import OrderDependence
@@ -56,14 +56,13 @@ def verify(manifest: Manifest, driver: Driver, options: Options, verdict: Findin
         return
     with _folder_for_records(manifest, options.location) as folder:
         strace, why_not = find_strace(folder)
-        own = (os.path.dirname(folder), options.location.state_root)
         # The files of a built-in server are its own business, and differ in every run.
-        servers = [one.server for one in manifest.components.values() if one.server]
-        private = [f"${one.prefix}_{name}" for one in servers for name in ("DIR", "DATA")]
+        state_root = options.location.state_root
+        own = (os.path.dirname(folder), state_root, data_root(state_root, options.caller))
         runner = TrialRunner(
-            with_throwaway_data(manifest, options.caller),
+            manifest.with_throwaway_data(),
             driver,
-            StableNames(manifest.settings.folder, own, [*options.ignored, *private]),
+            StableNames(manifest.settings.folder, own, options.ignored),
             folder,
             strace,
         )

@@ -14,6 +14,9 @@ def run(
     only: Annotated[
         list[str] | None, options.names_option("--only", "Boot only this component and its needs.")
     ] = None,
+    private: Annotated[
+        bool, options.flag("--private", "Use a separate stack, with its own ports and clean data.")
+    ] = False,
     fresh: options.Fresh = False,
     timeout: options.Timeout = None,
     jobs: options.Jobs = None,
@@ -30,13 +33,19 @@ def run(
     from revl.protocol import Boot
     from revl.state.journal.records import Owner
 
+    if private:
+        from revl.client.embed.isolation import private_name
+
+        name = private_name()
     target = Target.find(file, name, state_dir, to_read=True)
     target.expect_request()
-    from revl.cli.sessions.leased_run import run_beside_stack
+    from revl.cli.sessions.leased_run import run_beside_private_stack, run_beside_stack
 
     manifest = target.manifest()
     check_names(only or (), manifest.components)
     show_notices(manifest, quiet)
     show_second_stacks(manifest, target, quiet)
     request = Boot(manifest, target.caller(), only or (), Owner.RUN, jobs, timeout, fresh=fresh)
+    if private:
+        return run_beside_private_stack(target, request, command, quiet)
     return run_beside_stack(target, request, command, quiet)

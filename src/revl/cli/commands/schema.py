@@ -8,9 +8,15 @@ EXAMPLES = ("revl schema > revl.schema.json", "revl schema --local > revl.local.
 
 def schema(
     local: Annotated[bool, flag("--local", "Print the schema of revl.local.toml instead.")] = False,
+    kind: Annotated[bool, flag("--kind", "Print the schema of a kind of server instead.")] = False,
 ) -> int:
     """Print the manifest's JSON Schema, for editors."""
-    from revl.manifest.syntax.json_schema import json_schema
+    from revl.core.errors import UsageError
+    from revl.manifest.kinds.schema import REQUIRED, KindTable
+    from revl.manifest.syntax.json_schema import json_schema, table_schema
 
-    print(json.dumps(json_schema(local), indent=2))
+    if local and kind:
+        raise UsageError("--local and --kind are two schemas; use only one of them")
+    document = table_schema(KindTable, "A kind of server", REQUIRED) if kind else json_schema(local)
+    print(json.dumps(document, indent=2))
     return 0

@@ -3,7 +3,7 @@ from typing import Annotated
 
 from revl.cli.parsing import options
 from revl.cli.parsing.declared_names import declared_names
-from revl.cli.views.text import Painter, complain, print_json, safe, table
+from revl.cli.views.text import Painter, complain, print_json, safe, size, table
 from revl.client.reports.text import style_of
 from revl.client.target import Target
 from revl.core.errors import RevlError, UsageError
@@ -52,6 +52,7 @@ def status(
 
 def _list_all(state_dir: str | None, as_json: bool) -> int:
     from revl.cli.views.status import title_of
+    from revl.client.data import abandoned_data
     from revl.client.reports.status_document import status_document
     from revl.client.status import find_stale, read_status
     from revl.state.locations.ownership import recall_supervisors
@@ -77,8 +78,14 @@ def _list_all(state_dir: str | None, as_json: bool) -> int:
         count = f"{states.count('up')}/{len(states)}" if states else "-"
         state = paint(document["state"], style_of(document["state"]))
         rows.append((state, count, safe(title_of(target))))
+    abandoned = abandoned_data(state_root(state_dir), state_dir)
     if as_json:
-        print_json({"stacks": documents})
-    else:
-        print("\n".join(table(rows)) if documents else "No stack has been booted.")
+        print_json({"stacks": documents, "abandoned_data": abandoned})
+        return code
+    print("\n".join(table(rows)) if documents else "No stack has been booted.")
+    for one in abandoned:
+        print(
+            safe(f"\n{one['manifest']} is gone, but has {size(one['size'])} of data. To delete it:")
+        )
+        print(safe(f"  {one['delete']}"))
     return code

@@ -2,6 +2,7 @@ from typing import Annotated
 
 from revl.cli.parsing import options
 from revl.cli.parsing.options import flag, names_argument
+from revl.cli.parsing.parameters import Option
 from revl.cli.views.text import print_json
 from revl.client.target import Target
 from revl.core.errors import UsageError
@@ -22,6 +23,10 @@ def teardown(
         bool, flag("--force", "Also run each `down` that is in doubt or held back.")
     ] = False,
     forget: options.Forget = False,
+    delete_data: Annotated[
+        bool, flag("--delete-data", "Also delete the servers' lasting data and snapshots.")
+    ] = False,
+    yes: Annotated[bool, Option("--yes", "-y", help="Do not ask before deleting data.")] = False,
     dry_run: options.DryRun = False,
     every: Annotated[bool, flag("--all", "Take down every stack in the state folder.")] = False,
     as_json: options.Json = False,
@@ -47,6 +52,10 @@ def teardown(
         )
     if every and (names or file):
         raise UsageError("--all takes down every stack, so it cannot be used with a NAME or -f")
+    if every and delete_data:
+        raise UsageError(
+            "--delete-data is for one stack at a time, so it cannot be used with --all"
+        )
     job = TeardownCommand(
         Teardown(names or (), Policy(parallel, force, forget)), dry_run, as_json, quiet
     )
@@ -57,6 +66,11 @@ def teardown(
             target = Target.find(file, name, state_dir)
         except NoManifest:
             target = None
+        except UsageError:
+            if not (
+                delete_data and file and (target := job.stack_with_only_data(file, name, state_dir))
+            ):
+                raise
         # A repeated teardown of an included manifest's own stack must not reach the outer one.
         if target and not (file or names) and booted_alone_here(target.location):
             outer = Target.of(target.location, state_dir).command("teardown")
@@ -64,7 +78,10 @@ def teardown(
                 f"this folder's own stack is down, and {target.location.manifest} includes its "
                 f"manifest; to take that whole stack down, run `{outer}`"
             )
-        code, document = job.take_one(target, state_dir)
+        if delete_data and target:
+            code, document = job.take_with_data(target, state_dir, yes)
+        else:
+            code, document = job.take_one(target, state_dir)
     if as_json:
         print_json(document)
     return code

@@ -16,6 +16,20 @@ from revl.manifest.variables.scope import NO_COMPONENT
 from revl.protocol import Boot
 
 
+def run_beside_private_stack(
+    target: Target, request: Boot, command: Sequence[str], is_quiet: bool
+) -> int:
+    from revl.client.embed.isolation import as_private, remove_state_if_down, without_addresses
+
+    target = target._replace(location=target.location._replace(link=""))
+    caller = without_addresses(request.caller, request.manifest)
+    request = request._replace(manifest=as_private(request.manifest), caller=caller)
+    try:
+        return run_beside_stack(target, request, command, is_quiet)
+    finally:
+        remove_state_if_down(target.location)
+
+
 def run_beside_stack(target: Target, request: Boot, command: Sequence[str], is_quiet: bool) -> int:
     progress = progress_for(target, is_quiet, request.manifest)
     with Signals() as signals:

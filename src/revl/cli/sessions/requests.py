@@ -104,6 +104,8 @@ def conclude(request: Request, result: Result, target: Target, progress: Progres
     show_trouble(
         result, target, not is_kept, isinstance(request, Boot) and request.owner is Owner.BOOT
     )
+    for note in result.notes:
+        say(safe(f"note: {note}"))
     if result.is_success:
         progress.summary(summary_of(request, result, target))
     elif result.failures:  # a need that is stopped may well be the cause

@@ -49,6 +49,42 @@ class TeardownCommand(NamedTuple):
         _point_to_others(target, state_dir)
         return 0, {"actions": []} if self.dry_run else result_document(Result())
 
+    def take_with_data(self, target: Target, state_dir: str | None, yes: bool) -> Ending:
+        from revl.cli.sessions.data_requests import DataCommand, confirm
+
+        data, names = DataCommand(target, self.quiet, self.as_json), self.request.names
+        doomed = data.doomed_data(names)
+        if doomed and not self.dry_run:
+            confirm("\n  ".join(["This deletes, for good:", *doomed]), yes)
+        # A server that has left the manifest is known only by its data.
+        known = {
+            *declared_names(target.location.manifest),
+            *read_status(target.location).records.components,
+        }
+        up = [name for name in names if name in known or not data.doomed_data([name])]
+        code, document = 0, {"actions": []} if self.dry_run else result_document(Result())
+        if up or not names:
+            teardown = self._replace(request=self.request._replace(names=up))
+            code, document = teardown.take_one(target, state_dir)
+        if self.dry_run:
+            document["actions"] += [
+                {"action": "delete", "name": x, "reason": "", "commands": []} for x in doomed
+            ]
+            if not self.as_json:
+                print(safe("".join(f"delete  {line}\n" for line in doomed)), end="")
+        elif not code:
+            code = data.delete_data(names)
+            document["ok"] = not code
+        return code, document
+
+    @staticmethod
+    def stack_with_only_data(file: str, name: str | None, state_dir: str | None) -> Target | None:
+        """Its checkout and its state may both be gone."""
+        from revl.client.data import home_of, stack_at
+
+        target = Target.of(stack_at(file, name or "", state_root(state_dir)), state_dir)
+        return target if os.path.isdir(home_of(target).folder) else None
+
     def take_all(self, state_dir: str | None) -> Ending:
         worst, documents = 0, []
         recall_supervisors(state_root(state_dir))

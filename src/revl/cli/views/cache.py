@@ -3,7 +3,7 @@
 import time
 from collections.abc import Sequence
 
-from revl.cli.views.text import duration, print_json, safe, table
+from revl.cli.views.text import duration, print_json, safe, size, table
 from revl.state.cache.entries import Entry
 
 
@@ -15,11 +15,11 @@ def show_cache(
         print_json({"folder": root, "limit": limit, **listed})
         return
     count = f"{len(entries)} {'entry' if len(entries) == 1 else 'entries'}"
-    size = _size(sum(entry.size for entry in entries))
+    total = size(sum(entry.size for entry in entries))
     if is_removed:
-        print(safe(f"Removed {count} ({size}) from {root}."))
+        print(safe(f"Removed {count} ({total}) from {root}."))
         return
-    print(safe(f"{root}: {count}, {size} of at most {_size(limit)}"))
+    print(safe(f"{root}: {count}, {total} of at most {size(limit)}"))
     if entries:
         print("\n".join(["", *table([("STEP", "SIZE", "LAST USED", "FROM"), *map(_row, entries)])]))
 
@@ -28,9 +28,4 @@ def _row(entry: Entry) -> tuple[str, ...]:
     if not entry.used:
         return "(damaged)", "-", "-", ""
     ago = duration(max(time.time() - entry.used, 0))
-    return safe(entry.step), _size(entry.size), f"{ago} ago", safe(entry.manifest)
-
-
-def _size(size: int) -> str:
-    power = min(max(size.bit_length() - 1, 0) // 10, 4)
-    return f"{size / 1024**power:.4g} {('B', 'KiB', 'MiB', 'GiB', 'TiB')[power]}"
+    return safe(entry.step), size(entry.size), f"{ago} ago", safe(entry.manifest)

@@ -18,6 +18,8 @@ def commands_of(component: Component) -> list[ListedCommand]:
     for position, step in enumerate(component.steps):
         label = step.name or (str(position) if len(component.steps) > 1 else None)
         found += [("up", label, step.up), ("down", label, step.down)]
+    if kind := component.server.kind if component.server else None:
+        found[:0] = [("up", "initialise", kind.initialise), ("up", "admit", kind.admit)]
     found.append(("run", None, component.run))
     for key, probe in (("ready", component.ready), ("health", component.health)):
         found.append((key, None, probe.target if probe and probe.kind == "command" else None))

@@ -10,11 +10,15 @@ from revl.client.reports.failure_text import FailureText
 from revl.client.target import Target
 from revl.protocol import (
     Boot,
+    DataRequest,
+    Delete,
     Emit,
     Release,
     Request,
     Restart,
+    Restore,
     Result,
+    Save,
     Start,
     Stop,
     Teardown,
@@ -40,7 +44,9 @@ def summary_of(request: Request, result: Result, target: Target) -> str:
         count = counted(len(result.undone), "component")
         return f"{count} down {took}." if result.undone else "Nothing was left to take down."
     notes = [*stopped_lines(result.stopped, target), *stale_lines(result.stale, target)]
-    if not isinstance(request, Start | Restart):
+    if isinstance(request, DataRequest):
+        summary = _summary_of_data(request, result, took, target)
+    elif not isinstance(request, Start | Restart):
         summary = _summary_of_boot(result, took)
     elif result.started:
         verb = "Started" if isinstance(request, Start) else "Restarted"
@@ -49,6 +55,22 @@ def summary_of(request: Request, result: Result, target: Target) -> str:
         verb = "is" if len(result.unchanged) == 1 else "are"
         summary = f"Nothing to start: {listed(result.unchanged)} {verb} already up."
     return "\n".join(map(safe, [summary, *notes]))
+
+
+def _summary_of_data(request: DataRequest, result: Result, took: str, target: Target) -> str:
+    servers = listed(result.servers)
+    if isinstance(request, Delete):
+        return f"Deleted the snapshot '{request.snapshot}'."
+    if isinstance(request, Save):
+        return f"Saved the data of {servers} as '{result.snapshot}' {took}."
+    text = f"Reset {servers} {took}."
+    if isinstance(request, Restore):
+        text = f"Restored {servers} from {request.source} {took}."
+    elif not set(result.servers) <= set(result.started):
+        text += " A server that is down gets its new data at the next boot."
+    if result.snapshot:
+        text += f" `{target.command('snapshot', 'restore', result.snapshot)}` undoes that."
+    return text
 
 
 def _summary_of_boot(result: Result, took: str) -> str:
@@ -106,6 +128,8 @@ def result_document(result: Result) -> dict[str, Any]:
         "failures": [failure._asdict() for failure in result.failures],
         "left": [leftover._asdict() for leftover in result.left],
         "unapproved": [down._asdict() for down in result.unapproved],
+        "notes": result.notes,
+        "snapshot": result.snapshot or None,
         "cancelled": result.cancelled or None,
         "error": result.error or None,
         "ports": result.ports,

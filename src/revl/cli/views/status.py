@@ -23,7 +23,7 @@ def status_lines(status: Status, target: Target, paint: Painter) -> list[str]:
     state = paint(status.state, style_of(status.state))
     lines = [f"{safe(title_of(target))}: {state}{supervisor}"]
     if status.state != "down":
-        last = "DESCRIPTION" if any(item["description"] for item in components.values()) else ""
+        last = "DESCRIPTION" if any(_description(item) for item in components.values()) else ""
         rows = [tuple(paint(word, "dim") if word else "" for word in (*_HEADINGS, last))]
         rows += [_row(name, item, paint) for name, item in components.items()]
         notes = [
@@ -55,8 +55,19 @@ def _row(name: str, item: dict[str, Any], paint: Painter) -> tuple[str, ...]:
         "-" if item["uptime"] is None else duration(item["uptime"]),
         str(item["restarts"]) if item["pid"] or item["restarts"] else "-",
         " ".join(f"{variable}={port}" for variable, port in item["ports"].items()),
-        one_line_of(item["description"]),
+        one_line_of(_description(item)),
     )
+
+
+def _description(item: dict[str, Any]) -> str:
+    parts = [item["description"]]
+    if server := item["server"]:
+        parts.insert(
+            0,
+            f"{server['kind']} {server['version']}".strip()
+            + ("" if server["lasting"] else ", throwaway data"),
+        )
+    return ": ".join(filter(None, parts))
 
 
 def _advice(status: Status, target: Target) -> list[str]:

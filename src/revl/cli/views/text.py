@@ -47,6 +47,11 @@ def print_json(document: Any) -> None:
     print(json.dumps(document, indent=2 if is_terminal(sys.stdout) else None))
 
 
+def size(count: int) -> str:
+    power = min(max(count.bit_length() - 1, 0) // 10, 4)
+    return f"{count / 1024**power:.4g} {('B', 'KiB', 'MiB', 'GiB', 'TiB')[power]}"
+
+
 def width_of(text: str) -> int:
     if text.isascii():
         return len(COLOUR.sub("", text))

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from revl.client.embed.isolation import addresses_in, as_private
+from revl.client.embed.isolation import addresses_in, as_private, without_addresses
 from revl.client.link.conversation import Conversation, Interruptions
 from revl.client.link.lease import Lease, scope_after
 from revl.client.reports.failure_text import FailureText
@@ -50,9 +50,8 @@ class HeldStack:
         manifest, caller = target.manifest(), target.caller()
         self._addresses = addresses_in(manifest)
         if self._is_private:
-            foreign = self._addresses - set(options["given"])
-            kept = {name: value for name, value in caller.variables.items() if name not in foreign}
-            manifest, caller = as_private(manifest, kept), caller._replace(variables=kept)
+            caller = without_addresses(caller, manifest, options["given"])
+            manifest = as_private(manifest)
         self._boot = Boot(
             manifest, caller, (), Owner.RUN, timeout=options["timeout"], fresh=options["fresh"]
         )

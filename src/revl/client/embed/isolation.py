@@ -1,19 +1,43 @@
 """Keeps a private stack apart from the one that the developer works with."""
 
-from revl.manifest.kinds.throwaway_data import with_throwaway_data
-from revl.manifest.model import Component, Manifest, Settings, Variables, assignments_of
+import os
+from collections.abc import Collection
+
+from revl.manifest.model import Component, Manifest, Settings, assignments_of
 from revl.manifest.templates import made_from, names_in
+from revl.manifest.variables.environment import Caller
+from revl.state.locations.location import Location
 
 
-def as_private(manifest: Manifest, caller: Variables) -> Manifest:
+def as_private(manifest: Manifest) -> Manifest:
     """It keeps no data, leaves preferred ports free, and restarts nothing when a file is saved."""
-    manifest = with_throwaway_data(manifest, caller)
+    manifest = manifest.with_throwaway_data()
     return manifest._replace(
         settings=manifest.settings._replace(preferred_ports={}, is_private=True),
         components={
             name: one._replace(watch=(), watches_inputs=False)
             for name, one in manifest.components.items()
         },
+    )
+
+
+def private_name() -> str:
+    return f"private-{os.urandom(4).hex()}"
+
+
+def remove_state_if_down(location: Location) -> None:
+    import shutil
+
+    from revl.client.status import read_status
+
+    if os.path.isdir(location.folder) and read_status(location).state == "down":
+        shutil.rmtree(location.folder)
+
+
+def without_addresses(caller: Caller, manifest: Manifest, given: Collection[str] = ()) -> Caller:
+    foreign = addresses_in(manifest).difference(given)
+    return caller._replace(
+        variables={k: v for k, v in caller.variables.items() if k not in foreign}
     )
 
 

@@ -13,6 +13,7 @@ from collections import deque
 from contextlib import suppress
 from typing import NoReturn
 
+from revl.client.embed.isolation import private_name
 from revl.client.target import Target
 from revl.core.errors import RevlError
 from revl.host.output.framing import LineBuffer, to_line
@@ -113,7 +114,7 @@ def _serve(program: Program, first: Message) -> None:
 
 def _target_of(order: Message) -> Target:
     own = before_exports(os.environ)
-    name = own.get("REVL_NAME") if order["shared"] else f"private-{os.urandom(4).hex()}"
+    name = own.get("REVL_NAME") if order["shared"] else private_name()
     target = Target.find(order["path"], name, own.get("REVL_STATE_DIR"), to_read=True)
     # Its commands must fit a shell in any folder, and a private stack leaves no note of a link.
     location = target.location if order["shared"] else target.location._replace(link="")

@@ -30,7 +30,7 @@ from revl.manifest.syntax.includes import ManifestFiles
 from revl.manifest.syntax.sources import are_unedited
 from revl.protocol import Event, Result
 from revl.state.journal.records import Records
-from revl.state.lost_folders import data_markers
+from revl.state.lost_folders import named_data
 
 _SECONDS_BETWEEN_UPDATES = 0.1
 _SECONDS_BETWEEN_LOCK_CHECKS = 0.25
@@ -101,7 +101,7 @@ class Feed:
         location, subscription = self._location, self._subscription
         has_news = subscription.receive()
         paths = [*self._manifest.paths, *self._state_files]
-        paths += data_markers(self._status.records).values()
+        paths += named_data(self._status.records).values()
         paths += [] if subscription.is_accepted else [f"{location.journal}-wal"]
         self._changes.watch(paths)
         before, self._seen = self._seen, {path: signature_of(path) for path in paths}

@@ -43,10 +43,25 @@ def status_document(
     }
 
 
+def _server(record: ComponentRecord) -> dict[str, Any] | None:
+    server, instance = record.declaration.server, record.instance
+    if not (server and instance):
+        return None
+    about = {"kind": server.kind.name, "version": instance.version}
+    return about | {"data": instance.data, "lasting": instance.is_lasting}
+
+
 def _component(status: Status, record: ComponentRecord | None) -> dict[str, Any]:
     if record is None:
         idle: dict[str, Any] = {"pid": None, "uptime": None, "restarts": 0, "ports": {}, "note": ""}
-        return {"state": "down", **idle, "watch_note": "", "owed": [], "in_doubt": []}
+        return {
+            "state": "down",
+            **idle,
+            "watch_note": "",
+            "owed": [],
+            "in_doubt": [],
+            "server": None,
+        }
     state, component, service = status.state_of(record), record.declaration, record.service
     is_settled = status.supervisor is None or record.state not in (State.STARTING, State.STOPPING)
     debts = debts_of(record) if is_settled else {}
@@ -63,5 +78,6 @@ def _component(status: Status, record: ComponentRecord | None) -> dict[str, Any]
         "note": note,
         "watch_note": record.watch_note,
         "owed": [label(position) for position, debt in debts.items() if debt is Debt.OWED],
+        "server": _server(record),
         "in_doubt": [label(position) for position, debt in debts.items() if debt is Debt.IN_DOUBT],
     }

@@ -10,9 +10,16 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from itertools import accumulate
 from threading import Thread
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, Protocol, TypeVar
 from zlib import crc32
 
+
+class _Sized(Protocol):
+    @property
+    def size(self) -> int: ...
+
+
+S = TypeVar("S", bound=_Sized)
 T = TypeVar("T")
 _MOST_THREADS = 4
 _CHUNK = 1 << 18  # stays in the processor's cache from the read to the write
@@ -125,7 +132,7 @@ def remove_tree(top: str) -> None:
     shutil.rmtree(top, ignore_errors=True)
 
 
-def in_parallel(work: Callable[[TreeEntry], T], nodes: Sequence[TreeEntry]) -> list[T]:
+def in_parallel(work: Callable[[S], T], nodes: Sequence[S]) -> list[T]:
     """Each thread takes one stretch, since threads that write to one folder wait for each other."""
     count = min(os.cpu_count() or 1, _MOST_THREADS, len(nodes) // 64 + 1)
     costs = list(accumulate((node.size + _COST_OF_A_FILE for node in nodes), initial=0))

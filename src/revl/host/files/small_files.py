@@ -21,12 +21,15 @@ def write_json(path: str, value: object) -> None:
     write_whole(path, json.dumps(value).encode())
 
 
-def write_whole(path: str, data: bytes) -> None:
+def write_whole(path: str, data: bytes, is_synced: bool = False) -> None:
     """Whole or not at all, and for the owner alone. Raises OSError."""
     draft = f"{path}.{os.urandom(4).hex()}"
     try:
         with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as stream:
             stream.write(data)
+            if is_synced:
+                stream.flush()
+                os.fsync(stream.fileno())
         os.replace(draft, path)
     except OSError:
         with suppress(OSError):

@@ -7,6 +7,8 @@ from typing import Annotated, Any, Literal, get_args, get_origin, is_typeddict
 from revl.manifest.syntax import rules
 from revl.manifest.syntax.schema import ManifestTable, Means, Schema, Value
 
+_DRAFT = "https://json-schema.org/draft/2020-12/schema"
+
 
 def json_schema(is_local: bool = False) -> Schema:
     """A local file holds parts of tables, so only its steps, which replace a list, are whole."""
@@ -18,7 +20,14 @@ def json_schema(is_local: bool = False) -> Schema:
     if not is_local:
         _add_rules_of_components(tables)
     schema["title"] = "revl.local.toml" if is_local else "revl.toml"
-    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema, "$defs": tables}
+    return {"$schema": _DRAFT, **schema, "$defs": tables}
+
+
+def table_schema(table: type, title: str, required: Sequence[str]) -> Schema:
+    """For another kind of file."""
+    tables: Schema = {}
+    schema = _table_schema(table, tables) | {"title": title, "required": list(required)}
+    return {"$schema": _DRAFT, **schema, "$defs": tables}
 
 
 def _add_pairs(table: Schema) -> None:
@@ -41,7 +50,12 @@ def _add_rules_of_components(tables: Schema) -> None:
     tables["ServerTable"]["dependentSchemas"] = _companions(rules.SERVER_COMPANIONS)
     _add_pairs(tables["ComponentTable"])
     for word, kinds in rules.PROBES.items():
-        tables[f"{word.title()}Table"]["oneOf"] = _having(kinds)
+        probes, table = {"oneOf": _having(kinds)}, tables["ComponentTable"]
+        if word == "ready":  # beside `use`, one without a probe keeps that of the kind
+            tables["ReadyTable"]["anyOf"] = [probes, {"not": {"anyOf": _having(kinds)}}]
+            table |= {"if": {"required": ["use"]}, "else": {"properties": {word: probes}}}
+        else:
+            tables["HealthTable"] |= probes
         tables[f"{word.title()}Table"]["dependentSchemas"] = _companions(rules.PROBE_COMPANIONS)
 
 

@@ -38,7 +38,7 @@ COMPANIONS = {
     "env": ("run", "use", "up", "step", "ready"),
     "env_file": ("run", "use", "up", "step", "ready"),
 }
-SERVER_COMPANIONS = {"inputs": ("setup",)}
+SERVER_COMPANIONS = {"inputs": ("setup", "init")}
 PROBE_COMPANIONS = {"status": ("http",)}
 # A key needs all of these beside it.
 NEEDS_ALL = {"cache": ("inputs", "creates")}
@@ -46,6 +46,7 @@ NEEDS_ALL = {"cache": ("inputs", "creates")}
 EXCLUSIONS = {
     "creates": (("outputs",), "a step that is skipped gives no outputs"),
     "replicas": (("use",), "declare a component for each server"),
+    "pid_file": (("use",), "a built-in server stays in the foreground"),
     "tty": (("pid_file",), "a daemon leaves its terminal"),
     "use": (
         ("up", "step"),

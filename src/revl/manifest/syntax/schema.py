@@ -144,6 +144,14 @@ Env = dict[
     Annotated[str, Value(values.env_name, _ENV_NAME)],
     Annotated[str, Value(values.env_value, {"anyOf": [_STRING, {"type": ["number", "boolean"]}]})],
 ]
+_SCALAR: Schema = {"anyOf": [_text(never=r"[\x00\n\r]"), {"type": "number"}]}
+Scalar = Annotated[str, Value(values.one_line, _SCALAR)]
+ServerSettings = dict[
+    Annotated[str, Value(values.setting_name, _text(f"^{values.SETTING}$", never=_CONTROL))],
+    Annotated[str | bool, Value(values.setting, {"anyOf": [_SCALAR, {"type": "boolean"}]})],
+]
+Signal = Annotated[str, Value(values.stop_signal, _SIGNAL)]
+Count = Annotated[int, _whole_number(1)]
 EnvFiles = Annotated[
     list[tuple[str, bool]], Value(_env_files, _one_or_many({"anyOf": [_FILLED, _ENV_FILE]}))
 ]
@@ -264,23 +272,34 @@ class StepTable(_StepKeys, total=False):
 class ServerTable(TypedDict, total=False):
     """The settings of a built-in server."""
 
-    setup: Annotated[Run, Means("A command that migrates and seeds the live server.")]
-    inputs: Annotated[Inputs, Means("Files, folders or globs that decide what `setup` does.")]
+    init: Annotated[Run, Means("A command that runs once, on new data, before `setup`.")]
+    setup: Annotated[Run, Means("A command that migrates and seeds. It must be safe to repeat.")]
+    inputs: Annotated[Inputs, Means("Files, folders or globs that decide what those two do.")]
     data: Annotated[
-        str,
-        Value(values.literal_path, _FILLED),
-        Means("A folder for data that outlasts a teardown."),
+        str | bool,
+        Value(values.data_folder, {"anyOf": [_FILLED, {"const": False}]}),
+        Means("A folder for its data, or false for data that ends with each teardown."),
     ]
+    database: Annotated[Scalar, Means("The name of its database.")]
+    username: Annotated[Filled, Means("The name of its user.")]
+    password: Annotated[Scalar, Means("Its password, or empty for none. Default: a generated one.")]
+    locale: Annotated[Filled, Means("The collation of new data, such as de-DE.")]
+    settings: Annotated[ServerSettings, Means("The server's own settings.")]
 
 
+_USE = _text(
+    rf"^({'|'.join(values.shipped_kinds())}|.*\.toml)(@{values.VERSION})?$", never=_CONTROL
+) | {"examples": values.shipped_kinds()}
 # `with` is a keyword, so it cannot be written in a class.
 _ServerKeys = TypedDict(
     "_ServerKeys",
     {
-        "use": Annotated[Literal["postgres", "redis", "mariadb"], Means("A built-in server.")],
-        "with": Annotated[
-            ServerTable, Means("The built-in server's `setup`, `inputs` and `data`.")
+        "use": Annotated[
+            str,
+            Value(values.server_kind, _USE),
+            Means("A kind of server, as in postgres or postgres@17, or the path of a kind's file."),
         ],
+        "with": Annotated[ServerTable, Means("The server's data, set-up and credentials.")],
     },
     total=False,
 )

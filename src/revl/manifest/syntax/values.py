@@ -6,6 +6,7 @@ import re
 import signal
 from typing import TYPE_CHECKING, Any
 
+from revl.core.errors import did_you_mean
 from revl.core.planner import parse_path
 from revl.manifest.model import Command
 from revl.manifest.syntax import path_patterns
@@ -19,6 +20,9 @@ SET_BY_REVL = ("REVL_STACK", "REVL_OUTPUT", "REVL_MARK")
 IDENTIFIER = r"[A-Za-z_][A-Za-z0-9_]*"
 SECONDS = r"\d+(\.\d+)?"
 WITH_UNITS = f"({_DURATION_PART})+"
+VERSION = r"[0-9]+(\.[0-9]+)*"
+SETTING = r"[A-Za-z_][A-Za-z0-9_.-]*"
+KINDS_FOLDER = os.path.join(os.path.dirname(os.path.dirname(__file__)), "kinds")
 MOST_SECONDS = 10**9
 VARIABLE_USE = r"\$[{A-Za-z_]"
 # The first three let `plan` read a manifest where the system lacks those signals.
@@ -141,6 +145,53 @@ def input_paths(value: Any) -> tuple[str, ...]:
         raise ValueError(f"'{paths[0]}' excludes nothing, as no pattern comes before it; {advice}")
     # Among exclusions, a pattern that is repeated includes again.
     return paths if any(path.startswith("!") for path in paths) else tuple(dict.fromkeys(paths))
+
+
+def shipped_kinds() -> list[str]:
+    return sorted(name[:-5] for name in os.listdir(KINDS_FOLDER) if name.endswith(".toml"))
+
+
+def server_kind(value: Any) -> str:
+    kind, version = split_version(name(value))
+    if not kind.endswith(".toml") and kind not in shipped_kinds():
+        if (base := re.split("[@:]", kind)[0]) in shipped_kinds() and not version:
+            raise ValueError(f"'{value}' has no version after an @, as {base}@17 has")
+        kinds = f"; the kinds are {', '.join(shipped_kinds())}, or the path of a .toml file"
+        raise ValueError(
+            f"'{kind}' is no kind of server{did_you_mean(kind, shipped_kinds()) or kinds}"
+        )
+    return str(value)
+
+
+def split_version(use: str) -> tuple[str, str]:
+    kind, _, version = use.rpartition("@")
+    return (kind, version) if kind and re.fullmatch(VERSION, version) else (use, "")
+
+
+def data_folder(value: Any) -> str | bool:
+    if value is True:
+        raise ValueError("expected a folder, or false; without this key, the data lasts")
+    return False if value is False else literal_path(value)
+
+
+def one_line(value: Any) -> str:
+    if isinstance(value, bool):
+        raise ValueError("expected text in quotes, not a boolean")
+    if re.search(r"[\n\r]", line := env_value(value)):
+        raise ValueError("holds a line break")
+    return line
+
+
+def setting_name(value: Any) -> str:
+    if not re.fullmatch(SETTING, text(value)):
+        raise ValueError("a setting's name has only letters, digits, _, . and -")
+    return str(value)
+
+
+def setting(value: Any) -> str | bool:
+    if isinstance(value, dict):
+        raise ValueError('expected a value; a name with a dot needs quotes, as in "a.b" = 1')
+    return value if isinstance(value, bool) else one_line(value)
 
 
 def included_paths(value: Any) -> tuple[str, ...]:

@@ -50,7 +50,9 @@ def addresses_of(component: Component, settings: Settings, ports: Iterable[str])
     given = {*ports, *settings.ports, *settings.server_outputs, "REVL_STACK"}
     files = [*env_file_templates(settings), *env_file_templates(component)]
     addresses = made_from(given, files)
-    for table in (settings.env, component.included_env, component.env):
+    yielded = {name for name, _ in files}.intersection(settings.server_defaults)
+    top = {name: template for name, template in settings.env.items() if name not in yielded}
+    for table in (top, component.included_env, component.env):
         replaced = {name for name, template in table.items() if name not in names_in(template)}
         addresses = made_from(given | (addresses - replaced), table.items())
     return addresses

@@ -1,5 +1,6 @@
 """The variables that a command sees, layer by layer."""
 
+import os
 import re
 from collections.abc import Callable, Iterator
 from graphlib import CycleError, TopologicalSorter
@@ -66,12 +67,18 @@ class Scope:
         if component.env:
             layers = _Layers(layers.variables, layers.given, layers.waiting)
             self._apply(component.env, layers, is_top=False)
+        servers = (name for name in self._settings.server_outputs if name.endswith("_BIN"))
+        if folders := [outputs[name] for name in servers if name in outputs]:
+            path = layers.variables.get("PATH", os.defpath).split(":")
+            added = [folder for folder in dict.fromkeys(folders) if folder not in path]
+            return {**layers.variables, "PATH": ":".join([*path, *added])}
         return layers.variables
 
     def stack_variables(self, outputs: Variables) -> dict[str, str]:
         """The top-level environment, ports and outputs, without the rest of the caller's."""
         variables = self.variables(NO_COMPONENT, outputs)
-        names = (*self._settings.env_file_values, *self._settings.env, *self._fixed, *outputs)
+        shown = (name for name in outputs if name not in self._settings.server_outputs)
+        names = (*self._settings.env_file_values, *self._settings.env, *self._fixed, *shown)
         return {name: variables[name] for name in names if name in variables}
 
     def _below_own_env(
@@ -80,7 +87,15 @@ class Scope:
         inherited, given = {**self._caller, **account}, {**self._fixed, **outputs}
         layers = _Layers(inherited | given, given, set())
         self._apply_env_files(component, inherited, layers)
-        self._apply(self._settings.env, layers, is_top=True)
+        top = self._settings.env
+        if defaults := self._settings.server_defaults:
+            kept = {*self._settings.env_file_values, *component.env_file_values}
+            # What does not need the server goes on seeing the caller's DB_HOST.
+            kept.update(name for name in inherited if f"REVL_{name}" not in outputs)
+            top = {
+                name: text for name, text in top.items() if not (name in defaults and name in kept)
+            }
+        self._apply(top, layers, is_top=True)
         self._apply(component.included_env, layers, is_top=True, word=INCLUDED_ENV)
         return layers
 

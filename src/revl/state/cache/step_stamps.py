@@ -11,6 +11,7 @@ from typing import NamedTuple
 from revl.core.errors import RevlError
 from revl.host.files.folders import is_inside
 from revl.host.files.small_files import read_checked, write_checked
+from revl.host.files.tree_copy import sync_path
 from revl.manifest.model import NO_VARIABLES, Variables
 from revl.state.cache.result_files import FileList, Scan, as_file_list, checksums_of, damage_to
 from revl.state.journal.records import Flaw
@@ -85,7 +86,7 @@ class StepStamp:
             try:
                 if os.path.lexists(record):
                     os.unlink(record)
-                    _sync(self._folder)
+                    sync_path(self._folder)
             except OSError as error:
                 raise RevlError(f"{record} cannot be erased: {error.strerror}") from None
 
@@ -108,11 +109,3 @@ def _last_run(path: str, record: str) -> LastRun:
     removed, edited = damage_to(files, checksums)
     problem = f"{os.path.relpath(removed, os.path.dirname(path))} is missing" if removed else ""
     return LastRun(*facts)._replace(problem=problem, edited=edited, files=files)
-
-
-def _sync(folder: str) -> None:
-    fd = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(fd)
-    finally:
-        os.close(fd)

@@ -43,14 +43,13 @@ class JournalFile:
     def write(self, records: Records, edits: Edits, sync: bool) -> None:
         """All or nothing. Raises JournalError."""
         statements: list[Statement] = []
-        if self._format < 2:
-            edits = Edits.of_all(records)
-            dropped = (f"DROP TABLE {table}" for table in format_1.TABLES if self._format)
-            statements += [(sql, ()) for sql in (*dropped, *TABLES)]
         if self._format != FORMAT:
-            sync = sync or bool(self._format)
+            edits, sync = Edits.of_all(records), sync or bool(self._format)
+            dropped = (f"DROP TABLE {table}" for table in format_1.TABLES if self._format == 1)
+            # Format 2 has today's tables, but the steps of its servers have other positions.
+            tables = ["DELETE FROM step"] if self._format == 2 else [*dropped, *TABLES]
             header = (f"PRAGMA application_id = {_APPLICATION}", f"PRAGMA user_version = {FORMAT}")
-            statements = [("BEGIN", ()), *statements, *((sql, ()) for sql in header)]
+            statements = [(sql, ()) for sql in ("BEGIN", *tables, *header)]
         statements += self._rows.statements(records, edits)
         try:
             self._execute(statements, sync)

@@ -90,6 +90,7 @@ class StepRecord(NamedTuple):
     replaced_outputs: Variables = NO_VARIABLES  # from before an edit, while others may use them
     is_lost: bool = False  # it is due only as a service may have lost it, so nothing else follows
     flaw: int = Flaw.NONE
+    stale_by: str = ""  # what has changed beneath it, which no boot can tell by itself
 
 
 class ServiceRecord(NamedTuple):
@@ -104,6 +105,20 @@ class ServiceRecord(NamedTuple):
     restarts: int = 0
     environment: Environment | None = None  # that its process has
     is_due: bool = False  # it must be restarted, as something that it uses has changed
+
+
+class Instance(NamedTuple):
+    """What was chosen for a built-in server."""
+
+    program: str
+    version: str
+    owner: str  # the user that it runs as
+    dir: str  # for its sockets, and so under /tmp: their paths must be short
+    running: str  # for what else ends with its teardown
+    data: str
+    is_lasting: bool
+    identity: Variables  # its username, password, database and locale
+    is_of_format_2: bool = False  # so its data is still in `dir`, unless it names a folder
 
 
 class ComponentRecord(NamedTuple):
@@ -122,6 +137,7 @@ class ComponentRecord(NamedTuple):
     is_refresh_due: bool = False  # a step that it needs has run again
     watch_note: str = ""  # why its watch is not doing its work
     service: ServiceRecord = ServiceRecord()
+    instance: Instance | None = None
     steps: Mapping[int, StepRecord] = MappingProxyType({})  # by position in the declaration
 
     @property

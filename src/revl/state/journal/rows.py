@@ -11,6 +11,7 @@ from revl.state.journal.records import (
     Actual,
     ComponentRecord,
     Facts,
+    Instance,
     Owner,
     Phase,
     Records,
@@ -20,7 +21,7 @@ from revl.state.journal.records import (
     Wanted,
 )
 
-FORMAT = 3  # which has the tables of format 2, and more fields in their values
+FORMAT = 3  # which has the tables of format 2, with more fields and another form of server
 # Values are JSON. A field at its default is left out, so those defaults are part of the format.
 TABLES = (
     "CREATE TABLE fact (name TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID",
@@ -75,9 +76,12 @@ class Rows:
         records = Records()
         facts = {name: json.loads(value) for name, value in database.execute("SELECT * FROM fact")}
         records.facts = Facts(**facts)._replace(context=shared.get(facts.get("context", 0)))
-        by_serial = {}
+        by_serial, old_servers = {}, {}
         for serial, declaration, text in database.execute("SELECT * FROM component ORDER BY 1"):
-            record = _read_component(serial, json.loads(declaration), json.loads(text), shared)
+            declared = json.loads(declaration)
+            if isinstance(declared.get("server"), list):
+                old_servers[declared["name"]] = declared.pop("server")
+            record = _read_component(serial, declared, json.loads(text), shared)
             records.components[record.name] = record
             by_serial[serial] = record.declaration, record.steps
         for serial, position, text in database.execute("SELECT * FROM step"):
@@ -86,6 +90,10 @@ class Rows:
                 raise ValueError("a step has no declaration")
             kinds = {"phase": Phase, "phase_before": Phase, "environment": shared.__getitem__}
             steps[position] = StepRecord(**converted(json.loads(text), kinds))  # type: ignore[index]
+        for name, server in old_servers.items():
+            from revl.state.journal.format_2 import with_server
+
+            records.components[name] = with_server(records.components[name], server)
         return records
 
     def statements(self, records: Records, edits: Edits) -> list[Statement]:
@@ -139,6 +147,8 @@ class Rows:
         del fields["serial"], fields["declaration"], fields["steps"]
         if "service" in fields:
             fields["service"] = self._fields(record.service)
+        if record.instance:
+            fields["instance"] = without_defaults(record.instance)
         return _to_json(fields)
 
     def _fields(self, record: ComponentRecord | ServiceRecord | StepRecord) -> dict[str, Any]:
@@ -182,5 +192,5 @@ def _read_component(
         return ServiceRecord(**converted(fields, kinds))
 
     kinds = {"owner": Owner, "state": State, "context": shared.__getitem__, "service": service}
-    value = converted(value, kinds)
+    value = converted(value, kinds | {"instance": lambda fields: Instance(**fields)})
     return ComponentRecord(serial, decode_component(declaration), **value, steps={})

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import shlex
 from contextlib import suppress
 from functools import cache
 from typing import NamedTuple
@@ -70,6 +71,10 @@ class Location(NamedTuple):
     @property
     def is_recorded(self) -> bool:
         return os.path.exists(f"{self.folder}/stack.json")
+
+    def command(self, *words: str) -> str:
+        """For advice. Whoever reads it has just found this stack by its manifest."""
+        return shlex.join(("revl", *words, *(("--name", self.name) if self.name else ())))
 
     def record(self) -> None:
         """Make its private folder."""

@@ -3,23 +3,35 @@
 import os
 import re
 import sys
+from collections.abc import Mapping
 from typing import Literal
 
 from revl.core.errors import UsageError
 
-_USUAL = {"state": ".local/state", "cache": ".cache"}
+_USUAL = {"state": ".local/state", "cache": ".cache", "data": ".local/share"}
 
 
-def user_folder(kind: Literal["state", "cache"]) -> str:
+def user_folder(
+    kind: Literal["state", "cache", "data"], environ: Mapping[str, str] = os.environ
+) -> str:
     """As platformdirs gives it. That is slow to load, so it is asked only about unusual cases."""
-    home = os.path.join(os.environ.get("HOME", ""), _USUAL[kind])
-    base = os.environ.get(f"XDG_{kind.upper()}_HOME") or home
+    home = os.path.join(environ.get("HOME", ""), _USUAL[kind])
+    base = environ.get(f"XDG_{kind.upper()}_HOME") or home
     is_plain = base.startswith("/") and base == os.path.normpath(base.strip())
-    if is_plain and sys.platform == "linux" and "ANDROID_DATA" not in os.environ:
+    if is_plain and sys.platform == "linux" and "ANDROID_DATA" not in environ:
         return os.path.join(base, "revl")
     import platformdirs
 
-    return (platformdirs.user_state_dir if kind == "state" else platformdirs.user_cache_dir)("revl")
+    return str(getattr(platformdirs, f"user_{kind}_dir")("revl"))
+
+
+def data_root(state_root: str, environ: Mapping[str, str]) -> str:
+    """Where the stacks of this state folder keep their servers' data."""
+    if given := environ.get("REVL_DATA_DIR"):
+        return os.path.abspath(given)
+    is_usual = state_root == user_folder("state", environ)
+    # On macOS the usual state folder is the data folder too.
+    return os.path.join(user_folder("data", environ) if is_usual else state_root, "data")
 
 
 _DEFAULT_SIZE = "5G"

@@ -1,6 +1,7 @@
 """One component's turn: record what changed, then run its steps, its `run` and its probe."""
 
 from contextlib import suppress
+from functools import partial
 
 from anyio import current_time
 
@@ -33,6 +34,7 @@ class Activation:
         self._change = change
         self._goal = goal
         self._first_diff: ComponentDiff | None = None
+        self._was_serving = False
 
     def create(self, owner: Owner, is_emitted: bool = False) -> None:
         [serial] = self._stack.journal.new_serials(1)
@@ -46,6 +48,7 @@ class Activation:
         component = self.component
         before = None if component.unrecorded else component.record
         state = before.state if before else None
+        self._was_serving = bool(before and before.instance and before.service.wanted is Wanted.UP)
         try:
             await self._stages(state, event, echo)
         except Failed as error:
@@ -93,9 +96,8 @@ class Activation:
         if declaration.server:
             from revl.supervisor.runtime.server_start import ServerStart
 
-            await ServerStart(self._stack, self._name, self._change, reason).run(
-                lambda: self._start_service(event, reason)
-            )
+            start = partial(self._start_service, event, reason)
+            await ServerStart(self._stack, self._name, self._change, reason, start).run()
             return
         has_inputs = any(step.inputs or step.creates for step in declaration.steps)
         if declaration.steps and (diff is None or diff.to_run or has_inputs):
@@ -161,7 +163,8 @@ class Activation:
             return
         if change.halted and component.began is None:
             raise GaveUp
-        was_up = record.wanted in (Wanted.UP, Wanted.STOPPED)
+        # A server may have been stopped just now, so that its data could be copied.
+        was_up = record.wanted in (Wanted.UP, Wanted.STOPPED) or self._was_serving
         if change.halted and not was_up:
             raise GaveUp
         is_live = record.actual in (Actual.STARTING, Actual.RUNNING)

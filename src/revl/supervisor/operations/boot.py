@@ -1,5 +1,7 @@
 """A boot: does the least that makes the stack match the manifest."""
 
+import os
+
 from revl.core.errors import RevlError
 from revl.decisions.actions import Action
 from revl.decisions.boot_plan import (
@@ -21,6 +23,7 @@ from revl.manifest.model import Manifest
 from revl.manifest.variables.environment import Context
 from revl.protocol import Boot, Leftover
 from revl.state.journal.records import Owner, State
+from revl.state.locations.user_folders import data_root
 from revl.supervisor.operations.bring_up import BringUp
 from revl.supervisor.operations.teardown import take_down_with_consent
 from revl.supervisor.runtime.change import Change
@@ -33,6 +36,10 @@ async def boot(stack: LiveStack, change: Change, request: Boot) -> None:
     if context == records.facts.context:
         context = records.facts.context
     is_resumed = stack.has_host_restarted and bool(records.components)
+    if any(one.server for one in manifest.components.values()):
+        from revl.supervisor.operations.server_checks import check_servers
+
+        check_servers(stack, request, context)
     stack.prepare_to_start()
     stack.begin(change)
     journal.set_facts(folder_identity=folder_identity(manifest.settings.folder))
@@ -69,6 +76,12 @@ async def boot(stack: LiveStack, change: Change, request: Boot) -> None:
     result = change.result
     result.ports = {name: records.facts.ports[name] for name in manifest.settings.ports}
     await bring_up.conclude()
+    if not stack.transcript and os.path.isdir(
+        f"{data_root(stack.location.state_root, request.caller.variables)}/{stack.location.id}"
+    ):
+        from revl.supervisor.operations.server_checks import notes_on_data
+
+        result.notes += notes_on_data(stack, request)
     if graph and (timings := bring_up.timings(graph)):
         timings.save(stack.location.timings)
     if matches_manifest(records, manifest):

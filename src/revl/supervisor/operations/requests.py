@@ -4,7 +4,20 @@ from functools import partial
 
 from revl.decisions.service_states import ServiceEvent
 from revl.decisions.teardown_order import going_down, unleased
-from revl.protocol import Boot, Emit, Refresh, Release, Restart, Start, Stop, Teardown
+from revl.protocol import (
+    Boot,
+    Delete,
+    Emit,
+    Refresh,
+    Release,
+    Reset,
+    Restart,
+    Restore,
+    Save,
+    Start,
+    Stop,
+    Teardown,
+)
 from revl.state.journal.records import Owner, State
 from revl.supervisor.operations.adopt import adopt
 from revl.supervisor.operations.boot import boot
@@ -49,6 +62,10 @@ async def _dispatch(stack: LiveStack, change: Change) -> None:
             from revl.supervisor.operations.emit import emit
 
             await emit(stack, change, request)
+        case Save() | Restore() | Reset() | Delete():
+            from revl.supervisor.operations.data import change_data
+
+            await change_data(stack, change, request)
         case Stop():
             await stop(stack, change, meant_by(request, stack.records))
         case Start():

@@ -1,5 +1,6 @@
 """Takes components down: stops their processes, and settles what their steps owe."""
 
+import os
 from collections.abc import Collection, Mapping
 
 from anyio import current_time
@@ -15,8 +16,10 @@ from revl.decisions.service_states import ServiceEvent
 from revl.decisions.teardown_order import Undo, among_all_in_order, dependants_of, plan_teardown
 from revl.host.processes import Process
 from revl.manifest.model import NO_VARIABLES
-from revl.protocol import Leftover
+from revl.manifest.variables.environment import Context
+from revl.protocol import Failure, Leftover
 from revl.state.journal.records import ComponentRecord, Phase, State
+from revl.state.locations.user_folders import data_root
 from revl.supervisor.operations.needed_services import NeededServices
 from revl.supervisor.runtime.change import Change, Failed
 from revl.supervisor.runtime.component import LiveComponent
@@ -76,7 +79,7 @@ async def take_down(
     is_parallel = change.policy.parallel or bool(context and context.settings.parallel_teardown)
     # With a need that leads through a component which stays, only one at a time keeps the order.
     is_parallel &= all(positions is None for positions in undo.values())
-    teardown = _Teardown(stack, change, undo, coming_back)
+    teardown = _Teardown(stack, change, undo, coming_back, reasons)
 
     async def take(number: int) -> None:
         before = records[number]
@@ -90,8 +93,24 @@ async def take_down(
     await teardown.services.release()
     if all(one.state in (State.LEFT, State.PENDING) for one in stack.records.components.values()):
         await _end_strays(stack, change)
+    if context and not (stack.records.components or stack.transcript):
+        _remove_throwaway_data(stack, context)
     for error in outcome.failures.values():
         raise error
+
+
+def _remove_throwaway_data(stack: LiveStack, context: Context) -> None:
+    """Of servers that left the manifest while the stack was up."""
+    location = stack.location
+    if os.path.isdir(
+        running
+        := f"{data_root(location.state_root, context.caller.variables)}/{location.id}/running"
+    ):
+        from revl.host.files.folder_swap import discard
+        from revl.servers.data_home import DataHome
+
+        discard(running)
+        DataHome.of(location, context.caller.variables).remove_if_empty()
 
 
 def _is_worth_telling(
@@ -123,7 +142,12 @@ def still_running(name: str, survivors: list[Process]) -> Leftover:
 
 class _Teardown:
     def __init__(
-        self, stack: LiveStack, change: Change, undo: Undo, coming_back: Collection[str]
+        self,
+        stack: LiveStack,
+        change: Change,
+        undo: Undo,
+        coming_back: Collection[str],
+        reasons: Mapping[str, str],
     ) -> None:
         self.services = NeededServices(stack, change)
         self._stack = stack
@@ -131,6 +155,8 @@ class _Teardown:
         self._undo = undo
         self._dependants = dependants_of(stack.records)
         self._coming_back = coming_back
+        # A server that only leaves the manifest keeps even throwaway data, until a teardown.
+        self._removed = {name for name, reason in reasons.items() if reason == "removed"}
         self._held_by: dict[str, str] = {}  # what stays, and the step above it that is to blame
 
     async def take(self, component: LiveComponent) -> bool:
@@ -161,12 +187,21 @@ class _Teardown:
         if positions is None and name in self._coming_back and not component.record.is_emitted:
             record_taken_down(self._stack.journal, name)
         elif positions is None:
+            await self._release(component)
             self._stack.remove(name)
             drop_need(self._stack.journal, name, self._dependants.get(name, ()))
         if is_told:
             self._change.result.undone.append(name)
             component.tell("down", "", current_time() - began)
         return False
+
+    async def _release(self, component: LiveComponent) -> None:
+        if component.record.instance and not self._stack.transcript:
+            from revl.supervisor.runtime.server_data import release_server
+
+            await release_server(
+                self._stack, self._change, component.name, component.name in self._removed
+            )
 
     async def _settle_all(
         self, component: LiveComponent, positions: Collection[int] | None
@@ -187,7 +222,21 @@ class _Teardown:
             component.tell("stopping")
         survivors = []
         if stops_service:
-            reply = await self._stack.service(name).ask(ServiceEvent.TAKE_DOWN, hurry)
+            server, instance, service = (
+                record.declaration.server,
+                record.instance,
+                self._stack.service(name),
+            )
+            is_own_stop = bool(
+                server and instance and service.is_running and not server.has_own_commands
+            )
+            is_final = name not in self._coming_back and name not in self._removed
+            is_lasting = bool(instance and instance.is_lasting)
+            component.is_discarded = is_own_stop and is_final and not is_lasting
+            reply = await service.ask(ServiceEvent.TAKE_DOWN, hurry)
+            if is_own_stop and is_lasting and not (reply.has_stopped_cleanly or hurry):
+                cause = "it did not stop cleanly, so it may not have saved its latest changes"
+                self._change.fail(Failure(name, cause, []))
             survivors += reply.survivors
             if reply.was_killed:
                 self._change.result.killed.append(name)

@@ -8,7 +8,19 @@ from revl.core.engine.flags import Flag
 from revl.decisions.consent import Consent
 from revl.decisions.debts import Policy
 from revl.decisions.precedents import Precedents
-from revl.protocol import Boot, Emit, Failure, Release, Request, Restart, Result, Start, Teardown
+from revl.protocol import (
+    Boot,
+    Emit,
+    Failure,
+    Release,
+    Request,
+    Reset,
+    Restart,
+    Restore,
+    Result,
+    Start,
+    Teardown,
+)
 from revl.state.journal.records import Owner
 
 
@@ -34,6 +46,8 @@ class Change:
             self.consent = Consent(is_run=True)
         elif isinstance(request, Boot | Start | Restart):
             self.consent = Consent(request.approved, request.names)
+        self.is_restoring = isinstance(request, Restore)
+        self.is_replacing_data = isinstance(request, Restore | Reset)
         self.is_fresh = isinstance(request, Boot) and request.fresh
         self.reads_inputs = isinstance(request, Boot)  # of the steps that are done
         self.restarted = request.names if isinstance(request, Restart) else ()  # and never skipped

@@ -37,6 +37,7 @@ class LiveComponent:
         self.began: float | None = None  # when this change ran its first command
         self.spans: list[Span] = []
         self.notes: list[str] = []  # what this change skipped or restored, or why it did not
+        self.is_discarded = False  # it is a server whose data goes once it has stopped
         self.unrecorded: ComponentRecord | None = None  # until it begins
 
     @property
@@ -110,16 +111,6 @@ class LiveComponent:
             self.began = current_time()
             if is_told:
                 self.tell("starting", detail)
-
-    def server_value(self, name: str) -> str:
-        """What the first step of a built-in server has chosen, such as its DATA or its OWNER."""
-        assert self.declaration.server
-        return self.record.outputs()[f"{self.declaration.server.prefix}_{name}"]
-
-    def as_server(self, launch: Launch, folder: str) -> Launch:
-        """The server's own programs run as its owner, in one of its folders. Raises RevlError."""
-        cwd, account = self.server_value(folder), find_account(self.server_value("OWNER"))
-        return launch._replace(cwd=cwd, account=account, variables={**launch.variables, "PWD": cwd})
 
     def set_state(self, state: State, note: str = "", **changes: Any) -> None:
         self.journal.update(self.name, state=state, note=note, since=time.time(), **changes)

@@ -21,10 +21,10 @@ from revl.decisions.fingerprints import (
 )
 from revl.decisions.precedents import Precedent, Precedents
 from revl.manifest.model import Variables
-from revl.manifest.variables.environment import Environment, Inherited, Resolver
+from revl.manifest.variables.environment import Environment
 from revl.manifest.variables.naming import addresses_of
 from revl.state.cache.entries import Cache
-from revl.state.cache.input_digests import digest_inputs, read_inputs
+from revl.state.cache.input_digests import read_inputs
 from revl.state.cache.programs import digest_programs
 from revl.state.cache.step_stamps import NO_SUCCESS, LastRun, StepStamp, real_paths
 from revl.state.journal.records import ComponentRecord, Records, StepRecord
@@ -76,13 +76,11 @@ class Reuse:
         self.versions: list[bytes] = []
         self.lacks_input_files = False
         self.precedent, self._variables = Precedent(), dict[str, object]()
-        if step.creates or step.role:
+        if step.creates:
             ports, settings = records.facts.ports, environment.context.settings
             self._variables = deciding_variables(component, step, environment, ports)
             has_address = not addresses_of(component, settings, ports).isdisjoint(self._variables)
-            self.precedent = precedents.of(
-                records, record, position, has_address or bool(step.role)
-            )
+            self.precedent = precedents.of(records, record, position, has_address)
 
     def read_basis(self) -> dict[str, str]:
         """Raises RevlError for an input that is missing."""
@@ -140,25 +138,6 @@ class Reuse:
         ):
             return "another stack has rebuilt its results"
         return "" if now.last.edited or now.last.problem == NO_SUCCESS else now.last.problem
-
-    def key_of_server_data(self, basis: Variables, resolver: Resolver) -> str:
-        """For a server's `setup`. Its own server's variables count by name only."""
-        record, component = self._record, self.component
-        assert component.server
-        outputs = self._records.inherited_by(component, record.outputs()).outputs
-        inherited = Inherited({**outputs, **{name: name for name in component.outputs}})
-        environment = resolver.with_ports_by_name(component.ports).for_step(
-            component, self.step, record.context, inherited
-        )
-        folder, program = os.path.split(component.server.program)
-        [version] = digest_inputs(self.root, folder, [program]).values()
-        made_by = [step.up for step in component.steps if step.role == "initialise"]
-        parts = {
-            EARLIER: self.precedent.digest,
-            "the server": digest([version, made_by, component.run]),
-        }
-        variables = deciding_variables(component, self.step, environment, resolver.ports)
-        return digest(self._fingerprint({**basis, **parts}, variables))
 
     def _fingerprint(self, basis: Variables, variables: dict[str, object]) -> dict[str, str]:
         step, environment = self.step, self._environment

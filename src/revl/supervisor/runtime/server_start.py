@@ -1,114 +1,429 @@
-"""The one sequence of every built-in server: initialise, start, set up, and keep a copy."""
+"""The one sequence of every built-in server: place it, make its data, start it, and set it up.
 
+It goes by the note in the data more than by the journal, so it is right after any kill or restore.
+"""
+
+import os
 from collections.abc import Awaitable, Callable
+from functools import partial
 
 from revl.core.engine import GaveUp
-from revl.decisions.component_diff import is_done
-from revl.decisions.service_states import ServiceEvent
-from revl.manifest.kinds.server_kinds import saves_as_it_stops
-from revl.manifest.model import Variables
+from revl.core.errors import RevlError, message_of
+from revl.decisions.component_diff import Goal, is_done
+from revl.decisions.fingerprints import digest
+from revl.decisions.record_updates import record_refresh
+from revl.host.files.folder_swap import commit, draft_of, settle
+from revl.host.files.git_branch import branch_at
+from revl.host.files.tree_copy import Progress, can_clone, size_of_tree, sync_tree
+from revl.servers.data_folder import ABOUT, About, write_about
+from revl.servers.data_home import slot_of
+from revl.servers.folders import make_folder, owner_of, release
+from revl.servers.instances import fixed_in
+from revl.servers.snapshots import BEFORE_SETUP, Snapshots
+from revl.servers.variables import outputs_of
+from revl.state.cache.entries import Origin
+from revl.state.journal.records import Instance, Owner, Phase
 from revl.supervisor.runtime.change import Change, Failed
-from revl.supervisor.runtime.reuse import FRESH, Source
+from revl.supervisor.runtime.reuse import Source
+from revl.supervisor.runtime.server_data import (
+    home_of,
+    occupy,
+    placement_for,
+    stop_server,
+    with_progress,
+)
+from revl.supervisor.runtime.server_scripts import run_script
+from revl.supervisor.runtime.server_setup import SetupBasis
 from revl.supervisor.runtime.stack import LiveStack
-from revl.supervisor.runtime.step_list import obtain_step
 
-_NO_SUCH_DATA = "the cache has no data for these inputs"
+_MOST_BYTES_COPIED_UNASKED = 10**9
+_NOT_SET_UP = "its data"  # in the basis of a `setup` that has yet to run on restored data
 
 
 class ServerStart:
-    def __init__(self, stack: LiveStack, name: str, change: Change, reason: str) -> None:
-        component = stack.component(name)
+    _instance: Instance
+    _about: About
+
+    def __init__(
+        self,
+        stack: LiveStack,
+        name: str,
+        change: Change,
+        reason: str,
+        start: Callable[[], Awaitable[None]],
+    ) -> None:
+        """`start` has the service running, unless the user has stopped it."""
+        component = self._component = stack.component(name)
+        assert component.declaration.server
+        self._server = component.declaration.server
+        self._goal = Goal(component.declaration, component.record.context)
         self._stack = stack
-        self._service = stack.service(name)
-        self._component = component
+        self._name = name
         self._change = change
         self._reason = reason
-        self._basis: Variables = {}  # of its `setup`, when the key was made
-        steps = component.declaration.steps
-        self._serials = component.journal.new_serials(len(steps))
-        self._steps = {
-            step.role: stack.result(name, position, self._serials[position], change)
-            for position, step in enumerate(steps)
-        }
+        self._start_service = start
+        self._home = home_of(stack, self._goal)
+        self._serials = stack.journal.new_serials(len(component.declaration.steps))
+        self._init = component.declaration.position_of("init")
+        self._setup = component.declaration.position_of("setup")
 
-    async def run(self, start_service: Callable[[], Awaitable[None]]) -> None:
+    async def run(self) -> None:
         """Raises Failed or GaveUp."""
-        await self._obtain("prepare")
-        key = await self._restore_or_name() if self._is_cacheable() else None
-        await self._obtain("initialise", "place")
-        await start_service()
-        process = self._component.record.service.attempt
-        await self._obtain("admit", "setup")
-        if key and not self._component.record.is_stopped:
-            await self._store(key, process)
-            await start_service()
+        try:
+            about = await self._take_place()
+            basis = SetupBasis(self._stack, self._name, self._change)
+            if about and not about.is_initialising:
+                self._about = about
+                await self._start_on_old_data(basis)
+            else:
+                await self._start_on_new_data(basis)
+        except (RevlError, OSError) as error:
+            raise Failed(self._name, message_of(error)) from None
+        if self._component.began is not None and self._instance.version:
+            self._component.notes.insert(0, f"{self._server.kind.name} {self._instance.version}")
 
-    def _is_cacheable(self) -> bool:
-        """Only data that this very change makes from nothing, and that nothing else has used."""
-        component, live = self._component.declaration, self._component.stack.records.components
-        assert component.server
-        if list(self._component.record.steps) != [0] or component.server.data:
-            return False
-        # Its `setup` may write to a service that it needs, and a restore would leave that out.
-        needed, seen = list(component.needs), set()
-        for name in needed:
-            if name in live and name not in seen:
-                seen.add(name)
-                needed += live[name].declaration.needs
-        is_alone = not any(live[name].declaration.run for name in seen)
-        return is_alone and bool(component.steps[-1].inputs) and saves_as_it_stops(component)
+    async def _take_place(self) -> About | None:
+        """Records its instance and its variables. Returns what is known of its data."""
+        stack, component, name = self._stack, self._component, self._name
+        earlier = component.record.instance
+        if earlier and not stack.service(name).is_running:
+            await self._stop()
+            await self._on_disk(lambda _: settle(earlier.data))
+        placement = placement_for(stack, self._goal, component.record.owner)
+        instance = self._instance = placement.instance
+        done = component.record.steps.get(0)
+        all_outputs = outputs_of(self._server, instance, stack.records.facts.ports)
+        outputs = {k: v for k, v in all_outputs.items() if k in component.declaration.outputs}
+        is_placed = done and done.phase is Phase.UP_DONE and done.outputs == outputs
+        if is_placed and instance == earlier and os.path.isdir(instance.data):
+            return placement.about
+        self._begin()
+        await self._stop()
+        if earlier is None:  # so that a teardown finds its folders, whatever happens next
+            stack.journal.update(
+                name, instance=instance._replace(data=placement.moved_from or instance.data)
+            )
+            stack.journal.commit()
+        await self._on_disk(partial(occupy, placement, self._goal, self._home, earlier), "moving")
+        stack.journal.update(name, instance=instance)
+        stack.step(name, 0, self._change).count_as_done(self._serials[0], {})
+        stack.journal.update_step(name, 0, outputs=outputs)
+        if earlier:
+            record_refresh(stack.journal, self._change.dependants.get(name, ()))
+        stack.journal.commit(sync=instance.is_lasting)
+        if earlier and earlier.running != instance.running:
+            await self._on_disk(lambda _: release(earlier, keeps_throwaway_data=True))
+        if placement.moved_from:
+            self._tell(f"the data of {name} has moved to {instance.data}")
+        elif placement.left_behind:
+            self._tell(f"{name} has other data now. What it had stays in {placement.left_behind}")
+        # Only now, with the folder claimed and settled, is it certain what that holds.
+        return (
+            placement.about
+            if stack.transcript
+            else placement_for(stack, self._goal, Owner.BOOT).about
+        )
 
-    async def _obtain(self, *roles: str) -> None:
-        for step in filter(None, map(self._steps.get, roles)):
-            async with self._change.slots:
-                done = self._component.record.steps.get(step.position)
-                if self._change.halted and not is_done(step.step.declaration, done):
-                    raise GaveUp
-                name, serial = self._component.name, self._serials[step.position]
-                sink = self._component.log.write
-                await obtain_step(
-                    self._stack, name, step.position, serial, self._change, sink, self._reason
+    async def _start_on_new_data(self, basis: SetupBasis) -> None:
+        self._begin()
+        await self._stop()
+        await basis.read()
+        self._refresh_dependants()
+        key = basis.key_in_cache(self._instance)
+        self._about = About(
+            self._server.kind.name,
+            self._instance.version,
+            is_initialising=True,
+            fixed=fixed_in(self._server.kind, self._instance.identity),
+            init=self._digest_of_init(),
+        )
+        if key and not self._change.is_fresh and await self._restore(basis, key):
+            await self._start()
+            return
+        await self._initialise()
+        await self._start()
+        if self._init is not None:
+            try:
+                await self._run_step(self._init, basis)
+            except (Failed, GaveUp):
+                await self._stop()  # or someone could write to data that the next boot discards
+                raise
+        self._note(is_initialising=False)
+        if self._setup is not None:
+            await self._run_setup(basis, is_on_old_data=False)
+        if key and await basis.has_held_still():
+            await self._store(basis, key)
+
+    async def _start_on_old_data(self, basis: SetupBasis) -> None:
+        if self._init is not None:
+            self._count_as_done(self._init, basis)
+            if self._about.init != self._digest_of_init():
+                self._note(init=self._digest_of_init())
+                self._tell(
+                    f"the new `init` of {self._name} runs only on new data, "
+                    f"which {self._reset} makes"
                 )
-            self._component.log.end_line()
+        is_due = await self._is_setup_due(basis)
+        if is_due and self._instance.is_lasting and basis.is_of_other_inputs(self._about):
+            await self._guard_old_data(basis)
+        await self._start()
+        is_lost = self._server.kind.in_memory and self._about.process != self._process
+        if self._setup is not None and (is_due or (is_lost and self._is_running)):
+            await basis.read()
+            await self._run_setup(basis, is_on_old_data=True)
 
-    async def _restore_or_name(self) -> str | None:
-        """Restore its data, or else return the key under which to store it."""
-        setup, stack = self._steps["setup"], self._component.stack
-        reuse = setup.reuse()
-        basis = await setup.read(reuse.read_basis)
-        if reuse.lacks_input_files:
-            setup.tell_of_unmatched_inputs()
-            return None
-        key = await setup.read(lambda: reuse.key_of_server_data(basis, stack.resolver))
+    async def _is_setup_due(self, basis: SetupBasis) -> bool:
+        if self._setup is None:
+            return False
+        record, about, change = self._component.record, self._about, self._change
+        done = record.steps.get(self._setup)
+        if done and is_done(record.declaration.steps[self._setup], done):
+            # The journal is ahead of the note after a kill, and after an upgrade.
+            if (not about.setup or about.has_setup_failed) and _NOT_SET_UP not in done.basis:
+                self._note(
+                    setup=basis.text, inputs=done.basis, branch=self._branch, has_setup_failed=False
+                )
+            if change.reads_inputs:
+                await basis.read()
+            is_due = change.is_fresh or (change.reads_inputs and basis.inputs != dict(done.basis))
+        elif change.is_restoring and not self._server.kind.in_memory:
+            # A migration might destroy the very rows that were asked for. The next boot runs it.
+            is_set_up = about.setup == basis.text and not about.has_setup_failed
+            inputs = about.inputs if is_set_up else {_NOT_SET_UP: "restored"}
+            self._stack.step(self._name, self._setup, change).count_as_done(
+                self._serials[-1], inputs
+            )
+            return False
+        else:
+            await basis.read()
+            is_due = (
+                change.is_fresh or self._server.kind.in_memory or not basis.is_applied_to(about)
+            )
+            if not is_due:
+                self._begin()
+                self._count_as_done(self._setup, basis)
+                self._stack.result(self._name, self._setup, 0, change).note(Source.SKIPPED, "")
+            return is_due
+        if is_due:
+            self._stack.journal.update_step(self._name, self._setup, is_due=True)
+            self._refresh_dependants()
+            self._reason = self._reason or basis.difference_from(done.basis)
+            if self._stack.transcript:
+                self._stack.transcript.causes.setdefault(self._name, self._reason)
+        return is_due
 
-        initialise, name = self._steps["initialise"], self._component.name
-
-        def record() -> None:
-            initialise.step.count_as_done(self._serials[1], {})
-            stack.journal.update_step(name, initialise.position, is_due=True)  # until it is there
-            setup.step.count_as_done(self._serials[-1], basis)
-
-        paths, owner = [self._component.server_value("DATA")], self._component.server_value("OWNER")
-        if not self._change.is_fresh and await setup.restore(reuse, key, paths, owner, record):
-            stack.journal.update_step(name, initialise.position, is_due=False)
-            setup.note(Source.RESTORED, "")
-            return None
-        setup.note(Source.RUN, FRESH if self._change.is_fresh else _NO_SUCH_DATA)
-        self._basis = basis
-        return key
-
-    async def _store(self, key: str, process: str) -> None:
-        """`process` is the start of the server that `setup` began with. Raises Failed."""
-        component, setup = self._component, self._steps["setup"]
-        reuse = setup.reuse()
-        is_current = setup.step.record.basis == self._basis and not reuse.precedent.flaw
-        if not (is_current and await setup.has_same_inputs(reuse, self._basis)):
+    async def _guard_old_data(self, basis: SetupBasis) -> None:
+        """Before a migration: take a snapshot, and name one that these inputs have had."""
+        snapshots, slot, data = (
+            Snapshots(self._home),
+            slot_of(self._goal.declaration),
+            self._instance.data,
+        )
+        if earlier := next(
+            (x for x in snapshots.automatic() if x.has_inputs(slot, basis.inputs)), None
+        ):
+            about = earlier.servers[slot]
+            on = f" on {about.branch}" if about and about.branch else ""
+            command = self._stack.real_location.command("snapshot", "restore", earlier.name)
+            self._tell(f"{self._name} last had these inputs{on}. `{command}` brings that data back")
+        if self._about.has_setup_failed or self._stack.transcript:
             return
-        has_lasted = self._service.is_running and component.record.service.attempt == process
-        reply = await self._service.ask(ServiceEvent.TAKE_DOWN, self._change.hurried)
-        if self._change.hurried:
+        is_large = (
+            await self._stack.machine.in_thread(lambda: size_of_tree(data))
+            > _MOST_BYTES_COPIED_UNASKED
+        )
+        if is_large and not can_clone(f"{data}/{ABOUT}", self._home.folder):
+            self._tell(
+                f"no snapshot of {self._name} was taken before `setup`, as it has more than 1 GB"
+            )
             return
-        if not (has_lasted and reply.has_stopped_cleanly):
-            cause = "it did not stop cleanly after `setup`, so its data may be incomplete"
-            raise Failed(component.name, cause)
-        await setup.store(reuse, key, [component.server_value("DATA")], checkout="")
+        self._begin()
+        await self._stop_cleanly()
+        name = snapshots.next_name()
+        try:
+            await self._on_disk(partial(snapshots.save, name, BEFORE_SETUP, {slot: data}), "saving")
+        except (OSError, GaveUp) as error:
+            await self._start_service()  # what needs it can go on with the old data
+            if isinstance(error, GaveUp):
+                raise
+            raise RevlError(
+                f"`setup` did not run, as no snapshot could be taken: {message_of(error)}"
+            ) from None
+        await self._on_disk(lambda _: snapshots.prune())
+        self._component.notes.append(f"snapshot {name} taken")
+
+    async def _initialise(self) -> None:
+        draft, kind = draft_of(self._instance.data), self._server.kind
+        try:
+            await self._on_disk(lambda _: make_folder(draft, self._instance))
+            if kind.initialise:
+                await self._run_script("initialise", self._instance._replace(data=draft))
+            await self._on_disk(lambda _: self._put_in_place(draft))
+        finally:
+            await self._on_disk(lambda _: settle(self._instance.data))
+
+    async def _restore(self, basis: SetupBasis, key: str) -> bool:
+        draft, cache = draft_of(self._instance.data), basis.cache
+        if not cache.has(key):
+            return False
+        initialising, self._about = (
+            self._about,
+            self._set_up(self._about, basis)._replace(is_initialising=False),
+        )
+
+        def restore(_: Progress) -> bool:
+            try:
+                if copies := cache.copy_out(key, [draft], owner_of(self._instance)):
+                    copies.put_in_place()
+                    self._put_in_place(draft)
+                return copies is not None
+            finally:
+                settle(self._instance.data)
+
+        if not self._stack.transcript and not await with_progress(
+            self._stack, self._change, "", restore
+        ):
+            self._about = initialising
+            return False
+        for position in filter(None, (self._init, self._setup)):
+            self._count_as_done(position, basis)
+            self._stack.result(self._name, position, 0, self._change).note(Source.RESTORED, "")
+        return True
+
+    def _put_in_place(self, draft: str) -> None:
+        write_about(draft, self._about, is_lasting=False)
+        if self._instance.is_lasting:
+            sync_tree(draft)
+        commit(self._instance.data)
+
+    async def _store(self, basis: SetupBasis, key: str) -> None:
+        if self._stack.transcript:
+            return
+        await self._stop_cleanly()
+        change, caller = self._change, self._goal.context.caller
+        origin = Origin(self._goal.declaration.step_label(-1), self._stack.location.manifest, "")
+        change.caches_to_trim[caller.cache_root] = caller.cache_size
+        try:
+            await self._on_disk(
+                lambda _: basis.cache.store(key, [self._instance.data], origin, caller.cache_size)
+            )
+        except OSError as error:
+            self._stack.notice(f"{origin.step} was not stored in the cache: {error.strerror}")
+        await self._start_service()
+
+    async def _start(self) -> None:
+        await self._start_service()
+        admitted = digest(dict(self._instance.identity))
+        if not self._is_running:
+            return
+        if self._server.kind.admit and self._about.admitted != admitted:
+            await self._run_script("admit", self._instance)
+        self._note(admitted=admitted, version=self._instance.version or self._about.version)
+
+    async def _run_setup(self, basis: SetupBasis, is_on_old_data: bool) -> None:
+        assert self._setup is not None
+        if self._setup in self._component.record.steps:
+            self._stack.journal.update_step(self._name, self._setup, is_due=True)
+        self._stack.journal.commit()
+        self._note(has_setup_failed=True)
+        try:
+            await self._run_step(self._setup, basis)
+        except Failed as error:
+            name, cause, log = error.failure
+            if is_on_old_data:
+                cause += ". It ran on existing data: put what must run only once in `init`, "
+                cause += f"or start anew with {self._reset}"
+            raise Failed(name, cause, log) from None
+        self._about = self._set_up(self._about, basis)
+        self._note(has_setup_failed=False)
+
+    def _set_up(self, about: About, basis: SetupBasis) -> About:
+        return about._replace(
+            setup=basis.text, inputs=basis.inputs, branch=self._branch, process=self._process
+        )
+
+    async def _run_step(self, position: int, basis: SetupBasis) -> None:
+        step, process = self._stack.step(self._name, position, self._change), self._process
+        role = step.declaration.role
+        if not self._is_running:
+            raise Failed(
+                step.label,
+                f"`{role}` cannot run while it is stopped; run `revl start {self._name}`",
+            )
+        async with self._change.slots:
+            if self._change.halted:
+                raise GaveUp
+            self._begin()
+            self._component.tell("starting", f"running `{role}`")
+            await step.up(
+                self._serials[position],
+                self._component.log.write,
+                basis.inputs if role == "setup" else {},
+            )
+        self._component.log.end_line()
+        if not self._is_running or self._process != process:
+            self._stack.journal.update_step(self._name, position, is_due=True)
+            raise Failed(step.label, f"the server ended during `{role}`")
+
+    async def _run_script(self, key: str, instance: Instance) -> None:
+        if self._stack.transcript:
+            self._stack.transcript.add(self._name, "up", f"({key}, built in)")
+        else:
+            await run_script(self._component, key, instance, self._change.cancelled)
+
+    def _note(self, **changes: object) -> None:
+        """Has the note in its data say so."""
+        about = self._about._replace(**changes)  # type: ignore[arg-type]
+        if about != self._about and not self._stack.transcript:
+            write_about(self._instance.data, about, self._instance.is_lasting)
+        self._about = about
+
+    async def _on_disk(self, work: Callable[[Progress], object], doing: str = "") -> None:
+        if not self._stack.transcript:
+            await with_progress(
+                self._stack, self._change, f"{doing} the data of {self._name}", work
+            )
+
+    async def _stop(self) -> bool:
+        return await stop_server(self._stack, self._change, self._name)
+
+    async def _stop_cleanly(self) -> None:
+        if not await self._stop():
+            raise Failed(self._name, "it did not stop cleanly, so its data may be incomplete")
+
+    def _begin(self) -> None:
+        self._component.begin(self._reason)
+
+    def _tell(self, text: str) -> None:
+        self._change.result.notes.append(text)
+
+    def _refresh_dependants(self) -> None:
+        if not self._change.is_replacing_data:  # which has its own rules for them
+            record_refresh(self._stack.journal, self._change.dependants.get(self._name, ()))
+
+    def _count_as_done(self, position: int, basis: SetupBasis) -> None:
+        step = self._stack.step(self._name, position, self._change)
+        done = self._component.record.steps.get(position)
+        inputs = basis.inputs if position == self._setup else {}
+        if not (done and is_done(step.declaration, done) and done.basis == inputs):
+            step.count_as_done(self._serials[position], inputs)
+
+    def _digest_of_init(self) -> str:
+        return "" if self._init is None else digest(self._goal.declaration.steps[self._init].up)
+
+    @property
+    def _is_running(self) -> bool:
+        return self._stack.service(self._name).is_running
+
+    @property
+    def _process(self) -> str:
+        """Differs for each start of the server."""
+        return str(self._component.record.service.began)
+
+    @property
+    def _branch(self) -> str:
+        return branch_at(self._goal.context.settings.folder)
+
+    @property
+    def _reset(self) -> str:
+        return f"`{self._stack.real_location.command('reset', self._name)}`"

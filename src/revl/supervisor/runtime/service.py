@@ -28,7 +28,7 @@ class Reply:
         self.failure: Failure | None = None  # why it is not running, if it should be
         self.survivors: list[Process] = []
         self.was_killed = False  # it did not stop within its `stop_timeout`
-        self.has_stopped_cleanly = False  # it exited with 0
+        self.has_stopped_cleanly = False  # it exited with 0, or by the signal that it was sent
 
 
 class Service:
@@ -174,10 +174,13 @@ class Service:
         return None
 
     async def _end(self) -> None:
-        child = self._process.child
+        child, number = self._process.child, self._process.stop_signal
+        clean = (0, -number, 128 + number)
         self._survivors = await self._process.end(self._hurry)
         for reply in self._unanswered:
-            reply.has_stopped_cleanly = bool(child and child.status == 0 and not self._survivors)
+            reply.has_stopped_cleanly = bool(
+                child and child.status in clean and not self._survivors
+            )
             reply.was_killed |= self._process.was_killed
 
     def _answer(self) -> None:

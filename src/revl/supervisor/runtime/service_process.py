@@ -12,7 +12,7 @@ from anyio import create_task_group
 from anyio import current_time as now
 
 from revl.core.engine.flags import Flag, TimeLimit, delay, first, until
-from revl.core.errors import RevlError
+from revl.core.errors import RevlError, message_of
 from revl.host.output.log_reader import Line, LogReader
 from revl.host.process.children import Child
 from revl.host.process.spawner import Launch
@@ -120,7 +120,10 @@ class ServiceProcess:
                     self._record_log_place()
             environment = component.environment()
             launch = launch_of(environment, "", **(readiness.variables if readiness else {}))
-            launch = component.as_server(launch, "DATA") if declaration.server else launch
+            if declaration.server:
+                from revl.supervisor.runtime.server_scripts import launch_for_server
+
+                launch = launch_for_server(component, launch)
             launch = _with_terminal(launch, environment) if declaration.tty else launch
             daemon = (
                 Daemon(component, environment, self._record_pid) if declaration.pid_file else None
@@ -138,7 +141,7 @@ class ServiceProcess:
                 command, launch, mark, attempt, component.name, *sinks
             )
         except (RevlError, OSError) as error:
-            cause = error.strerror if isinstance(error, OSError) else error
+            cause = message_of(error)
             raise Failed(component.name, f"`run` did not start: {cause}") from None
         self.spawned = self.found = now()
         self._record_pid(self.child)
@@ -248,11 +251,11 @@ class ServiceProcess:
             await limit.wait(child.exited, hurry)
         group = child.pid if child else None
         if child and daemon and daemon.is_found:  # alone at first, so that it stops its own workers
-            component.machine.send(child, self._stop_signal)
+            component.machine.send(child, self.stop_signal)
             await limit.wait(child.exited, hurry)
             group = None
         elif group and component.machine.has_terminal(mark := component.run_mark):
-            await component.machine.stop_beneath_shell(group, mark, self._stop_signal, limit, hurry)
+            await component.machine.stop_beneath_shell(group, mark, self.stop_signal, limit, hurry)
         survivors = await self._signal_all(group, limit, hurry)
         if self.was_killed:
             component.log.note(f"killed, as it did not stop within {declaration.stop_timeout:g}s")
@@ -267,8 +270,10 @@ class ServiceProcess:
         return survivors
 
     @property
-    def _stop_signal(self) -> int:
-        return signal.Signals[f"SIG{self._component.declaration.stop_signal}"]
+    def stop_signal(self) -> int:
+        declaration, server = self._component.declaration, self._component.declaration.server
+        quicker = server.kind.discard_signal if server and self._component.is_discarded else ""
+        return signal.Signals[f"SIG{quicker or declaration.stop_signal}"]
 
     async def _signal_all(self, group: int | None, limit: TimeLimit, hurry: Flag) -> list[Process]:
         component, declaration = self._component, self._component.declaration
@@ -285,7 +290,7 @@ class ServiceProcess:
                 math.inf,
                 kill,
                 group,
-                self._stop_signal,
+                self.stop_signal,
             )
             tasks.cancel_scope.cancel()
         return survivors

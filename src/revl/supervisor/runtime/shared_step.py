@@ -19,7 +19,7 @@ async def exclusive_turn(
 ) -> AsyncIterator[None]:
     """While one stack undoes it, or decides to, no other starts or undoes it. Raises GaveUp."""
     step = component.declaration.steps[position]
-    if not step.down or step.is_built_in:
+    if not step.down:
         yield
         return
     neighbours, root = component.stack.neighbours, component.record.context.caller.cache_root
@@ -40,11 +40,7 @@ async def sharers_of(
     record, stack = component.record, component.stack
     step = record.declaration.steps[position]
     is_named_run = record.owner is Owner.RUN and stack.location.name
-    if (
-        not step.down
-        or step.is_built_in
-        or not (record.context.settings.is_private or is_named_run)
-    ):
+    if not step.down or not (record.context.settings.is_private or is_named_run):
         return []
     root = record.context.caller.cache_root
     others = await stack.machine.in_thread(lambda: stack.neighbours.read(root))

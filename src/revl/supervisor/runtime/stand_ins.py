@@ -154,7 +154,7 @@ class _Step(LiveStep):
 
     async def up(self, serial: int, sink: Sink, basis: Variables = NO_VARIABLES) -> None:
         self.note("up")
-        self._stack.has_run_a_step |= not self.declaration.is_built_in
+        self._stack.has_run_a_step = True
         earlier = self.component.record.steps.get(self.position)
         outputs = dict.fromkeys(self.declaration.outputs, UNKNOWN)
         outputs.update(earlier.outputs if earlier else {})
@@ -217,9 +217,6 @@ class _Result(StepResult):
             self._stack.has_run_a_step = True
             record()
         return is_stored
-
-    async def has_same_inputs(self, reuse: Reuse, basis: Variables) -> bool:
-        return False  # so nothing is stored
 
     async def _rival(self, reuse: Reuse, verdict: Verdict) -> None:
         await super()._rival(reuse, verdict)  # a boot would only wait for one that it returns

@@ -1,6 +1,5 @@
 """Runs one `up` or one `down`, recorded before it starts and after it ends."""
 
-import hashlib
 import os
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -102,7 +101,7 @@ class LiveStep:
 
         def spawn(attempt: str, mark: int) -> Child:
             launch = launch_of(record.environment, record.folder, REVL_OUTPUT=outputs.path)
-            launch = self._as_built_in(launch, mark) if step.role else launch
+            launch = self._as_client(launch) if step.role else launch
             launch = self._without_addresses(launch, record.environment) if step.creates else launch
             outputs.prepare(launch.account)
             return component.machine.spawn_step(
@@ -221,16 +220,15 @@ class LiveStep:
             )
         return launch._replace(variables=variables)
 
-    def _as_built_in(self, launch: Launch, mark: int) -> Launch:
-        if self.declaration.role == "initialise":
-            return self.component.as_server(launch, "DIR")
-        if self.declaration.role != "prepare":
-            return launch
-        salted = f"{self.component.journal.records.facts.salt} secret {mark}".encode()
-        secret = hashlib.sha256(salted).hexdigest()
-        return launch._replace(
-            variables={**launch.variables, "REVL_SECRET": f"{secret[:12]}-{secret[32:]}"}
+    def _as_client(self, launch: Launch) -> Launch:
+        from revl.servers.variables import client_variables
+
+        record, ports = self.component.record, self.component.stack.records.facts.ports
+        assert record.declaration.server and record.instance
+        variables = client_variables(
+            record.declaration.server, record.instance, ports, launch.variables
         )
+        return launch._replace(variables=variables)
 
     async def _erase_stamp(self, cleanup: ExitStack) -> None:
         if self.declaration.creates:
@@ -268,6 +266,7 @@ class LiveStep:
             is_restored=False,
             is_outdated=False,
             is_lost=False,
+            stale_by="",
             flaw=Flaw.NONE,
         )
 
@@ -322,7 +321,7 @@ class LiveStep:
         outputs.discard()
         if status is None and (is_cancelled or step.timeout is None):
             raise GaveUp
-        key = "`setup`" if step.role == "setup" else "`up`"
+        key = f"`{step.role or 'up'}`"
         if status is None:
             problem = f"{key} was stopped at its time limit of {step.timeout:g}s"
         elif status:

@@ -9,19 +9,6 @@ from revl.supervisor.runtime.ordered_output import OrderedOutput
 from revl.supervisor.runtime.stack import LiveStack
 
 
-async def obtain_step(
-    stack: LiveStack, name: str, position: int, serial: int, change: Change, sink: Sink, reason: str
-) -> None:
-    """Does nothing for a step that is done and up to date. Raises Failed or GaveUp."""
-    component = stack.component(name)
-    step = component.declaration.steps[position]
-    if step.inputs or step.creates:
-        await stack.result(name, position, serial, change).obtain(sink, reason)
-    elif not is_done(step, component.record.steps.get(position)):
-        component.begin(reason)
-        await stack.step(name, position, change).up(serial, sink)
-
-
 async def run_steps(
     stack: LiveStack, name: str, change: Change, reason: str = "", echo: Sink | None = None
 ) -> None:
@@ -31,7 +18,12 @@ async def run_steps(
     serials = component.journal.new_serials(len(steps))  # in list order, however they overlap
 
     async def obtain(position: int, sink: Sink) -> None:
-        await obtain_step(stack, name, position, serials[position], change, sink, reason)
+        step, serial = steps[position], serials[position]
+        if step.inputs or step.creates:
+            await stack.result(name, position, serial, change).obtain(sink, reason)
+        elif not is_done(step, component.record.steps.get(position)):
+            component.begin(reason)
+            await stack.step(name, position, change).up(serial, sink)
 
     if len(steps) == 1 and not (echo or keep_going):
         async with change.slots:

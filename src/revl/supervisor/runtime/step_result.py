@@ -105,17 +105,19 @@ class StepResult:
         if source is not Source.RUN:
             self._change.result.reused[self.step.label] = source.value
 
-    async def store(self, reuse: Reuse, key: str, paths: Sequence[str], checkout: str) -> None:
+    async def _store(self, reuse: Reuse, key: str) -> None:
         """A boot does not fail for want of a copy."""
         stack, limit = self._component.stack, self._component.record.context.caller.cache_size
-        origin = Origin(self.step.label, stack.location.manifest, checkout)
+        origin = Origin(self.step.label, stack.location.manifest, reuse.checkout)
         self._change.caches_to_trim[reuse.root] = limit
         try:
-            await stack.machine.in_thread(lambda: reuse.cache.store(key, paths, origin, limit))
+            await stack.machine.in_thread(
+                lambda: reuse.cache.store(key, reuse.paths, origin, limit)
+            )
         except OSError as error:
-            self.tell_not_stored(str(error.strerror))
+            self._tell_not_stored(str(error.strerror))
 
-    def tell_not_stored(self, why: str) -> None:
+    def _tell_not_stored(self, why: str) -> None:
         self._component.stack.notice(f"{self.step.label} was not stored in the cache: {why}")
 
     async def restore(
@@ -138,15 +140,12 @@ class StepResult:
             self._update(is_due=False)
         except (RevlError, OSError) as error:
             journal.set_step(self._component.name, self.position, before)
-            if isinstance(error, FileExistsError) and not reuse.step.role:
+            if isinstance(error, FileExistsError):
                 return False
             raise Failed(self.step.label, f"its result could not be restored: {error}") from None
         finally:
             copies.discard()
         return True
-
-    async def has_same_inputs(self, reuse: Reuse, basis: Variables) -> bool:
-        return not await self._changed(reuse, basis)
 
     @property
     def _is_done(self) -> bool:
@@ -260,20 +259,17 @@ class StepResult:
         run, remnant = await self.read(write_stamp)
         self._update(flaw=run.flaw)
         if reuse.lacks_input_files:
-            self.tell_of_unmatched_inputs()
+            label = self.step.label
+            self._component.stack.notice(f"{label} is never skipped or cached, as {NO_INPUT_FILES}")
         elif not (reuse.step.cache and is_trusted):
             return
         elif remnant:
             shown = os.path.relpath(remnant, reuse.folder)
-            self.tell_not_stored(f"{shown} may hold something from an earlier run")
+            self._tell_not_stored(f"{shown} may hold something from an earlier run")
         elif run.flaw:
-            self.tell_not_stored("it was built on a result that a clean checkout would not have")
+            self._tell_not_stored("it was built on a result that a clean checkout would not have")
         else:
-            await self.store(reuse, digest(fingerprint), reuse.paths, reuse.checkout)
-
-    def tell_of_unmatched_inputs(self) -> None:
-        label = self.step.label
-        self._component.stack.notice(f"{label} is never skipped or cached, as {NO_INPUT_FILES}")
+            await self._store(reuse, digest(fingerprint))
 
     async def _has_trusted_inputs(self, reuse: Reuse, verdict: Verdict) -> bool:
         """Whether they held still while it ran. If not, its record is made to match nothing."""

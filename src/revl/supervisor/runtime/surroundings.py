@@ -18,6 +18,7 @@ class Surroundings:
         self, location: Location, journal: Journal, machine: Machine, tasks: TaskGroup
     ) -> None:
         self.location = location
+        self.real_location = location  # a rehearsal reads there, and writes nowhere
         self.journal = journal
         self.records = journal.records
         self.machine = machine

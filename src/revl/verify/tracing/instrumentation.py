@@ -94,6 +94,8 @@ class Instrumentation(NamedTuple):
             steps=tuple(steps),
             run=component.run and self._wrap(component.run, whole, "up"),
             ready=ready,
+            # What an altered command makes must not reach the cache, as a server's data would.
+            server=component.server and component.server._replace(inputs=()),
             restart="never",  # a second start would hide what the first lacked
             health=None,
             uses=(_ONE_AT_A_TIME,) if self.schedule else component.uses,
@@ -109,7 +111,6 @@ class Instrumentation(NamedTuple):
             down=step.down and self._wrap(step.down, actor, "down"),
             timeout=times * min(limits) if limits else None,
             down_timeout=times * step.down_timeout,
-            # What an altered command makes must not reach the cache, as a server's data would.
             inputs=() if step.role else step.inputs,
             cache=False,
             retries=0,  # a second try would hide what the first lacked

@@ -8,7 +8,7 @@ from fnmatch import translate
 from revl.manifest.model import Variables
 
 _NEVER_JUDGED = re.compile(
-    r"/(dev(?!/shm/)|proc|sys)(/|\Z)|/tmp/revl-outputs\.|.*(/__pycache__(/|\Z)|\.pyc(\.\d+)?\Z)",
+    r"/(dev(?!/shm/)|proc|sys)(/|\Z)|/tmp/revl-(outputs|server)\.|.*(/__pycache__(/|\Z)|\.pyc(\.\d+)?\Z)",
     re.DOTALL,
 )
 _SHORTEST_TELLING_VALUE = 5  # a shorter one turns up in other text by chance

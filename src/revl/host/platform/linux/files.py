@@ -1,5 +1,6 @@
 """Folders and file systems."""
 
+import fcntl
 import os
 import struct
 
@@ -9,6 +10,7 @@ _FIRST_PID_NAMESPACE = 0xEFFFFFFC
 _FILE_CHANGED = 0xC06  # IN_MODIFY, IN_ATTRIB (as for an unlink), IN_DELETE_SELF and IN_MOVE_SELF
 _ENTRY_MADE = 0x180  # IN_MOVED_TO and IN_CREATE
 _ONCE = 0x80000000  # IN_ONESHOT
+_FICLONE = 0x40049409
 
 
 def birth_time(path: str) -> str:
@@ -20,6 +22,20 @@ def birth_time(path: str) -> str:
         return ""
     [known], born = struct.unpack_from("I", answer), struct.unpack_from("qI", answer, 80)
     return "{}.{}".format(*born) if known & _BIRTH_TIME else ""
+
+
+def clone(source: int, target: int) -> bool:
+    """Has the target share the source's blocks. False where the file system cannot."""
+    try:
+        fcntl.ioctl(target, _FICLONE, source)
+    except OSError:
+        return False
+    return True
+
+
+def start_writing(fd: int) -> None:
+    """Of what is dirty, without waiting. What is written then leaves the page cache."""
+    os.posix_fadvise(fd, 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 def file_system_of(path: str) -> str:

@@ -10,6 +10,13 @@ def birth_time(path: str) -> str:
     return str(getattr(os.stat(path), "st_birthtime", ""))
 
 
+def clone(source: int, target: int) -> bool:
+    return False
+
+
+def start_writing(fd: int) -> None: ...
+
+
 def file_system_of(path: str) -> str:
     """Its type, such as apfs. Raises OSError."""
     real = os.path.join(os.path.realpath(path), "")

@@ -1,0 +1,48 @@
+import os
+import signal
+from typing import Annotated
+
+from revl.cli.parsing import options
+from revl.cli.parsing.parameters import Argument
+from revl.client.target import Target
+from revl.core.errors import RevlError, UsageError
+
+EXAMPLES = ("revl connect db", "revl connect db -- -c 'select count(*) from users'")
+
+
+def connect(
+    server: Annotated[str, options.names_argument("The server.")],
+    arguments: Annotated[
+        list[str] | None, Argument(metavar="ARGS", help="For the client, after --.")
+    ] = None,
+    file: options.File = None,
+    name: options.Name = None,
+    state_dir: options.StateDir = None,
+) -> int:
+    """Open a server's own client, such as psql, already logged in."""
+    from revl.client.status import read_status
+    from revl.client.variables import record_of
+    from revl.servers.folders import make_ready
+    from revl.servers.variables import client_variables
+
+    target = Target.find(file, name, state_dir)
+    status = read_status(target.location)
+    record, ports = record_of(target, status.records, server), status.records.facts.ports
+    declared, instance = record.declaration.server, record.instance
+    if not (declared and declared.kind.client):
+        raise UsageError(f"{server} is not a built-in server with a client")
+    if not (instance and status.is_running(record)):
+        raise RevlError(f"{server} is not running; `{target.command('boot', server)}` starts it")
+    make_ready(declared, instance, ports)
+    signal.signal(
+        signal.SIGPIPE, signal.SIG_DFL
+    )  # Python ignores it, and a program would inherit that
+    client = declared.kind.client
+    try:
+        os.execvpe(
+            client,
+            [client, *(arguments or ())],
+            client_variables(declared, instance, ports, os.environ),
+        )
+    except FileNotFoundError:
+        raise RevlError(f"the client of {server}, {client}, is not installed") from None

@@ -1,0 +1,28 @@
+from typing import Annotated
+
+from revl.cli.parsing import options
+from revl.cli.parsing.parameters import Option
+from revl.client.target import Target
+
+EXAMPLES = ("revl reset", "revl reset db --yes")
+
+
+def reset(
+    names: Annotated[
+        list[str] | None, options.names_argument("The servers to reset. Default: all.")
+    ] = None,
+    yes: Annotated[bool, Option("--yes", "-y", help="Do not ask first.")] = False,
+    as_json: options.Json = False,
+    quiet: options.Quiet = False,
+    file: options.File = None,
+    name: options.Name = None,
+    state_dir: options.StateDir = None,
+) -> int:
+    """Give servers new data, with `init` and `setup` applied.
+
+    The old data is kept as an automatic snapshot, and the services that need a server restart.
+    """
+    from revl.cli.sessions.data_requests import DataCommand
+
+    target = Target.find(file, name, state_dir, to_read=True)
+    return DataCommand(target, quiet, as_json).reset(names or (), yes)

@@ -1,0 +1,60 @@
+from typing import Annotated, Literal
+
+from revl.cli.parsing import options
+from revl.cli.parsing.parameters import Argument, Option
+from revl.client.target import Target
+from revl.core.errors import UsageError
+
+EXAMPLES = (
+    "revl snapshot save seeded",
+    "revl snapshot restore seeded",
+    "revl snapshot restore --from ../main",
+    "revl snapshot list",
+)
+
+
+def snapshot(
+    action: Annotated[
+        Literal["save", "restore", "list", "delete"],
+        Argument(metavar="ACTION", help="save, restore, list or delete."),
+    ],
+    label: Annotated[str | None, Argument(metavar="NAME", help="The snapshot's name.")] = None,
+    only: Annotated[
+        list[str] | None, options.names_option("--only", "Save or restore only this server.")
+    ] = None,
+    source: Annotated[
+        str | None,
+        Option("--from", metavar="FOLDER", help="Restore or list those of another checkout."),
+    ] = None,
+    yes: Annotated[
+        bool, Option("--yes", "-y", help="Replace a snapshot that has this name.")
+    ] = False,
+    as_json: options.Json = False,
+    quiet: options.Quiet = False,
+    file: options.File = None,
+    name: options.Name = None,
+    state_dir: options.StateDir = None,
+) -> int:
+    """Save, restore, list or delete copies of the servers' data.
+
+    Without a name, `restore` takes the newest automatic snapshot whose inputs equal today's or,
+    with --from, that checkout's present data. It keeps the data that it replaces as a snapshot.
+    """
+    from revl.cli.sessions.data_requests import DataCommand
+
+    misplaced = {
+        "a NAME": label and action == "list",
+        "--only": only and action not in ("save", "restore"),
+        "--from": source and action not in ("restore", "list"),
+        "--yes": yes and action not in ("save", "restore"),
+    }
+    for what in (what for what, is_misplaced in misplaced.items() if is_misplaced):
+        raise UsageError(f"`revl snapshot {action}` does not take {what}")
+    if label is None and action in ("save", "delete"):
+        raise UsageError(f"name the snapshot, as in `revl snapshot {action} seeded`")
+    command = DataCommand(Target.find(file, name, state_dir, to_read=True), quiet, as_json)
+    if action == "save":
+        return command.save(label or "", only or (), yes)
+    if action == "restore":
+        return command.restore(label, only or (), source)
+    return command.show_list(source) if action == "list" else command.delete(label or "")

@@ -1,0 +1,121 @@
+"""A stack's lasting data and snapshots, seen from outside."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from revl.client.target import Target
+from revl.core.errors import RevlError, UsageError
+from revl.decisions.fingerprints import basis_of
+from revl.host.files.tree_copy import size_of_tree
+from revl.manifest.model import Component, Manifest
+from revl.manifest.templates import expand
+from revl.manifest.variables.scope import Scope
+from revl.servers.data_folder import has_data
+from revl.servers.data_home import DataHome, name_in, slot_of
+from revl.servers.snapshots import SAVED, Snapshot, Snapshots
+from revl.state.cache.input_digests import digest_inputs
+from revl.state.locations.location import MANIFEST, Location
+from revl.state.locations.stack_search import recorded_stacks, working_folder
+from revl.state.locations.user_folders import cache_root, data_root
+
+
+class Source(NamedTuple):
+    """What a restore copies."""
+
+    title: str
+    folders: Mapping[str, str]  # by slot
+
+
+def home_of(target: Target) -> DataHome:
+    return DataHome.of(target.location, target.variables())
+
+
+def stack_at(path: str, name: str, state_root: str) -> Location:
+    """That of another checkout, which may have been deleted."""
+    path = os.path.join(working_folder(), path)
+    is_file = os.path.isfile(path) or (path.endswith(".toml") and not os.path.isdir(path))
+    return Location(
+        os.path.realpath(path if is_file else os.path.join(path, MANIFEST)), name, state_root
+    )
+
+
+def slots_in(manifest: Manifest, only: Sequence[str]) -> dict[str, Component]:
+    servers = (one for one in manifest.components.values() if one.server)
+    return {slot_of(one): one for one in servers if not only or one.name in only}
+
+
+def source_in(snapshot: Snapshot, slots: Mapping[str, Component]) -> Source:
+    folders = {slot: f"{snapshot.folder}/{slot}" for slot in snapshot.servers if slot in slots}
+    if not folders:
+        held = ", ".join(snapshot.servers)
+        raise RevlError(
+            f"the snapshot '{snapshot.name}' has the data of {held}, and of no such server here"
+        )
+    return Source(f"the snapshot '{snapshot.name}'", folders)
+
+
+def snapshot_for_today(
+    target: Target, manifest: Manifest, slots: Mapping[str, Component]
+) -> Snapshot:
+    """The newest automatic one whose inputs equal today's. Raises RevlError."""
+    inputs = {slot: _inputs_of(target, manifest, component) for slot, component in slots.items()}
+    for snapshot in Snapshots(home_of(target)).automatic():
+        held = snapshot.servers.keys() & slots
+        if held and all(snapshot.has_inputs(slot, inputs[slot]) for slot in held):
+            return snapshot
+    raise RevlError(
+        "no automatic snapshot was taken with today's inputs; name one of those that "
+        f"`{target.command('snapshot', 'list')}` shows"
+    )
+
+
+def _inputs_of(target: Target, manifest: Manifest, component: Component) -> dict[str, str]:
+    assert component.server
+    try:
+        ports = dict.fromkeys(manifest.settings.ports, "0") | {"REVL_STACK": target.location.id}
+        outputs = dict.fromkeys(manifest.settings.outputs, "")
+        variables = Scope(manifest.settings, target.variables(), ports).variables(
+            component, outputs
+        )
+        cwd = expand(component.cwd, variables.get)
+    except ValueError as error:
+        raise UsageError(f"{component.name}: {error}") from None
+    folder = os.path.realpath(os.path.join(manifest.settings.folder, component.folder, cwd))
+    return basis_of(digest_inputs(cache_root(), folder, component.server.inputs), None)
+
+
+def present_data(home: DataHome, slots: Mapping[str, Component]) -> dict[str, str]:
+    """Of a stack that is down."""
+    folders = {slot: home.last_folder(slot) or home.own_data(slot) for slot in slots}
+    return {slot: folder for slot, folder in folders.items() if has_data(folder)}
+
+
+def snapshot_document(snapshot: Snapshot) -> dict[str, Any]:
+    return {
+        "name": snapshot.name,
+        "time": snapshot.time,
+        "size": size_of_tree(snapshot.folder),
+        "automatic": snapshot.cause != SAVED,
+        "before": None if snapshot.cause == SAVED else snapshot.cause,
+        "branch": snapshot.branch,
+        "servers": {
+            name_in(slot): {
+                "kind": slot.rpartition(".")[2],
+                "version": about.version if about else "",
+            }
+            for slot, about in snapshot.servers.items()
+        },
+    }
+
+
+def abandoned_data(state_root: str, state_dir: str | None) -> list[dict[str, Any]]:
+    """That of the stacks whose manifest is gone."""
+    found = []
+    for stack in recorded_stacks(data_root(state_root, os.environ)):
+        if not os.path.exists(stack.manifest):
+            target = Target.of(stack._replace(state_root=state_root), state_dir)
+            command = target.command("teardown", "--delete-data")
+            about = {"manifest": stack.manifest, "name": stack.name, "folder": stack.folder}
+            found.append(about | {"size": size_of_tree(stack.folder), "delete": command})
+    return found

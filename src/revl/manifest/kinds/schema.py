@@ -1,0 +1,61 @@
+"""Every key of a kind's file, with its type and meaning."""
+
+from typing import Annotated, TypedDict
+
+from revl.manifest.syntax.schema import (
+    Count,
+    Duration,
+    Env,
+    Filled,
+    Means,
+    Name,
+    Names,
+    ReadyTable,
+    Scalar,
+    ServerSettings,
+    Signal,
+    VariableNames,
+)
+
+REQUIRED = ("programs", "run", "ready")
+
+
+class KindTable(TypedDict, total=False):
+    """A kind of server."""
+
+    programs: Annotated[Names, Means("The server's program. The first that is found is $server.")]
+    companions: Annotated[Names, Means("Programs beside it, which a partial installation lacks.")]
+    formulas: Annotated[Names, Means("Homebrew's formulas for it, which may be off PATH.")]
+    folders: Annotated[Names, Means("Globs for other folders in which to look for it.")]
+    install: Annotated[Filled, Means("What to tell a user who lacks it.")]
+    users: Annotated[Names, Means("If it refuses to run as root: the users to try instead.")]
+    version: Annotated[Filled, Means("A script that prints its version.")]
+    version_file: Annotated[Filled, Means("A file in its data that has the version that wrote it.")]
+    major_parts: Annotated[Count, Means("How many numbers make its major version. Default: 1.")]
+    opens_older_data: Annotated[bool, Means("Whether a newer major version opens older data.")]
+    in_memory: Annotated[bool, Means("Whether `setup` must run again after each start.")]
+    marker: Annotated[Filled, Means("A file in its data. A folder that lacks it is refused.")]
+    lock_file: Annotated[Filled, Means("A file in its data that it removes as it stops.")]
+    ports: Annotated[VariableNames, Means("Further ports. `web` gives $web_port and DB_WEB_PORT.")]
+    url: Annotated[Filled, Means("The template of its URL.")]
+    username: Annotated[Filled, Means("Its default user, if it has users.")]
+    database: Annotated[Scalar, Means("Its default database, if it has databases.")]
+    locale: Annotated[Filled, Means("Its default locale, if it has one.")]
+    has_password: Annotated[bool, Means("Whether it can ask for a password. Default: true.")]
+    fixed: Annotated[Names, Means("Of username, password and database: those that data keeps.")]
+    initialise: Annotated[Filled, Means("A script that fills the empty folder $data.")]
+    run: Annotated[Filled, Means('A script that becomes the server. "$@" has its settings.')]
+    ready: Annotated[ReadyTable, Means("A log, tcp or http probe.")]
+    admit: Annotated[Filled, Means("A script that gives new credentials to the live server.")]
+    recover: Annotated[Filled, Means("A script for a teardown that finds `lock_file` left over.")]
+    stop_signal: Annotated[Signal, Means("The signal that stops it cleanly. Default: TERM.")]
+    discard_signal: Annotated[Signal, Means("A quicker one, for data that is thrown away.")]
+    stop_timeout: Annotated[Duration, Means("The time from a stop until SIGKILL. Default: 60s.")]
+    client: Annotated[Name, Means("The program that `revl connect` starts.")]
+    client_env: Annotated[Env, Means("Variables for its clients. An empty one is unset.")]
+    wrappers: Annotated[dict[Name, Filled], Means("Scripts that stand in for client programs.")]
+    setting: Annotated[Filled, Means("The template of one setting, with ${name} and ${value}.")]
+    booleans: Annotated[Names, Means("Its words for true and for false.")]
+    reserved_settings: Annotated[Names, Means("Settings that a manifest may not change.")]
+    settings: Annotated[ServerSettings, Means("Its default settings.")]
+    throwaway_settings: Annotated[ServerSettings, Means("Further ones for throwaway data.")]

@@ -1,0 +1,174 @@
+"""Works out a server's program, folders and credentials, without changing anything."""
+
+import hashlib
+import os
+import pwd
+import shlex
+from contextlib import suppress
+from typing import NamedTuple
+
+from revl.core.errors import RevlError
+from revl.decisions.fingerprints import digest
+from revl.manifest.model import Component, Kind, Server, Variables
+from revl.manifest.templates import expand
+from revl.manifest.variables.environment import Environment
+from revl.servers.data_folder import About, has_data, read_about
+from revl.servers.data_home import DataHome, slot_of
+from revl.servers.programs import Program, can_open, choose_program, numbers_in
+from revl.state.journal.records import Instance
+
+
+class UnresolvedServer(RevlError):
+    """One of its variables has no value."""
+
+
+class Placement(NamedTuple):
+    instance: Instance
+    about: About | None  # of the data that it will have
+    moved_from: str  # the data that must move to the instance's folder first
+    left_behind: str  # the data that it no longer uses
+
+
+def lasting_folder(component: Component, home: DataHome) -> str:
+    """Empty for a server with throwaway data."""
+    assert component.server
+    if component.server.is_throwaway:
+        return ""
+    return component.server.data or home.own_data(slot_of(component))
+
+
+def place(
+    component: Component,
+    environment: Environment,
+    home: DataHome,
+    earlier: Instance | None,
+    is_for_a_run: bool,
+    salt: str,
+    replacement: str | None = None,
+) -> Placement:
+    """`replacement` is other data that it is about to get, or empty for new data.
+
+    Raises RevlError if the server cannot open its data as it is declared, or OSError.
+    """
+    server, slot = component.server, slot_of(component)
+    assert server
+    if environment.error:
+        raise UnresolvedServer(environment.error)
+    running = home.running(slot)
+    lasting = "" if is_for_a_run and not server.data else lasting_folder(component, home)
+    data = lasting or f"{running}/data"
+    before = (
+        earlier.data if earlier else "" if is_for_a_run and not lasting else home.last_folder(slot)
+    )
+    moved_from = before if before and _moves(before, data, server, home, earlier, slot) else ""
+    source = (moved_from or data) if replacement is None else replacement
+    about = read_about(source, server.kind) if source else None
+    usable = None if about and about.is_initialising else about
+    secret = hashlib.sha256(f"{salt} secret {slot}".encode()).hexdigest()
+    generated = (home.password(slot) if lasting else "") or secret[32:]
+    if earlier and earlier.is_of_format_2:
+        generated = earlier.identity["password"]
+    identity = _identity(server, environment.variables, generated)
+    for word, value in identity.items():
+        if any(output in value for output in component.outputs):
+            raise RevlError(
+                f"with.{word} is made from one of this server's own variables; "
+                "set that in an env file or in `env`"
+            )
+    _check_fixed(component.name, server.kind, identity, usable)
+    program = _program(component.name, server, usable, environment, earlier)
+    owner = _owner(server, environment.variables)
+    instance = Instance(
+        *program, owner, f"/tmp/revl-server.{secret[:16]}", running, data, bool(lasting), identity
+    )
+    is_left = before not in ("", data, moved_from) and has_data(before)
+    return Placement(instance, about, moved_from, before if is_left else "")
+
+
+def _moves(
+    before: str, data: str, server: Server, home: DataHome, earlier: Instance | None, slot: str
+) -> bool:
+    """Only from revl's own place, and only into a newly named folder that is empty."""
+    if before == data or not has_data(before):
+        return False
+    if earlier and earlier.is_of_format_2 and before.startswith(earlier.dir):
+        return not (server.data and has_data(data))
+    is_own = before in (home.own_data(slot), f"{home.running(slot)}/data")
+    return bool(server.data) and is_own and not has_data(data)
+
+
+def _program(
+    name: str,
+    server: Server,
+    about: About | None,
+    environment: Environment,
+    earlier: Instance | None,
+) -> Program:
+    """A live server keeps its program when another shell, with another PATH, boots the stack."""
+    written_by, wanted = about.version if about else "", numbers_in(server.version)
+    if (
+        about
+        and earlier
+        and earlier.version
+        and os.path.basename(earlier.program) in server.kind.programs
+    ):
+        fits = numbers_in(earlier.version)[: len(wanted)] == wanted
+        if (
+            fits
+            and can_open(server.kind, earlier.version, written_by)
+            and os.path.exists(earlier.program)
+        ):
+            return Program(earlier.program, earlier.version)
+    cache_root = environment.context.caller.cache_root
+    return choose_program(
+        name, server, written_by, environment.variables, environment.cwd, cache_root
+    )
+
+
+def _identity(server: Server, variables: Variables, generated: str) -> dict[str, str]:
+    kind = server.kind
+    defaults = {"username": kind.username, "database": kind.database, "locale": kind.locale}
+    identity = {word: value for word, value in defaults.items() if value is not None}
+    if kind.has_password:
+        identity["password"] = generated
+    for word, template in server.identity.items():
+        try:
+            identity[word] = expand(template, variables.get)
+        except ValueError as error:
+            raise UnresolvedServer(f"with.{word}: {error}") from None
+        if not identity[word].isprintable() or not (identity[word] or word == "password"):
+            raise RevlError(f"with.{word} is empty, or holds a control character")
+    return identity
+
+
+def fixed_in(kind: Kind, identity: Variables) -> dict[str, str]:
+    """What new data remembers of these. A password is only recognised."""
+    names = (word for word in kind.fixed if word in identity)
+    return {
+        word: digest(identity[word]) if word == "password" else identity[word] for word in names
+    }
+
+
+def _check_fixed(name: str, kind: Kind, identity: Variables, about: About | None) -> None:
+    for word, value in fixed_in(kind, identity).items():
+        if about and about.fixed.get(word, value) != value:
+            made_with = (
+                "another password" if word == "password" else f"the {word} '{about.fixed[word]}'"
+            )
+            raise RevlError(
+                f"the data of {name} was made with {made_with}, and keeps it. Put that back in "
+                f"`with.{word}`, or start anew with `revl reset {shlex.quote(name)}`"
+            )
+
+
+def _owner(server: Server, variables: Variables) -> str:
+    if server.user:
+        try:
+            return expand(server.user, variables.get)
+        except ValueError as error:
+            raise UnresolvedServer(f"user: {error}") from None
+    if not os.geteuid():
+        for name in server.kind.users:
+            with suppress(KeyError):
+                return pwd.getpwnam(name).pw_name
+    return str(os.geteuid())

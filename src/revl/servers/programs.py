@@ -1,0 +1,116 @@
+"""Chooses a server's installed program: the version that is asked for, or that its data needs."""
+
+import glob
+import hashlib
+import os
+import re
+import subprocess
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+from revl.core.errors import RevlError
+from revl.host.files.small_files import read_checked, signature_of, write_checked
+from revl.manifest.model import Kind, Server, Variables
+
+_HOMEBREW_PREFIXES = ("/opt/homebrew", "/usr/local", "/home/linuxbrew/.linuxbrew")
+_SECONDS_FOR_A_VERSION = 30
+
+
+class Program(NamedTuple):
+    path: str
+    version: str
+
+
+def numbers_in(text: str) -> list[int]:
+    return [int(digits) for digits in re.findall(r"\d+", text)]
+
+
+def major_of(kind: Kind, version: str) -> list[int]:
+    return numbers_in(version)[: kind.major_parts]
+
+
+def can_open(kind: Kind, version: str, written_by: str) -> bool:
+    if not (version and written_by):
+        return True
+    own, theirs = major_of(kind, version), major_of(kind, written_by)
+    return own == theirs or (kind.opens_older_data and own > theirs)
+
+
+def choose_program(
+    name: str, server: Server, written_by: str, variables: Variables, folder: str, cache_root: str
+) -> Program:
+    """`written_by` is the version of its data, if it has any. Raises RevlError."""
+    kind, wanted = server.kind, numbers_in(server.version)
+    found, newer = [], None
+    for path in _installed(kind, variables, folder):
+        found.append(program := Program(path, _version_of(kind, path, variables, cache_root)))
+        if numbers_in(program.version)[: len(wanted)] != wanted:
+            continue
+        if can_open(kind._replace(opens_older_data=False), program.version, written_by):
+            return program
+        if can_open(kind, program.version, written_by):
+            newer = newer or program
+    if newer:
+        return newer
+    install = f"; {kind.install}" if kind.install else ""
+    if not found:
+        raise RevlError(f"{kind.programs[0]} is not installed{install}")
+    versions = ", ".join(dict.fromkeys(program.version for program in found))
+    major = ".".join(map(str, major_of(kind, written_by)))
+    is_asked_there = any(numbers_in(one.version)[: len(wanted)] == wanted for one in found)
+    if not is_asked_there and can_open(kind, server.version, written_by):
+        raise RevlError(f"{kind.name} {server.version} is not installed, only {versions}{install}")
+    raise RevlError(
+        f"the data of {name} was written by {kind.name} {major}, which "
+        f'{server.version or versions} cannot open. Keep it with use = "{kind.name}@{major}", '
+        f"or start anew with `revl reset {name}`"
+    )
+
+
+def _installed(kind: Kind, variables: Variables, folder: str) -> Iterator[str]:
+    """On PATH, in the active conda environment, or where a package puts it, newest first."""
+    folders = [
+        os.path.join(folder, one) for one in variables.get("PATH", os.defpath).split(":") if one
+    ]
+    if variables.get("CONDA_PREFIX"):
+        folders.append(f"{variables['CONDA_PREFIX']}/bin")
+    brewed = (
+        f"{glob.escape(prefix)}/opt/{formula}*/bin"
+        for prefix in filter(None, (variables.get("HOMEBREW_PREFIX"), *_HOMEBREW_PREFIXES))
+        for formula in kind.formulas
+    )
+    for pattern in (*brewed, *kind.folders):
+        folders += sorted(glob.glob(pattern), key=numbers_in, reverse=True)
+    for path in (f"{one}/{program}" for program in kind.programs for one in folders):
+        if os.access(path, os.X_OK) and not os.path.isdir(path):
+            # Redis goes by the name that it was started with, so a link is followed only for these.
+            path = os.path.realpath(path) if kind.companions else os.path.normpath(path)
+            if all(os.path.exists(f"{os.path.dirname(path)}/{one}") for one in kind.companions):
+                yield path
+
+
+def _version_of(kind: Kind, path: str, variables: Variables, cache_root: str) -> str:
+    """It is remembered, since a server may take long to say it."""
+    if not kind.version:
+        return ""
+    key = hashlib.sha256(repr((kind.version, path, signature_of(path))).encode()).hexdigest()
+    memo = f"{cache_root}/digests/{key[:32]}"
+    with suppress(OSError, ValueError):
+        return read_checked(memo).decode()
+    try:
+        said = subprocess.run(
+            ["/bin/sh", "-c", kind.version],
+            env={**variables, "server": path, "bin": os.path.dirname(path)},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=_SECONDS_FOR_A_VERSION,
+        ).stdout.replace(os.fsencode(path), b"")
+    except subprocess.TimeoutExpired:
+        said = b""
+    if not (match := re.search(rb"\d+(\.\d+)+", said) or re.search(rb"\d+", said)):
+        raise RevlError(f"{path} does not say its version; check that it can be run")
+    with suppress(OSError):
+        os.makedirs(os.path.dirname(memo), 0o700, exist_ok=True)
+        write_checked(memo, match[0])
+    return match[0].decode()

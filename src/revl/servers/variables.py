@@ -1,0 +1,66 @@
+"""What a server gives to the stack, and the variables of its own scripts and clients."""
+
+import os
+import shlex
+from collections.abc import Mapping
+from urllib.parse import quote
+
+from revl.manifest.model import Server, Variables
+from revl.manifest.templates import expand
+from revl.state.journal.records import Instance
+
+Ports = Mapping[str, int]
+
+
+def facts_of(server: Server, instance: Instance, ports: Ports) -> dict[str, str]:
+    """By the names that a kind's file has for them."""
+    return {
+        **dict.fromkeys(("username", "password", "database", "locale"), ""),
+        **instance.identity,
+        **{name: str(ports.get(variable, 0)) for name, variable in server.ports.items()},
+        "server": instance.program,
+        "bin": os.path.dirname(instance.program),
+        "dir": instance.dir,
+        "data": instance.data,
+    }
+
+
+def outputs_of(server: Server, instance: Instance, ports: Ports) -> dict[str, str]:
+    facts = facts_of(server, instance, ports)
+    quoted = {name: quote(value, safe="") for name, value in facts.items()}
+    credentials = quoted["username"] + (f":{quoted['password']}" if facts["password"] else "")
+    quoted["credentials"] = f"{credentials}@" if credentials else ""
+    values = {
+        "URL": expand(server.kind.url, quoted.get),
+        "HOST": "127.0.0.1",
+        "USER": facts["username"],
+        "PASSWORD": facts["password"],
+        "NAME": facts["database"],
+        "BIN": facts["bin"],
+    }
+    return {f"REVL_{server.prefix}_{end}": value for end, value in values.items()}
+
+
+def script_variables(server: Server, instance: Instance, ports: Ports) -> dict[str, str]:
+    kind = server.kind
+    defaults = {**kind.settings, **({} if instance.is_lasting else kind.throwaway_settings)}
+    words = (
+        expand(kind.setting, {"name": name, "value": value}.get)
+        for name, value in {**defaults, **server.settings}.items()
+    )
+    return facts_of(server, instance, ports) | {"settings": shlex.join(words)}
+
+
+def client_variables(
+    server: Server, instance: Instance, ports: Ports, base: Variables
+) -> dict[str, str]:
+    """`base`, changed so that a client without arguments reaches this server and no other."""
+    facts = facts_of(server, instance, ports)
+    own = {name: expand(template, facts.get) for name, template in server.kind.client_env.items()}
+    path = [wrappers_folder(instance), facts["bin"], base.get("PATH", os.defpath)]
+    variables = {**base, **own, "PATH": ":".join(path)}
+    return {name: value for name, value in variables.items() if value or name not in own}
+
+
+def wrappers_folder(instance: Instance) -> str:
+    return f"{instance.running}/bin"

@@ -1,0 +1,305 @@
+"""`revl snapshot`, `revl reset` and `teardown --delete-data`, on a stack that is up or down."""
+
+import os
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import NamedTuple
+
+from revl.core.engine import GaveUp
+from revl.core.errors import RevlError, UsageError, check_names, message_of
+from revl.decisions.component_diff import Goal, is_done, is_refreshable
+from revl.decisions.precedents import Precedents
+from revl.decisions.service_states import ServiceEvent
+from revl.decisions.staleness import stale_components
+from revl.decisions.teardown_order import all_dependants, among_all_in_order
+from revl.host.files.folder_swap import commit, discard, draft_of, settle
+from revl.host.files.tree_copy import Progress, copy_tree
+from revl.manifest.variables.environment import Context
+from revl.protocol import DataRequest, Delete, Reset, Restore, Save
+from revl.servers.data_folder import has_data, read_about
+from revl.servers.data_home import DataHome, name_in, slot_of
+from revl.servers.folders import check_unclaimed, make_folder, owner_of, remove_stale_lock
+from revl.servers.snapshots import BEFORE_RESET, BEFORE_RESTORE, SAVED, Snapshots
+from revl.state.journal.records import Instance, Owner, Phase, State, Wanted
+from revl.supervisor.operations.bring_up import BringUp
+from revl.supervisor.operations.restart import recorded_manifest
+from revl.supervisor.runtime.change import Change, Failed
+from revl.supervisor.runtime.server_data import placement_for, stop_server, with_progress
+from revl.supervisor.runtime.stack import LiveStack
+
+
+class _Chosen(NamedTuple):
+    goal: Goal
+    slot: str
+    instance: Instance  # with the data that is copied or replaced
+    is_live: bool
+
+    @property
+    def name(self) -> str:
+        return self.goal.declaration.name
+
+
+async def change_data(stack: LiveStack, change: Change, request: DataRequest) -> None:
+    """Raises RevlError."""
+    home = DataHome.of(stack.location, request.caller.variables)
+    try:
+        if isinstance(request, Delete):
+            await stack.machine.in_thread(partial(_delete, stack, home, request))
+        else:
+            await _DataChange(stack, change, request, home).run()
+    except OSError as error:
+        raise RevlError(message_of(error)) from None
+
+
+def _delete(stack: LiveStack, home: DataHome, request: Delete) -> None:
+    if request.snapshot:
+        Snapshots(home).delete(request.snapshot)
+    elif up := [
+        n
+        for n, one in stack.records.components.items()
+        if one.instance and n in (request.names or [n])
+    ]:
+        raise RevlError(f"{up[0]} is up, so no data was deleted")
+    elif request.names:
+        for slot in home.slots():
+            if name_in(slot) in request.names:
+                discard(os.path.dirname(home.own_data(slot)))
+    else:
+        discard(home.folder)
+    home.remove_if_empty()
+
+
+class _DataChange:
+    def __init__(
+        self, stack: LiveStack, change: Change, request: Save | Restore | Reset, home: DataHome
+    ) -> None:
+        self._stack = stack
+        self._change = change
+        self._request = request
+        self._snapshots = Snapshots(home)
+        self._home = home
+        self._stopped: list[str] = []  # by this change, and so to be started again
+
+    async def run(self) -> None:
+        stack, request = self._stack, self._request
+        servers = self._choose()
+        stack.journal.prepare_to_start()
+        stack.begin(self._change)
+        live = [server.name for server in servers if server.is_live]
+        above = all_dependants(stack.records, live)
+        running = [
+            n
+            for n in above
+            if (one := stack.records.components[n]).declaration.run
+            and one.service.wanted is Wanted.UP
+        ]
+        try:
+            await self._stop(servers, () if isinstance(request, Save) else running)
+            await self._on_disk("settling", partial(self._settle, servers))
+            if isinstance(request, Save):
+                await self._save(request, servers)
+            else:
+                await self._replace(servers, above)
+        except Failed as error:
+            self._change.result.failures.append(error.failure)
+        except GaveUp:
+            pass
+        finally:
+            await self._start_again(servers, [*self._stopped, *running])
+
+    def _choose(self) -> list[_Chosen]:
+        """Raises RevlError before anything has stopped."""
+        request, live = self._request, self._stack.records.components
+        declared = [name for name, one in request.manifest.components.items() if one.server]
+        for name in request.names:
+            if name in request.manifest.components and name not in declared:
+                raise UsageError(f"{name} is not a built-in server, so revl has no data of it")
+        check_names(request.names, declared)
+        chosen = []
+        for name in request.names or declared:
+            component, record = request.manifest.components[name], live.get(name)
+            slot = slot_of(component)
+            if isinstance(request, Restore) and slot not in request.folders:
+                continue
+            is_live = bool(
+                record
+                and record.instance
+                and record.declaration.server
+                and slot_of(record.declaration) == slot
+            )
+            goal = Goal(component, Context(request.manifest.settings, request.caller))
+            if record and is_live:
+                if record.owner is Owner.RUN and not record.context.settings.is_private:
+                    raise RevlError(f"a `revl run` is using {name}; try again when it has ended")
+                if record.state is State.LEFT or (
+                    record.instance and record.instance.is_of_format_2
+                ):
+                    raise RevlError(
+                        f"{name} is half undone, or from an older revl; run `revl boot` first"
+                    )
+                # A reset is the way to new credentials, so the manifest's settings count.
+                old = record.declaration
+                declaration = component._replace(
+                    needs=old.needs, needed_replicas=old.needed_replicas, after=()
+                )
+                goal = Goal(declaration, goal.context._replace(caller=record.context.caller))
+                if isinstance(request, Save) or set(component.ports) != set(old.ports):
+                    goal = Goal(old, record.context)
+            if instance := self._instance_for(
+                goal, record.instance if record and is_live else None, slot
+            ):
+                chosen.append(_Chosen(goal, slot, instance, is_live))
+        if not chosen:
+            raise RevlError(
+                "there is no server with data"
+                if declared
+                else "the manifest has no built-in server"
+            )
+        return chosen
+
+    def _instance_for(self, goal: Goal, live: Instance | None, slot: str) -> Instance | None:
+        """None for throwaway data that is not there."""
+        request, server = self._request, goal.declaration.server
+        assert server
+        if live and isinstance(request, Save):
+            return live
+        source = request.folders[slot] if isinstance(request, Restore) else ""
+        if isinstance(request, Save):  # any installed version will do for a copy
+            goal = goal._replace(
+                declaration=goal.declaration._replace(server=server._replace(version=""))
+            )
+        placement = placement_for(self._stack, goal, Owner.BOOT, source)
+        instance = placement.instance._replace(data=placement.moved_from or placement.instance.data)
+        if live and live.data != instance.data:
+            raise RevlError(
+                f"the `data` of {goal.declaration.name} was edited; run `revl boot` first"
+            )
+        check_unclaimed(instance.data, instance.running)
+        if not isinstance(request, Save):
+            read_about(instance.data, server.kind)  # which refuses a folder of other files
+        return instance if live or instance.is_lasting else None
+
+    async def _stop(self, servers: Sequence[_Chosen], dependants: Sequence[str]) -> None:
+        stack, names = self._stack, {server.name for server in servers if server.is_live}
+        for record in reversed(among_all_in_order(stack.records, {*names, *dependants})):
+            if record.service.wanted is Wanted.UP:
+                self._stopped.append(record.name)
+            if record.name not in names:
+                await stack.service(record.name).ask(ServiceEvent.TAKE_DOWN, self._change.hurried)
+            elif not await stop_server(stack, self._change, record.name) and isinstance(
+                self._request, Save
+            ):
+                raise Failed(record.name, "it did not stop cleanly, so no snapshot was taken")
+
+    def _settle(self, servers: Sequence[_Chosen], _: Progress) -> None:
+        for server in servers:
+            assert server.goal.declaration.server
+            settle(server.instance.data)
+            remove_stale_lock(server.goal.declaration.server.kind, server.instance)
+        self._snapshots.settle()
+
+    async def _save(self, request: Save, servers: Sequence[_Chosen]) -> None:
+        data = {one.slot: one.instance.data for one in servers if has_data(one.instance.data)}
+        if not data:
+            raise RevlError("there is no data to save yet; `revl boot` makes it")
+        if not request.replaces and any(
+            one.name == request.snapshot for one in self._snapshots.all()
+        ):
+            raise RevlError(f"a snapshot is named '{request.snapshot}' already; --yes replaces it")
+        await self._on_disk("saving", partial(self._snapshots.save, request.snapshot, SAVED, data))
+        self._change.result.snapshot = request.snapshot
+        self._change.result.servers = [name_in(slot) for slot in data]
+
+    async def _replace(self, servers: Sequence[_Chosen], above: Sequence[str]) -> None:
+        request, result = self._request, self._change.result
+        sources = request.folders if isinstance(request, Restore) else {}
+        self._home.create()
+        try:
+            await self._on_disk("restoring", partial(_draft, servers, sources))
+            # What follows from new data is on record first, so that a kill loses none of it.
+            self._record_replacement(servers, above)
+            self._stack.journal.commit(sync=True)
+            result.snapshot = await self._stack.machine.in_thread(partial(self._commit, servers))
+        finally:
+            await self._stack.machine.in_thread(partial(self._settle, servers, Progress()))
+        await self._stack.machine.in_thread(self._snapshots.prune)
+        result.servers = [server.name for server in servers]
+
+    def _commit(self, servers: Sequence[_Chosen]) -> str:
+        """The old data becomes the automatic snapshot, so it is not copied."""
+        kept = [one for one in servers if one.instance.is_lasting and has_data(one.instance.data)]
+        cause = BEFORE_RESTORE if isinstance(self._request, Restore) else BEFORE_RESET
+        folder = self._snapshots.reserve(cause) if kept else ""
+        for server in servers:
+            commit(server.instance.data, f"{folder}/{server.slot}" if server in kept else "")
+        return os.path.basename(folder)
+
+    def _record_replacement(self, servers: Sequence[_Chosen], above: Sequence[str]) -> None:
+        journal, live = self._stack.journal, self._stack.records.components
+        names = [server.name for server in servers if server.is_live]
+        for name in names:
+            for position in live[name].steps.keys() - {0}:
+                journal.update_step(name, position, phase=Phase.UNDONE, is_due=False)
+        if not isinstance(self._request, Reset):
+            return
+        cause = f"the data of {', '.join(names)}"
+        for record in (live[name] for name in above):
+            for position, done in list(record.steps.items()):
+                step = record.declaration.steps[position]
+                if record.is_one_off or step.creates or step.role or not is_done(step, done):
+                    continue
+                if is_refreshable(step):
+                    journal.update_step(record.name, position, is_due=True, is_lost=True)
+                else:
+                    journal.update_step(record.name, position, stale_by=cause)
+                    journal.update(record.name, stale=cause)
+
+    async def _start_again(self, servers: Sequence[_Chosen], stopped: Sequence[str]) -> None:
+        """Also after a failure, so that what was up is up again."""
+        stack, live = self._stack, self._stack.records.components
+        goals = {server.name: server.goal for server in servers if server.is_live}
+        if not goals:
+            return
+        due = [n for n in all_dependants(stack.records, goals) if live[n].has_work_due]
+        # One that was down is tried too if its data is new, as that may be what it lacked.
+        anew = [
+            n
+            for n in goals
+            if self._change.result.servers
+            and not isinstance(self._request, Save)
+            and not live[n].is_stopped
+        ]
+        names = {*stopped, *due, *anew}
+        recorded = recorded_manifest(stack.records, next(iter(goals)))
+        needed = recorded.select(names)
+        if not self._change.result.servers:  # the data is as it was, and so are its settings
+            goals = {}
+        goals = {
+            one.name: goals.get(one.name) or Goal(one, live[one.name].context) for one in needed
+        }
+        change = Change(self._request)  # which no earlier failure or cancellation has halted
+        change.result, change.hurried, change.rollback = (
+            self._change.result,
+            self._change.hurried,
+            False,
+        )
+        change.precedents = Precedents(recorded)
+        stack.begin(change)
+        bring_up = BringUp(stack, change, Owner.BOOT, {})
+        await bring_up.run(goals, recorded.plan(needed), only=names)
+        await bring_up.conclude()
+        change.result.stale = stale_components(stack.records, None)
+
+    async def _on_disk(self, doing: str, work: "partial[None]") -> None:
+        await with_progress(self._stack, self._change, doing, work)
+
+
+def _draft(servers: Sequence[_Chosen], sources: Mapping[str, str], progress: Progress) -> None:
+    """New data is an empty folder, which the server's next start fills."""
+    for server in servers:
+        draft = draft_of(server.instance.data)
+        if sources:
+            os.makedirs(os.path.dirname(draft), 0o700, exist_ok=True)
+            copy_tree(sources[server.slot], draft, progress, owner_of(server.instance))
+        else:
+            make_folder(draft, server.instance)
