@@ -234,7 +234,10 @@ class _Teardown:
             is_lasting = bool(instance and instance.is_lasting)
             component.is_discarded = is_own_stop and is_final and not is_lasting
             reply = await service.ask(ServiceEvent.TAKE_DOWN, hurry)
-            if is_own_stop and is_lasting and not (reply.has_stopped_cleanly or hurry):
+            # A rehearsal stops nothing, and data that was deleted cannot be saved.
+            has_data = bool(instance and os.path.isdir(instance.data))
+            must_save = is_own_stop and is_lasting and has_data and not self._stack.transcript
+            if must_save and not (reply.has_stopped_cleanly or hurry):
                 cause = "it did not stop cleanly, so it may not have saved its latest changes"
                 self._change.fail(Failure(name, cause, []))
             survivors += reply.survivors
