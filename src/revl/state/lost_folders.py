@@ -2,7 +2,6 @@
 
 import os
 
-from revl.host.files.folder_swap import ready_copy_of
 from revl.host.files.folders import was_replaced
 from revl.state.journal.records import Records, State
 from revl.state.locations.location import Location
@@ -26,7 +25,12 @@ def named_data(records: Records) -> dict[str, str]:
 
 def lost_data(records: Records) -> dict[str, str]:
     """Those that were deleted, as by `git clean -fdx`, and are not just being replaced."""
-    folders = named_data(records).items()
-    return {
-        k: path for k, path in folders if not any(map(os.path.lexists, (path, ready_copy_of(path))))
-    }
+    return {name: path for name, path in named_data(records).items() if _is_lost(path)}
+
+
+def _is_lost(folder: str) -> bool:
+    if os.path.lexists(folder):
+        return False
+    from revl.host.files.folder_swap import ready_copy_of  # too slow to load for every status
+
+    return not os.path.lexists(ready_copy_of(folder))
