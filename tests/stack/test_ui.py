@@ -2,12 +2,13 @@
 
 import asyncio
 import re
+import shutil
 import signal
 import time
 from contextlib import asynccontextmanager
 
 import pytest
-from sandbox import PATIENCE, until
+from sandbox import PATIENCE, require, until
 from screen_terminal import Terminal
 from textual import events
 
@@ -186,6 +187,87 @@ async def test_applying_what_only_a_teardown_or_a_restart_can(box, screen):
         await user.waits_for_the_change("restart api: done")
     steps = [event for event in box.events() if " " not in event]
     assert steps == ["up", "down", "up", "down", "up"]
+
+
+@pytest.fixture
+def redis(box):
+    """Boots a server, and gives a function that sends it a command."""
+    require(shutil.which("redis-server"), "redis is not installed")
+    box.write("[component.db]\nuse = 'redis'\n[component.task]\nup = 'true'").revl("boot")
+    yield lambda *words: box.revl("connect", "db", "--", *words).stdout.strip()
+    box.revl("teardown")
+
+
+async def test_saving_restoring_and_resetting_a_servers_data(box, screen, redis):
+    version = box.status().records.components["db"].instance.version
+    redis("set", "row", "first")
+    async with screen() as user:
+        await user.sees(f"redis {version}")
+        await user.press("L")
+        await user.sees("There are no snapshots")
+        await user.press("S", "enter", *"quickx", "backspace")  # q and k are text here
+        await user.sees("Name: quick │")
+        await user.press("enter")
+        await user.waits_for_the_change("snapshot save quick: done")
+        redis("set", "row", "second")
+
+        await user.press("j", "j", "R")
+        await user.sees("task is not a built-in server")
+        await user.press("k")
+        await user.clicks("resets the data")
+        await user.sees("Run `reset db`?", "This replaces the data of db")
+        await user.press("enter", "n")
+        assert not user.app.under_way and redis("get", "row") == "second"
+        await user.press("R", "y")
+        await user.waits_for_the_change("reset db: done")
+        assert redis("get", "row") == ""
+
+        await user.press("L")
+        await user.sees("Restore a snapshot", "auto-1", "db · before reset │ │ quick")
+        await user.press("down", "enter")
+        await user.sees("Run `snapshot restore quick`?", "This replaces the data of db")
+        await user.press("y")
+        await user.waits_for_the_change("snapshot restore quick: done")
+        assert redis("get", "row") == "first"
+        await user.press("L")
+        await user.clicks("auto-1")
+        await user.clicks("choose")
+        await user.clicks("go ahead")
+        await user.waits_for_the_change("snapshot restore auto-1: done")
+        assert redis("get", "row") == "second"
+
+
+async def test_a_snapshot_is_replaced_only_after_a_yes(box, screen, redis):
+    def snapshots():
+        return box.revl("snapshot", "list", "--json").stdout
+
+    box.revl("snapshot", "save", "a")
+    before = snapshots()
+    async with screen() as user:
+        await user.sees("db up")
+        await user.press("S", "b", "escape", "L", "escape", "S", *"a/b", "enter")
+        await user.waits_for_the_change("'a/b' cannot name a snapshot")
+        await user.press("S", "a", "enter")
+        await user.sees("This replaces the snapshot that is named 'a'")
+        await user.press("n")
+        assert not user.app.under_way and snapshots() == before
+        await user.press("S", "a", "enter")
+        await user.clicks("y go ahead")
+        await user.waits_for_the_change("snapshot save a: done")
+        assert snapshots() != before
+
+
+async def test_a_changes_notes_show_until_they_are_dismissed(box, screen, redis):
+    async with screen() as user:
+        box.edit("use = 'redis'", "use = 'redis'\nwith.init = 'true'")
+        await user.sees("Stale: db")
+        await user.press("b")
+        await user.waits_for_the_change("Note: the new `init` of db runs only on new data")
+        await user.press("escape")
+        await user.sees_no("Note:")
+        box.edit("with.init", "with.data = 'kept'\nwith.init")
+        box.revl("boot")
+        await user.sees("Note: the data of db has moved")
 
 
 def test_leaving_does_not_cancel_a_boot(box):

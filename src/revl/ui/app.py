@@ -16,12 +16,15 @@ from textual.containers import Container
 from textual.screen import Screen
 from textual.widgets import Input
 
+from revl.client.data import home_of
 from revl.client.reports.text import one_line_of
 from revl.client.reports.timeline import analyse
 from revl.client.reports.timeline_chart import chart_lines
 from revl.client.target import Target
 from revl.core.errors import RevlError
 from revl.decisions.actions import Action, downs_in
+from revl.servers.data_home import name_in
+from revl.servers.snapshots import Snapshot, Snapshots
 from revl.state.timings import read_timings
 from revl.ui import keys, wording
 from revl.ui.changes import (
@@ -34,7 +37,7 @@ from revl.ui.changes import (
     orders_to_apply,
     title_of,
 )
-from revl.ui.dialogs import Page, Question
+from revl.ui.dialogs import Choice, NamePrompt, Page, Question
 from revl.ui.log_pane import LogPane
 from revl.ui.overview import Overview, Row
 from revl.ui.pane import Paragraphs
@@ -84,6 +87,7 @@ class StackApp(App[None], inherit_bindings=False):
         self._failure = ""  # of the last change
         self._hint = ""  # why a key did nothing
         self._done = ""
+        self._dismissed_notes: Sequence[str] = ()
         self._is_deciding = False
         self._main = MainScreen()
         self._header, self._notices = Paragraphs("header", 1), Paragraphs("notices", 7)
@@ -149,6 +153,8 @@ class StackApp(App[None], inherit_bindings=False):
     def _take_overview(self, overview: Overview) -> None:
         if self._hint == self.overview.problem or self.overview.state != overview.state:
             self._hint = ""
+        if self.overview.notes != overview.notes:
+            self._dismissed_notes = ()
         self.overview = overview
         self._table.show(overview.rows)
         self._show()
@@ -170,7 +176,13 @@ class StackApp(App[None], inherit_bindings=False):
         self._table.styles.height = max(min(len(self.overview.rows) + 2, most), 2)
 
     def _notice_lines(self) -> list[Text]:
-        return wording.notices(self.target, self.overview, (self._hint, self._failure))
+        lines = wording.notices(self.target, self.overview, (self._hint, self._failure))
+        notes = [
+            note
+            for note in self.overview.notes
+            if note not in self._dismissed_notes and note not in self._failure
+        ]
+        return [*lines, *wording.notes(notes)]
 
     def _say(self, hint: str) -> None:
         self._hint = hint
@@ -205,7 +217,7 @@ class StackApp(App[None], inherit_bindings=False):
         self._logs.follow()
 
     def action_clear(self) -> None:
-        self._failure = ""
+        self._failure, self._dismissed_notes = "", self.overview.notes
         self.action_follow()
         self._say("")
 
@@ -294,6 +306,57 @@ class StackApp(App[None], inherit_bindings=False):
             self._say("")
             with self.suspend():
                 attach(self.target, row.name)
+
+    def action_save(self) -> None:
+        def named(name: str | None) -> None:
+            if not name or (snapshots := self._snapshots()) is None:
+                return
+            if any(snapshot.name == name for snapshot in snapshots):
+                warning = Text(f"This replaces the snapshot that is named '{name}'.", "red")
+                self._confirm(Order("snapshot save", [name], ["--yes"]), [warning])
+            else:
+                self._ask_for([Order("snapshot save", [name])])
+
+        if any(row.is_server for row in self.overview.rows):
+            hint = "Each server stops while its data is copied, so open connections drop."
+            self.push_screen(NamePrompt("Save a snapshot", hint), named)
+        else:
+            self._say("The stack has no built-in server, so there is no data to save.")
+
+    def action_restore(self) -> None:
+        def chosen(snapshots: Sequence[Snapshot], position: int | None) -> None:
+            if position is not None:
+                snapshot = snapshots[position]
+                warning = wording.replacement_warning([name_in(slot) for slot in snapshot.servers])
+                self._confirm(Order("snapshot restore", [snapshot.name]), warning)
+
+        if snapshots := self._snapshots():
+            choice = Choice("Restore a snapshot", wording.snapshot_lines(snapshots))
+            self.push_screen(choice, partial(chosen, snapshots))
+        elif snapshots is not None:
+            self._say("There are no snapshots. Press S to save one.")
+
+    def action_reset(self) -> None:
+        if (row := self._chosen()) and not row.is_server:
+            self._say(f"{row.name} is not a built-in server, so it has no data to reset.")
+        elif row:
+            order = Order("reset", [row.name], ["--yes"])
+            self._confirm(order, wording.replacement_warning([row.name]))
+
+    def _snapshots(self) -> list[Snapshot] | None:
+        """None if they cannot be read, which the screen then says."""
+        try:
+            return Snapshots(home_of(self.target)).all()
+        except (RevlError, OSError) as error:
+            self._say(str(error))
+            return None
+
+    def _confirm(self, order: Order, warning: list[Text]) -> None:
+        def answered(is_agreed: bool | None) -> None:
+            if is_agreed:
+                self._ask_for([order])
+
+        self.push_screen(Question(f"Run `{title_of([order])}`?", lambda _: warning), answered)
 
     def _chosen(self) -> Row | None:
         if self._table.selected is None:

@@ -24,8 +24,11 @@ _REVL = (sys.executable, "-P", "-m", "revl")  # -P keeps the project's files off
 
 
 class Order(NamedTuple):
-    verb: Literal["boot", "teardown", "start", "stop", "restart"]
+    verb: Literal[
+        "boot", "teardown", "start", "stop", "restart", "reset", "snapshot save", "snapshot restore"
+    ]
     names: Sequence[str] = ()
+    options: Sequence[str] = ()
 
 
 class CommandResult(NamedTuple):
@@ -70,6 +73,8 @@ def _undone_by(target: Target, order: Order) -> list[Action]:
         return []
     if status.state == "changing":  # so a dry run would be out of date before its turn came
         raise RevlError("a change is under way; try again when it has ended")
+    if order.verb not in ("boot", "restart"):  # work on a server's data runs no `down`
+        return []
     request: Request = Restart(order.names)
     if order.verb == "boot":
         manifest = target.manifest()
@@ -87,7 +92,8 @@ class DetachedCommands:
 
     def __init__(self, target: Target, orders: Sequence[Order], is_agreed: bool) -> None:
         line = " && ".join(
-            shlex.join(command_for(target, order.verb, order.names, "--quiet")) for order in orders
+            shlex.join(command_for(target, order.verb, order.names, "--quiet", *order.options))
+            for order in orders
         )
         self._output = tempfile.TemporaryFile()  # noqa: SIM115
         self._process = subprocess.Popen(
@@ -110,7 +116,7 @@ class DetachedCommands:
 def command_for(target: Target, verb: str, names: Sequence[str], *options: str) -> list[str]:
     """It names the manifest, as a new search might find another stack."""
     flags = Target.of(target.location, target.overrides.get("REVL_STATE_DIR")).flags
-    return [*_REVL, verb, *options, *flags, "--", *names]
+    return [*_REVL, *verb.split(), *options, *flags, "--", *names]
 
 
 def attach(target: Target, name: str) -> None:

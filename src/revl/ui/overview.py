@@ -32,6 +32,11 @@ class Row(NamedTuple):
     owed: Sequence[str]
     in_doubt: Sequence[str]
     is_overdue: bool  # a teardown has tried it, and it still owes a `down`
+    version: str  # of a built-in server, as in "postgres 17.2"
+
+    @property
+    def is_server(self) -> bool:
+        return bool(self.declaration and self.declaration.server)
 
     @property
     def remark(self) -> tuple[str, str]:
@@ -46,7 +51,7 @@ class Row(NamedTuple):
             return f"stale: {one_line_of(self.stale.cause)}", "magenta"
         if self.note:
             return self.note, "red"
-        return " · ".join(filter(None, (self.reuse, self.description))), "dim"
+        return " · ".join(filter(None, (self.version, self.reuse, self.description))), "dim"
 
 
 class Overview(NamedTuple):
@@ -55,6 +60,7 @@ class Overview(NamedTuple):
     stale: Sequence[Stale] = ()
     problem: str = ""  # with the manifest or the journal
     has_host_restarted: bool = False
+    notes: Sequence[str] = ()  # what the last change said about the servers' data
 
 
 def overview_of(target: Target, update: Update) -> Overview:
@@ -69,7 +75,10 @@ def overview_of(target: Target, update: Update) -> Overview:
         if not (declaration and declaration.only_names_replicas):
             row = _row(name, items.get(name, {}), record, declaration)
             rows.append(_with_progress(row._replace(stale=stale.get(name)), update))
-    return Overview(status.state, rows, update.stale, update.problem, status.has_host_restarted)
+    notes = update.result.notes if update.result else ()
+    return Overview(
+        status.state, rows, update.stale, update.problem, status.has_host_restarted, notes
+    )
 
 
 def _with_progress(row: Row, update: Update) -> Row:
@@ -94,6 +103,7 @@ def _row(
     name: str, item: Mapping[str, Any], record: ComponentRecord | None, declared: Component | None
 ) -> Row:
     notes = (item.get("note"), item.get("watch_note"))
+    server = item.get("server")
     return Row(
         name=name,
         state=item.get("state", "down"),
@@ -111,6 +121,7 @@ def _row(
         owed=item.get("owed", ()),
         in_doubt=item.get("in_doubt", ()),
         is_overdue=bool(record and item.get("owed") and is_unsettled(record)),
+        version=one_line_of(f"{server['kind']} {server['version']}".strip()) if server else "",
     )
 
 

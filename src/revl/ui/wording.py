@@ -11,6 +11,8 @@ from revl.client.reports.text import counted, listed, one_line_of, safe, style_o
 from revl.client.target import Target
 from revl.decisions.actions import Action, downs_in
 from revl.host.output.lines import visible
+from revl.servers.data_home import name_in
+from revl.servers.snapshots import SAVED, Snapshot
 from revl.ui.changes import orders_for_one, title_of
 from revl.ui.overview import Overview, Row
 from revl.ui.pane import button
@@ -62,8 +64,42 @@ def notices(target: Target, overview: Overview, reports: Sequence[str]) -> list[
     return lines
 
 
+def notes(of_change: Sequence[str]) -> list[Text]:
+    return [Text.assemble(("Note: ", "bold yellow"), one_line_of(note)) for note in of_change]
+
+
+def data_keys() -> Text:
+    buttons = (
+        button("S", "saves a snapshot", "app.save"),
+        button("L", "restores one", "app.restore"),
+        button("R", "resets the data", "app.reset"),
+    )
+    return Text(", ").join(buttons).append(".")
+
+
+def snapshot_lines(snapshots: Sequence[Snapshot]) -> list[str]:
+    width, lines = max(len(snapshot.name) for snapshot in snapshots), []
+    for snapshot in snapshots:
+        taken = time.strftime("%b %d %H:%M", time.localtime(snapshot.time))
+        facts = [listed([name_in(slot) for slot in snapshot.servers], 4)]
+        if snapshot.branch:
+            facts.append(f"on {snapshot.branch}")
+        if snapshot.cause != SAVED:
+            facts.append(f"before {snapshot.cause}")
+        lines.append(f"{snapshot.name:<{width}}  {taken}  {one_line_of(' · '.join(facts))}")
+    return lines
+
+
+def replacement_warning(servers: Sequence[str]) -> list[Text]:
+    return [
+        Text(f"This replaces the data of {one_line_of(', '.join(servers))}.", "red"),
+        Text("Lasting data is kept as a snapshot for seven days."),
+    ]
+
+
 def details(row: Row) -> list[Text]:
-    facts = [f"{variable}={port}" for variable, port in row.ports.items()]
+    facts = [row.version] if row.version else []
+    facts += [f"{variable}={port}" for variable, port in row.ports.items()]
     facts += [f"pid {row.pid}"] if row.pid else []
     if row.state == "up":
         facts.append(time.strftime("up since %b %d %H:%M:%S", time.localtime(row.since)))
@@ -81,7 +117,8 @@ def details(row: Row) -> list[Text]:
     lines += [Text(f"Its `up` did not have to run: {row.reuse}")] if row.reuse else []
     lines += [Text(f"Owed at teardown: the `down` of {listed(row.owed)}")] if row.owed else []
     lines += [Text(f"In doubt: {listed(row.in_doubt)}", "red")] if row.in_doubt else []
-    return [*lines, Text(row.description)] if row.description else lines
+    lines += [Text(row.description)] if row.description else []
+    return [*lines, data_keys()] if row.is_server else lines
 
 
 def question(actions: Sequence[Action], is_changing: bool) -> list[Text]:
