@@ -278,3 +278,35 @@ def test_a_server_gets_throwaway_data(box):
     assert found(verdict_on(box, text.replace('needs = "kv"', ""))) == [
         ("missing-need", ["app", "kv"])
     ]
+
+
+def test_init_runs_once_in_each_boot_and_shares_the_inputs_of_setup(box):
+    require(shutil.which("redis-server"), "redis-server is not installed")
+    box.write("incr runs", "first").write("set seeded 1", "seed").write("", "other")
+    text = """
+        [component.kv]
+        use = "redis"
+        with = { init = "redis-cli < first", setup = "redis-cli < seed", inputs = "other" }
+        [component.app]
+        needs = "kv"
+        up = 'test "$(redis-cli -u "$KV_URL" get runs)" = 1'
+    """
+    verdict = verdict_on(box, text)
+    assert faults(verdict) == [("undeclared-input", [step]) for step in ("kv[init]", "kv[setup]")]
+    fix = verdict["findings"][-1]["fix"][0]["line"]
+    assert fix.endswith('setup = "redis-cli < seed", inputs = ["other", "first", "seed"] }')
+    assert faults(verdict_on(box, text.replace('"other"', '["first", "seed"]'))) == []
+
+
+def test_a_servers_lasting_data_is_left_alone(box):
+    require(shutil.which("redis-server"), "redis-server is not installed")
+    text = "[component.kv]\nuse = 'redis'\nwith.init = 'redis-cli set row new'"
+    box.write(text).revl("boot")
+    try:
+        box.revl("connect", "kv", "--", "set", "row", "mine")
+        box.revl("teardown")
+        assert faults(verdict_on(box, text)) == []
+        assert "note:" not in box.revl("boot").stderr
+        assert box.revl("connect", "kv", "--", "get", "row").stdout == "mine\n"
+    finally:
+        box.revl("teardown")

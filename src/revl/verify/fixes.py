@@ -84,17 +84,16 @@ class Fixes:
 
     def inputs(self, actor: Actor, patterns: Iterable[str]) -> list[Edit]:
         component = self._components[actor.component]
-        inputs = (
-            component.server.inputs if component.server else component.steps[actor.step or 0].inputs
-        )
-        line = f"inputs = {_toml([*inputs, *patterns])}"
         if not (server := component.server):
-            return [self._on_step(actor, line)]
+            inputs = [*component.steps[actor.step or 0].inputs, *patterns]
+            return [self._on_step(actor, f"inputs = {_toml(inputs)}")]
+        inputs = self._lists.setdefault((component.name, None, "inputs"), list(server.inputs))
+        inputs[:] = dict.fromkeys((*inputs, *patterns))
         commands = {step.role: step.up for step in component.steps if not step.is_built_in}
         keys = [
             f"{k} = {_toml(up if isinstance(up, str) else list(up))}" for k, up in commands.items()
         ]
-        keys.append(line)
+        keys.append(f"inputs = {_toml(inputs)}")
         if data := server.data:
             folder = os.path.normpath(os.path.join(self._folder, component.folder))
             written = os.path.relpath(data, folder) if data.startswith(f"{self._folder}/") else data

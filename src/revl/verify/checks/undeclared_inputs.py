@@ -3,7 +3,7 @@
 import glob
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache
 from importlib.util import source_from_cache
@@ -32,6 +32,7 @@ class UndeclaredInputs:
         self._runner = runner
         self._fixes = fixes
         self._schedules = runner.schedules
+        self._components = list(runner.manifest.components.values())
         self._project = os.path.realpath(runner.stable_names.folder)
         self._manifest_files = set(map(os.path.realpath, runner.manifest.sources))
         self._is_installed = cache(_is_installed)
@@ -45,7 +46,7 @@ class UndeclaredInputs:
                 continue
             self._made[actor] |= footprint.of(*WRITES, A.MKDIR)
             self._made[actor].update(self._runner.created_by(actor, footprint))
-            if (step := self._schedules.step(actor)) and step.inputs:
+            if self._declared(actor):
                 self._folders[actor] = footprint.folder
                 self._read[actor] |= footprint.of(A.READ) - footprint.of(A.MISS)
 
@@ -67,9 +68,17 @@ class UndeclaredInputs:
         paths = {os.path.realpath(_source_of(path)) for path in self._read[actor]} - covered
         return sorted(p for p in paths if made.isdisjoint(lineage(p)) and self._is_source(p))
 
+    def _declared(self, actor: Actor) -> Sequence[str]:
+        """A server's `init` and `setup` share their inputs."""
+        step = self._schedules.step(actor)
+        if step is None:
+            return ()
+        server = self._components[actor.component].server
+        return server.inputs if server and step.role == "init" else step.inputs
+
     def _inputs_of(self, actor: Actor) -> Iterator[str]:
-        step, folder = self._schedules.step(actor), self._folders.get(actor, "")
-        for pattern, excluded in path_patterns.with_exclusions(step.inputs if step else ()).items():
+        folder = self._folders.get(actor, "")
+        for pattern, excluded in path_patterns.with_exclusions(self._declared(actor)).items():
             with suppress(OSError):  # a teardown may have removed it
                 for name in Input(folder, pattern, excluded=excluded).list():
                     yield os.path.realpath(os.path.join(folder, name))
