@@ -14,7 +14,7 @@ MANIFEST = """
 
 
 def test_plan_prints_commands_and_a_dry_run_names_built_in_ones(box):
-    box.script("redis-server", "exit 1")
+    box.script("redis-server", "echo v=7.0.0")
     shown = box.write(MANIFEST).revl("plan", "--commands").stdout
     assert "\n  up: note 'two words' '\\x1b[8m'\n  down:\n    note first\n    note second" in shown
     assert "[setup] up: note seeded" in shown and "requirepass" in shown
@@ -25,6 +25,5 @@ def test_plan_prints_commands_and_a_dry_run_names_built_in_ones(box):
     ]
     assert "--format" in box.revl("plan", "--commands", "--format", "dot", code=2).stderr
     commands = {one["name"]: one["commands"] for one in box.json("boot", "--dry-run")["actions"]}
-    assert commands["db"][0] == "up: (prepare, built in)"
-    assert commands["db"][-2:] == ["run: (redis, built in)", "up: note seeded"]
+    assert commands["db"] == ["run: (redis, built in)", "up: note seeded"]
     assert commands["own"][-1] == "run: serve own"

@@ -88,7 +88,7 @@ def test_a_row_in_the_web_stacks_database_outlives_every_change_above_it(web):
     for old, new, restarted in [
         ('use = "postgres"', 'use = "postgres"\nrestart = "always"\nstop_timeout = "9s"', []),
         ("rm -rf", "rm -fr", []),
-        ("-X -1", "-X -q -1", ["app"]),
+        ("-X -1", "-X -q -1", ["db", "app"]),  # db stops for the snapshot before `setup`
         ('ports = ["APP_PORT"]', 'ports = ["APP_PORT", "DEBUG_PORT"]', ["app", "nginx"]),
         ('needs = ["scratch", "app"]', 'needs = ["scratch", "app", "db"]', ["nginx"]),
         ("[component.app]", '[component.app]\nenv = { DEBUG = "1" }', ["app"]),

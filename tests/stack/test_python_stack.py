@@ -248,9 +248,7 @@ def test_a_shared_stack_takes_down_only_what_it_brought_up(here):
 
 def test_a_private_stack_cannot_reach_the_developers(here, monkeypatch):
     require(shutil.which("redis-server"), "needs redis-server")
-    here.write(
-        "CACHE=redis://:${REVL_DB_PASSWORD}@127.0.0.1:${DB_PORT}\nLEVEL=info", ".env"
-    ).write("""
+    here.write("CACHE=redis://:${DB_PASSWORD}@127.0.0.1:${DB_PORT}\nLEVEL=info", ".env").write("""
         env_file = ".env"
         [component.db]
         use = "redis"
@@ -276,7 +274,7 @@ def test_a_private_stack_cannot_reach_the_developers(here, monkeypatch):
             redis(stack.env, "flushall")
             assert stack.logs("app") == f"{stack.env['DB_URL']} {stack.env['CACHE']} debug yes\n"
             assert stack.logs("apart") == "unset\n"
-            assert not [v for v in stack.environ.values() if developers["REVL_DB_PASSWORD"] in v]
+            assert not [v for v in stack.environ.values() if developers["DB_PASSWORD"] in v]
         assert redis(developers, "get", "key") == "mine\n"
     finally:
         here.revl("teardown")

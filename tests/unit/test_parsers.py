@@ -15,7 +15,10 @@ STRAYS = ("--", "--nothing", "-Z", "--jso", "-h", "--help", "-q-", "-qq", "-qj2"
 
 def generated_line(command, rng):
     flags = [flag for one in command.parameters for flag in one.declared.flags] or ["--none"]
-    line = []
+    # A random word would hardly ever be one of a required argument's choices.
+    line = [
+        rng.choice(one.choices) for one in command.parameters if one.is_required and one.choices
+    ]
     for _ in range(rng.randrange(5)):
         flag, value = rng.choice(flags), rng.choice(VALUES)
         forms = [[flag], [flag, value], [f"{flag}={value}"], [flag + value], [value]]
@@ -47,7 +50,7 @@ def test_the_two_parsers_agree(name, monkeypatch):
 @pytest.mark.parametrize("name", COMMANDS)
 def test_no_option_needs_typer(name):
     command = load_command(name)
-    required = ["word" for one in command.parameters if one.is_required]
+    required = [(*one.choices, "word")[0] for one in command.parameters if one.is_required]
     for one in command.parameters:
         value = [] if one.kind is bool else [(*one.choices, "3")[0]]
         for flag in one.declared.flags:
