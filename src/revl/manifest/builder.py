@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from revl.core.planner.capability import MODES, Use
 from revl.manifest.model import NO_VARIABLES, Component, Probe, Step, Variables
 from revl.manifest.syntax.env_file import Assignment, parse_env_file
-from revl.manifest.syntax.errors import ErrorList, Key, ManifestError
+from revl.manifest.syntax.errors import ErrorList, FileError, Key, ManifestError
 from revl.manifest.syntax.files import read_file, shown_path
 from revl.manifest.syntax.rules import (
     COMPANIONS,
@@ -23,7 +23,7 @@ from revl.manifest.syntax.rules import (
     STEP_COMPANIONS,
 )
 from revl.manifest.syntax.sources import digest_of
-from revl.manifest.syntax.values import split_version
+from revl.manifest.syntax.values import KINDS_FOLDER, split_version
 from revl.manifest.templates import size_of
 
 Table = Mapping[str, Any]
@@ -74,6 +74,7 @@ class Builder:
         self._errors = errors
         # A table that lost a invalid key would otherwise be blamed for lacking it.
         self._incomplete = {key[:-1] for key in invalid} | invalid
+        self._errors_in_kinds: set[FileError] = set()
         self._env_files: dict[str, list[Assignment]] = {}
 
     def with_server(self, name: str, table: Table, home: Home) -> Table:
@@ -88,15 +89,22 @@ class Builder:
         self._check_companions((*key, "with"), table.get("with", {}), SERVER_COMPANIONS)
         use, version = split_version(table["use"])
         path = path_of(use, folder)
-        if use.endswith(".toml"):
-            self.sources[path] = digest_of(path)
         try:
-            return expanded(key, table, load_kind(path), version, folder, self._errors)
+            file = load_kind(path, self._note_kind_file)
+            return expanded(key, table, file, version, folder, self._errors)
         except ManifestError as refusal:
             for error in refusal.errors:
-                self._errors.add((*key, "use"), str(error))
+                if not os.path.isfile(path):
+                    self._errors.add((*key, "use"), str(error))
+                elif error not in self._errors_in_kinds:  # two servers may be of one kind
+                    self._errors_in_kinds.add(error)
+                    self._errors.add_located([error])
         self._incomplete |= {key, (*key, "ready")}
         return table
+
+    def _note_kind_file(self, path: str) -> None:
+        if os.path.dirname(path) != KINDS_FOLDER:
+            self.sources[path] = digest_of(path)
 
     def component(self, name: str, table: Table, home: Home) -> Component:
         key = ("component", name)

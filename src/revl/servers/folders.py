@@ -16,6 +16,15 @@ from revl.servers.data_folder import has_data
 from revl.servers.variables import Ports, facts_of, wrappers_folder
 from revl.state.journal.records import Instance
 
+# Takes a wrapper's own folder off PATH, so that it can start the real client by its name.
+_LEAVE_PATH = """\
+rest=$PATH: PATH=
+while [ -n "$rest" ]; do
+    [ "${rest%%:*}" = "${0%/*}" ] || PATH=${PATH:+$PATH:}${rest%%:*}
+    rest=${rest#*:}
+done
+"""
+
 
 def owner_of(instance: Instance) -> tuple[int, int] | None:
     account = find_account(instance.owner)
@@ -41,13 +50,20 @@ def make_ready(server: Server, instance: Instance, ports: Ports) -> None:
             f"{instance.dir} belongs to another user; tear the stack down and boot again"
         )
     if server.kind.wrappers:
-        os.makedirs(wrappers_folder(instance), 0o700, exist_ok=True)
+        _write_wrappers(server, instance, ports)
+
+
+def _write_wrappers(server: Server, instance: Instance, ports: Ports) -> None:
+    folder = wrappers_folder(instance)
+    os.makedirs(folder, 0o700, exist_ok=True)
     facts = " ".join(f"{k}={shlex.quote(v)}" for k, v in facts_of(server, instance, ports).items())
     for name, script in server.kind.wrappers.items():
-        write_whole(
-            path := f"{wrappers_folder(instance)}/{name}",
-            os.fsencode(f"#!/bin/sh\n{facts}\n{script}"),
-        )
+        path, text = f"{folder}/{name}", os.fsencode(f"#!/bin/sh\n{facts}\n{_LEAVE_PATH}{script}")
+        # While one is being replaced it cannot be run, and a shell would take the real client.
+        with suppress(OSError), open(path, "rb") as stream:
+            if stream.read() == text and os.access(path, os.X_OK):
+                continue
+        write_whole(path, text)
         os.chmod(path, 0o700)
 
 

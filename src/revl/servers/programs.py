@@ -59,7 +59,8 @@ def choose_program(
     versions = ", ".join(dict.fromkeys(program.version for program in found))
     major = ".".join(map(str, major_of(kind, written_by)))
     is_asked_there = any(numbers_in(one.version)[: len(wanted)] == wanted for one in found)
-    if not is_asked_there and can_open(kind, server.version, written_by):
+    is_that_of_the_data = numbers_in(written_by)[: len(wanted)] == wanted
+    if not is_asked_there and (is_that_of_the_data or can_open(kind, server.version, written_by)):
         raise RevlError(f"{kind.name} {server.version} is not installed, only {versions}{install}")
     raise RevlError(
         f"the data of {name} was written by {kind.name} {major}, which "

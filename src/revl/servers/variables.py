@@ -19,6 +19,7 @@ def facts_of(server: Server, instance: Instance, ports: Ports) -> dict[str, str]
         **instance.identity,
         **{name: str(ports.get(variable, 0)) for name, variable in server.ports.items()},
         "server": instance.program,
+        "version": instance.version,
         "bin": os.path.dirname(instance.program),
         "dir": instance.dir,
         "data": instance.data,
@@ -30,6 +31,7 @@ def outputs_of(server: Server, instance: Instance, ports: Ports) -> dict[str, st
     quoted = {name: quote(value, safe="") for name, value in facts.items()}
     credentials = quoted["username"] + (f":{quoted['password']}" if facts["password"] else "")
     quoted["credentials"] = f"{credentials}@" if credentials else ""
+    quoted["login"] = quoted["credentials"] if facts["password"] else ""
     values = {
         "URL": expand(server.kind.url, quoted.get),
         "HOST": "127.0.0.1",

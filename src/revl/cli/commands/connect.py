@@ -29,14 +29,18 @@ def connect(
     status = read_status(target.location)
     record, ports = record_of(target, status.records, server), status.records.facts.ports
     declared, instance = record.declaration.server, record.instance
-    if not (declared and declared.kind.client):
-        raise UsageError(f"{server} is not a built-in server with a client")
+    if not declared:
+        raise UsageError(f"{server} is not a server, as it has no `use`")
+    if not declared.kind.client:
+        variable = f"{declared.prefix}_{'URL' if declared.kind.url else 'PORT'}"
+        raise UsageError(
+            f"{declared.kind.name} has no client; `{target.command('env')}` shows {variable}"
+        )
     if not (instance and status.is_running(record)):
         raise RevlError(f"{server} is not running; `{target.command('boot', server)}` starts it")
     make_ready(declared, instance, ports)
-    signal.signal(
-        signal.SIGPIPE, signal.SIG_DFL
-    )  # Python ignores it, and a program would inherit that
+    # Python ignores it, and the client would inherit that.
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     client = declared.kind.client
     try:
         os.execvpe(

@@ -17,6 +17,9 @@ def schema(
 
     if local and kind:
         raise UsageError("--local and --kind are two schemas; use only one of them")
-    document = table_schema(KindTable, "A kind of server", REQUIRED) if kind else json_schema(local)
+    if kind:
+        document = table_schema(KindTable, "A kind of server", [REQUIRED, ["based_on"]])
+    else:
+        document = json_schema(local)
     print(json.dumps(document, indent=2))
     return 0

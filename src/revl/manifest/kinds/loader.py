@@ -1,8 +1,9 @@
 """Reads a kind's file, be it one that revl ships or a user's own."""
 
+import glob
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from revl.manifest.kinds.schema import REQUIRED, KindTable
@@ -15,6 +16,7 @@ from revl.manifest.templates import expand
 
 _FACTS = ("port", "username", "password", "database", "dir", "data", "bin")
 _PROBES = ("log", "tcp", "http")
+_MERGED_TABLES = ("settings", "throwaway_settings", "client_env", "wrappers")
 
 
 class KindFile(NamedTuple):
@@ -30,25 +32,64 @@ def path_of(use: str, folder: str) -> str:
     return os.path.normpath(os.path.join(folder, use)) if is_own else f"{KINDS_FOLDER}/{use}.toml"
 
 
-def load_kind(path: str) -> KindFile:
-    """Raises ManifestError."""
-    file, text = shown_path(path), read_file(path)
-    errors = ErrorList(file, text)
-    table, invalid = validate(parse_toml(text, file), KindTable, errors)
-    for word in REQUIRED:
-        if not table.get(word) and (word,) not in invalid:
-            errors.add((), f"a kind needs `{word}`")
-    if not invalid:
-        _check(table, errors)
-    errors.raise_any()
+def load_kind(path: str, on_read: Callable[[str], object] | None = None) -> KindFile:
+    """`on_read` gets the path of each file, before that is read. Raises ManifestError."""
+    table = _read_table(path, (), on_read)
     fields = {word: table[word] for word in Kind._fields if word in table}
     for word in ("settings", "throwaway_settings"):
         if word in table:
             fields[word] = _worded(table[word], table)
-    if "folders" in table:  # a project may keep the program beside the file
-        folders = (os.path.join(os.path.dirname(path), one) for one in table["folders"])
-        fields["folders"] = tuple(map(os.path.normpath, folders))
     return KindFile(Kind(os.path.basename(path).removesuffix(".toml"), **fields), table)
+
+
+def _read_table(
+    path: str, heirs: tuple[str, ...], on_read: Callable[[str], object] | None
+) -> dict[str, Any]:
+    """Its keys over those of its base. `heirs` are the files that are based on this one."""
+    if on_read:
+        on_read(path)
+    file, text, folder = shown_path(path), read_file(path), os.path.dirname(path)
+    errors = ErrorList(file, text)
+    table: dict[str, Any]
+    table, invalid = validate(parse_toml(text, file), KindTable, errors)
+    if "folders" in table:  # a project may keep the program beside the file
+        folders = (os.path.join(glob.escape(folder), one) for one in table["folders"])
+        table["folders"] = tuple(map(os.path.normpath, folders))
+    if "wrappers" in table:
+        table["wrappers"] = _wrappers_by_program(table["wrappers"], errors)
+    if "based_on" in table:
+        base, heirs = path_of(table["based_on"], folder), (*heirs, os.path.realpath(path))
+        if os.path.realpath(base) in heirs:
+            errors.add(("based_on",), "leads back to this file")
+        elif not os.path.isfile(base):
+            errors.add(("based_on",), f"there is no file {shown_path(base)}")
+        errors.raise_any()
+        table = _merged(_read_table(base, heirs, on_read), table)
+    for word in REQUIRED:
+        if not table.get(word) and not invalid & {(word,), ("based_on",)}:
+            errors.add((), f"a kind needs `{word}`")
+    if not invalid:
+        _check(table, errors)
+    errors.raise_any()
+    return table
+
+
+def _merged(base: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:
+    table = {**base, **own}
+    for word in _MERGED_TABLES:
+        if word in base and word in own:
+            table[word] = {**base[word], **own[word]}
+    return table
+
+
+def _wrappers_by_program(wrappers: Mapping[str, str], errors: ErrorList) -> dict[str, str]:
+    scripts = {}
+    for names, script in wrappers.items():
+        for name in names.split():
+            if not re.fullmatch(r"\w[\w.+-]*", name):
+                errors.add(("wrappers", names), f"'{name}' is not the name of a program")
+            scripts[name] = script
+    return scripts
 
 
 def _worded(settings: Mapping[str, str | bool], table: Mapping[str, Any]) -> dict[str, str]:
@@ -60,7 +101,7 @@ def _check(table: Mapping[str, Any], errors: ErrorList) -> None:
     ports = ["port", *(f"{name.lower()}_port" for name in table.get("ports", ()))]
     ready = table.get("ready", {})
     templates: dict[Key, tuple[str, list[str]]] = {
-        ("url",): (table.get("url", ""), [*ports, "credentials", *_FACTS[1:4]]),
+        ("url",): (table.get("url", ""), [*ports, "credentials", "login", *_FACTS[1:4]]),
         ("setting",): (table.get("setting", ""), ["name", "value"]),
         **{("ready", word): (ready.get(word, ""), ports) for word in ("tcp", "http")},
         **{
@@ -85,6 +126,3 @@ def _check(table: Mapping[str, Any], errors: ErrorList) -> None:
             errors.add((word,), "has no effect without `setting`")
     if "recover" in table and "lock_file" not in table:
         errors.add(("recover",), "has no effect without `lock_file`")
-    for name in table.get("wrappers", ()):
-        if not re.fullmatch(r"\w[\w.+-]*", name):
-            errors.add(("wrappers", name), "is not the name of a program")

@@ -3,6 +3,7 @@
 from typing import Annotated, TypedDict
 
 from revl.manifest.syntax.schema import (
+    BaseKind,
     Count,
     Duration,
     Env,
@@ -23,6 +24,10 @@ REQUIRED = ("programs", "run", "ready")
 class KindTable(TypedDict, total=False):
     """A kind of server."""
 
+    based_on: Annotated[
+        BaseKind,
+        Means("A shipped kind, or a kind's file, that gives the keys that this one lacks."),
+    ]
     programs: Annotated[Names, Means("The server's program. The first that is found is $server.")]
     companions: Annotated[Names, Means("Programs beside it, which a partial installation lacks.")]
     formulas: Annotated[Names, Means("Homebrew's formulas for it, which may be off PATH.")]
@@ -37,7 +42,12 @@ class KindTable(TypedDict, total=False):
     marker: Annotated[Filled, Means("A file in its data. A folder that lacks it is refused.")]
     lock_file: Annotated[Filled, Means("A file in its data that it removes as it stops.")]
     ports: Annotated[VariableNames, Means("Further ports. `web` gives $web_port and DB_WEB_PORT.")]
-    url: Annotated[Filled, Means("The template of its URL.")]
+    url: Annotated[
+        Filled,
+        Means(
+            "Its URL. ${credentials} is USER:PASSWORD@, as is ${login} unless it has no password."
+        ),
+    ]
     username: Annotated[Filled, Means("Its default user, if it has users.")]
     database: Annotated[Scalar, Means("Its default database, if it has databases.")]
     locale: Annotated[Filled, Means("Its default locale, if it has one.")]
@@ -53,7 +63,9 @@ class KindTable(TypedDict, total=False):
     stop_timeout: Annotated[Duration, Means("The time from a stop until SIGKILL. Default: 60s.")]
     client: Annotated[Name, Means("The program that `revl connect` starts.")]
     client_env: Annotated[Env, Means("Variables for its clients. An empty one is unset.")]
-    wrappers: Annotated[dict[Name, Filled], Means("Scripts that stand in for client programs.")]
+    wrappers: Annotated[
+        dict[Name, Filled], Means("Scripts that stand in for clients. A key may name several.")
+    ]
     setting: Annotated[Filled, Means("The template of one setting, with ${name} and ${value}.")]
     booleans: Annotated[Names, Means("Its words for true and for false.")]
     reserved_settings: Annotated[Names, Means("Settings that a manifest may not change.")]

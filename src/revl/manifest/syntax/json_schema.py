@@ -23,10 +23,11 @@ def json_schema(is_local: bool = False) -> Schema:
     return {"$schema": _DRAFT, **schema, "$defs": tables}
 
 
-def table_schema(table: type, title: str, required: Sequence[str]) -> Schema:
-    """For another kind of file."""
+def table_schema(table: type, title: str, choices: Sequence[Sequence[str]]) -> Schema:
+    """For another kind of file, which must have all the keys of one of `choices`."""
     tables: Schema = {}
-    schema = _table_schema(table, tables) | {"title": title, "required": list(required)}
+    schema = _table_schema(table, tables) | {"title": title}
+    schema["anyOf"] = [{"required": list(words)} for words in choices]
     return {"$schema": _DRAFT, **schema, "$defs": tables}
 
 

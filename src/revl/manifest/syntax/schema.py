@@ -290,6 +290,12 @@ class ServerTable(TypedDict, total=False):
 _USE = _text(
     rf"^({'|'.join(values.shipped_kinds())}|.*\.toml)(@{values.VERSION})?$", never=_CONTROL
 ) | {"examples": values.shipped_kinds()}
+BaseKind = Annotated[
+    str,
+    Value(
+        values.base_kind, _text(rf"^({'|'.join(values.shipped_kinds())}|.*\.toml)$", never=_CONTROL)
+    ),
+]
 # `with` is a keyword, so it cannot be written in a class.
 _ServerKeys = TypedDict(
     "_ServerKeys",

@@ -163,6 +163,12 @@ def server_kind(value: Any) -> str:
     return str(value)
 
 
+def base_kind(value: Any) -> str:
+    if split_version(server_kind(value))[1]:
+        raise ValueError("takes no version; put that in the manifest's `use`")
+    return str(value)
+
+
 def split_version(use: str) -> tuple[str, str]:
     kind, _, version = use.rpartition("@")
     return (kind, version) if kind and re.fullmatch(VERSION, version) else (use, "")
