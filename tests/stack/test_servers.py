@@ -1,264 +1,392 @@
-"""The built-in servers. They are slow to initialise, so each test checks much in few boots."""
+"""The built-in servers, beyond what tests/kinds asks of them all.
+
+They are slow to initialise, so each test checks much in few boots, and takes Redis where it can.
+"""
 
 import glob
 import os
 import shutil
-import socket
 import subprocess
 from pathlib import Path
-from typing import NamedTuple
-from urllib.parse import urlsplit
 
 import psutil
 import pytest
-from ordinary_user import become_ordinary
-from sandbox import is_alive, require, until
-from server_folders import (
-    left_by_servers,
-    remove_what_servers_left,
-    server_folders,
-    watch_server_folders,
-)
+from sandbox import require, until
+from server_cases import CONDA_TOOLS, Database
+from server_folders import remove_what_servers_left, server_folders, watch_server_folders
 
-from revl.manifest.kinds.server_kinds import SERVERS
 from revl.manifest.loader import load_manifest
+from revl.manifest.syntax.values import shipped_kinds
+from revl.servers.programs import choose_program
 
-PSQL = max(glob.glob("/usr/lib/postgresql/*/bin/psql"), default="psql")
-
-
-class Kind(NamedTuple):
-    """Shell lines that keep a set of words in the server, and what it logs in a clean stop."""
-
-    program: str
-    client: str  # which has $user, $password, $port and $database
-    create: str
-    add: str
-    show: str
-    stopped: str
-
-
-SQL = (
-    'ask "CREATE TABLE IF NOT EXISTS words (word varchar(20))"',
-    "ask \"INSERT INTO words VALUES ('$1')\"",
-    'ask "SELECT DISTINCT word FROM words"',
+MIGRATE = (
+    "note setup; for file in migrations/*; do w=$(cat $file); [ $w != bad ] && add $w || exit; done"
 )
-KINDS = {
-    "postgres": Kind(
-        PSQL,
-        f"PGPASSWORD=$password {PSQL} -XAtqw -h 127.0.0.1 -p $port -U $user -d $database -c",
-        *SQL,
-        "database system is shut down",
-    ),
-    "redis": Kind(
-        "redis-server",
-        "env ${password:+REDISCLI_AUTH=$password} redis-cli -e -p $port -n $database",
-        "ask PING",
-        'ask SADD words "$1"',
-        "ask SMEMBERS words",
-        "ready to exit",
-    ),
-    "mariadb": Kind(
-        "/usr/sbin/mariadbd",
-        "MYSQL_PWD=$password mariadb --no-defaults -N -h 127.0.0.1 -P $port -u $user $database -e",
-        *SQL,
-        "mariadbd: Shutdown complete",
-    ),
-}
-MIGRATE = 'note setup; create && for file in migrations/*; do add "$(cat $file)" || exit; done'
+MIGRATED = {"setup": MIGRATE, "inputs": ["migrations"]}
+# A server that starts at once and has nothing in memory, for what is the same for every kind.
+FAKE = """
+programs = ["sh"]
+run = '''
+trap '[ ! -e "$SANDBOX/cannot-save" ]; exit $?' TERM
+echo $$ > "$SANDBOX/pid"; echo serving
+sleep 1000 & wait
+'''
+ready = { log = "serving" }
+"""
 
 
 @pytest.fixture
 def box(open_box):
     watch_server_folders(open_box)
+    (open_box.folder / "migrations").mkdir()
+    open_box.write("first", "migrations/1")
     yield open_box
     remove_what_servers_left(open_box)
 
 
-def prepare(box, name, is_ordinary=False, options=""):
-    kind = KINDS[name]
-    require(shutil.which(kind.program), f"needs Debian's server of {name}")
-    parse = 'IFS=":/@" read -r _ _ _ user password _ port database <<END\n$DB_URL\nEND'
-    box.script("ask", f'{parse}\n{kind.client} "$@"')
-    box.script("create", kind.create)
-    box.script("add", f'[ "$1" != bad ] && {kind.add} > /dev/null')
-    box.script("show", kind.show)
-    box.script("migrate", MIGRATE)
-    (box.folder / "migrations").mkdir()
-    box.write("first", "migrations/1").write(f"""
+def ask(box, *arguments):
+    return box.revl("connect", "db", "--", *arguments).stdout.splitlines()
+
+
+def entries(box):
+    return list(box.base.glob("cache/entries/*"))
+
+
+def use_fake(box, setup):
+    box.write(FAKE, "fake.toml").write(f"""
         [component.db]
-        use = "{name}"
-        with = {{ setup = "migrate", inputs = ["migrations"]{options} }}
+        use = "./fake.toml"
+        with = {{ setup = '{setup}', inputs = ["migrations"] }}
     """)
-    box.take_events()
-    if is_ordinary:
-        become_ordinary(box)
 
 
-def url_of(box):
-    return box.json("env")["DB_URL"]
-
-
-def pid_of(box):
-    return box.json("status", code=None)["components"]["db"]["pid"]
-
-
-def client(box, url, *words, code=0):
-    done = subprocess.run(words, env=box.env | {"DB_URL": url}, capture_output=True, text=True)
-    assert bool(done.returncode) == bool(code), done
-    return sorted(done.stdout.split())
-
-
-def assert_gone(box):
-    assert server_folders(box) and left_by_servers(box) == []
-    assert box.processes() == list((box.base / "tmp").iterdir()) == []
-
-
-def assert_private(box, url):
-    password = urlsplit(url).password
-    assert len(password) >= 32
-    for wrong in ("", "0" * len(password)):
-        client(box, url.replace(password, wrong), "show", code=1)
-    assert not [p for p in psutil.process_iter(["cmdline"]) if password in str(p.info)]
-    assert (
-        subprocess.run(["grep", "-rqFf-", box.base / "cache"], input=password.encode()).returncode
-        == 1
-    )
-    assert password not in box.revl("logs").stdout
-    sockets = psutil.Process(pid_of(box)).net_connections("all")
-    for address in (one.laddr for one in sockets if one.laddr):
-        if isinstance(address, str):
-            assert Path(address).parent.stat().st_mode & 0o077 == 0
-        else:
-            assert address.ip == "127.0.0.1"
-
-
-@pytest.mark.parametrize(
-    ("name", "is_ordinary"), [("postgres", False), ("redis", True), ("mariadb", False)]
-)
-def test_throwaway_data_lasts_as_long_as_its_stack_and_never_reaches_the_next(
-    box, name, is_ordinary
-):
-    prepare(box, name, is_ordinary)
-    box.revl("boot")
-    url = url_of(box)
-    client(box, url, "add", "mine")
-    assert_private(box, url)
-
-    worktree = box.base / "worktree"
-    shutil.copytree(box.folder, worktree)
+def test_postgres_data_is_cached_only_while_it_is_new(box):
+    db = Database(box, "postgres", **MIGRATED)
+    db.boot()
+    db.add("mine")
+    shutil.copytree(box.folder, worktree := box.base / "worktree")
     for _ in range(2):
         done = box.revl("run", "--", "sh", "-c", "show && add theirs", cwd=worktree)
         assert done.stdout.split() == ["first"] and "restored" in done.stderr
     assert box.take_events() == ["setup"]
-    assert len(os.listdir(box.base / "cache/entries")) == 1
 
-    box.revl("restart", "db")
-    pid = pid_of(box)
-    supervisor = psutil.Process(box.json("status")["supervisor"])
-    supervisor.kill()
-    until(lambda: not is_alive(supervisor.pid))
+    box.kill_supervisor()
     box.write("bad", "migrations/2")
-    assert "db[setup]" in box.revl("boot", code=1).stderr
-    assert client(box, url, "show") == ["first", "mine"]
-    box.write("second", "migrations/2").revl("boot")
-    assert pid_of(box) == pid
-    box.edit("with =", 'env = { ADDED = "1" }\nwith =')
-    box.revl("boot")
-    assert pid_of(box) != pid
-    assert client(box, url, "show") == ["first", "mine", "second"]
-    assert len(os.listdir(box.base / "cache/entries")) == 1, "data that was used is never stored"
+    said = db.boot(code=1)
+    assert "db[setup]" in said and "`init`" in said and "revl reset db" in said
+    box.write("second", "migrations/2")
+    db.boot()
+    assert db.words() == {"first", "mine", "second"}
+    assert len(entries(box)) == 1
 
-    stops = box.revl("logs").stdout.count(KINDS[name].stopped)
-    with socket.create_connection(("127.0.0.1", urlsplit(url).port)):
-        box.revl("teardown")
-    assert box.revl("logs").stdout.count(KINDS[name].stopped) == stops + 1
-    assert_gone(box)
+    session = box.start("connect", "db", "--", "-XAtq", stdin=subprocess.PIPE)
+    print("BEGIN; CREATE TABLE t (); SELECT 1;", file=session.stdin, flush=True)
+    assert session.stdout.readline() == "1\n"
+    assert db.password not in str(psutil.Process(session.pid).cmdline())
+    box.revl("teardown")
+    assert "database system is shut down" in box.revl("logs").stdout.splitlines()[-1]
+    box.finish(session, None)
+    db.assert_gone()
 
 
-@pytest.mark.parametrize(
-    ("name", "is_ordinary"),
-    [("postgres", False), ("postgres", True), ("redis", False), ("mariadb", True)],
-)
-def test_data_that_lasts(box, name, is_ordinary):
-    data = box.folder / "it's $my/data"
-    prepare(box, name, is_ordinary, ', data = "it\'s $my/data"')
-    box.folder.chmod(0o700)  # under root, PostgreSQL's user cannot enter it
-    box.revl("boot")
-    client(box, url_of(box), "add", "mine")
-    assert "another stack is using" in box.revl("boot", "--name", "other", code=1).stderr
-    assert os.path.exists(f"{data}.in-use")
-    if name == "redis":  # a copy of the checkout has the link too
-        shutil.copytree(box.folder, box.base / "copy", symlinks=True)
-        box.revl("run", "--", "true", cwd=box.base / "copy")
+def test_postgres_answers_as_in_docker_and_takes_edits_that_its_data_can(box):
+    options = {"username": "ann", "database": "shop", "password": "one"}
+    db = Database(box, "postgres", **options)
+    box.env |= {"TZ": "Asia/Tokyo", "PGHOST": "/nowhere", "PGDATABASE": "other"}
+    db.boot()
+    queries = {
+        "SELECT current_user, current_database()": "ann|shop",
+        "SELECT lower('É'), 'É' ILIKE 'é'": "é|t",
+        "CREATE EXTENSION pg_trgm; SELECT similarity('привет', 'ПРИВЕТ')": "1",
+        "SELECT w FROM unnest('{Banana,apple}'::text[]) w ORDER BY w LIMIT 1": "apple",
+        "SHOW timezone": "UTC",
+    }
+    assert ask(box, "-XAtq", *(f"--command={one}" for one in queries)) == list(queries.values())
+    db.add("mine")
+
+    for word in ("username", "database"):
+        db.declare(**options | {word: "another"})
+        assert "revl reset db" in db.boot(code=1)
+        assert db.words() == {"mine"}
+    old_url = db.url
+    db.declare(**options | {"password": "two", "settings": {"max_connections": 17, "jit": False}})
+    db.boot()
+    assert (db.password, db.words()) == ("two", {"mine"})
+    assert db.client("show", url=old_url).returncode
+    assert ask(box, "-XAt", "-c", "SHOW max_connections", "-c", "SHOW jit") == ["17", "off"]
+
+
+def test_a_locale_sets_the_order_of_new_data(box):
+    Database(box, "postgres", locale="sv-SE", init="psql -XAtc \"SELECT 'z' < 'ä'\" > answer")
+    box.revl("run", "true")
+    assert (box.folder / "answer").read_text() == "t\n"
+
+
+def test_postgres_recovers_from_what_kills_and_cleaners_leave(box):
+    db = Database(box, "postgres", data=".data/db")
+    (draft := box.folder / ".data/db.revl-new").mkdir(parents=True)
+    (draft / "PG_VERSION").write_text("half")
+    db.boot()
+    assert not draft.exists()
+    db.add("mine")
+
+    for folder in server_folders(box):
+        shutil.rmtree(folder)
+    db.add("more")
+    db.kill()
+    lock = box.folder / ".data/db/postmaster.pid"
+    bystander = box.start(
+        "1000", program=["sleep"], user=lock.stat().st_uid if not os.geteuid() else None
+    )
+    lock.write_text(f"{bystander.pid}\n" + lock.read_text().partition("\n")[2])
+    db.boot()
+    assert db.words() == {"mine", "more"} and bystander.poll() is None
+    bystander.kill()
+    bystander.wait()
+
+    db.kill()
+    box.revl("teardown")
+    db.assert_gone()
+
+
+def test_path_chooses_the_version_of_new_data_and_old_data_keeps_its_own(box):
+    newer = CONDA_TOOLS / "postgres-17/bin"
+    require(newer.exists(), "needs PostgreSQL 17 from conda-forge")
+    db = Database(box, "postgres")
+    major = db.program.version.partition(".")[0]
+    if major == "17":
+        pytest.skip("needs another version than 17 as well")
+    db.boot()
+    db.add("mine")
     box.revl("teardown")
 
-    box.write("second", "migrations/2").edit("with =", 'stop_timeout = "20s"\nwith =')
-    assert sorted(box.revl("run", "show").stdout.split()) == ["first", "mine", "second"]
-    assert box.events() == ["setup"] * (3 if name == "redis" else 2)
-
-    file, start, said = {
-        "postgres": ("PG_VERSION", b"11", "incompatible"),
-        "redis": ("dump.rdb", b"REDIS0099", "version 99"),
-        "mariadb": ("ib_logfile0", b"Next", "InnoDB"),
-    }[name]
-    with (data / file).open("r+b") as stream:
-        stream.write(start)
-    before = (data / file).read_bytes()
-    assert said in box.revl("boot", code=1).stderr
-    assert (data / file).read_bytes() == before
-    assert os.listdir(data.parent) == ["data"]
-    assert_gone(box)
+    db.declare(f'env = {{ PATH = "{newer}:${{PATH}}" }}')
+    assert f"postgres {major}." in db.boot()
+    box.edit('"postgres"', '"postgres@17"')
+    said = db.boot(code=1)
+    assert f'use = "postgres@{major}"' in said and "revl reset db" in said
+    assert db.words() == {"mine"}
+    box.edit('"postgres@17"', '"postgres"')
+    assert "postgres 17." in box.revl("run", "--private", "true").stderr
 
 
-def test_postgres_stops_with_a_transaction_open_and_refuses_a_folder_of_other_files(box):
-    prepare(box, "postgres", options=', data = "migrations"')
-    assert "holds no data of postgres" in box.revl("boot", code=1).stderr
+def test_mariadb_answers_as_in_docker_and_opens_the_data_of_0_2_0(box):
+    db = Database(box, "mariadb", data="old", settings={"max_connections": 17})
+    installer = ["mariadb-install-db", "--no-defaults", f"--datadir={box.folder}/old"]
+    flags = ["--auth-root-authentication-method=normal", "--skip-test-db", "--skip-name-resolve"]
+    subprocess.run(
+        [*installer, *flags, "--innodb-log-file-size=8M"], check=True, capture_output=True
+    )
+    (box.base / ".my.cnf").write_text("[client]\nport = 1\nuser = another\n")
+    box.env |= {"TZ": "Asia/Tokyo", "HOME": str(box.base)}
+    db.boot()
+    assert db.url.startswith("mysql://root:") and db.url.endswith("/app")
+    queries = {
+        "SELECT @@system_time_zone, @@max_connections, database()": "UTC\t17\tapp",
+        "SET time_zone = 'Europe/Paris'; SELECT from_unixtime(0)": "1970-01-01 01:00:00",
+        "CREATE TABLE t (w text); INSERT INTO t VALUES ('É🙂'); SELECT lower(w) FROM t": "é🙂",
+    }
+    assert ask(box, "-Ne", ";".join(queries)) == list(queries.values())
+    db.declare(data="old", password="", setup="mysqldump $DB_NAME > dump.sql")
+    db.boot()
+    assert "É🙂" in (box.folder / "dump.sql").read_text()
+    assert db.password == ""
+    db.add("mine")
+
+
+def test_rows_outlast_a_restart_of_a_need_and_a_move_to_a_named_folder(box):
+    db = Database(box, "redis")
+    rest = "needs = 'task'\n[component.task]\nup = 'note task'"
+    db.declare(rest)
+    db.boot()
+    db.add("mine")
+    box.revl("restart", "task")
+    assert db.words() == {"mine"}
+    db.declare(rest, data="kept")
+    assert "has moved" in db.boot()
+    assert db.words() == {"mine"}
+    assert "another stack is using" in db.boot("--name", "other", code=1)
+    shutil.copytree(box.folder, box.base / "copy", symlinks=True)  # with the link that says so
+    assert box.revl("run", "show", cwd=box.base / "copy").stdout == "mine\n"
+
+
+def test_a_folder_of_other_files_is_refused(box):
+    db = Database(box, "postgres", data="migrations")
+    assert "holds no data of postgres" in db.boot(code=1)
     assert sorted(os.listdir(box.folder)) == ["migrations", "revl.toml"]
     assert os.listdir(box.folder / "migrations") == ["1"]
 
-    box.write("[component.db]\nuse = 'postgres'").revl("boot")
-    session = box.start(url_of(box), "-XAtq", program=[PSQL], stdin=subprocess.PIPE)
-    print("BEGIN; CREATE TABLE t (); SELECT 1;", file=session.stdin, flush=True)
-    assert session.stdout.readline() == "1\n"
+
+def test_redis_is_set_up_after_each_start_as_that_may_live_in_memory(box):
+    setup = "add seed && redis-cli CONFIG SET maxmemory 5000000 && redis-cli ACL SETUSER reader"
+    db = Database(box, "redis", data=False, setup=setup, inputs=["migrations"])
+    db.boot()
+    db.kill()
+    db.boot()
+    assert db.words() == {"seed"}
+    assert ask(box, "CONFIG", "GET", "maxmemory") == ["maxmemory", "5000000"]
+    assert ask(box, "ACL", "USERS") == ["default", "reader"]
     box.revl("teardown")
-    assert KINDS["postgres"].stopped in box.revl("logs").stdout
-    box.finish(session, None)
-    assert_gone(box)
+    assert entries(box) == []
+    db.assert_gone()
+
+
+def test_redis_keeps_its_keys_as_its_append_only_file_goes_off_and_on(box):
+    db = Database(box, "redis", settings={"notify-keyspace-events": "", "save": "60 1"})
+    db.boot()
+    assert ask(box, "CONFIG", "GET", "save") == ["save", "60 1"]
+    db.add("first")
+    for word, is_on in (("second", False), ("third", True)):
+        db.declare(settings={"appendonly": is_on})
+        db.boot()
+        db.add(word)
+    db.kill()
+    db.boot()
+    assert db.words() == {"first", "second", "third"}
+
+
+@pytest.mark.parametrize("name", ["redis", "memcached"])
+def test_an_empty_password_asks_for_none(box, name):
+    settings = {"memcached": {"disable-evictions": True, "lock-memory": False, "threads": 1}}
+    Database(box, name, password="", settings=settings.get(name, {}))
+    done = box.revl("run", "--", "sh", "-c", 'add mine && show && echo "$DB_URL"')
+    word, url = done.stdout.split()
+    assert word == "mine" and url.startswith(f"{name}://127.0.0.1:")
+
+
+def test_init_runs_only_on_new_data(box):
+    db = Database(box, "redis", init="add half; false", setup="note setup")
+    assert "db[init]" in db.boot(code=1)
+    db.declare(init="note init; add first", setup="note setup")
+    db.boot()
+    assert (box.take_events(), db.words()) == (["init", "setup"], {"first"})
+    db.declare(init="note edited", setup="note setup")
+    assert "only on new data" in db.boot()
+    assert "edited" not in box.events() and db.words() == {"first"}
+
+
+def test_a_server_that_ends_during_setup_fails_the_boot(box):
+    use_fake(box, "note setup; await go")
+    boot = box.start("boot")
+    box.await_event("setup")
+    psutil.Process(int((box.base / "pid").read_text())).kill()
+    until(lambda: not box.status().is_running(box.record("db")))
+    box.touch("go")
+    box.finish(boot, 1)
+    assert entries(box) == []
+
+
+def test_a_server_that_cannot_save_fails_a_boot_and_a_teardown(box):
+    use_fake(box, "true")
+    box.touch("cannot-save")
+    assert "did not stop cleanly" in box.revl("boot", code=1).stderr
+    assert entries(box) == []
+    box.revl("boot")
+    assert "did not stop cleanly" in box.revl("teardown", code=1).stderr
+
+
+def test_progress_names_a_slow_setup(box):
+    use_fake(box, "await go")
+    boot = box.start("boot", stderr=subprocess.STDOUT)
+    assert any("running `setup`" in line for line in boot.stdout)
+    box.touch("go")
+    box.finish(boot)
+
+
+def test_a_server_with_a_stop_of_the_users_is_not_cached(box):
+    use_fake(box, "true")
+    box.edit("with =", 'stop_signal = "KILL"\nwith =')
+    box.revl("run", "true")
+    assert entries(box) == []
+
+
+def test_another_build_of_the_server_has_its_own_entry(box):
+    use_fake(box, "note setup")
+    box.write(FAKE.replace('"sh"', '"fake"'), "fake.toml")
+    for build in (1, 1, 2):
+        box.script("fake", f"# {build}")
+        box.revl("run", "true")
+    assert box.events() == ["setup", "setup"]
+
+
+def test_a_watch_ignores_a_servers_data(box):
+    db = Database(box, "redis")
+    app = '[component.app]\nneeds = "db"\nrun = "exec serve app"\nwatch = ["."]'
+    db.declare(app, data="kept/db")
+    db.boot()
+    db.add("mine")
+    ask(box, "SAVE")
+    box.write("", "source")
+    box.await_event("start app", 2)
+    log = box.revl("logs", "app").stdout
+    assert "source" in log and "kept" not in log
 
 
 def test_keys_beside_use_win_and_what_needs_it_gets_its_variables(box):
-    prepare(box, "redis")
-    box.write("""
-        [component.db]
-        use = "redis"
+    db = Database(box, "redis")
+    db.declare("""
         ports = ["EXTRA"]
-        ready = { command = "ask PING && note probed" }
-        stop = "note stopped; ask SHUTDOWN"
+        ready = { command = "show && note probed" }
+        stop = 'note stopped; REDISCLI_AUTH=$DB_PASSWORD redis-cli -p $DB_PORT SHUTDOWN'
         [component.app]
         needs = "db"
         up = 'add app && test "$DB_PORT" != "$EXTRA" && note app'
     """)
-    assert "requirepass" in box.revl("plan", "--commands").stdout
     assert box.revl("run", "show").stdout == "app\n"
     assert box.events() == ["probed", "app", "stopped"]
-    assert_gone(box)
+    db.assert_gone()
 
 
-@pytest.mark.parametrize("key", ['stop = "ask SHUTDOWN NOSAVE"', 'stop_signal = "KILL"'])
-def test_a_server_that_may_not_save_is_not_stopped_for_the_cache(box, key):
-    prepare(box, "redis")
-    box.edit("with =", f"{key}\nwith =")
-    assert box.revl("run", "show").stdout == "first\n"
-    assert not list(box.base.glob("cache/entries/*"))
+def test_ready_may_set_only_a_timeout_and_a_pid_file_is_refused(box):
+    db = Database(box, "redis")
+    db.declare('ready = { timeout = "3m" }')
+    ready = load_manifest(str(box.folder / "revl.toml"), {}).components["db"].ready
+    assert (ready.kind, ready.timeout) == ("log", 180)
+    db.declare('pid_file = "pid"')
+    assert "stays in the foreground" in db.boot(code=2)
 
 
-def test_another_version_of_the_server_has_its_own_entry(box):
-    prepare(box, "redis")
-    (box.base / "bin/redis-server").symlink_to("installed")
-    for version in (1, 1, 2):
-        box.script("installed", f'exec {shutil.which("redis-server")} "$@"  # {version}')
-        box.revl("run", "true")
-    assert box.events() == ["setup", "setup"]
+def test_the_new_variables_yield_to_an_env_file_and_the_manifest(box):
+    db = Database(box, "redis", username="ann", password="${SECRET}", database=3)
+    box.write("SECRET=p@ss\n", ".env").edit("[component", 'env_file = ".env"\n[component')
+    db.boot()
+    env = box.json("env")
+    assert env["DB_URL"] == f"redis://ann:p%40ss@127.0.0.1:{env['DB_PORT']}/3"
+    names = ("DB_HOST", "DB_USER", "DB_PASSWORD", "DB_NAME")
+    assert [env[name] for name in names] == ["127.0.0.1", "ann", "p@ss", "3"]
+    box.write("SECRET=p@ss\nDB_HOST=mine\n", ".env")
+    box.edit("[component", 'env = { DB_NAME = "too" }\n[component')
+    db.boot()
+    assert [box.json("env")[name] for name in names] == ["mine", "ann", "p@ss", "too"]
+    assert ask(box, "ACL", "WHOAMI") == ["ann"]
+
+
+def test_programs_off_path_come_first_for_setup_and_last_for_the_rest(box):
+    use_fake(box, "tool; only-here")
+    box.write('folders = ["tools"]\n' + FAKE.replace('"sh"', '"fake"'), "fake.toml")
+    (tools := box.folder / "tools").mkdir()
+    for name in ("fake", "tool", "only-here"):
+        box.script(name, f"note servers {name}")
+        (box.base / "bin" / name).rename(tools / name)
+    box.script("tool", "note users tool")
+    box.edit(
+        "[component.db]", '[component.app]\nneeds = "db"\nup = "tool; only-here"\n[component.db]'
+    )
+    box.revl("run", "--", "sh", "-c", "tool; only-here")
+    assert box.events()[:2] == ["servers tool", "servers only-here"]
+    assert box.events()[2:] == ["users tool", "servers only-here"] * 2
+
+
+def test_connect_says_why_it_cannot(box):
+    db = Database(box, "redis")
+    db.declare('[component.fake]\nuse = "./fake.toml"\n[component.task]\nup = "true"')
+    box.write(FAKE, "fake.toml")
+    assert "revl boot" in box.revl("connect", "db", code=1).stderr
+    db.boot()
+    assert "FAKE_PORT" in box.revl("connect", "fake", code=2).stderr
+    assert "not a server" in box.revl("connect", "task", code=2).stderr
+    box.revl("stop", "db")
+    assert "db is not running" in box.revl("connect", "db", code=1).stderr
 
 
 def test_a_missing_server_names_its_package(box):
@@ -270,22 +398,24 @@ def test_a_missing_server_names_its_package(box):
     box.assert_nothing_left()
 
 
-@pytest.mark.parametrize("name", SERVERS)
+@pytest.mark.parametrize("name", shipped_kinds())
 def test_homebrews_and_condas_programs_are_found_off_path(box, name):
-    kind = SERVERS[name]
+    box.write(f"[component.db]\nuse = '{name}'")
+    server = load_manifest(str(box.folder / "revl.toml"), {}).components["db"].server
+    kind = server.kind
 
     def install(folder):
         (box.base / folder).mkdir(parents=True)
-        for program in filter(None, (kind.programs[0], kind.companion)):
-            (box.base / folder / program).touch(0o755)
-        return str(box.base / folder / kind.programs[0])
+        for program in (kind.programs[0], *kind.companions):
+            (box.base / folder / program).write_text("#!/bin/sh\necho 1.0")
+            (box.base / folder / program).chmod(0o755)
+        return box.base / folder / kind.programs[0]
 
     def found(**env):
-        manifest = load_manifest(str(box.folder / "revl.toml"), {"PATH": "", **env})
-        return manifest.components["db"].server.program
+        return Path(choose_program("db", server, "", {"PATH": "", **env}, "/", os.devnull).path)
 
-    box.write(f"[component.db]\nuse = '{name}'")
-    brew = {"HOMEBREW_PREFIX": str(box.base / "brew")}
-    install(f"brew/opt/{kind.formulas[0]}@9/bin")
-    assert install(f"brew/opt/{kind.formulas[0]}@16/bin") == found(**brew)
-    assert install("conda/bin") == found(**brew, CONDA_PREFIX=str(box.base / "conda"))
+    if kind.formulas:
+        brew = {"HOMEBREW_PREFIX": str(box.base / "brew")}
+        install(f"brew/opt/{kind.formulas[0]}@9/bin")
+        assert install(f"brew/opt/{kind.formulas[0]}@16/bin") == found(**brew)
+    assert install("conda/bin") == found(CONDA_PREFIX=str(box.base / "conda"))
