@@ -14,6 +14,7 @@ BENCHMARKS = {
     name.removeprefix("bench_"): function
     for module in (
         "database",
+        "snapshots",
         "commands",
         "graphs",
         "services",
