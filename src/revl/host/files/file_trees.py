@@ -55,7 +55,8 @@ def files_in(nodes: Sequence[TreeEntry]) -> list[TreeEntry]:
 def make_folders(top: str, nodes: Sequence[TreeEntry]) -> None:
     for node in nodes:
         if stat.S_ISDIR(node.mode):
-            os.mkdir(top + node.name, 0o700)
+            with suppress(FileExistsError):
+                os.mkdir(top + node.name, 0o700)
 
 
 def copy_with_checksum(source: str, copy: str, sought: bytes = b"") -> tuple[int, bool]:

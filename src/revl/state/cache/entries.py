@@ -9,7 +9,7 @@ import hashlib
 import json
 import os
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from typing import NamedTuple
 
@@ -19,6 +19,8 @@ from revl.host.files.file_trees import TreeEntry, files_in, in_parallel, remove_
 from revl.host.files.folders import is_inside
 from revl.host.files.small_files import read_checked, write_checked, write_json
 from revl.host.processes import host_identity
+from revl.state.cache import spares
+from revl.state.cache.spares import Loan, Original
 
 _DAMAGE = (OSError, ValueError, LookupError, TypeError)
 _SECONDS_TO_LOCK = 60
@@ -42,6 +44,7 @@ class Copies(NamedTuple):
     """Complete copies, each beside its path, as a rename stays on one file system."""
 
     paths: Sequence[str]
+    original: Original
 
     def put_in_place(self) -> None:
         """All or none. Raises OSError, also if one of the paths has appeared meanwhile."""
@@ -61,10 +64,15 @@ def remove_unfinished_restores(paths: Sequence[str]) -> None:
     """The caller has the lock of these paths."""
     for path in paths:
         remove_tree(_draft_of(path))
+        remove_tree(_scratch_of(path))
 
 
 def _draft_of(path: str) -> str:
     return f"{os.path.dirname(path)}/.{os.path.basename(path)}.revl-restore"
+
+
+def _scratch_of(path: str) -> str:
+    return f"{_draft_of(path)}-spare"
 
 
 class Cache:
@@ -93,7 +101,7 @@ class Cache:
         """The key of an entry that works in this checkout."""
         return next(filter(self.has, (key, _key_for_one(key, checkout))), None)
 
-    def store(self, key: str, paths: Sequence[str], about: Origin, limit: int) -> None:
+    def store(self, key: str, paths: Sequence[str], about: Origin, limit: int) -> Original | None:
         """Raises OSError, and then the cache is as it was. It may be too large until `trim`."""
         trees = [file_trees.list_tree(path) for path in paths]
         size = sum(node.size for nodes in trees for node in files_in(nodes))
@@ -124,8 +132,12 @@ class Cache:
             write_checked(f"{entry}/seal", _seal(entry, trees))
             key = _key_for_one(key, about.checkout) if is_tied else key
             self._remove(key)
-            with suppress(OSError):  # another boot has just stored the same
-                os.rename(entry, f"{self._entries}/{key}")
+            original = Original(f"{self._entries}/{key}", _identity(entry), trees[0])
+            try:
+                os.rename(entry, original.entry)
+            except OSError:  # another boot has just stored the same
+                return None
+            return original
 
     def copy_out(
         self, key: str, paths: Sequence[str], owner: tuple[int, int] | None
@@ -140,11 +152,16 @@ class Cache:
         except _DAMAGE:
             self._remove(key)
             return None
-        copies = Copies(paths)
+        copies = Copies(paths, Original(entry, stored, trees[0]))
+        copies.discard()
         try:
+            for path in paths:
+                _make_parents(os.path.dirname(path), owner)
+            spare = spares.take(copies.original, _draft_of(paths[0]), _scratch_of(paths[0]), owner)
             for number, (path, nodes) in enumerate(zip(paths, trees, strict=True)):
-                remove_tree(_draft_of(path))
-                _copy_out(f"{entry}/{number}", _draft_of(path), nodes, owner)
+                _copy_out(
+                    f"{entry}/{number}", _draft_of(path), nodes, owner, () if number else spare
+                )
             os.utime(f"{entry}/about.json")
             # If another boot has replaced the entry meanwhile, the copy may be a mix of the two.
             if _identity(entry) == stored and not any(map(os.path.lexists, paths)):
@@ -154,8 +171,16 @@ class Cache:
         copies.discard()
         return None
 
+    def give_back(self, loan: Loan, path: str, limit: int) -> None:
+        """Keeps what is untouched of a copy that is about to be removed, if there is room."""
+        if self._is_own() and self._size_with_spares() + loan.size <= limit:
+            spares.give_back(loan, path, _scratch_of(path))
+
     def trim(self, limit: int) -> list[Entry]:
         """Remove the least recently used entries past this size, and return them."""
+        if self._size_with_spares() > limit:
+            for entry in self.entries():
+                remove_tree(self._spare_of(entry))
         size, removed = 0, []
         for entry in self.entries():
             size += entry.size
@@ -174,6 +199,16 @@ class Cache:
                 "removed; check that the folder is yours, and not read-only"
             )
         return removed
+
+    def _spare_of(self, entry: Entry) -> str:
+        return spares.spare_of(f"{self._entries}/{entry.key}")
+
+    def _size_with_spares(self) -> int:
+        """At most, as an entry's spare files are some of those that it has itself."""
+        return sum(
+            2 * entry.size if os.path.exists(self._spare_of(entry)) else entry.size
+            for entry in self.entries()
+        )
 
     def _is_own(self) -> bool:
         """Another user could put any program into a result."""
@@ -241,13 +276,16 @@ def _copy_in(
 
 
 def _copy_out(
-    copy: str, path: str, nodes: Sequence[TreeEntry], owner: tuple[int, int] | None
+    copy: str,
+    path: str,
+    nodes: Sequence[TreeEntry],
+    owner: tuple[int, int] | None,
+    present: Container[str],
 ) -> None:
-    _make_parents(os.path.dirname(path), owner)
     file_trees.make_folders(path, nodes)
     in_parallel(
         lambda node: file_trees.copy_as(copy + node.name, path + node.name, node, owner),
-        files_in(nodes),
+        [node for node in files_in(nodes) if node.name not in present],
     )
     file_trees.finish_tree(path, nodes, owner)
 

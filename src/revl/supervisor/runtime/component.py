@@ -18,6 +18,7 @@ from revl.manifest.model import Component
 from revl.manifest.templates import expand
 from revl.manifest.variables.environment import Environment
 from revl.protocol import Event, Stage
+from revl.state.cache.spares import Loan
 from revl.state.journal.records import ComponentRecord, State, StepRecord
 from revl.state.timings import Span
 from revl.supervisor.runtime.surroundings import Surroundings
@@ -38,6 +39,7 @@ class LiveComponent:
         self.spans: list[Span] = []
         self.notes: list[str] = []  # what this change skipped or restored, or why it did not
         self.is_discarded = False  # it is a server whose data goes once it has stopped
+        self.loan: Loan | None = None  # its throwaway data, if that is a copy of a cache entry
         self.unrecorded: ComponentRecord | None = None  # until it begins
 
     @property

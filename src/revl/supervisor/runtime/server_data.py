@@ -19,6 +19,7 @@ from revl.servers import folders
 from revl.servers.data_home import DataHome, slot_of
 from revl.servers.instances import Placement, place
 from revl.servers.snapshots import BEFORE_RESTORE, Snapshots
+from revl.state.cache.entries import Cache
 from revl.state.journal.records import Actual, Instance, Owner
 from revl.supervisor.runtime.change import Change, Failed
 from revl.supervisor.runtime.server_scripts import run_script, script_mark
@@ -170,5 +171,13 @@ async def release_server(
             lambda progress: occupy(placement, goal, home, instance, progress),
         )
         folders.release(placement.instance)
-    await stack.machine.in_thread(lambda: folders.release(instance, keeps_throwaway_data))
+    loan, component.loan = component.loan, None
+
+    def release() -> None:
+        if loan and not (instance.is_lasting or keeps_throwaway_data):
+            caller = record.context.caller
+            Cache(caller.cache_root).give_back(loan, instance.data, caller.cache_size)
+        folders.release(instance, keeps_throwaway_data)
+
+    await stack.machine.in_thread(release)
     home.remove_if_empty()

@@ -22,6 +22,7 @@ from revl.servers.instances import fixed_in
 from revl.servers.snapshots import BEFORE_SETUP, Snapshots
 from revl.servers.variables import outputs_of
 from revl.state.cache.entries import Origin
+from revl.state.cache.spares import Original, lend
 from revl.state.journal.records import Instance, Owner, Phase
 from revl.supervisor.runtime.change import Change, Failed
 from revl.supervisor.runtime.reuse import Source
@@ -275,6 +276,7 @@ class ServerStart:
             try:
                 if copies := cache.copy_out(key, [draft], owner_of(self._instance)):
                     copies.put_in_place()
+                    self._borrow(copies.original, draft)
                     self._put_in_place(draft)
                 return copies is not None
             finally:
@@ -290,6 +292,10 @@ class ServerStart:
             self._stack.result(self._name, position, 0, self._change).note(Source.RESTORED, "")
         return True
 
+    def _borrow(self, original: Original | None, data: str) -> None:
+        if original and not self._instance.is_lasting:
+            self._component.loan = lend(original, data, owner_of(self._instance))
+
     def _put_in_place(self, draft: str) -> None:
         write_about(draft, self._about, is_lasting=False)
         if self._instance.is_lasting:
@@ -303,9 +309,12 @@ class ServerStart:
         change, caller = self._change, self._goal.context.caller
         origin = Origin(self._goal.declaration.step_label(-1), self._stack.location.manifest, "")
         change.caches_to_trim[caller.cache_root] = caller.cache_size
+        data = self._instance.data
         try:
             await self._on_disk(
-                lambda _: basis.cache.store(key, [self._instance.data], origin, caller.cache_size)
+                lambda _: self._borrow(
+                    basis.cache.store(key, [data], origin, caller.cache_size), data
+                )
             )
         except OSError as error:
             self._stack.notice(f"{origin.step} was not stored in the cache: {error.strerror}")
