@@ -133,9 +133,10 @@ def remove_tree(top: str) -> None:
     shutil.rmtree(top, ignore_errors=True)
 
 
-def in_parallel(work: Callable[[S], T], nodes: Sequence[S]) -> list[T]:
+def in_parallel(work: Callable[[S], T], nodes: Sequence[S], waits_for_disk: bool = False) -> list[T]:
     """Each thread takes one stretch, since threads that write to one folder wait for each other."""
-    count = min(os.cpu_count() or 1, _MOST_THREADS, len(nodes) // 64 + 1)
+    useful = _MOST_THREADS if waits_for_disk else os.cpu_count() or 1
+    count = min(useful, _MOST_THREADS, len(nodes) // 64 + 1)
     costs = list(accumulate((node.size + _COST_OF_A_FILE for node in nodes), initial=0))
     cuts = [bisect_left(costs, costs[-1] * part // count) for part in range(count + 1)]
     parts: list[list[T] | OSError] = [[] for _ in range(count)]

@@ -11,7 +11,7 @@ from revl.host.files.file_trees import in_parallel
 from revl.host.files.folders import is_inside
 from revl.host.platform import files
 
-_CHUNK = 32 * 2**20
+_CHUNK = 4 * 2**20  # the disk writes one while the next is read
 
 
 class Progress:
@@ -20,6 +20,10 @@ class Progress:
     def __init__(self) -> None:
         self.done = self.total = 0
         self.is_cancelled = False
+
+    def check(self) -> None:
+        if self.is_cancelled:
+            raise OSError(errno.ECANCELED, "it was cancelled")
 
 
 class _Item(NamedTuple):
@@ -60,7 +64,7 @@ def copy_tree(
                 raise OSError(errno.EINVAL, "the link leads out of the data", source + item.name)
             os.symlink(os.readlink(source + item.name), target + item.name)
     regular = [item for item in items if stat.S_ISREG(item.seen.st_mode)]
-    in_parallel(lambda item: _copy_file(source, target, item, owner, progress), regular)
+    in_parallel(lambda item: _copy_file(source, target, item, owner, progress), regular, waits_for_disk=True)
     for item in reversed(folders):
         _give_attributes(target + item.name, item.seen, owner)
     sync_tree(target)
@@ -70,12 +74,12 @@ def _copy_file(
     source: str, target: str, item: _Item, owner: tuple[int, int] | None, progress: Progress
 ) -> None:
     with open(source + item.name, "rb", 0) as reader, open(target + item.name, "xb", 0) as writer:
+        progress.check()
         is_cloned = item.size and files.clone(reader.fileno(), writer.fileno())
         progress.done += item.size if is_cloned else 0
         while not is_cloned and (count := _copy_some(reader.fileno(), writer.fileno())):
             progress.done += count
-            if progress.is_cancelled:
-                raise OSError(errno.ECANCELED, "it was cancelled")
+            progress.check()
             files.start_writing(writer.fileno())  # so that the sync has little left to wait for
         _give_attributes(writer.fileno(), item.seen, owner)
 
@@ -83,10 +87,8 @@ def _copy_file(
 def _copy_some(reader: int, writer: int) -> int:
     try:
         return os.copy_file_range(reader, writer, _CHUNK)
-    except (
-        AttributeError,
-        OSError,
-    ):  # another system, or two file systems. A full disk fails again
+    except (AttributeError, OSError):
+        # Another system, or two file systems. A full disk fails again.
         data = os.read(reader, 2**20)
         with open(writer, "wb", closefd=False) as stream:
             return stream.write(data)
@@ -126,4 +128,4 @@ def sync_path(path: str) -> None:
 def sync_tree(top: str) -> None:
     kinds: tuple[Callable[[int], bool], ...] = (stat.S_ISREG, stat.S_ISDIR)
     items = [item for item in _items(top) if any(test(item.seen.st_mode) for test in kinds)]
-    in_parallel(lambda item: sync_path(top + item.name), items)
+    in_parallel(lambda item: sync_path(top + item.name), items, waits_for_disk=True)
