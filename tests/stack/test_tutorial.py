@@ -1,4 +1,4 @@
-"""The tutorial, followed from start to end in a shell on a terminal."""
+"""The tutorial and the page on databases, followed from start to end in a shell on a terminal."""
 
 import glob
 import os
@@ -6,6 +6,7 @@ import pty
 import re
 import select
 import shutil
+import subprocess
 import time
 
 from sandbox import PATIENCE, ROOT, require
@@ -68,6 +69,37 @@ def apply_diff(path, diff):
     path.write_text(path.read_text().replace(old, new))
 
 
+def follow_page(page, shell, project):
+    for kind, name, text in re.findall(r"(?ms)^```(\w+)(?: file=(\S+))?\n(.*?)^```", page):
+        if kind == "console":
+            for entry in re.split(r"(?m)^\$ ", text)[1:]:
+                shell.follow(*entry.splitlines())
+        elif kind == "diff":
+            apply_diff(project / name, text)
+        else:
+            (project / name).write_text(text)
+
+
+def test_the_page_on_databases_works_as_written(open_box):
+    require(glob.glob("/usr/lib/postgresql/*/bin/initdb"), "needs Debian's postgresql")
+    require(shutil.which("curl") and shutil.which("git"), "needs curl and git")
+    box, page = open_box, (ROOT / "docs/databases.md").read_text()
+    before, _, after = page.partition("### Switching branches")
+    box.env |= {"PAGER": "cat", "GIT_CONFIG_GLOBAL": os.devnull}
+    git = "git config user.name Ada && git config user.email ada@example.org"
+    subprocess.run(f"git init -qb main && {git}", shell=True, cwd=box.folder, check=True)
+    shell = Shell(box)
+    try:
+        follow_page(before, shell, box.folder)
+        shell.follow("git add . && git commit -qm Start")
+        follow_page(after, shell, box.folder)
+        shell.type("exit\n")
+        shell.process.wait(PATIENCE)
+    finally:
+        os.close(shell.master)
+        box.revl("teardown", "--all", "--force", code=None)
+
+
 def test_the_tutorial_works_as_written(open_box):
     require(glob.glob("/usr/lib/postgresql/*/bin/initdb"), "needs Debian's postgresql")
     require(shutil.which("curl"), "needs curl")
@@ -76,14 +108,7 @@ def test_the_tutorial_works_as_written(open_box):
     watch_server_folders(box)
     shell = Shell(box)
     try:
-        for kind, name, text in re.findall(r"(?ms)^```(\w+)(?: file=(\S+))?\n(.*?)^```", page):
-            if kind == "console":
-                for entry in re.split(r"(?m)^\$ ", text)[1:]:
-                    shell.follow(*entry.splitlines())
-            elif kind == "diff":
-                apply_diff(project / name, text)
-            else:
-                (project / name).write_text(text)
+        follow_page(page, shell, project)
         assert (project / "reply.txt").read_text() == "My notes\nbuy milk\ncall Ada\n"
         assert not (project / "uploads").exists()
         box.revl("status", cwd=project, code=3)
