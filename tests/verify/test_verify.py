@@ -310,3 +310,20 @@ def test_a_servers_lasting_data_is_left_alone(box):
         assert box.revl("connect", "kv", "--", "get", "row").stdout == "mine\n"
     finally:
         box.revl("teardown")
+
+
+def test_values_that_two_servers_share_are_no_difference(box):
+    require(shutil.which("redis-server"), "redis-server is not installed")
+    text = """
+        [component.one]
+        use = "redis"
+        with.password = "shared"
+        [component.two]
+        use = "redis"
+        with.password = "shared"
+        [component.app]
+        needs = ["one", "two"]
+        up = 'echo "$ONE_HOST $ONE_USER $ONE_PASSWORD $TWO_URL" > settings'
+        down = "rm settings"
+    """
+    assert faults(verdict_on(box, text)) == []

@@ -165,7 +165,11 @@ class TrialRunner:
         self.boots += 1
         result, timings = self._driver.boot(instrumentation.apply(self.manifest), purpose)
         fixed = {name: str(port) for name, port in result.ports.items()}
-        self.stable_names.learn(result.outputs, fixed | {"REVL_STACK": self._driver.stack_id})
+        # A server's host, user, database and folder of programs are the same in every run.
+        of_servers = self.manifest.settings.server_outputs
+        constant = {name for name in of_servers if not name.endswith(("_URL", "_PASSWORD"))}
+        outputs = {name: value for name, value in result.outputs.items() if name not in constant}
+        self.stable_names.learn(outputs, fixed | {"REVL_STACK": self._driver.stack_id})
         return result, timings
 
     def _recover(

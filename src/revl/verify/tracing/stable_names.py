@@ -45,7 +45,8 @@ class StableNames:
                 self._variables.setdefault(real, f"${name}")
                 self._variables.setdefault(os.path.normpath(value), f"${name}")
         self._variables |= {f"port {value}": f"port ${name}" for name, value in fixed.items()}
-        values = sorted({**outputs, **fixed}.items(), key=lambda item: -len(item[1]))
+        # The name decides between equal values, as the order of outputs differs from run to run.
+        values = sorted({**outputs, **fixed}.items(), key=lambda item: (-len(item[1]), item[0]))
         self._values = [
             (os.fsencode(value), f"${name}".encode())
             for name, value in values
