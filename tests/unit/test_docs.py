@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import subprocess
 import sys
 import tomllib
@@ -39,6 +40,8 @@ def schema():
 @pytest.mark.parametrize("name", MANIFESTS)
 def test_each_manifest_passes_the_schema_and_the_parser(name, schema, tmp_path):
     jsonschema.validate(tomllib.loads(MANIFESTS[name]), schema)
+    if (kinds := EXAMPLES / name / "kinds").is_dir():
+        shutil.copytree(kinds, tmp_path / "kinds")
     (tmp_path / "revl.toml").write_text(MANIFESTS[name])
     assert load_manifest(str(tmp_path / "revl.toml"), {}).components
 

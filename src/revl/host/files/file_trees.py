@@ -133,7 +133,9 @@ def remove_tree(top: str) -> None:
     shutil.rmtree(top, ignore_errors=True)
 
 
-def in_parallel(work: Callable[[S], T], nodes: Sequence[S], waits_for_disk: bool = False) -> list[T]:
+def in_parallel(
+    work: Callable[[S], T], nodes: Sequence[S], waits_for_disk: bool = False
+) -> list[T]:
     """Each thread takes one stretch, since threads that write to one folder wait for each other."""
     useful = _MOST_THREADS if waits_for_disk else os.cpu_count() or 1
     count = min(useful, _MOST_THREADS, len(nodes) // 64 + 1)

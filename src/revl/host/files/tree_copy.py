@@ -64,7 +64,9 @@ def copy_tree(
                 raise OSError(errno.EINVAL, "the link leads out of the data", source + item.name)
             os.symlink(os.readlink(source + item.name), target + item.name)
     regular = [item for item in items if stat.S_ISREG(item.seen.st_mode)]
-    in_parallel(lambda item: _copy_file(source, target, item, owner, progress), regular, waits_for_disk=True)
+    in_parallel(
+        lambda item: _copy_file(source, target, item, owner, progress), regular, waits_for_disk=True
+    )
     for item in reversed(folders):
         _give_attributes(target + item.name, item.seen, owner)
     sync_tree(target)
