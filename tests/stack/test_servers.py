@@ -194,6 +194,12 @@ def test_mariadb_answers_as_in_docker_and_opens_the_data_of_0_2_0(box):
     db.add("mine")
 
 
+def test_mariadb_fails_to_boot_without_the_database_that_was_asked_for(box):
+    db = Database(box, "mariadb", data=False, database="x" * 65)
+    assert "Incorrect database name" in db.boot(code=1)
+    db.assert_gone()
+
+
 def test_rows_outlast_a_restart_of_a_need_and_a_move_to_a_named_folder(box):
     db = Database(box, "redis")
     rest = "needs = 'task'\n[component.task]\nup = 'note task'"

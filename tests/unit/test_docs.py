@@ -43,6 +43,7 @@ def test_each_manifest_passes_the_schema_and_the_parser(name, schema, tmp_path):
     if (kinds := EXAMPLES / name / "kinds").is_dir():
         shutil.copytree(kinds, tmp_path / "kinds")
     (tmp_path / "revl.toml").write_text(MANIFESTS[name])
+    (tmp_path / "kinds").symlink_to(EXAMPLES / "own-kind/kinds")
     assert load_manifest(str(tmp_path / "revl.toml"), {}).components
 
 
