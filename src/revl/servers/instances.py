@@ -89,7 +89,9 @@ def _moves(
     before: str, data: str, server: Server, home: DataHome, earlier: Instance | None, slot: str
 ) -> bool:
     """Only from revl's own place, and only into a newly named folder that is empty."""
-    if before == data or not has_data(before):
+    # A live Redis of 0.2.0 may write its first file only as it stops.
+    may_yet_save = earlier and earlier.is_of_format_2 and os.path.isdir(before)
+    if before == data or not (may_yet_save or has_data(before)):
         return False
     if earlier and earlier.is_of_format_2 and before.startswith(earlier.dir):
         return not (server.data and has_data(data))
