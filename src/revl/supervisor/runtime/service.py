@@ -175,8 +175,10 @@ class Service:
 
     async def _end(self) -> None:
         child, number = self._process.child, self._process.stop_signal
-        clean = (0, -number, 128 + number)
+        clean: list[int | None] = [0, -number, 128 + number]
         self._survivors = await self._process.end(self._hurry)
+        if not (self._process.was_killed or self._hurry):
+            clean.append(None)  # nobody sees the status of one that this supervisor adopted
         for reply in self._unanswered:
             reply.has_stopped_cleanly = bool(
                 child and child.status in clean and not self._survivors
