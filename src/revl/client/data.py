@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 from revl.client.target import Target
 from revl.core.errors import RevlError, UsageError
 from revl.decisions.fingerprints import basis_of
+from revl.host.files.folder_swap import once_settled, settle
 from revl.host.files.tree_copy import size_of_tree
 from revl.manifest.model import Component, Manifest
 from revl.manifest.templates import expand
 from revl.manifest.variables.scope import Scope
-from revl.servers.data_folder import has_data
+from revl.servers.data_folder import has_data, holds_data
 from revl.servers.data_home import DataHome, name_in, slot_of
 from revl.servers.snapshots import SAVED, Snapshot, Snapshots
 from revl.state.cache.input_digests import digest_inputs
@@ -87,7 +88,10 @@ def _inputs_of(target: Target, manifest: Manifest, component: Component) -> dict
 
 def present_data(home: DataHome, slots: Mapping[str, Component]) -> dict[str, str]:
     """Of a stack that is down."""
-    folders = {slot: home.last_folder(slot) or home.own_data(slot) for slot in slots}
+    folders = {slot: home.lasting_data(slot) for slot in slots}
+    for folder in folders.values():
+        if once_settled(folder) != folder:  # no supervisor of its own will ever finish that
+            settle(folder)
     return {slot: folder for slot, folder in folders.items() if has_data(folder)}
 
 
@@ -113,7 +117,9 @@ def abandoned_data(state_root: str, state_dir: str | None) -> list[dict[str, Any
     """That of the stacks whose manifest is gone."""
     found = []
     for stack in recorded_stacks(data_root(state_root, os.environ)):
-        if not os.path.exists(stack.manifest):
+        home = DataHome(stack.folder, stack)
+        has_own_data = any(holds_data(home.own_data(slot)) for slot in home.slots())
+        if not os.path.exists(stack.manifest) and (has_own_data or Snapshots(home).all()):
             target = Target.of(stack._replace(state_root=state_root), state_dir)
             command = target.command("teardown", "--delete-data")
             about = {"manifest": stack.manifest, "name": stack.name, "folder": stack.folder}

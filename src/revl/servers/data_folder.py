@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from revl.core.errors import RevlError
+from revl.host.files.folder_swap import ready_copy_of
 from revl.host.files.own_folders import mark_as_own
 from revl.host.files.small_files import write_whole
 from revl.host.files.tree_copy import sync_path
@@ -37,6 +38,11 @@ def has_data(folder: str) -> bool:
         return not _NO_DATA.issuperset(os.listdir(folder))
     except FileNotFoundError:
         return False
+
+
+def holds_data(folder: str) -> bool:
+    """Also if a kill has interrupted its replacement."""
+    return bool(folder) and (has_data(folder) or has_data(ready_copy_of(folder)))
 
 
 def read_about(folder: str, kind: Kind) -> About | None:

@@ -17,7 +17,7 @@ from revl.host.files.folder_swap import discard
 from revl.host.files.own_folders import mark_as_own
 from revl.host.files.small_files import write_whole
 from revl.manifest.model import Component, Variables
-from revl.servers.data_folder import has_data
+from revl.servers.data_folder import holds_data
 from revl.state.locations.location import Location
 from revl.state.locations.user_folders import data_root
 
@@ -47,6 +47,9 @@ class DataHome(NamedTuple):
 
     def own_data(self, slot: str) -> str:
         return f"{self.folder}/servers/{slot}/data"
+
+    def lasting_data(self, slot: str) -> str:
+        return self.last_folder(slot) or self.own_data(slot)
 
     def running(self, slot: str) -> str:
         return f"{self.folder}/running/{slot}"
@@ -105,14 +108,11 @@ class DataHome(NamedTuple):
         """The data of each server that is no longer declared. Each is returned once."""
         found = {}
         for slot in self.slots():
-            data, told = (
-                self.last_folder(slot) or self.own_data(slot),
-                f"{self.folder}/servers/{slot}/left",
-            )
+            data, told = self.lasting_data(slot), f"{self.folder}/servers/{slot}/left"
             with suppress(OSError):
                 if slot in declared:
                     os.unlink(told)
-                elif has_data(data):
+                elif holds_data(data):
                     open(told, "x").close()
                     found[name_in(slot)] = data
         return found

@@ -9,10 +9,11 @@ from typing import NamedTuple
 
 from revl.core.errors import RevlError
 from revl.decisions.fingerprints import digest
+from revl.host.files.folder_swap import once_settled
 from revl.manifest.model import Component, Kind, Server, Variables
 from revl.manifest.templates import expand
 from revl.manifest.variables.environment import Environment
-from revl.servers.data_folder import About, has_data, read_about
+from revl.servers.data_folder import About, holds_data, read_about
 from revl.servers.data_home import DataHome, slot_of
 from revl.servers.programs import Program, can_open, choose_program, numbers_in
 from revl.state.journal.records import Instance
@@ -61,7 +62,7 @@ def place(
         earlier.data if earlier else "" if is_for_a_run and not lasting else home.last_folder(slot)
     )
     moved_from = before if before and _moves(before, data, server, home, earlier, slot) else ""
-    source = (moved_from or data) if replacement is None else replacement
+    source = once_settled(moved_from or data) if replacement is None else replacement
     about = read_about(source, server.kind) if source else None
     usable = None if about and about.is_initialising else about
     secret = hashlib.sha256(f"{salt} secret {slot}".encode()).hexdigest()
@@ -81,22 +82,30 @@ def place(
     instance = Instance(
         *program, owner, f"/tmp/revl-server.{secret[:16]}", running, data, bool(lasting), identity
     )
-    is_left = before not in ("", data, moved_from) and has_data(before)
+    is_left = before not in ("", data, moved_from) and holds_data(before)
+    if is_left and earlier and has_data_to_rescue(earlier):
+        before = home.own_data(slot)
     return Placement(instance, about, moved_from, before if is_left else "")
+
+
+def has_data_to_rescue(instance: Instance) -> bool:
+    """revl 0.2.0 kept data in the temporary folder that goes when the server does."""
+    is_inside = instance.is_of_format_2 and instance.data.startswith(f"{instance.dir}/")
+    return is_inside and instance.is_lasting and holds_data(instance.data)
 
 
 def _moves(
     before: str, data: str, server: Server, home: DataHome, earlier: Instance | None, slot: str
 ) -> bool:
     """Only from revl's own place, and only into a newly named folder that is empty."""
-    # A live Redis of 0.2.0 may write its first file only as it stops.
-    may_yet_save = earlier and earlier.is_of_format_2 and os.path.isdir(before)
-    if before == data or not (may_yet_save or has_data(before)):
+    if before == data or not holds_data(before):
         return False
     if earlier and earlier.is_of_format_2 and before.startswith(earlier.dir):
-        return not (server.data and has_data(data))
+        if server.data:
+            return not holds_data(data)
+        return not (server.is_throwaway and earlier.is_lasting)
     is_own = before in (home.own_data(slot), f"{home.running(slot)}/data")
-    return bool(server.data) and is_own and not has_data(data)
+    return bool(server.data) and is_own and not holds_data(data)
 
 
 def _program(

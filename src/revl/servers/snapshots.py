@@ -4,13 +4,13 @@ import json
 import os
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
 from revl.core.errors import RevlError, UsageError, did_you_mean
 from revl.host.files.file_trees import remove_tree
-from revl.host.files.folder_swap import commit, discard, draft_of, settle
+from revl.host.files.folder_swap import commit, discard, draft_of, once_settled, settle
 from revl.host.files.git_branch import branch_at
 from revl.host.files.small_files import write_whole
 from revl.host.files.tree_copy import Progress, copy_tree, sync_path
@@ -56,7 +56,7 @@ class Snapshots:
 
     def all(self) -> list[Snapshot]:
         """The newest first."""
-        found = (self._read(name) for name in self._names() if ".revl-" not in name)
+        found = map(self._read, {name.partition(".revl-")[0] for name in self._names()})
         return sorted((one for one in found if one and one.servers), key=lambda one: -one.time)
 
     def automatic(self) -> list[Snapshot]:
@@ -70,12 +70,12 @@ class Snapshots:
             raise RevlError(f"no snapshot is named '{name}'{hint}")
         return known[name]
 
-    def save(self, name: str, cause: str, data: Mapping[str, str], progress: Progress) -> None:
+    def save(self, name: str, data: Mapping[str, str], progress: Progress) -> None:
         """`data` has the folder of each slot, which nothing may be using. Raises OSError."""
         folder = f"{self._home.snapshots}/{name}"
         settle(folder)
         try:
-            self._begin(draft_of(folder), cause)
+            self._begin(draft_of(folder), SAVED)
             for slot, source in data.items():
                 copy_tree(source, f"{draft_of(folder)}/{slot}", progress)
             sync_path(draft_of(folder))
@@ -84,30 +84,51 @@ class Snapshots:
             settle(folder)
 
     def reserve(self, cause: str) -> str:
-        """The folder of a new automatic one, into which data can then be moved."""
-        self._begin(folder := f"{self._home.snapshots}/{self.next_name()}", cause)
-        return folder
-
-    def next_name(self) -> str:
+        """The folder of a new automatic one, which is listed once it has some server's data."""
+        self._home.create()
+        os.makedirs(self._home.snapshots, 0o700, exist_ok=True)
         taken = (re.match(rf"{_AUTOMATIC}(\d+)", name) for name in self._names())
-        return f"{_AUTOMATIC}{max((int(match[1]) for match in taken if match), default=0) + 1}"
+        number = max((int(match[1]) for match in taken if match), default=0)
+        while True:
+            number += 1
+            with suppress(FileExistsError):  # servers start at the same time
+                self._begin(folder := f"{self._home.snapshots}/{_AUTOMATIC}{number}", cause)
+                sync_path(self._home.snapshots)
+                return folder
+
+    def add_copy(self, folder: str, slot: str, data: str, progress: Progress) -> None:
+        """To a reserved one. Nothing may be using `data`. Raises OSError."""
+        try:
+            copy_tree(data, draft_of(f"{folder}/{slot}"), progress)
+            os.rename(draft_of(f"{folder}/{slot}"), f"{folder}/{slot}")
+            sync_path(folder)
+        finally:
+            remove_tree(draft_of(f"{folder}/{slot}"))
+
+    def drop_if_unused(self, folder: str) -> None:
+        """Only for whoever reserved it: after a kill, data may still be on its way there."""
+        with suppress(FileNotFoundError):
+            if os.listdir(folder) == [_NOTE]:
+                discard(folder)
 
     def delete(self, name: str) -> None:
+        self.settle()
         discard(self.named(name).folder)
 
     def settle(self) -> None:
-        """After a kill. The data folders come first, as one may be on its way here."""
-        for name in self._names():
-            if ".revl-" in name:
-                settle(f"{self._home.snapshots}/{name.partition('.revl-')[0]}")
+        """After a kill, and while nothing is being copied."""
+        for name in {name.partition(".revl-")[0] for name in self._names()}:
+            settle(folder := f"{self._home.snapshots}/{name}")
+            with suppress(FileNotFoundError, NotADirectoryError):
+                for inner in os.listdir(folder):
+                    if inner.endswith(draft_of("")):
+                        remove_tree(f"{folder}/{inner}")
 
-    def prune(self) -> None:
+    def prune(self, spared: Collection[str] = ()) -> None:
         for snapshot in self.automatic()[_MOST_AUTOMATIC:]:
-            if snapshot.cause == BEFORE_SETUP or snapshot.time < time.time() - _SECONDS_KEPT:
+            is_due = snapshot.cause == BEFORE_SETUP or snapshot.time < time.time() - _SECONDS_KEPT
+            if is_due and snapshot.name not in spared:
                 discard(snapshot.folder)
-        for name in self._names():
-            if (reserved := self._read(name)) and not reserved.servers:
-                remove_tree(reserved.folder)
 
     def _begin(self, folder: str, cause: str) -> None:
         self._home.create()
@@ -116,6 +137,7 @@ class Snapshots:
         write_whole(
             f"{folder}/{_NOTE}", json.dumps([time.time(), cause, branch]).encode(), is_synced=True
         )
+        sync_path(folder)
 
     def _names(self) -> list[str]:
         with suppress(FileNotFoundError):
@@ -123,14 +145,13 @@ class Snapshots:
         return []
 
     def _read(self, name: str) -> Snapshot | None:
-        folder = f"{self._home.snapshots}/{name}"
+        folder = once_settled(f"{self._home.snapshots}/{name}")
         with suppress(OSError, ValueError, TypeError), open(f"{folder}/{_NOTE}") as stream:
             when, cause, branch = json.load(stream)
             slots = (x for x in sorted(os.listdir(folder)) if x != _NOTE and ".revl-" not in x)
             servers = {slot: read_note(f"{folder}/{slot}") for slot in slots}
-            if (
-                cause != SAVED
-            ):  # it is taken after a switch, and holds the data of the branch before
+            # An automatic one is taken after a switch, and holds the data of the branch before.
+            if cause != SAVED:
                 branch = next((x.branch for x in servers.values() if x and x.branch), branch)
             return Snapshot(name, folder, float(when), str(cause), str(branch), servers)
         return None

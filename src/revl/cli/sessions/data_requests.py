@@ -16,7 +16,7 @@ from revl.core.errors import RevlError, check_names
 from revl.host.files.tree_copy import size_of_tree
 from revl.manifest.model import Component
 from revl.protocol import Delete, Request, Reset, Restore, Save
-from revl.servers.data_folder import has_data
+from revl.servers.data_folder import holds_data
 from revl.servers.data_home import name_in
 from revl.servers.instances import lasting_folder
 from revl.servers.snapshots import Snapshots, check_name_to_save
@@ -64,7 +64,7 @@ class DataCommand(NamedTuple):
         losing = [
             one.name
             for one in data.slots_in(manifest, names).values()
-            if one.name in live or has_data(lasting_folder(one, home))
+            if one.name in live or holds_data(lasting_folder(one, home))
         ]
         if losing:
             kept = "Lasting data is kept as a snapshot for seven days."
@@ -108,11 +108,14 @@ class DataCommand(NamedTuple):
         folders = {f"the data of {name_in(slot)}": home.own_data(slot) for slot in slots}
         if not names:
             folders |= {f"the snapshot '{one.name}'": one.folder for one in Snapshots(home).all()}
-        return [
-            f"{what} ({size(size_of_tree(path))})"
-            for what, path in folders.items()
-            if has_data(path)
-        ]
+        folders = {what: path for what, path in folders.items() if holds_data(path)}
+        for name, record in read_status(self.target.location).records.components.items():
+            old = record.instance
+            # The teardown moves this into revl's own place. Until then it may be only in memory.
+            is_moved = old and old.is_of_format_2 and old.data.startswith(f"{old.dir}/")
+            if old and is_moved and old.is_lasting and (name in names or not names):
+                folders[f"the data of {name}"] = old.data
+        return [f"{what} ({size(size_of_tree(path))})" for what, path in folders.items()]
 
     def delete_data(self, names: Sequence[str]) -> int:
         home, doomed = data.home_of(self.target), self.doomed_data(names)

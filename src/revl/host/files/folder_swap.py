@@ -30,6 +30,11 @@ def companions_of(folder: str) -> list[str]:
     return [draft_of(folder), ready_copy_of(folder), _old_copy_of(folder)]
 
 
+def once_settled(folder: str) -> str:
+    """Where that lies now which the folder will hold once it has been settled."""
+    return ready_copy_of(folder) if os.path.lexists(ready_copy_of(folder)) else folder
+
+
 def commit(folder: str, keep_old_at: str = "") -> None:
     """The draft must be synced already, if it is to outlast a loss of power. Raises OSError."""
     if keep_old_at:

@@ -79,8 +79,9 @@ async def boot(stack: LiveStack, change: Change, request: Boot) -> None:
     if not stack.transcript and os.path.isdir(
         f"{data_root(stack.location.state_root, request.caller.variables)}/{stack.location.id}"
     ):
-        from revl.supervisor.operations.server_checks import notes_on_data
+        from revl.supervisor.operations.server_checks import notes_on_data, prune_snapshots
 
+        await prune_snapshots(stack, change)
         result.notes += notes_on_data(stack, request)
     if graph and (timings := bring_up.timings(graph)):
         timings.save(stack.location.timings)

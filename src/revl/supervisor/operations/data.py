@@ -12,14 +12,15 @@ from revl.decisions.precedents import Precedents
 from revl.decisions.service_states import ServiceEvent
 from revl.decisions.staleness import stale_components
 from revl.decisions.teardown_order import all_dependants, among_all_in_order
-from revl.host.files.folder_swap import commit, discard, draft_of, settle
+from revl.host.files.file_trees import remove_tree
+from revl.host.files.folder_swap import commit, discard, draft_of, once_settled, settle
 from revl.host.files.tree_copy import Progress, copy_tree
 from revl.manifest.variables.environment import Context
 from revl.protocol import DataRequest, Delete, Reset, Restore, Save
 from revl.servers.data_folder import has_data, read_about
 from revl.servers.data_home import DataHome, name_in, slot_of
 from revl.servers.folders import check_unclaimed, make_folder, owner_of, remove_stale_lock
-from revl.servers.snapshots import BEFORE_RESET, BEFORE_RESTORE, SAVED, Snapshots
+from revl.servers.snapshots import BEFORE_RESET, BEFORE_RESTORE, Snapshots
 from revl.state.journal.records import Instance, Owner, Phase, State, Wanted
 from revl.supervisor.operations.bring_up import BringUp
 from revl.supervisor.operations.restart import recorded_manifest
@@ -63,10 +64,24 @@ def _delete(stack: LiveStack, home: DataHome, request: Delete) -> None:
     elif request.names:
         for slot in home.slots():
             if name_in(slot) in request.names:
-                discard(os.path.dirname(home.own_data(slot)))
+                _delete_data_of(home, slot)
     else:
-        discard(home.folder)
+        for slot in home.slots():
+            _delete_data_of(home, slot)
+        discard(home.snapshots)
+        discard(f"{home.folder}/running")
     home.remove_if_empty()
+
+
+def _delete_data_of(home: DataHome, slot: str) -> None:
+    """A named folder stays, and so does its password."""
+    own, last = home.own_data(slot), home.lasting_data(slot)
+    for folder in {own, last}:
+        if once_settled(folder) != folder:
+            settle(folder)
+    discard(own)
+    if not has_data(last):
+        remove_tree(os.path.dirname(own))
 
 
 class _DataChange:
@@ -196,7 +211,6 @@ class _DataChange:
             assert server.goal.declaration.server
             settle(server.instance.data)
             remove_stale_lock(server.goal.declaration.server.kind, server.instance)
-        self._snapshots.settle()
 
     async def _save(self, request: Save, servers: Sequence[_Chosen]) -> None:
         data = {one.slot: one.instance.data for one in servers if has_data(one.instance.data)}
@@ -206,7 +220,8 @@ class _DataChange:
             one.name == request.snapshot for one in self._snapshots.all()
         ):
             raise RevlError(f"a snapshot is named '{request.snapshot}' already; --yes replaces it")
-        await self._on_disk("saving", partial(self._snapshots.save, request.snapshot, SAVED, data))
+        await self._stack.machine.in_thread(self._snapshots.settle)
+        await self._on_disk("saving", partial(self._snapshots.save, request.snapshot, data))
         self._change.result.snapshot = request.snapshot
         self._change.result.servers = [name_in(slot) for slot in data]
 
@@ -214,25 +229,27 @@ class _DataChange:
         request, result = self._request, self._change.result
         sources = request.folders if isinstance(request, Restore) else {}
         self._home.create()
+        kept = [one for one in servers if one.instance.is_lasting and has_data(one.instance.data)]
+        folder = ""
         try:
             await self._on_disk("restoring", partial(_draft, servers, sources))
+            if kept:  # the old data becomes the automatic snapshot, so it is not copied
+                folder = self._snapshots.reserve(BEFORE_RESTORE if sources else BEFORE_RESET)
             # What follows from new data is on record first, so that a kill loses none of it.
             self._record_replacement(servers, above)
             self._stack.journal.commit(sync=True)
-            result.snapshot = await self._stack.machine.in_thread(partial(self._commit, servers))
+            for server in servers:
+                if server.instance.is_lasting and not self._home.last_folder(server.slot):
+                    self._home.note_folder(server.slot, server.instance.data)
+            for server in servers:
+                commit(server.instance.data, f"{folder}/{server.slot}" if server in kept else "")
         finally:
             await self._stack.machine.in_thread(partial(self._settle, servers, Progress()))
-        await self._stack.machine.in_thread(self._snapshots.prune)
+            self._snapshots.drop_if_unused(folder)
+        result.snapshot = os.path.basename(folder)
         result.servers = [server.name for server in servers]
-
-    def _commit(self, servers: Sequence[_Chosen]) -> str:
-        """The old data becomes the automatic snapshot, so it is not copied."""
-        kept = [one for one in servers if one.instance.is_lasting and has_data(one.instance.data)]
-        cause = BEFORE_RESTORE if isinstance(self._request, Restore) else BEFORE_RESET
-        folder = self._snapshots.reserve(cause) if kept else ""
-        for server in servers:
-            commit(server.instance.data, f"{folder}/{server.slot}" if server in kept else "")
-        return os.path.basename(folder)
+        await self._stack.machine.in_thread(self._snapshots.settle)
+        await self._stack.machine.in_thread(self._snapshots.prune)
 
     def _record_replacement(self, servers: Sequence[_Chosen], above: Sequence[str]) -> None:
         journal, live = self._stack.journal, self._stack.records.components

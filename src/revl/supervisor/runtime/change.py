@@ -55,6 +55,8 @@ class Change:
         self.dependants: Mapping[str, Sequence[str]] = {}
         self.precedents = Precedents(None)
         self.caches_to_trim: dict[str, int] = {}  # to this size, as it has stored something
+        self.setup_snapshot = ""  # the folder of the one that its servers share
+        self.spared_snapshots: set[str] = set()  # which its notes tell the user to restore
         self.has_swept_drafts = False
         self.halted = Flag()  # nothing more starts
         self.waits_ended = Flag()  # nor is readiness worth waiting for

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import TypeVar
 
 from anyio import create_task_group
@@ -16,8 +17,9 @@ from revl.host.files.folder_swap import settle
 from revl.host.files.tree_copy import Progress
 from revl.protocol import Event
 from revl.servers import folders
+from revl.servers.data_folder import has_data
 from revl.servers.data_home import DataHome, slot_of
-from revl.servers.instances import Placement, place
+from revl.servers.instances import Placement, has_data_to_rescue, place
 from revl.servers.snapshots import BEFORE_RESTORE, Snapshots
 from revl.state.cache.entries import Cache
 from revl.state.journal.records import Actual, Instance, Owner
@@ -128,16 +130,31 @@ def occupy(
         home.keep_password(slot, instance.identity["password"])
     settle(instance.data)
     if placement.moved_from:
-        snapshots = Snapshots(home)
-        keep_at = f"{snapshots.reserve(BEFORE_RESTORE)}/{slot}"
-        try:
-            folders.move_data(placement.moved_from, instance, progress, keep_at)
-        finally:
-            snapshots.prune()
+        _move(placement.moved_from, instance, home, slot, progress)
+    if earlier and has_data_to_rescue(earlier):
+        _rescue(earlier, home, slot, progress)
     if not os.path.lexists(instance.data):
         folders.make_folder(instance.data, instance)
     if instance.is_lasting or placement.left_behind:
         home.note_folder(slot, instance.data if instance.is_lasting else "")
+
+
+def _move(source: str, instance: Instance, home: DataHome, slot: str, progress: Progress) -> None:
+    snapshots = Snapshots(home)
+    settle(source)
+    folder = snapshots.reserve(BEFORE_RESTORE) if has_data(instance.data) else ""
+    folders.move_data(source, instance, progress, f"{folder}/{slot}")
+
+
+def _rescue(old: Instance, home: DataHome, slot: str, progress: Progress) -> None:
+    """Has the data and the password of a server that revl 0.2.0 started last from now on."""
+    home.create()
+    home.keep_password(slot, old.identity["password"])
+    if has_data_to_rescue(old):
+        home.note_folder(slot, home.own_data(slot))
+        _move(old.data, old._replace(data=home.own_data(slot)), home, slot, progress)
+    elif not old.data.startswith(f"{old.dir}/"):
+        home.note_folder(slot, old.data)
 
 
 async def release_server(
@@ -162,15 +179,9 @@ async def release_server(
         with suppress(Failed, GaveUp, RevlError, OSError):  # its next start recovers it anyway
             folders.remove_stale_lock(server.kind, instance)
             await run_script(component, "recover", instance, change.abandoned, _TIME_TO_RECOVER)
-    if server and instance.is_of_format_2 and instance.is_lasting and not server.data:
-        placement = placement_for(stack, goal, record.owner)
-        await with_progress(
-            stack,
-            change,
-            f"moving the data of {name}",
-            lambda progress: occupy(placement, goal, home, instance, progress),
-        )
-        folders.release(placement.instance)
+    if server and instance.is_of_format_2 and instance.is_lasting:
+        rescue = partial(_rescue, instance, home, slot_of(record.declaration))
+        await with_progress(stack, change, f"moving the data of {name}", rescue)
     loan, component.loan = component.loan, None
 
     def release() -> None:

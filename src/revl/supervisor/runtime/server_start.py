@@ -14,12 +14,10 @@ from revl.decisions.fingerprints import digest
 from revl.decisions.record_updates import record_refresh
 from revl.host.files.folder_swap import commit, draft_of, settle
 from revl.host.files.git_branch import branch_at
-from revl.host.files.tree_copy import Progress, can_clone, size_of_tree, sync_tree
-from revl.servers.data_folder import ABOUT, About, write_about
-from revl.servers.data_home import slot_of
+from revl.host.files.tree_copy import Progress, sync_tree
+from revl.servers.data_folder import About, write_about
 from revl.servers.folders import make_folder, owner_of, release
 from revl.servers.instances import fixed_in
-from revl.servers.snapshots import BEFORE_SETUP, Snapshots
 from revl.servers.variables import outputs_of
 from revl.state.cache.entries import Origin
 from revl.state.cache.spares import Original, lend
@@ -35,9 +33,9 @@ from revl.supervisor.runtime.server_data import (
 )
 from revl.supervisor.runtime.server_scripts import run_script
 from revl.supervisor.runtime.server_setup import SetupBasis
+from revl.supervisor.runtime.setup_snapshot import SetupSnapshot
 from revl.supervisor.runtime.stack import LiveStack
 
-_MOST_BYTES_COPIED_UNASKED = 10**9
 _NOT_SET_UP = "its data"  # in the basis of a `setup` that has yet to run on restored data
 
 
@@ -100,6 +98,9 @@ class ServerStart:
             return placement.about
         self._begin()
         await self._stop()
+        if earlier and earlier.is_of_format_2:  # it may have written its data only just now
+            placement = placement_for(stack, self._goal, component.record.owner)
+            instance = self._instance = placement.instance
         if earlier is None:  # so that a teardown finds its folders, whatever happens next
             stack.journal.update(
                 name, instance=instance._replace(data=placement.moved_from or instance.data)
@@ -117,7 +118,9 @@ class ServerStart:
         if placement.moved_from:
             self._tell(f"the data of {name} has moved to {instance.data}")
         elif placement.left_behind:
-            self._tell(f"{name} has other data now. What it had stays in {placement.left_behind}")
+            left = placement.left_behind
+            until = " until the teardown" if left.startswith(f"{instance.running}/") else ""
+            self._tell(f"{name} has other data now. What it had stays in {left}{until}")
         # Only now, with the folder claimed and settled, is it certain what that holds.
         return (
             placement.about
@@ -142,14 +145,14 @@ class ServerStart:
             await self._start()
             return
         await self._initialise()
-        await self._start()
-        if self._init is not None:
-            try:
+        try:
+            await self._start()
+            if self._init is not None:
                 await self._run_step(self._init, basis)
-            except (Failed, GaveUp):
-                await self._stop()  # or someone could write to data that the next boot discards
-                raise
-        self._note(is_initialising=False)
+            self._note(is_initialising=False)
+        except (Failed, GaveUp, OSError, RevlError):
+            await self._stop()  # or someone could write to data that the next boot discards
+            raise
         if self._setup is not None:
             await self._run_setup(basis, is_on_old_data=False)
         if key and await basis.has_held_still():
@@ -165,7 +168,10 @@ class ServerStart:
                     f"which {self._reset} makes"
                 )
         is_due = await self._is_setup_due(basis)
-        if is_due and self._instance.is_lasting and basis.is_of_other_inputs(self._about):
+        if self._setup is not None and self._server.kind.in_memory and not is_due:
+            await basis.read()  # any start repeats `setup`, and its inputs may have changed
+            is_due = basis.is_of_other_inputs(self._about)
+        if is_due and self._instance.is_lasting and self._server.inputs:
             await self._guard_old_data(basis)
         await self._start()
         is_lost = self._server.kind.in_memory and self._about.process != self._process
@@ -215,34 +221,19 @@ class ServerStart:
 
     async def _guard_old_data(self, basis: SetupBasis) -> None:
         """Before a migration: take a snapshot, and name one that these inputs have had."""
-        snapshots, slot, data = (
-            Snapshots(self._home),
-            slot_of(self._goal.declaration),
-            self._instance.data,
-        )
-        if earlier := next(
-            (x for x in snapshots.automatic() if x.has_inputs(slot, basis.inputs)), None
-        ):
-            about = earlier.servers[slot]
-            on = f" on {about.branch}" if about and about.branch else ""
-            command = self._stack.real_location.command("snapshot", "restore", earlier.name)
-            self._tell(f"{self._name} last had these inputs{on}. `{command}` brings that data back")
-        if self._about.has_setup_failed or self._stack.transcript:
+        name, about = self._name, self._about
+        snapshot = SetupSnapshot(self._stack, self._change, name, self._home, self._instance.data)
+        if about.has_setup_failed or dict(about.inputs) != basis.inputs:
+            snapshot.name_the_way_back(basis.inputs)
+        if about.has_setup_failed or not basis.is_of_other_inputs(about) or self._stack.transcript:
             return
-        is_large = (
-            await self._stack.machine.in_thread(lambda: size_of_tree(data))
-            > _MOST_BYTES_COPIED_UNASKED
-        )
-        if is_large and not can_clone(f"{data}/{ABOUT}", self._home.folder):
-            self._tell(
-                f"no snapshot of {self._name} was taken before `setup`, as it has more than 1 GB"
-            )
+        if await snapshot.is_too_large():
+            self._tell(f"no snapshot of {name} was taken before `setup`, as it has more than 1 GB")
             return
         self._begin()
         await self._stop_cleanly()
-        name = snapshots.next_name()
         try:
-            await self._on_disk(partial(snapshots.save, name, BEFORE_SETUP, {slot: data}), "saving")
+            self._component.notes.append(f"snapshot {await snapshot.take()} taken")
         except (OSError, GaveUp) as error:
             await self._start_service()  # what needs it can go on with the old data
             if isinstance(error, GaveUp):
@@ -250,8 +241,6 @@ class ServerStart:
             raise RevlError(
                 f"`setup` did not run, as no snapshot could be taken: {message_of(error)}"
             ) from None
-        await self._on_disk(lambda _: snapshots.prune())
-        self._component.notes.append(f"snapshot {name} taken")
 
     async def _initialise(self) -> None:
         draft, kind = draft_of(self._instance.data), self._server.kind
