@@ -348,7 +348,7 @@ def _attempt(parent, seed):
     try:
         return trial(parent, seed)
     except AssertionError:
-        print(traceback.format_exc(limit=-3), flush=True)
+        print(traceback.format_exc(), flush=True)
         return Counter(failed=1)
 
 

@@ -167,6 +167,9 @@ class ServerStart:
                     f"the new `init` of {self._name} runs only on new data, "
                     f"which {self._reset} makes"
                 )
+        if await self._puts_off_setup(basis):
+            await self._start()
+            return
         is_due = await self._is_setup_due(basis)
         if self._setup is not None and self._server.kind.in_memory and not is_due:
             await basis.read()  # any start repeats `setup`, and its inputs may have changed
@@ -178,6 +181,23 @@ class ServerStart:
         if self._setup is not None and (is_due or (is_lost and self._is_running)):
             await basis.read()
             await self._run_setup(basis, is_on_old_data=True)
+
+    async def _puts_off_setup(self, basis: SetupBasis) -> bool:
+        """A migration might destroy the very rows that a restore is for. The next boot runs it."""
+        if self._setup is None or not self._change.is_restoring:
+            return False
+        about, record = self._about, self._component.record
+        if is_done(record.declaration.steps[self._setup], record.steps.get(self._setup)):
+            return False  # its data was not replaced
+        if self._server.kind.in_memory:
+            await basis.read()
+            if not basis.is_of_other_inputs(about):
+                return False
+        is_set_up = about.setup == basis.text and not about.has_setup_failed
+        inputs = about.inputs if is_set_up else {_NOT_SET_UP: "restored"}
+        step = self._stack.step(self._name, self._setup, self._change)
+        step.count_as_done(self._serials[self._setup], inputs)
+        return True
 
     async def _is_setup_due(self, basis: SetupBasis) -> bool:
         if self._setup is None:
@@ -193,14 +213,6 @@ class ServerStart:
             if change.reads_inputs:
                 await basis.read()
             is_due = change.is_fresh or (change.reads_inputs and basis.inputs != dict(done.basis))
-        elif change.is_restoring and not self._server.kind.in_memory:
-            # A migration might destroy the very rows that were asked for. The next boot runs it.
-            is_set_up = about.setup == basis.text and not about.has_setup_failed
-            inputs = about.inputs if is_set_up else {_NOT_SET_UP: "restored"}
-            self._stack.step(self._name, self._setup, change).count_as_done(
-                self._serials[-1], inputs
-            )
-            return False
         else:
             await basis.read()
             is_due = (
