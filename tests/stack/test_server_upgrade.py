@@ -44,7 +44,8 @@ class OldStack:
             )
         )
         assert "0.2.0" in box.revl("--version", **old_revl).stdout
-        box.revl("boot", **old_revl)
+        # Two MariaDB servers that initialise at once delete each other's temporary tables.
+        box.revl("boot", "--jobs", "1", **old_revl)
         self.passwords = {}
         for name, url in self._urls(**old_revl).items():
             self.passwords[name] = urlsplit(url).password

@@ -12,6 +12,7 @@ from redis_data import DB, advice, ask, need_redis, put, rows, snapshots
 from sandbox import ROOT, until
 from small_disk import filled, small_disk
 
+from revl.host.files.tree_copy import can_clone
 from revl.servers.data_home import DataHome
 from revl.servers.snapshots import Snapshots
 
@@ -93,6 +94,16 @@ def test_the_way_back_from_a_migration_that_failed_halfway(up):
     assert advice(said, "snapshot restore")[-1] == "auto-1"
     up.revl("snapshot", "restore")
     assert rows(up) == ["typed"]
+
+
+def test_no_snapshot_is_copied_unasked_beyond_a_gigabyte(up):
+    data = up.record("db").instance.data
+    with open(f"{data}/sparse", "wb") as stream:
+        stream.truncate(10**9 + 1)
+    is_free = can_clone(f"{data}/.revl.json", data)
+    said = up.write("true; true", "migration").revl("boot").stderr
+    assert ("more than 1 GB" in said) != is_free
+    assert snapshots(up) == (["auto-1"] if is_free else [])
 
 
 def test_ten_are_kept_and_also_named_and_recent_ones_and_the_way_back(up):
