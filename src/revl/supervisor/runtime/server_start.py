@@ -3,9 +3,7 @@
 It goes by the note in the data more than by the journal, so it is right after any kill or restore.
 """
 
-import os
 from collections.abc import Awaitable, Callable
-from functools import partial
 
 from revl.core.engine import GaveUp
 from revl.core.errors import RevlError, message_of
@@ -16,21 +14,19 @@ from revl.host.files.folder_swap import commit, draft_of, settle
 from revl.host.files.git_branch import branch_at
 from revl.host.files.tree_copy import Progress, sync_tree
 from revl.servers.data_folder import About, write_about
-from revl.servers.folders import make_folder, owner_of, release
+from revl.servers.folders import make_folder, owner_of
 from revl.servers.instances import fixed_in
-from revl.servers.variables import outputs_of
 from revl.state.cache.entries import Origin
 from revl.state.cache.spares import Original, lend
-from revl.state.journal.records import Instance, Owner, Phase
+from revl.state.journal.records import Instance
 from revl.supervisor.runtime.change import Change, Failed
 from revl.supervisor.runtime.reuse import Source
 from revl.supervisor.runtime.server_data import (
     home_of,
-    occupy,
-    placement_for,
     stop_server,
     with_progress,
 )
+from revl.supervisor.runtime.server_placement import take_place
 from revl.supervisor.runtime.server_scripts import run_script
 from revl.supervisor.runtime.server_setup import SetupBasis
 from revl.supervisor.runtime.setup_snapshot import SetupSnapshot
@@ -69,7 +65,10 @@ class ServerStart:
     async def run(self) -> None:
         """Raises Failed or GaveUp."""
         try:
-            about = await self._take_place()
+            placement = await take_place(
+                self._stack, self._change, self._goal, self._home, self._serials[0], self._reason
+            )
+            self._instance, about = placement.instance, placement.about
             basis = SetupBasis(self._stack, self._name, self._change)
             if about and not about.is_initialising:
                 self._about = about
@@ -80,53 +79,6 @@ class ServerStart:
             raise Failed(self._name, message_of(error)) from None
         if self._component.began is not None and self._instance.version:
             self._component.notes.insert(0, f"{self._server.kind.name} {self._instance.version}")
-
-    async def _take_place(self) -> About | None:
-        """Records its instance and its variables. Returns what is known of its data."""
-        stack, component, name = self._stack, self._component, self._name
-        earlier = component.record.instance
-        if earlier and not stack.service(name).is_running:
-            await self._stop()
-            await self._on_disk(lambda _: settle(earlier.data))
-        placement = placement_for(stack, self._goal, component.record.owner)
-        instance = self._instance = placement.instance
-        done = component.record.steps.get(0)
-        all_outputs = outputs_of(self._server, instance, stack.records.facts.ports)
-        outputs = {k: v for k, v in all_outputs.items() if k in component.declaration.outputs}
-        is_placed = done and done.phase is Phase.UP_DONE and done.outputs == outputs
-        if is_placed and instance == earlier and os.path.isdir(instance.data):
-            return placement.about
-        self._begin()
-        await self._stop()
-        if earlier and earlier.is_of_format_2:  # it may have written its data only just now
-            placement = placement_for(stack, self._goal, component.record.owner)
-            instance = self._instance = placement.instance
-        if earlier is None:  # so that a teardown finds its folders, whatever happens next
-            stack.journal.update(
-                name, instance=instance._replace(data=placement.moved_from or instance.data)
-            )
-            stack.journal.commit()
-        await self._on_disk(partial(occupy, placement, self._goal, self._home, earlier), "moving")
-        stack.journal.update(name, instance=instance)
-        stack.step(name, 0, self._change).count_as_done(self._serials[0], {})
-        stack.journal.update_step(name, 0, outputs=outputs)
-        if earlier:
-            record_refresh(stack.journal, self._change.dependants.get(name, ()))
-        stack.journal.commit(sync=instance.is_lasting)
-        if earlier and earlier.running != instance.running:
-            await self._on_disk(lambda _: release(earlier, keeps_throwaway_data=True))
-        if placement.moved_from:
-            self._tell(f"the data of {name} has moved to {instance.data}")
-        elif placement.left_behind:
-            left = placement.left_behind
-            until = " until the teardown" if left.startswith(f"{instance.running}/") else ""
-            self._tell(f"{name} has other data now. What it had stays in {left}{until}")
-        # Only now, with the folder claimed and settled, is it certain what that holds.
-        return (
-            placement.about
-            if stack.transcript
-            else placement_for(stack, self._goal, Owner.BOOT).about
-        )
 
     async def _start_on_new_data(self, basis: SetupBasis) -> None:
         self._begin()
