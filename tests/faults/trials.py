@@ -25,7 +25,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 from sandbox import Sandbox, is_alive, until
 from server_folders import left_by_servers, remove_what_servers_left, watch_server_folders
 
-from revl.state.journal.records import Phase
+from revl.state.journal.records import Phase, State
 
 DOOMED = [sys.executable, str(Path(__file__).with_name("doomed.py"))]
 
@@ -224,6 +224,12 @@ def recover_by_boot(box, action, victim, pids, is_web):
     is_rolled_back = victim in (CLIENT, BOTH)  # if the supervisor saw its client die
     if action == "boot" and not is_rolled_back:
         pids = live_services(box)
+    # A server that was not up yet may stop, to discard unfinished data or to store it in the cache.
+    unfinished = {
+        name
+        for name, record in box.status().records.components.items()
+        if record.declaration.server and record.state is not State.UP
+    }
     result = box.revl("boot", "--yes", "--json", code=None)
     kinds = {item["kind"] for item in json.loads(result.stdout)["left"]}
     events = box.events()
@@ -234,10 +240,7 @@ def recover_by_boot(box, action, victim, pids, is_web):
         assert undone <= ({"inserted"} if is_rolled_back else set()), f"{undone} were undone"
         assert is_rolled_back or events.count("list[0]") <= 1, "it was redone twice"
         now = live_services(box)
-        # A boot with a cold cache stops the database once, to store its data.
-        for name in (
-            pids.keys() - edit.restarts - ({"db"} if is_web and action == "boot" else set())
-        ):
+        for name in pids.keys() - edit.restarts - unfinished:
             assert now.get(name) == pids[name], f"{name} has another pid"
     if result.returncode:
         assert "in doubt" in kinds and "failed" not in kinds, result.stderr
