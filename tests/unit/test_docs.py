@@ -2,7 +2,6 @@
 
 import json
 import re
-import shutil
 import subprocess
 import sys
 import tomllib
@@ -40,8 +39,6 @@ def schema():
 @pytest.mark.parametrize("name", MANIFESTS)
 def test_each_manifest_passes_the_schema_and_the_parser(name, schema, tmp_path):
     jsonschema.validate(tomllib.loads(MANIFESTS[name]), schema)
-    if (kinds := EXAMPLES / name / "kinds").is_dir():
-        shutil.copytree(kinds, tmp_path / "kinds")
     (tmp_path / "revl.toml").write_text(MANIFESTS[name])
     (tmp_path / "kinds").symlink_to(EXAMPLES / "own-kind/kinds")
     assert load_manifest(str(tmp_path / "revl.toml"), {}).components
