@@ -64,6 +64,7 @@ class Boot(NamedTuple):
     forget: bool = False
     fresh: bool = False  # nothing is skipped or restored
     approved: Sequence[str] = ()  # the keys of the `down`s that the user has agreed to
+    is_locked: bool = False
 
 
 class Teardown(NamedTuple):

@@ -2,7 +2,7 @@
 
 import os
 import shlex
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -81,6 +81,21 @@ class Target(NamedTuple):
         with suppress(RevlError, OSError):  # the request itself reports it
             if lock_holder(self.location.lock) is None:
                 fork_standby()
+
+    def pin(
+        self,
+        manifest: Manifest,
+        tell: Callable[[str], None],
+        is_locked: bool = False,
+        is_dry: bool = False,
+    ) -> Manifest:
+        """With the files of its packages. Unless it `is_dry`, what is missing is locked."""
+        servers = (one.server for one in manifest.components.values() if one.server)
+        if not (manifest.settings.packages or any(server.version for server in servers)):
+            return manifest
+        from revl.client.packages import with_packages
+
+        return with_packages(manifest, self.location, self.variables(), tell, is_locked, is_dry)
 
     def manifest(self) -> Manifest:
         from revl.manifest.loader import load_manifest

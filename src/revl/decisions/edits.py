@@ -107,7 +107,8 @@ def is_edited(
         return True
     has_commands = bool(new.steps or new.run or new.ready)
     variables = has_commands and edited_variables(old, old_settings, new, new_settings)
-    return bool(variables) or set(old.needs) != set(new.needs)
+    has_other_packages = has_commands and set(old_settings.packages) != set(new_settings.packages)
+    return bool(variables or has_other_packages) or set(old.needs) != set(new.needs)
 
 
 def _without_needs_and_files(component: Component) -> Component:

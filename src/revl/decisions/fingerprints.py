@@ -69,10 +69,12 @@ def fingerprint_of(
         os.path.relpath(environment.cwd, environment.context.settings.folder),
         os.uname(),
     )
+    packages = os.path.basename(environment.context.settings.package_folder)
     return {
         **basis,
         "its `up`": digest([step.up, step.creates]),
         "its folder or user": digest([folder, environment.user]),
+        **({"the locked packages": packages} if packages else {}),
         "the system": f"{system.sysname} {system.machine}",
         **{VARIABLE + name: digest(variables[name]) for name in sorted(variables)},
         **{PROGRAM + name: found for name, found in programs.items()},

@@ -60,6 +60,7 @@ class Home(NamedTuple):
     key: Key = ()
     folder: str = ""  # from the main manifest's
     env: Variables = NO_VARIABLES
+    packages: Sequence[str] = ()  # which the whole stack gets
 
 
 MAIN = Home()

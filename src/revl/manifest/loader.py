@@ -14,8 +14,8 @@ from revl.manifest.variables.notices import Notices
 from revl.manifest.variables.template_checks import TemplateCheck
 
 
-def load_manifest(path: str, caller: Variables) -> Manifest:
-    files, folder = ManifestFiles(path), os.path.dirname(path)
+def load_manifest(path: str, caller: Variables, has_local_files: bool = True) -> Manifest:
+    files, folder = ManifestFiles(path, has_local_files), os.path.dirname(path)
     errors = files.errors
     errors.raise_any()  # with a file missing, most other errors would only follow from that
     main = {"component": files.components} | files.parts[path].table
@@ -48,6 +48,14 @@ def load_manifest(path: str, caller: Variables) -> Manifest:
         ports=list(ports),
         outputs=[output for component in components.values() for output in component.outputs],
         server_outputs=[name for one in components.values() if one.server for name in one.outputs],
+        packages=list(
+            dict.fromkeys(
+                [
+                    *document.get("packages", ()),
+                    *(one for home in by_path.values() for one in home.packages),
+                ]
+            )
+        ),
         parallel_teardown=document.get("teardown") == "parallel",
         **builder.env_files((), document.get("env_file", ())),
     )
@@ -78,6 +86,8 @@ def _home(part: Part, main_folder: str, builder: Builder, errors: ErrorList) -> 
     table, _ = validate(part.table, ManifestTable, errors, part.key)
     # Relative, so that fingerprints are the same in every checkout.
     folder = os.path.relpath(os.path.dirname(part.path), os.path.realpath(main_folder))
-    home = Home(part.key, "" if folder == "." else folder, table.get("env", {}))
+    home = Home(
+        part.key, "" if folder == "." else folder, table.get("env", {}), table.get("packages", ())
+    )
     builder.env_files(part.key, table.get("env_file", ()), home)
     return home

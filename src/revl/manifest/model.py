@@ -95,6 +95,9 @@ class Kind(NamedTuple):
     setting: str = ""
     settings: Variables = NO_VARIABLES
     throwaway_settings: Variables = NO_VARIABLES
+    packages: tuple[str, ...] = ()
+    lists: tuple[str, ...] = ()
+    list_packages: Variables = NO_VARIABLES
 
 
 class Server(NamedTuple):
@@ -110,6 +113,20 @@ class Server(NamedTuple):
     settings: Variables = NO_VARIABLES
     inputs: tuple[str, ...] = ()
     has_own_commands: bool = False  # to run or stop it, so its data may be elsewhere or unsaved
+    lists: Variables = NO_VARIABLES  # its `extensions` or `buckets`, with spaces between them
+
+    @property
+    def added_packages(self) -> list[str]:
+        """Those that its extensions need."""
+        items = (item for listed in self.lists.values() for item in listed.split())
+        return [self.kind.list_packages[item] for item in items if item in self.kind.list_packages]
+
+    def specs(self, version: str) -> list[str]:
+        """What to fetch for this version, or for the newest. Empty if it has no package."""
+        if not self.kind.packages:
+            return []
+        first, *others = self.kind.packages
+        return [f"{first}={version}" if version else first, *others, *self.added_packages]
 
     @property
     def ports(self) -> dict[str, str]:
@@ -212,6 +229,9 @@ class Settings(NamedTuple):
     preferred_ports: Mapping[str, int] = MappingProxyType({})
     server_outputs: Sequence[str] = ()  # those of `outputs` that built-in servers give
     server_defaults: Sequence[str] = ()  # those of `env` that yield to an env file
+    packages: Sequence[str] = ()
+    package_folder: str = ""  # where those are installed, at the versions of the lock
+    package_env: Variables = NO_VARIABLES  # what their activation scripts set
     is_private: bool = False  # the stack is a test's, and gives way to the developer's own
 
 
@@ -242,6 +262,9 @@ class Manifest(NamedTuple):
     notices: Sequence[str] = ()  # for whoever loaded it; they are not sent or recorded
     files: Variables = NO_VARIABLES  # of components that the main manifest does not declare
     overrides: Sequence[Override] = ()  # like `files`, they are not sent either
+    # By the key of a set of packages: its files, or else why it could not be locked.
+    pins: Mapping[str, Sequence[Sequence[Any]]] = MappingProxyType({})
+    unavailable: Variables = NO_VARIABLES
 
     def asked_for(self, names: Sequence[str]) -> list[str]:
         """These with their replicas, or without names all that start by themselves."""
@@ -352,9 +375,12 @@ def encode_manifest(manifest: Manifest) -> dict[str, Any]:
         "settings": encode(manifest.settings),
         "components": components,
         "sources": dict(manifest.sources),
+        "pins": dict(manifest.pins),
+        "unavailable": dict(manifest.unavailable),
     }
 
 
 def decode_manifest(data: Mapping[str, Any]) -> Manifest:
     components = {item["name"]: decode_component(item) for item in data["components"]}
-    return Manifest(Settings(**data["settings"]), components, data["sources"])
+    rest = {field: data[field] for field in ("sources", "pins", "unavailable")}
+    return Manifest(Settings(**data["settings"]), components, **rest)

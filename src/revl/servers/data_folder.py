@@ -21,6 +21,7 @@ _NO_DATA = frozenset({"lost+found", ".DS_Store", ".gitkeep", ".keep", ".gitignor
 class About(NamedTuple):
     kind: str
     version: str = ""
+    is_of_fetched: bool = False  # a build from conda-forge made it, and not an installed one
     is_initialising: bool = False  # only such data is ever discarded
     fixed: Variables = NO_VARIABLES  # the names that it was made with
     admitted: str = ""  # a digest of the credentials that it was last given

@@ -15,7 +15,8 @@ from revl.manifest.templates import expand
 from revl.manifest.variables.environment import Environment
 from revl.servers.data_folder import About, holds_data, read_about
 from revl.servers.data_home import DataHome, slot_of
-from revl.servers.programs import Program, can_open, choose_program, numbers_in
+from revl.servers.programs import Program
+from revl.servers.supply import Supply, program_for
 from revl.state.journal.records import Instance
 
 
@@ -28,6 +29,7 @@ class Placement(NamedTuple):
     about: About | None  # of the data that it will have
     moved_from: str  # the data that must move to the instance's folder first
     left_behind: str  # the data that it no longer uses
+    program: Program
 
 
 def lasting_folder(component: Component, home: DataHome) -> str:
@@ -45,6 +47,7 @@ def place(
     earlier: Instance | None,
     is_for_a_run: bool,
     salt: str,
+    supply: Supply,
     replacement: str | None = None,
 ) -> Placement:
     """`replacement` is other data that it is about to get, or empty for new data.
@@ -77,15 +80,23 @@ def place(
                 "set that in an env file or in `env`"
             )
     _check_fixed(component.name, server.kind, identity, usable)
-    program = _program(component.name, server, usable, environment, earlier)
+    program = program_for(component.name, server, usable, environment, earlier, supply)
     owner = _owner(server, environment.variables)
     instance = Instance(
-        *program, owner, f"/tmp/revl-server.{secret[:16]}", running, data, bool(lasting), identity
+        program.path,
+        program.version,
+        owner,
+        f"/tmp/revl-server.{secret[:16]}",
+        running,
+        data,
+        bool(lasting),
+        identity,
+        program.package_folder,
     )
     is_left = before not in ("", data, moved_from) and holds_data(before)
     if is_left and earlier and has_data_to_rescue(earlier):
         before = home.own_data(slot)
-    return Placement(instance, about, moved_from, before if is_left else "")
+    return Placement(instance, about, moved_from, before if is_left else "", program)
 
 
 def has_data_to_rescue(instance: Instance) -> bool:
@@ -106,34 +117,6 @@ def _moves(
         return not (server.is_throwaway and earlier.is_lasting)
     is_own = before in (home.own_data(slot), f"{home.running(slot)}/data")
     return bool(server.data) and is_own and not holds_data(data)
-
-
-def _program(
-    name: str,
-    server: Server,
-    about: About | None,
-    environment: Environment,
-    earlier: Instance | None,
-) -> Program:
-    """A live server keeps its program when another shell, with another PATH, boots the stack."""
-    written_by, wanted = about.version if about else "", numbers_in(server.version)
-    if (
-        about
-        and earlier
-        and earlier.version
-        and os.path.basename(earlier.program) in server.kind.programs
-    ):
-        fits = numbers_in(earlier.version)[: len(wanted)] == wanted
-        if (
-            fits
-            and can_open(server.kind, earlier.version, written_by)
-            and os.path.exists(earlier.program)
-        ):
-            return Program(earlier.program, earlier.version)
-    cache_root = environment.context.caller.cache_root
-    return choose_program(
-        name, server, written_by, environment.variables, environment.cwd, cache_root
-    )
 
 
 def _identity(server: Server, variables: Variables, generated: str) -> dict[str, str]:

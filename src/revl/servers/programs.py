@@ -20,6 +20,9 @@ _SECONDS_FOR_A_VERSION = 30
 class Program(NamedTuple):
     path: str
     version: str
+    package_folder: str = ""
+    to_fetch: str = ""  # the key of a set. Until that is installed, `path` is no real one
+    remark: str = ""  # why it is not the one that was asked for
 
 
 def numbers_in(text: str) -> list[int]:

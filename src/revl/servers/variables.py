@@ -7,6 +7,7 @@ from urllib.parse import quote
 
 from revl.manifest.model import Server, Variables
 from revl.manifest.templates import expand
+from revl.packages.store import read_set
 from revl.state.journal.records import Instance
 
 Ports = Mapping[str, int]
@@ -50,7 +51,16 @@ def script_variables(server: Server, instance: Instance, ports: Ports) -> dict[s
         expand(kind.setting, {"name": name, "value": value}.get)
         for name, value in {**defaults, **server.settings}.items()
     )
-    return facts_of(server, instance, ports) | {"settings": shlex.join(words)}
+    lists = {word: server.lists.get(word, "") for word in kind.lists}
+    return facts_of(server, instance, ports) | lists | {"settings": shlex.join(words)}
+
+
+def with_its_packages(instance: Instance, base: Variables) -> Variables:
+    """A fetched server may need its package's other programs, and variables such as JAVA_HOME."""
+    if not (installed := read_set(instance.package_folder) if instance.package_folder else None):
+        return base
+    path = f"{installed.folder}/bin:{base.get('PATH', os.defpath)}"
+    return {**base, **installed.variables, "PATH": path}
 
 
 def client_variables(

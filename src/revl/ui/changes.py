@@ -79,7 +79,9 @@ def _undone_by(target: Target, order: Order) -> list[Action]:
     if order.verb == "boot":
         manifest = target.manifest()
         check_names(order.names, manifest.components)
-        request = Boot(manifest, target.caller(), order.names)
+        request = Boot(
+            target.pin(manifest, lambda _: None, is_dry=True), target.caller(), order.names
+        )
     actions = dry_run(request, target.location)
     return [one for one in actions if one.action in ("down", "maybe", "left")]
 

@@ -2,7 +2,7 @@ from typing import Annotated
 
 from revl.cli.parsing import options
 from revl.cli.parsing.options import flag, names_argument
-from revl.cli.views.notices import show_notices, show_second_stacks
+from revl.cli.views.notices import show_notices, show_second_stacks, teller
 from revl.cli.views.text import print_json
 from revl.client.target import Target, approved_in_advance
 from revl.core.errors import UsageError, check_names
@@ -22,6 +22,7 @@ def boot(
         bool, flag("--no-rollback", "If the boot fails, leave the started components up.")
     ] = False,
     yes: options.Yes = False,
+    locked: options.Locked = False,
     fresh: options.Fresh = False,
     forget: options.Forget = False,
     timeout: options.Timeout = None,
@@ -48,6 +49,7 @@ def boot(
     check_names(names or (), manifest.components)
     show_notices(manifest, quiet)
     show_second_stacks(manifest, target, quiet)
+    manifest = target.pin(manifest, teller(quiet), locked, dry_run)
     owner = Owner.FOREGROUND if foreground else Owner.BOOT
     request = Boot(
         manifest,
@@ -60,6 +62,7 @@ def boot(
         forget,
         fresh,
         approved_in_advance(yes),
+        locked,
     )
     if dry_run:
         from revl.cli.views.dry_run import actions_document, foreseen_exit_code, show_actions

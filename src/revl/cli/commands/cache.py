@@ -6,15 +6,28 @@ EXAMPLES = ("revl cache", "revl cache --clear")
 
 
 def cache(
-    clear: Annotated[bool, options.flag("--clear", "Remove every entry.")] = False,
+    clear: Annotated[
+        bool,
+        options.flag("--clear", "Remove every entry, and the packages that no live stack uses."),
+    ] = False,
     as_json: options.Json = False,
 ) -> int:
-    """List or clear the cached results of steps."""
+    """List or clear the cached results of steps, and the installed packages."""
+    import os
+
     from revl.cli.views.cache import show_cache
+    from revl.client.packages import sets_in_use
+    from revl.packages.store import Store
     from revl.state.cache.entries import Cache
+    from revl.state.locations.stack_search import state_root
     from revl.state.locations.user_folders import cache_root, cache_size
 
     root, limit = cache_root(), cache_size()
-    entries = Cache(root).clear() if clear else Cache(root).entries()
-    show_cache(root, limit, entries, clear, as_json)
+    entries, store = Cache(root).clear() if clear else Cache(root).entries(), Store(root)
+    sets = (
+        store.clear(sets_in_use(state_root(os.environ.get("REVL_STATE_DIR"))))
+        if clear
+        else store.sets()
+    )
+    show_cache(root, limit, entries, sets, clear, as_json)
     return 0

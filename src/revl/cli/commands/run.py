@@ -2,7 +2,7 @@ from typing import Annotated
 
 from revl.cli.parsing import options
 from revl.cli.parsing.parameters import Argument
-from revl.cli.views.notices import show_notices, show_second_stacks
+from revl.cli.views.notices import show_notices, show_second_stacks, teller
 from revl.client.target import Target
 from revl.core.errors import check_names
 
@@ -17,6 +17,7 @@ def run(
     private: Annotated[
         bool, options.flag("--private", "Use a separate stack, with its own ports and clean data.")
     ] = False,
+    locked: options.Locked = False,
     fresh: options.Fresh = False,
     timeout: options.Timeout = None,
     jobs: options.Jobs = None,
@@ -45,7 +46,17 @@ def run(
     check_names(only or (), manifest.components)
     show_notices(manifest, quiet)
     show_second_stacks(manifest, target, quiet)
-    request = Boot(manifest, target.caller(), only or (), Owner.RUN, jobs, timeout, fresh=fresh)
+    manifest = target.pin(manifest, teller(quiet), locked)
+    request = Boot(
+        manifest,
+        target.caller(),
+        only or (),
+        Owner.RUN,
+        jobs,
+        timeout,
+        fresh=fresh,
+        is_locked=locked,
+    )
     if private:
         return run_beside_private_stack(target, request, command, quiet)
     return run_beside_stack(target, request, command, quiet)

@@ -40,6 +40,7 @@ def verify(
     import random
 
     from revl.cli.views.findings import findings_document, findings_lines
+    from revl.cli.views.notices import teller
     from revl.cli.views.progress import NoticesOnly
     from revl.cli.views.result import show_trouble
     from revl.host.process.signals import Signals
@@ -53,6 +54,7 @@ def verify(
     refuse_a_live_stack(target)
     if not yes:
         _ask_first()
+    manifest = target.pin(manifest, teller(quiet))
     verdict = Findings(random.randrange(100_000) if seed is None else seed)
     settings = verification.Options(rounds, ignore or (), target.location, target.variables())
     signal, progress = None, NoticesOnly(quiet)

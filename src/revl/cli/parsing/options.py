@@ -75,6 +75,7 @@ Grace = Annotated[
 Yes = Annotated[
     bool, Option("--yes", "-y", help="Run any `down` without asking first, as REVL_YES=1 does.")
 ]
+Locked = Annotated[bool, flag("--locked", "Fail if revl.lock would have to change.")]
 Fresh = Annotated[bool, flag("--fresh", "Run steps even if they are up to date or cached.")]
 Forget = Annotated[
     bool,

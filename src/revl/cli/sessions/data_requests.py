@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from revl.cli.sessions.questions import can_ask, is_agreed
 from revl.cli.sessions.requests import carry_out
+from revl.cli.views.notices import teller
 from revl.cli.views.text import print_json, safe, say, size, table
 from revl.client import data
 from revl.client.status import read_status
@@ -137,6 +138,10 @@ class DataCommand(NamedTuple):
         return code
 
     def _send(self, request: Request) -> int:
+        if isinstance(request, Restore | Reset):
+            request = request._replace(
+                manifest=self.target.pin(request.manifest, teller(self.quiet))
+            )
         return carry_out(self.target, request, self.quiet, self.as_json)[1]
 
     def _other(self, folder: str | None) -> Target:

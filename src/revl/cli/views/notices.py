@@ -1,5 +1,7 @@
 """What loading a manifest found surprising, though not wrong."""
 
+from collections.abc import Callable
+
 from revl.cli.views.text import safe, say
 from revl.client.target import Target
 from revl.manifest.model import Manifest
@@ -9,6 +11,16 @@ from revl.state.locations.stack_search import up_by_themselves
 def show_notices(manifest: Manifest, quiet: bool = False) -> None:
     for notice in () if quiet else manifest.notices:
         say(f"note: {safe(notice)}")
+
+
+def teller(quiet: bool) -> Callable[[str], None]:
+    """For progress from before a request is sent."""
+
+    def tell(text: str) -> None:
+        if not quiet:
+            say(f"    note  {safe(text)}")
+
+    return tell
 
 
 def show_second_stacks(manifest: Manifest, target: Target, quiet: bool) -> None:

@@ -47,7 +47,7 @@ class HeldStack:
         self._lease: Lease | None = None
         self._was_controlled = False
         self._spared: list[str] = []
-        manifest, caller = target.manifest(), target.caller()
+        manifest, caller = target.pin(target.manifest(), lambda _: None), target.caller()
         self._addresses = addresses_in(manifest)
         if self._is_private:
             caller = without_addresses(caller, manifest, options["given"])

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from revl.manifest.kinds.loader import KindFile
+from revl.manifest.kinds.loader import LISTS, KindFile
 from revl.manifest.model import SERVER_PRELUDE, Kind, Server
 from revl.manifest.syntax.errors import ErrorList, Key
 from revl.manifest.syntax.rules import PROBES
@@ -38,7 +38,7 @@ def expanded(
     """The component's table, as if all of it had been written out. Its own keys win."""
     kind, options, prefix = file.kind, table.get("with", {}), prefix_of(str(key[-1]))
     _check_options((*key, "with"), options, file, errors)
-    if version and not kind.version:
+    if version and not (kind.version or kind.packages):
         errors.add((*key, "use"), f"{kind.name} has no `version`, so none can be chosen")
     data = options.get("data", "")
     server = Server(
@@ -51,6 +51,7 @@ def expanded(
         identity={word: options[word] for word in _IDENTITY if word in options},
         settings=file.words_for(options.get("settings", {})),
         inputs=options.get("inputs", ()),
+        lists={word: " ".join(options[word]) for word in LISTS if options.get(word)},
         has_own_commands=any(word in table for word in ("run", "stop", "stop_signal")),
     )
     ports = server.ports
@@ -95,6 +96,7 @@ def _check_options(key: Key, options: Mapping[str, Any], file: KindFile, errors:
         "locale": kind.locale is None,
         "password": not kind.has_password,
         "settings": not kind.setting,
+        **{word: word not in kind.lists for word in LISTS},
     }
     for word in options:
         if lacks.get(word):

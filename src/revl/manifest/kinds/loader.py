@@ -15,6 +15,7 @@ from revl.manifest.syntax.values import KINDS_FOLDER
 from revl.manifest.templates import expand
 
 _FACTS = ("port", "username", "password", "database", "dir", "data", "bin")
+LISTS = ("extensions", "buckets")
 _PROBES = ("log", "tcp", "http")
 _MERGED_TABLES = ("settings", "throwaway_settings", "client_env", "wrappers")
 
@@ -124,5 +125,7 @@ def _check(table: Mapping[str, Any], errors: ErrorList) -> None:
     for word in ("settings", "throwaway_settings", "booleans", "reserved_settings"):
         if word in table and "setting" not in table:
             errors.add((word,), "has no effect without `setting`")
+    if not set(table.get("lists", ())) <= set(LISTS):
+        errors.add(("lists",), f"can only list {' and '.join(LISTS)}")
     if "recover" in table and "lock_file" not in table:
         errors.add(("recover",), "has no effect without `lock_file`")

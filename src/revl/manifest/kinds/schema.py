@@ -11,6 +11,7 @@ from revl.manifest.syntax.schema import (
     Means,
     Name,
     Names,
+    Packages,
     ReadyTable,
     Scalar,
     ServerSettings,
@@ -28,6 +29,9 @@ class KindTable(TypedDict, total=False):
         BaseKind,
         Means("A shipped kind, or a kind's file, that gives the keys that this one lacks."),
     ]
+    packages: Annotated[Packages, Means("In conda-forge. The first has the server's version.")]
+    lists: Annotated[Names, Means("Which of `extensions` and `buckets` it takes, for `admit`.")]
+    list_packages: Annotated[dict[Name, Name], Means("The package that such an item needs.")]
     programs: Annotated[Names, Means("The server's program. The first that is found is $server.")]
     companions: Annotated[Names, Means("Programs beside it, which a partial installation lacks.")]
     formulas: Annotated[Names, Means("Homebrew's formulas for it, which may be off PATH.")]

@@ -23,7 +23,8 @@ class Part(NamedTuple):
 class ManifestFiles:
     """What is wrong goes to `errors`, and the rest is still read."""
 
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, has_local_files: bool = True) -> None:
+        self._has_local_files = has_local_files
         self.errors = ErrorList(shown_path(path), "")
         self.sources: dict[str, str] = {}  # digests, also of local files that do not exist
         self.parts: dict[str, Part] = {}  # by real path, each after those that it includes
@@ -49,7 +50,10 @@ class ManifestFiles:
         self.errors.attribute(key, file)
         is_empty = not (table.get("component") or table.get("include"))
         declared = _take_components(table)
-        part, local = Part(path, key, table), self._parse_local(local_file_of(path))
+        part, local = (
+            Part(path, key, table),
+            self._parse_local(local_file_of(path)) if self._has_local_files else None,
+        )
         if is_empty and (key or (local and local[1])):
             # Going on would remove its components from a live stack, and run their `down`s.
             advice = (

@@ -150,6 +150,13 @@ ServerSettings = dict[
     Annotated[str, Value(values.setting_name, _text(f"^{values.SETTING}$", never=_CONTROL))],
     Annotated[str | bool, Value(values.setting, {"anyOf": [_SCALAR, {"type": "boolean"}]})],
 ]
+Words = Annotated[
+    tuple[str, ...], Value(values.words, _one_or_many(_text(f"^{values.WORD}$", never=_CONTROL)))
+]
+Packages = Annotated[
+    tuple[str, ...],
+    Value(values.packages, _one_or_many(_text(f"^{values.PACKAGE}$", never=_CONTROL))),
+]
 Signal = Annotated[str, Value(values.stop_signal, _SIGNAL)]
 Count = Annotated[int, _whole_number(1)]
 EnvFiles = Annotated[
@@ -284,6 +291,8 @@ class ServerTable(TypedDict, total=False):
     username: Annotated[Filled, Means("The name of its user.")]
     password: Annotated[Scalar, Means("Its password, or empty for none. Default: a generated one.")]
     locale: Annotated[Filled, Means("The collation of new data, such as de-DE.")]
+    extensions: Annotated[Words, Means("PostgreSQL: extensions to fetch and create.")]
+    buckets: Annotated[Words, Means("MinIO: buckets to create.")]
     settings: Annotated[ServerSettings, Means("The server's own settings.")]
 
 
@@ -378,6 +387,9 @@ class ManifestTable(TypedDict, total=False):
     ]
     env: Annotated[Env, Means("Variables for every component. ${NAME} is expanded.")]
     env_file: Annotated[EnvFiles, Means("Files of NAME=value lines for every component.")]
+    packages: Annotated[
+        Packages, Means("Packages from conda-forge, as in nodejs=22, for every command's PATH.")
+    ]
     teardown: Annotated[
         Literal["sequential", "parallel"],
         Means("Whether unrelated components go down together. Default: sequential."),

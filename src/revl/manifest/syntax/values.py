@@ -21,6 +21,9 @@ IDENTIFIER = r"[A-Za-z_][A-Za-z0-9_]*"
 SECONDS = r"\d+(\.\d+)?"
 WITH_UNITS = f"({_DURATION_PART})+"
 VERSION = r"[0-9]+(\.[0-9]+)*"
+WORD = r"[A-Za-z0-9][A-Za-z0-9_.-]*"
+_BOUND = r" *(=|==|>=|<=|>|<|!=|~=) *[0-9][0-9a-z.*_]*"
+PACKAGE = rf"[a-z0-9_][a-z0-9_.+-]*({_BOUND}(,{_BOUND})*)?"
 SETTING = r"[A-Za-z_][A-Za-z0-9_.-]*"
 KINDS_FOLDER = os.path.join(os.path.dirname(os.path.dirname(__file__)), "kinds")
 MOST_SECONDS = 10**9
@@ -172,6 +175,20 @@ def base_kind(value: Any) -> str:
 def split_version(use: str) -> tuple[str, str]:
     kind, _, version = use.rpartition("@")
     return (kind, version) if kind and re.fullmatch(VERSION, version) else (use, "")
+
+
+def words(value: Any) -> tuple[str, ...]:
+    for item in _items(value):
+        if not re.fullmatch(WORD, text(item)):
+            raise ValueError(f"'{item}' is not a name of letters, digits, _, . and -")
+    return tuple(dict.fromkeys(_items(value)))
+
+
+def packages(value: Any) -> tuple[str, ...]:
+    for item in _items(value):
+        if not re.fullmatch(PACKAGE, text(item)):
+            raise ValueError(f"'{item}' is not a package of conda-forge, like uv or nodejs=22")
+    return tuple(dict.fromkeys(item.replace(" ", "") for item in _items(value)))
 
 
 def data_folder(value: Any) -> str | bool:

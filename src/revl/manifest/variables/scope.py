@@ -49,7 +49,7 @@ class Scope:
     ) -> None:
         self.expanded_bytes = 0  # in all the environments so far
         self._settings = settings
-        self._caller = caller
+        self._caller = {**caller, **settings.package_env} if settings.package_env else caller
         self._fixed = fixed  # ports and REVL_STACK
         self._output_names = frozenset(settings.outputs)
         self._on_error = on_error
@@ -68,10 +68,11 @@ class Scope:
             layers = _Layers(layers.variables, layers.given, layers.waiting)
             self._apply(component.env, layers, is_top=False)
         servers = (name for name in self._settings.server_outputs if name.endswith("_BIN"))
-        if folders := [outputs[name] for name in servers if name in outputs]:
-            path = layers.variables.get("PATH", os.defpath).split(":")
-            added = [folder for folder in dict.fromkeys(folders) if folder not in path]
-            return {**layers.variables, "PATH": ":".join([*path, *added])}
+        last = [outputs[name] for name in servers if name in outputs]
+        first = [f"{self._settings.package_folder}/bin"] if self._settings.package_folder else []
+        if first or last:
+            path = [*first, *layers.variables.get("PATH", os.defpath).split(":"), *last]
+            return {**layers.variables, "PATH": ":".join(dict.fromkeys(path))}
         return layers.variables
 
     def stack_variables(self, outputs: Variables) -> dict[str, str]:
@@ -79,6 +80,8 @@ class Scope:
         variables = self.variables(NO_COMPONENT, outputs)
         shown = (name for name in outputs if name not in self._settings.server_outputs)
         names = (*self._settings.env_file_values, *self._settings.env, *self._fixed, *shown)
+        if self._settings.package_folder:
+            names = ("PATH", *self._settings.package_env, *names)
         return {name: variables[name] for name in names if name in variables}
 
     def _below_own_env(

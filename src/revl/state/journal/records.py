@@ -118,6 +118,7 @@ class Instance(NamedTuple):
     data: str
     is_lasting: bool
     identity: Variables  # its username, password, database and locale
+    package_folder: str = ""  # if its program was fetched
     is_of_format_2: bool = False  # so its data is still in `dir`, unless it names a folder
 
 

@@ -44,6 +44,8 @@ async def boot(stack: LiveStack, change: Change, request: Boot) -> None:
     stack.begin(change)
     journal.set_facts(folder_identity=folder_identity(manifest.settings.folder))
     stack.allocate_ports(manifest.settings)
+    if manifest.settings.package_folder:  # so that `cache --clear` spares it
+        stack.neighbours.introduce(request.caller.cache_root)
     _follow_renames(stack, change, request)
     is_named = request.names and request.owner is not Owner.RUN
     named = manifest.asked_for(request.names) if is_named else ()

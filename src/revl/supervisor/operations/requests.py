@@ -31,6 +31,7 @@ from revl.supervisor.runtime.stack import LiveStack
 
 async def admit(stack: LiveStack, change: Change) -> None:
     """Checks the request, and adopts an orphaned stack for it. Raises RevlError."""
+    stack.take_up(change.request)
     check_request(change.request, stack.records, stack.location)
     if stack.is_orphaned:
         await adopt(stack, change)

@@ -67,7 +67,9 @@ def placement_for(
     resolver = stack.resolver.with_ports_by_name(set(settings.ports) - stack.resolver.ports.keys())
     environment = resolver.for_service(component, goal.context, inherited._replace(outputs=outputs))
     home, salt = home_of(stack, goal), stack.records.facts.salt
-    return place(component, environment, home, earlier, is_for_a_run, salt, replacement)
+    return place(
+        component, environment, home, earlier, is_for_a_run, salt, stack.supply, replacement
+    )
 
 
 async def with_progress(

@@ -15,6 +15,7 @@ from revl.servers.variables import outputs_of
 from revl.state.journal.records import Phase
 from revl.supervisor.runtime.change import Change
 from revl.supervisor.runtime.server_data import occupy, placement_for, stop_server, with_progress
+from revl.supervisor.runtime.server_fetch import placement_with_program
 from revl.supervisor.runtime.stack import LiveStack
 
 
@@ -34,7 +35,7 @@ async def take_place(
     if earlier and not stack.service(name).is_running:
         await stop_server(stack, change, name)
         await on_disk(lambda _: settle(earlier.data))
-    placement = placement_for(stack, goal, owner)
+    placement = await placement_with_program(stack, change, goal, reason)
     done = component.record.steps.get(0)
     all_outputs = outputs_of(server, placement.instance, stack.records.facts.ports)
     outputs = {k: v for k, v in all_outputs.items() if k in component.declaration.outputs}
@@ -44,7 +45,7 @@ async def take_place(
     component.begin(reason)
     await stop_server(stack, change, name)
     if earlier and earlier.is_of_format_2:  # it may have written its data only just now
-        placement = placement_for(stack, goal, owner)
+        placement = await placement_with_program(stack, change, goal, reason)
     instance = placement.instance
     if earlier is None:  # so that a teardown finds its folders, whatever happens next
         journal.update(name, instance=instance._replace(data=placement.moved_from or instance.data))
@@ -58,9 +59,13 @@ async def take_place(
     journal.commit(sync=instance.is_lasting)
     if earlier and earlier.running != instance.running:
         await on_disk(lambda _: release(earlier, keeps_throwaway_data=True))
+    if remark := placement.program.remark:
+        change.result.notes.append(f"{remark}, so {name} runs the installed {instance.version}")
     change.result.notes += _notes_on(name, placement)
     if stack.transcript:
         return placement
+    if instance.package_folder:  # so that `cache --clear` spares it
+        stack.neighbours.introduce(goal.context.caller.cache_root)
     # Only now, with the folder claimed and settled, is it certain what that holds.
     return placement._replace(about=placement_for(stack, goal, owner).about)
 

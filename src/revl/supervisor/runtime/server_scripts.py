@@ -7,7 +7,7 @@ from revl.host.process.accounts import find_account
 from revl.host.process.spawner import Launch
 from revl.manifest.model import SERVER_PRELUDE
 from revl.servers.folders import hand_over, make_ready, remove_stale_lock
-from revl.servers.variables import script_variables
+from revl.servers.variables import script_variables, with_its_packages
 from revl.state.journal.records import Instance
 from revl.supervisor.runtime.change import Failed
 from revl.supervisor.runtime.component import LiveComponent, launch_of
@@ -28,7 +28,7 @@ def _launch(component: LiveComponent, instance: Instance, launch: Launch) -> Lau
     assert server
     make_ready(server, instance, ports)
     variables = {
-        **launch.variables,
+        **with_its_packages(instance, launch.variables),
         **script_variables(server, instance, ports),
         "PWD": instance.data,
     }

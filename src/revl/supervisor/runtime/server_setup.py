@@ -97,7 +97,13 @@ class SetupBasis:
             for word, value in instance.identity.items()
             if word != "password" or word in server.kind.fixed
         }
-        made_by = [server.kind.initialise, server.kind.run, dict(server.settings), identity]
+        made_by = [
+            server.kind.initialise,
+            server.kind.run,
+            dict(server.settings),
+            identity,
+            dict(server.lists),
+        ]
         parts = {
             "the server": digest([instance.version, self._digest_of(instance.program), made_by]),
             "the steps": digest([precedent.digest, [[step.role, step.up] for step in steps]]),

@@ -89,6 +89,7 @@ class ServerStart:
         self._about = About(
             self._server.kind.name,
             self._instance.version,
+            is_of_fetched=bool(self._instance.package_folder),
             is_initialising=True,
             fixed=fixed_in(self._server.kind, self._instance.identity),
             init=self._digest_of_init(),
@@ -275,7 +276,7 @@ class ServerStart:
 
     async def _start(self) -> None:
         await self._start_service()
-        admitted = digest(dict(self._instance.identity))
+        admitted = digest({**self._instance.identity, **self._server.lists})
         if not self._is_running:
             return
         if self._server.kind.admit and self._about.admitted != admitted:

@@ -17,7 +17,7 @@ from revl.host.process.accounts import account_variables
 from revl.host.process.marks import new_token
 from revl.manifest.model import Settings
 from revl.manifest.variables.environment import Resolver
-from revl.protocol import Boot, Event
+from revl.protocol import Boot, Event, Request, Reset, Restore
 from revl.state.journal.journal import Journal
 from revl.state.journal.records import Owner, State
 from revl.state.locations.location import Location
@@ -29,6 +29,7 @@ from revl.supervisor.runtime.step import LiveStep
 from revl.supervisor.runtime.surroundings import Surroundings
 
 if TYPE_CHECKING:
+    from revl.servers.supply import Supply
     from revl.supervisor.runtime.step_result import StepResult
 
 
@@ -45,6 +46,8 @@ class LiveStack(Surroundings):
         super().__init__(location, journal, machine, tasks)
         self.tell_plan: Callable[[Sequence[str], Plan], None] = lambda names, plan: None
         self.leases: list[Owner] = []  # one for each `run` or foreground boot that is live
+        self.request: Request | None = None  # that is under way
+        self._supply: Supply | None = None
         self.is_watching = False  # files, for which the supervisor stays even with no process
         self.why_orphaned = "the supervisor died; a new one adopts the stack"
         self.is_orphaned = self.records.is_orphaned(machine.identity)
@@ -52,6 +55,26 @@ class LiveStack(Surroundings):
         self._components: dict[str, LiveComponent] = {}
         self._services: dict[str, Service] = {}
         machine.use_token(self.records.facts.token)
+
+    def take_up(self, request: Request) -> None:
+        self.request, self._supply = request, None
+
+    @property
+    def supply(self) -> "Supply":
+        """What the request under way knows of packages."""
+        from revl.packages.lock_file import PackageFile
+        from revl.servers.supply import Supply
+
+        request = self.request
+        if not self._supply and isinstance(request, Boot | Restore | Reset):
+            pins = {
+                key: [PackageFile(*x) for x in files]
+                for key, files in request.manifest.pins.items()
+            }
+            is_locked = isinstance(request, Boot) and request.is_locked
+            self._supply = Supply(pins, dict(request.manifest.unavailable), is_locked, True)
+        self._supply = self._supply or Supply({}, {})
+        return self._supply
 
     def component(self, name: str) -> LiveComponent:
         if name not in self._components:

@@ -1,0 +1,133 @@
+"""A user's installed sets of packages, which all their stacks share.
+
+sets/ID       one set, which appears by one rename
+pins/         the files of the sets that no team's lock has, such as that of a bare `use`
+downloads/    the unpacked packages, which the sets' files are hard links to
+channel/      what is known of the channel
+"""
+
+import fcntl
+import hashlib
+import json
+import os
+import stat
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+from typing import NamedTuple
+
+from revl.host.files.small_files import write_json
+from revl.packages.lock_file import Files, PackageFile, checked_files
+
+NOTE = ".revl-set.json"
+# For root, whose servers run as other users, if those cannot reach the cache folder.
+_FOR_ROOT = "/var/cache/revl"
+
+
+class InstalledSet(NamedTuple):
+    folder: str
+    packages: list[str]  # those that were asked for, each with its version
+    variables: dict[str, str]  # that its activation scripts set
+    size: int
+
+
+def read_set(folder: str) -> InstalledSet | None:
+    with suppress(OSError, ValueError, TypeError), open(f"{folder}/{NOTE}") as stream:
+        return InstalledSet(folder, *json.load(stream))
+    return None
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(os.fsencode(text)).hexdigest()[:16]
+
+
+def _is_open_to_all(folder: str) -> bool:
+    while folder != (folder := os.path.dirname(folder)):
+        with suppress(FileNotFoundError):
+            if not os.stat(folder).st_mode & stat.S_IXOTH:
+                return False
+    return True
+
+
+class Store:
+    def __init__(self, cache_root: str) -> None:
+        self.cache_root = os.path.realpath(cache_root)
+        self._is_apart = not os.geteuid() and not _is_open_to_all(self.cache_root)
+        self.folder = (
+            f"{_FOR_ROOT}/{_digest(self.cache_root)}"
+            if self._is_apart
+            else f"{self.cache_root}/packages"
+        )
+
+    def folder_of(self, files: Files) -> str:
+        """A set holds its own path, so one that was copied with a cache has another name."""
+        listed = sorted(f"{file.file} {file.sha256}" for file in files)
+        return f"{self.folder}/sets/{_digest(repr([self.folder, listed]))}"
+
+    def sets(self) -> list[InstalledSet]:
+        names = os.listdir(f"{self.folder}/sets") if os.path.isdir(f"{self.folder}/sets") else []
+        found = (
+            read_set(f"{self.folder}/sets/{name}") for name in sorted(names) if "." not in name
+        )
+        return [one for one in found if one]
+
+    def pinned(self, key: str) -> Files | None:
+        with (
+            suppress(OSError, ValueError, TypeError),
+            open(f"{self.folder}/pins/{_digest(key)}") as stream,
+        ):
+            return checked_files(PackageFile(*fields) for fields in json.load(stream))
+        return None
+
+    def pin(self, key: str, files: Files) -> None:
+        self.create()
+        write_json(f"{self.folder}/pins/{_digest(key)}", files)
+
+    def create(self) -> None:
+        """Raises OSError."""
+        mask = os.umask(0o022)
+        try:
+            os.makedirs(os.path.dirname(self.cache_root), exist_ok=True)
+            os.makedirs(self.cache_root, 0o700, exist_ok=True)
+            for part in ("sets", "pins", "locks"):
+                os.makedirs(f"{self.folder}/{part}", exist_ok=True)
+        finally:
+            os.umask(mask)
+        if os.stat(self.folder).st_uid != os.geteuid():  # who could put any program there
+            raise PermissionError(0, "it belongs to another user", self.folder)
+        if self._is_apart and not os.path.islink(f"{self.folder}/cache"):
+            with suppress(FileExistsError):
+                os.symlink(self.cache_root, f"{self.folder}/cache")
+            _remove_stores_of_lost_caches()
+        elif not os.geteuid() and not self._is_apart:  # all else in it is private by itself
+            os.chmod(self.cache_root, os.stat(self.cache_root).st_mode | 0o011)
+
+    @contextmanager
+    def locked(self, name: str, operation: int = fcntl.LOCK_EX) -> Iterator[None]:
+        self.create()
+        with open(f"{self.folder}/locks/{_digest(name)}", "a") as lock:
+            fcntl.flock(lock, operation)
+            yield
+
+    def clear(self, in_use: Collection[str]) -> list[InstalledSet]:
+        """Returns the sets that it removed. It waits for any install to end. Raises OSError."""
+        from revl.host.files.file_trees import remove_tree
+        from revl.host.files.folder_swap import discard
+
+        if not os.path.isdir(self.folder):
+            return []
+        with self.locked("downloads"):
+            removed = [one for one in self.sets() if one.folder not in in_use]
+            for name in os.listdir(f"{self.folder}/sets"):
+                if (folder := f"{self.folder}/sets/{name}") not in in_use:
+                    discard(folder)
+            for part in ("downloads", "channel"):
+                remove_tree(f"{self.folder}/{part}")
+        return removed
+
+
+def _remove_stores_of_lost_caches() -> None:
+    from revl.host.files.file_trees import remove_tree
+
+    for name in os.listdir(_FOR_ROOT):
+        if os.path.islink(link := f"{_FOR_ROOT}/{name}/cache") and not os.path.exists(link):
+            remove_tree(f"{_FOR_ROOT}/{name}")

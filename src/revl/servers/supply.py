@@ -1,0 +1,120 @@
+"""Chooses between a server that is installed and one that is fetched."""
+
+import os
+from collections.abc import Mapping, MutableMapping
+from typing import NamedTuple
+
+from revl.core.errors import RevlError
+from revl.manifest.model import Server
+from revl.manifest.variables.environment import Environment
+from revl.packages.lock_file import Files, key_of, version_in
+from revl.packages.store import Store, read_set
+from revl.servers.data_folder import About
+from revl.servers.programs import Program, can_open, choose_program, major_of, numbers_in
+from revl.state.journal.records import Instance
+
+
+class Supply(NamedTuple):
+    """What one change knows of packages, by the key of each set."""
+
+    pins: Mapping[str, Files]
+    unavailable: MutableMapping[str, str]
+    is_locked: bool = False  # no installed program may stand in for a locked one
+    follows_manifest: bool = False  # or a live server keeps the program that it has
+
+
+def program_for(
+    name: str,
+    server: Server,
+    about: About | None,
+    environment: Environment,
+    earlier: Instance | None,
+    supply: Supply,
+) -> Program:
+    """Raises RevlError."""
+    kind, written_by = server.kind, about.version if about else ""
+    store = Store(environment.context.caller.cache_root)
+    is_asked = bool(kind.packages and (server.version or server.added_packages))
+    is_kept = about and earlier and _still_fits(server, earlier, written_by)
+    if is_kept and earlier and not (is_asked and supply.follows_manifest):
+        return Program(earlier.program, earlier.version, earlier.package_folder)
+
+    def installed() -> Program:
+        return choose_program(
+            name, server, written_by, environment.variables, environment.cwd, store.cache_root
+        )
+
+    if not kind.packages or not _may_open(server, written_by):
+        return installed()  # which words the refusal
+    is_strict = supply.is_locked and bool(server.version)
+    # Two builds of one version may differ, as in having ICU, so data stays with its own sort.
+    is_for_installed = not about.is_of_fetched if about else not is_asked
+    if is_for_installed and not (is_strict or server.added_packages):
+        try:
+            return installed()
+        except RevlError:
+            pass
+    key, files = _set_for(server, written_by, store, supply)
+    if key not in supply.unavailable:
+        return _fetched(server, key, files, store)
+    if is_strict:
+        raise RevlError(f"{supply.unavailable[key]}, and under --locked no other build serves")
+    try:
+        return installed()._replace(remark=supply.unavailable[key])
+    except RevlError as error:
+        raise RevlError(f"{supply.unavailable[key]}. And {error}") from None
+
+
+def _still_fits(server: Server, earlier: Instance, written_by: str) -> bool:
+    """A live server keeps its program when another shell, with another PATH, boots the stack."""
+    wanted = numbers_in(server.version)
+    is_asked_version = numbers_in(earlier.version)[: len(wanted)] == wanted
+    is_there = os.path.basename(earlier.program) in server.kind.programs and os.path.exists(
+        earlier.program
+    )
+    return (
+        bool(earlier.version)
+        and is_asked_version
+        and is_there
+        and can_open(server.kind, earlier.version, written_by)
+    )
+
+
+def _may_open(server: Server, written_by: str) -> bool:
+    """`@8` may stand for the 8.0 that wrote the data."""
+    wanted = numbers_in(server.version)
+    return numbers_in(written_by)[: len(wanted)] == wanted or can_open(
+        server.kind, server.version, written_by
+    )
+
+
+def _set_for(
+    server: Server, written_by: str, store: Store, supply: Supply
+) -> tuple[str, Files | None]:
+    """The one that the manifest asks for, unless its data needs an older major version."""
+    key = key_of(server.specs(server.version))
+    files = supply.pins.get(key) or store.pinned(key)
+    if not written_by or (
+        files and can_open(server.kind, version_in(files, server.kind.packages[0]), written_by)
+    ):
+        return key, files
+    major = major_of(server.kind, written_by)
+    if server.version and (
+        len(numbers_in(server.version)) >= len(major) or server.kind.opens_older_data
+    ):
+        return key, files
+    key = key_of(server.specs(".".join(map(str, major))))
+    return key, store.pinned(key)
+
+
+def _fetched(server: Server, key: str, files: Files | None, store: Store) -> Program:
+    kind, folder = server.kind, store.folder_of(files or ())
+    version = version_in(files or (), kind.packages[0]) or server.version
+    paths = [f"{folder}/bin/{program}" for program in kind.programs]
+    if not read_set(folder):
+        return Program(paths[0], version, folder, to_fetch=key)
+    if not (path := next(filter(os.path.exists, paths), None)):
+        raise RevlError(
+            f"{folder} has no bin/{kind.programs[0]}; `revl cache --clear` removes that set"
+        )
+    return Program(path, version, folder)
