@@ -75,6 +75,7 @@ class Sandbox:
             "PATH": ":".join([*map(str, programs), os.environ["PATH"]]),
             "REVL_STATE_DIR": str(self.state),
             "REVL_CACHE_DIR": str(self.base / "cache"),
+            "REVL_OFFLINE": "1",
             "XDG_DATA_HOME": str(self.base / "share"),
             "SANDBOX": str(self.base),
             "TMPDIR": str(self.base / "tmp"),

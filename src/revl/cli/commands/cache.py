@@ -12,7 +12,7 @@ def cache(
     ] = False,
     as_json: options.Json = False,
 ) -> int:
-    """List or clear the cached results of steps, and the installed packages."""
+    """List or clear cached results and installed packages."""
     import os
 
     from revl.cli.views.cache import show_cache

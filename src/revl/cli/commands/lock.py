@@ -14,7 +14,7 @@ def lock(
     as_json: options.Json = False,
     file: options.File = None,
 ) -> int:
-    """Pin the manifest's packages and server versions in revl.lock, without booting."""
+    """Pin packages and server versions in revl.lock, without booting."""
     from revl.client.packages import Locking, Pins, locked_versions
     from revl.packages.lock_file import read_lock
 
