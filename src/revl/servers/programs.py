@@ -15,6 +15,7 @@ from revl.manifest.model import Kind, Server, Variables
 
 _HOMEBREW_PREFIXES = ("/opt/homebrew", "/usr/local", "/home/linuxbrew/.linuxbrew")
 _SECONDS_FOR_A_VERSION = 30
+_IS_ANOTHER_SERVER = 77  # a `version` script's exit status, as for MariaDB under the name mysqld
 
 
 class Program(NamedTuple):
@@ -47,7 +48,9 @@ def choose_program(
     kind, wanted = server.kind, numbers_in(server.version)
     found, newer = [], None
     for path in _installed(kind, variables, folder):
-        found.append(program := Program(path, _version_of(kind, path, variables, cache_root)))
+        if (version := _version_of(kind, path, variables, cache_root)) is None:
+            continue
+        found.append(program := Program(path, version))
         if numbers_in(program.version)[: len(wanted)] != wanted:
             continue
         if can_open(kind._replace(opens_older_data=False), program.version, written_by):
@@ -94,8 +97,8 @@ def _installed(kind: Kind, variables: Variables, folder: str) -> Iterator[str]:
                 yield path
 
 
-def _version_of(kind: Kind, path: str, variables: Variables, cache_root: str) -> str:
-    """It is remembered, since a server may take long to say it."""
+def _version_of(kind: Kind, path: str, variables: Variables, cache_root: str) -> str | None:
+    """None if it is another server. It is remembered, since a server may take long to say it."""
     if not kind.version:
         return ""
     key = hashlib.sha256(repr((kind.version, path, signature_of(path))).encode()).hexdigest()
@@ -103,13 +106,16 @@ def _version_of(kind: Kind, path: str, variables: Variables, cache_root: str) ->
     with suppress(OSError, ValueError):
         return read_checked(memo).decode()
     try:
-        said = subprocess.run(
+        done = subprocess.run(
             ["/bin/sh", "-c", kind.version],
             env={**variables, "server": path, "bin": os.path.dirname(path)},
             stdin=subprocess.DEVNULL,
             capture_output=True,
             timeout=_SECONDS_FOR_A_VERSION,
-        ).stdout.replace(os.fsencode(path), b"")
+        )
+        if done.returncode == _IS_ANOTHER_SERVER:
+            return None
+        said = done.stdout.replace(os.fsencode(path), b"")
     except subprocess.TimeoutExpired:
         said = b""
     if not (match := re.search(rb"\d+(\.\d+)+", said) or re.search(rb"\d+", said)):

@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import sys
 from collections.abc import Mapping
 from urllib.parse import quote
 
@@ -52,7 +53,8 @@ def script_variables(server: Server, instance: Instance, ports: Ports) -> dict[s
         for name, value in {**defaults, **server.settings}.items()
     )
     lists = {word: server.lists.get(word, "") for word in kind.lists}
-    return facts_of(server, instance, ports) | lists | {"settings": shlex.join(words)}
+    tools = {"settings": shlex.join(words), "python": sys.executable}
+    return facts_of(server, instance, ports) | lists | tools
 
 
 def with_its_packages(instance: Instance, base: Variables) -> Variables:

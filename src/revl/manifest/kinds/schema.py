@@ -38,7 +38,9 @@ class KindTable(TypedDict, total=False):
     folders: Annotated[Names, Means("Globs for other folders in which to look for it.")]
     install: Annotated[Filled, Means("What to tell a user who lacks it.")]
     users: Annotated[Names, Means("If it refuses to run as root: the users to try instead.")]
-    version: Annotated[Filled, Means("A script that prints its version.")]
+    version: Annotated[
+        Filled, Means("A script that prints its version, or exits 77 if $server is another server.")
+    ]
     version_file: Annotated[Filled, Means("A file in its data that has the version that wrote it.")]
     major_parts: Annotated[Count, Means("How many numbers make its major version. Default: 1.")]
     opens_older_data: Annotated[bool, Means("Whether a newer major version opens older data.")]
@@ -60,7 +62,7 @@ class KindTable(TypedDict, total=False):
     initialise: Annotated[Filled, Means("A script that fills the empty folder $data.")]
     run: Annotated[Filled, Means('A script that becomes the server. "$@" has its settings.')]
     ready: Annotated[ReadyTable, Means("A log, tcp or http probe.")]
-    admit: Annotated[Filled, Means("A script that gives new credentials to the live server.")]
+    admit: Annotated[Filled, Means("A script that gives the live server new credentials or lists.")]
     recover: Annotated[Filled, Means("A script for a teardown that finds `lock_file` left over.")]
     stop_signal: Annotated[Signal, Means("The signal that stops it cleanly. Default: TERM.")]
     discard_signal: Annotated[Signal, Means("A quicker one, for data that is thrown away.")]
