@@ -15,6 +15,7 @@ BENCHMARKS = {
     for module in (
         "database",
         "snapshots",
+        "fetching",
         "commands",
         "graphs",
         "services",

@@ -1,12 +1,14 @@
 """Gives a manifest the files of its packages: from the lock, and else by solving and locking."""
 
+import fcntl
 import os
-import subprocess
 from collections.abc import Callable
+from contextlib import suppress
 from enum import Enum, auto
 
 from revl.core.errors import RevlError
 from revl.manifest.model import Manifest, Variables
+from revl.manifest.syntax.sources import digest_of
 from revl.packages.jobs import Answers, Job, Unavailable, check_online
 from revl.packages.lock_file import (
     Files,
@@ -54,21 +56,29 @@ def with_packages(
     if is_locked:
         pins.check_complete()
     found = pins.resolve(Locking.READ if is_dry else Locking.ADD)
-    manifest = manifest._replace(pins=found, unavailable=pins.unavailable)
+    sources = {**manifest.sources, pins.path: digest_of(pins.path)}
+    manifest = manifest._replace(pins=found, unavailable=pins.unavailable, sources=sources)
     if not manifest.settings.packages:
         return manifest
     key = key_of(manifest.settings.packages)
     if key in pins.unavailable:
         raise RevlError(pins.unavailable[key])
     folder = pins.store.folder_of(found.get(key, ()))
-    if not read_set(folder) and not is_dry:
-        pins.fetch(Job(pins.store.cache_root, key, this_platform(), found[key]))
-    if is_dry and not read_set(folder):
-        tell(f"a boot would fetch {key}")
+    if not read_set(folder):
+        check_online(key, os.environ)
+        if not is_dry:
+            pins.fetch(Job(pins.store.cache_root, key, this_platform(), found[key]))
     variables = installed.variables if (installed := read_set(folder)) else {}
     return manifest._replace(
         settings=manifest.settings._replace(package_folder=folder, package_env=variables)
     )
+
+
+def packages_to_fetch(pinned: Manifest) -> str:
+    """The key of its `packages`, unless they are installed."""
+    settings = pinned.settings
+    is_lacking = settings.packages and not read_set(settings.package_folder)
+    return key_of(settings.packages) if is_lacking else ""
 
 
 class Pins:
@@ -99,7 +109,9 @@ class Pins:
         wanted, teams, lock = sets_of(self._manifest), self._teams_sets(), read_lock(self.path)
         lacking = any(self._platform not in lock.get(key, ()) for key in teams)
         if locking in (Locking.COMPLETE, Locking.UPDATE) or (lacking and locking is Locking.ADD):
-            with self.store.locked(self.path):
+            with open(self._location.manifest, "rb") as turn:  # the lock may not exist yet
+                with suppress(OSError):  # NFS locks only a file that is open for writing
+                    fcntl.flock(turn, fcntl.LOCK_EX)
                 lock = self._amend(read_lock(self.path), teams, locking)
         found = {}
         for key in wanted:
@@ -112,6 +124,8 @@ class Pins:
 
     def fetch(self, job: Job) -> Files:
         """Raises RevlError."""
+        import subprocess
+
         check_online(job.key, os.environ)
         answers = Answers(job, self._tell)
         with subprocess.Popen(
@@ -123,6 +137,8 @@ class Pins:
                     answers.feed(line)
             finally:
                 child.kill()
+                child.wait()
+                self.store.sweep()
         return answers.files()
 
     def _teams_sets(self) -> set[str]:
@@ -139,9 +155,8 @@ class Pins:
             return sets_of(
                 load_manifest(self._location.manifest, self._caller, has_local_files=False)
             )
-        except (
-            RevlError
-        ):  # it cannot do without one, so only the lock itself says what is the team's
+        except RevlError:
+            # It needs its local file, so only the lock itself says what is the team's.
             return set(read_lock(self.path))
 
     def _own(self, key: str, locking: Locking) -> Files | None:

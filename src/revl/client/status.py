@@ -102,6 +102,11 @@ def find_stale(location: Location, records: Records) -> tuple[list[Stale], str]:
 def stale_against(records: Records, manifest: Manifest | None) -> list[Stale]:
     """Without a manifest, only edited inputs and changed variables count."""
     stale = stale_components(records, manifest)
+    if manifest and any(one.has_fetched_packages for one in records.components.values()):
+        from revl.client.lock_edits import behind_the_lock
+
+        named = {one.name for one in stale}
+        stale += [one for one in behind_the_lock(records, manifest) if one.name not in named]
     steps = (step for one in records.components.values() for step in one.declaration.steps)
     if any(step.inputs or step.creates for step in steps):
         from revl.supervisor.runtime.edited_inputs import with_edited_inputs

@@ -107,8 +107,14 @@ def is_edited(
         return True
     has_commands = bool(new.steps or new.run or new.ready)
     variables = has_commands and edited_variables(old, old_settings, new, new_settings)
-    has_other_packages = has_commands and set(old_settings.packages) != set(new_settings.packages)
+    has_other_packages = has_commands and _packages_differ(old_settings, new_settings)
     return bool(variables or has_other_packages) or set(old.needs) != set(new.needs)
+
+
+def _packages_differ(old: Settings, new: Settings) -> bool:
+    """A manifest that was read without its lock has no folder for them."""
+    is_moved = new.package_folder not in ("", old.package_folder)
+    return is_moved or set(old.packages) != set(new.packages)
 
 
 def _without_needs_and_files(component: Component) -> Component:

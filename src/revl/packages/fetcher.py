@@ -90,6 +90,8 @@ async def _solve(job: Job, store: Store) -> Files:
             raise Unavailable(
                 f"{CHANNEL} is out of reach, for {job.key}: {_cause(error)}"
             ) from None
+        if lacking := set(map(name_in, specs)) - {one.name.normalized for one in records}:
+            raise Unavailable(f"{CHANNEL} has no package named '{min(lacking)}'")  # a virtual one
         if unsummed := [one.file_name for one in records if not one.sha256]:
             raise RevlError(f"the channel has no SHA-256 for {unsummed[0]}")
         found = (
@@ -139,7 +141,7 @@ class _Reporter(rattler.InstallerReporter):
         self._done[download_idx] = progress
         if time.monotonic() >= self._next_report:
             self._next_report = time.monotonic() + _SECONDS_BETWEEN_REPORTS
-            share = f"{sum(self._done.values()) / 2**20:.0f} of {self._total / 2**20:.0f} MiB"
+            share = f"{sum(self._done.values()) / 2**20:.1f} of {self._total / 2**20:.1f} MiB"
             _say(progress=f"downloading {self._job.key}: {share}")
 
 
@@ -162,6 +164,8 @@ def _record_of(file: PackageFile) -> rattler.RepoDataRecord:
 async def _install(job: Job, files: Files, store: Store) -> None:
     folder = store.folder_of(files)
     draft = draft_of(folder)
+    if os.path.exists(draft):
+        _say(progress=f"waiting for another stack to install {job.key}")
     with store.locked("downloads", fcntl.LOCK_SH), store.locked(folder):
         if read_set(folder):  # another stack has just installed it
             return
@@ -241,6 +245,7 @@ async def _do(job: Job) -> Files:
         with store.locked(job.key):
             if not (files := store.pinned(job.key)):
                 store.pin(job.key, files := await _solve(job, store))
+    store.sweep()
     await _install(job, files, store)
     return files
 

@@ -103,6 +103,9 @@ def _checked(document: Mapping[str, Any]) -> Lock:
                 if not re.fullmatch(_PLATFORM, platform):
                     raise ValueError(f"{platform!r} is not a platform")
                 platforms[platform] = checked_files(PackageFile(**file) for file in files)
+                for name in map(name_in, entry["packages"]):
+                    if not version_in(platforms[platform], name):
+                        raise ValueError(f"it has no file of {name} for {platform}")
     except (TypeError, LookupError, AttributeError):
         raise ValueError(
             "a set needs `packages`, and `files` with `file`, `sha256` and `size`"

@@ -11,7 +11,7 @@ import hashlib
 import json
 import os
 import stat
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
@@ -108,7 +108,21 @@ class Store:
             fcntl.flock(lock, operation)
             yield
 
-    def clear(self, in_use: Collection[str]) -> list[InstalledSet]:
+    def sweep(self) -> None:
+        """Removes what interrupted installs have left, unless any install is under way."""
+        from revl.host.files.file_trees import remove_tree
+
+        if not os.path.isdir(self.folder):
+            return
+        with suppress(OSError), self.locked("downloads", fcntl.LOCK_EX | fcntl.LOCK_NB):
+            for entry in list(os.scandir(f"{self.folder}/sets")):
+                if "." in entry.name:
+                    remove_tree(entry.path)
+            for entry in list(os.scandir(f"{self.folder}/downloads")):
+                if entry.name.startswith(".") and entry.is_dir():  # py-rattler's own drafts
+                    remove_tree(entry.path)
+
+    def clear(self, find_in_use: Callable[[], Collection[str]]) -> list[InstalledSet]:
         """Returns the sets that it removed. It waits for any install to end. Raises OSError."""
         from revl.host.files.file_trees import remove_tree
         from revl.host.files.folder_swap import discard
@@ -116,6 +130,7 @@ class Store:
         if not os.path.isdir(self.folder):
             return []
         with self.locked("downloads"):
+            in_use = find_in_use()  # only now, as a stack may have booted during the wait
             removed = [one for one in self.sets() if one.folder not in in_use]
             for name in os.listdir(f"{self.folder}/sets"):
                 if (folder := f"{self.folder}/sets/{name}") not in in_use:

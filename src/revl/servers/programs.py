@@ -47,7 +47,7 @@ def choose_program(
     """`written_by` is the version of its data, if it has any. Raises RevlError."""
     kind, wanted = server.kind, numbers_in(server.version)
     found, newer = [], None
-    for path in _installed(kind, variables, folder):
+    for path in installed_paths(kind, variables, folder):
         if (version := _version_of(kind, path, variables, cache_root)) is None:
             continue
         found.append(program := Program(path, version))
@@ -63,19 +63,23 @@ def choose_program(
     if not found:
         raise RevlError(f"{kind.programs[0]} is not installed{install}")
     versions = ", ".join(dict.fromkeys(program.version for program in found))
-    major = ".".join(map(str, major_of(kind, written_by)))
     is_asked_there = any(numbers_in(one.version)[: len(wanted)] == wanted for one in found)
     is_that_of_the_data = numbers_in(written_by)[: len(wanted)] == wanted
     if not is_asked_there and (is_that_of_the_data or can_open(kind, server.version, written_by)):
         raise RevlError(f"{kind.name} {server.version} is not installed, only {versions}{install}")
-    raise RevlError(
+    raise unreadable_data(name, kind, written_by, server.version or versions)
+
+
+def unreadable_data(name: str, kind: Kind, written_by: str, version: str) -> RevlError:
+    major = ".".join(map(str, major_of(kind, written_by)))
+    return RevlError(
         f"the data of {name} was written by {kind.name} {major}, which "
-        f'{server.version or versions} cannot open. Keep it with use = "{kind.name}@{major}", '
+        f'{version} cannot open. Keep it with use = "{kind.name}@{major}", '
         f"or start anew with `revl reset {name}`"
     )
 
 
-def _installed(kind: Kind, variables: Variables, folder: str) -> Iterator[str]:
+def installed_paths(kind: Kind, variables: Variables, folder: str) -> Iterator[str]:
     """On PATH, in the active conda environment, or where a package puts it, newest first."""
     folders = [
         os.path.join(folder, one) for one in variables.get("PATH", os.defpath).split(":") if one

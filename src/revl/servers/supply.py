@@ -10,7 +10,15 @@ from revl.manifest.variables.environment import Environment
 from revl.packages.lock_file import Files, key_of, version_in
 from revl.packages.store import Store, read_set
 from revl.servers.data_folder import About
-from revl.servers.programs import Program, can_open, choose_program, major_of, numbers_in
+from revl.servers.programs import (
+    Program,
+    can_open,
+    choose_program,
+    installed_paths,
+    major_of,
+    numbers_in,
+    unreadable_data,
+)
 from revl.state.journal.records import Instance
 
 
@@ -44,17 +52,20 @@ def program_for(
             name, server, written_by, environment.variables, environment.cwd, store.cache_root
         )
 
-    if not kind.packages or not _may_open(server, written_by):
-        return installed()  # which words the refusal
+    if not kind.packages:
+        return installed()
+    if not _may_open(server, written_by):
+        raise unreadable_data(name, kind, written_by, server.version)
     is_strict = supply.is_locked and bool(server.version)
-    # Two builds of one version may differ, as in having ICU, so data stays with its own sort.
-    is_for_installed = not about.is_of_fetched if about else not is_asked
-    if is_for_installed and not (is_strict or server.added_packages):
+    if _prefers_installed(server, about) and not is_strict:
         try:
             return installed()
         except RevlError:
             pass
     key, files = _set_for(server, written_by, store, supply)
+    locked = version_in(files or (), kind.packages[0])
+    if not can_open(kind, locked, written_by):  # as after a switch to a branch with an older lock
+        raise unreadable_data(name, kind, written_by, locked)
     if key not in supply.unavailable:
         return _fetched(server, key, files, store)
     if is_strict:
@@ -63,6 +74,26 @@ def program_for(
         return installed()._replace(remark=supply.unavailable[key])
     except RevlError as error:
         raise RevlError(f"{supply.unavailable[key]}. And {error}") from None
+
+
+def foreseen_set(
+    server: Server, about: About | None, environment: Environment, supply: Supply
+) -> tuple[str, Files | None] | None:
+    """The set that `program_for` would choose, as far as that shows without running a program."""
+    kind, written_by = server.kind, about.version if about else ""
+    if not kind.packages or not _may_open(server, written_by):
+        return None
+    installed = installed_paths(kind, environment.variables, environment.cwd)
+    if _prefers_installed(server, about) and any(installed):
+        return None
+    return _set_for(server, written_by, Store(environment.context.caller.cache_root), supply)
+
+
+def _prefers_installed(server: Server, about: About | None) -> bool:
+    """Two builds of one version may differ, as in having ICU, so data stays with its own sort."""
+    if server.added_packages:
+        return False
+    return not about.is_of_fetched if about else not server.version
 
 
 def _still_fits(server: Server, earlier: Instance, written_by: str) -> bool:

@@ -25,7 +25,7 @@ def cache(
     root, limit = cache_root(), cache_size()
     entries, store = Cache(root).clear() if clear else Cache(root).entries(), Store(root)
     sets = (
-        store.clear(sets_in_use(state_root(os.environ.get("REVL_STATE_DIR"))))
+        store.clear(lambda: sets_in_use(state_root(os.environ.get("REVL_STATE_DIR"))))
         if clear
         else store.sets()
     )

@@ -1,4 +1,5 @@
 import sys
+from contextlib import suppress
 from typing import Annotated, Literal
 
 from revl.cli.parsing.options import File, Json, Name, StateDir, names_argument
@@ -34,6 +35,7 @@ def plan(
 ) -> int:
     """Check the manifest and show the boot order. Nothing runs."""
     from revl.cli.views.command_list import command_lines
+    from revl.cli.views.downloads import download_lines, downloads_document
     from revl.cli.views.graph import as_dot, as_mermaid
     from revl.cli.views.plan import (
         origin_lines,
@@ -48,7 +50,8 @@ def plan(
         raise UsageError("--json and --format are two forms of output; use one of them")
     if commands and form != "text":
         raise UsageError("a graph cannot show commands; use --commands without --format")
-    manifest = Target.find(file, name, state_dir, to_read=True).manifest()
+    target = Target.find(file, name, state_dir, to_read=True)
+    manifest = target.manifest()
     check_names(names or (), manifest.components)
     show_notices(manifest)
     components = manifest.select(manifest.asked_for(names or ()))
@@ -58,15 +61,21 @@ def plan(
     )
     planned = manifest.plan(components)
     shown = [*components, *unasked]
+    downloads = []
+    if manifest.settings.packages or any(one.server for one in components):
+        with suppress(ImportError):  # it needs Unix, as a boot does and a plan does not
+            from revl.client.downloads import downloads_for
+
+            downloads = downloads_for(target, manifest, components)
     if as_json:
         document = plan_document(planned, components, commands) | unasked_document(unasked)
-        print_json(document | origins_document(manifest, shown))
+        print_json(document | origins_document(manifest, shown) | downloads_document(downloads))
     elif form != "text":
         print((as_dot if form == "dot" else as_mermaid)(planned, components))
     else:
         paint = Painter(sys.stdout)
         lines = plan_lines(planned, components, paint) + unasked_lines(unasked, paint)
-        lines += origin_lines(manifest, shown, paint)
+        lines += origin_lines(manifest, shown, paint) + download_lines(downloads)
         for number in planned.order if commands else ():
             lines += command_lines(components[number], paint)
         print("\n".join(lines))

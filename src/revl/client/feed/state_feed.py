@@ -28,6 +28,7 @@ from revl.manifest.model import Manifest, Variables
 from revl.manifest.syntax.errors import ManifestError
 from revl.manifest.syntax.includes import ManifestFiles
 from revl.manifest.syntax.sources import are_unedited
+from revl.packages.lock_file import lock_path
 from revl.protocol import Event, Result
 from revl.state.journal.records import Records
 from revl.state.lost_folders import named_data
@@ -166,7 +167,7 @@ class _ManifestOnDisk:
         self._basis = basis
         try:
             self.loaded = load_manifest(path, variables or self._target.variables())
-            self.paths, self.problem = list(self.loaded.sources), ""
+            self.paths, self.problem = [*self.loaded.sources, lock_path(path)], ""
         except ManifestError as error:
             # The file that will mend it may be one that no good manifest has named yet.
             named = (*self.paths, *records.facts.sources, *_files_named_by(path))

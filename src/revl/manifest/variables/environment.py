@@ -145,9 +145,8 @@ class Resolver:
             **component.env_file_values,
             **{name: variables.get(name) for name in names},
         }
-        if (
-            settings.package_folder
-        ):  # so that an update of the lock is a change, unlike the caller's PATH
+        # An update of the lock is a change, although another PATH in the caller is not.
+        if settings.package_folder:
             counted["PATH"] = f"{settings.package_folder}:{counted.get('PATH', '')}"
         folder = os.path.join(settings.folder, *filter(None, (component.folder, cwd)))
         variables = noted_for_command(variables, context.caller.variables, component.env)

@@ -176,6 +176,11 @@ class ComponentRecord(NamedTuple):
         return self.state is State.UP and (is_serving or self.is_stopped)
 
     @property
+    def has_fetched_packages(self) -> bool:
+        of_server = self.instance and self.instance.package_folder
+        return bool(of_server or self.context.settings.package_folder)
+
+    @property
     def has_work_due(self) -> bool:
         """Something that it uses has changed, and it has yet to follow."""
         has_step_due = any(step.is_due for step in self.steps.values())

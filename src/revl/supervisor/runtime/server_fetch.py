@@ -7,6 +7,7 @@ from revl.decisions.component_diff import Goal
 from revl.host.process.spawner import Launch
 from revl.packages.jobs import Answers, Job, Unavailable, check_online
 from revl.packages.lock_file import this_platform
+from revl.packages.store import Store
 from revl.servers.instances import Placement
 from revl.supervisor.runtime.change import Change
 from revl.supervisor.runtime.server_data import placement_for
@@ -22,14 +23,15 @@ async def placement_with_program(
         placement = placement_for(stack, goal, component.record.owner)
         if not (key := placement.program.to_fetch):
             return placement
-        if stack.transcript:
-            stack.transcript.add(component.name, "fetch", key)
-            return placement
         if key in tried:
             raise RevlError(f"{key} was removed as soon as it was installed")
         tried.add(key)
-        component.begin(reason, stays_up=True)
         try:
+            check_online(key, goal.context.caller.variables)
+            if stack.transcript:
+                stack.transcript.add(component.name, "fetch", key)
+                return placement
+            component.begin(reason, stays_up=True)
             await _fetch(stack, change, goal, key)
         except Unavailable as error:
             stack.supply.unavailable[key] = str(error)
@@ -37,7 +39,6 @@ async def placement_with_program(
 
 async def _fetch(stack: LiveStack, change: Change, goal: Goal, key: str) -> None:
     component, caller = stack.component(goal.declaration.name), goal.context.caller
-    check_online(key, caller.variables)
     job = Job(caller.cache_root, key, this_platform(), stack.supply.pins.get(key))
     answers = Answers(job, lambda progress: component.tell("starting", progress))
     launch = Launch(caller.variables, "/", None, caller.umask, stack.machine.open_files)
@@ -45,8 +46,10 @@ async def _fetch(stack: LiveStack, change: Change, goal: Goal, key: str) -> None
     mark = component.mark(stack.journal.new_serials(1)[0])
     child = stack.machine.spawn_helper(job.command, launch, mark, answers.feed)
     await first(child.exited, change.waits_ended)
-    if not child.exited:
+    if is_given_up := not child.exited:
         await component.end((mark,), Flag(is_set=True), child.pid)
+    await stack.machine.in_thread(Store(caller.cache_root).sweep)
+    if is_given_up:
         raise GaveUp
     child.drain()
     answers.files()
