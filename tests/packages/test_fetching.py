@@ -3,6 +3,7 @@
 import os
 import signal
 import socket
+import sys
 from contextlib import suppress
 
 import psutil
@@ -10,6 +11,8 @@ import pytest
 from sandbox import require, until
 from small_disk import small_disk
 from tiny_channel import HERE, installed, server, server_script, worktree_of
+
+from revl.packages.jobs import Answers, Job, Unavailable
 
 # The client fetches `packages`, and the supervisor a server.
 FETCHERS = pytest.mark.parametrize(
@@ -38,6 +41,14 @@ def test_with_everything_present_there_is_no_request_and_no_solver(box, channel)
     box.revl("run", "tool", env=profiled)
     assert (box.events(), channel.requests) == (["start fetched 1.0", "stop fetched 1.0"], [])
     assert box.revl("run", "--locked", "tool", env={"REVL_OFFLINE": "1"}).stdout == "2.0\n"
+
+
+def test_the_installed_sets_are_all_that_ci_must_keep(box, channel):
+    box.write('packages = ["tool"]\n' + server("1")).revl("run", "true")
+    keep = "tar cf kept cache/packages/sets && rm -r cache && tar xf kept"
+    box.revl("-c", keep, program=["sh"], cwd=box.base)
+    channel.requests.clear()
+    assert box.revl("run", "--locked", "tool").stdout == "2.0\n" and channel.requests == []
 
 
 @pytest.mark.parametrize("cause", ["offline", "refused", "forbidden"])
@@ -124,6 +135,33 @@ def test_three_worktrees_install_once_and_hold_up_only_what_needs_it(box, channe
     assert sorted(channel.downloads) == ["libtiny-1.0-0.tar.bz2", "tinyd-3.0-0.tar.bz2"]
     assert [box.events().count(one) for one in ("installed", "start fetched 3.0")] == [1, 3]
     assert installed(box) == ["tinyd 3.0"]
+
+
+def test_one_download_does_not_wait_for_another_and_reuses_what_is_there(box, channel):
+    box.write(server("2")).revl("run", "true")
+    channel.stalls = "tinyd-1.0"
+    channel.may_finish.clear()
+    slow = box.write(server("1")).start("run", "true", cwd=worktree_of(box, "slow"))
+    until(channel.has_stalled.is_set)
+    box.write('packages = ["tool"]').start("run", "note", "ran")
+    box.await_event("ran")
+    assert "start fetched 1.0" not in box.events()
+    channel.may_finish.set()
+    box.finish(slow)
+    assert channel.downloads.count("libtiny-1.0-0.tar.bz2") == 1
+
+
+@pytest.mark.parametrize("stalls", ["repodata.json", ".tar.bz2"])
+def test_a_channel_that_falls_silent_is_out_of_reach(box, channel, stalls):
+    channel.stalls = stalls
+    channel.may_finish.clear()
+    limit = "_SECONDS_FOR_AN_INDEX" if stalls == "repodata.json" else "_SECONDS_OF_SILENCE"
+    program = f"from revl.packages import fetcher; fetcher.{limit} = 0.1; fetcher.main()"
+    job = Job(box.env["REVL_CACHE_DIR"], "tool", HERE)
+    answers = Answers(job, print)
+    answers.feed(box.revl("-c", program, job.command[-1], program=[sys.executable]).stdout.encode())
+    with pytest.raises(Unavailable, match=r"for 0\.1s"):
+        answers.files()
 
 
 @FETCHERS

@@ -47,6 +47,7 @@ class Channel(ThreadingHTTPServer):
         self.status = 200
         self.may_finish = threading.Event()  # or each download stalls halfway
         self.may_finish.set()
+        self.stalls = ".tar.bz2"  # what is in the names of the downloads that may stall
         self.has_stalled = threading.Event()
         self._records = {HERE: {}, OTHER: {}, "noarch": {}}
         self._index()
@@ -102,7 +103,7 @@ class _Handler(BaseHTTPRequestHandler):
         body = self.do_HEAD()
         with suppress(ConnectionError):
             self.wfile.write(body[: len(body) // 2])
-            if self.path.endswith(".tar.bz2") and not self.server.may_finish.is_set():
+            if self.server.stalls in self.path and not self.server.may_finish.is_set():
                 self.server.has_stalled.set()
                 self.server.may_finish.wait(PATIENCE)
             self.wfile.write(body[len(body) // 2 :])
@@ -168,6 +169,7 @@ def locked_files(box, platform=HERE):
 def installed(box):
     """The packages of each set. It fails if the store holds anything that is half made."""
     store = Path(box.env["REVL_CACHE_DIR"], "packages")
-    assert [path for path in store.glob("downloads/.*") if path.is_dir()] == []
+    assert all((store / "sets" / path.name).exists() for path in store.glob("downloads/*"))
+    assert [path for path in store.glob("downloads/*/.*") if path.is_dir()] == []
     notes = [folder / ".revl-set.json" for folder in store.glob("sets/*")]
     return sorted(", ".join(json.loads(note.read_text())[0]) for note in notes)

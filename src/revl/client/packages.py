@@ -128,17 +128,20 @@ class Pins:
 
         check_online(job.key, os.environ)
         answers = Answers(job, self._tell)
-        with subprocess.Popen(
+        child = subprocess.Popen(
             job.command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
-        ) as child:
-            try:
-                assert child.stdout
+        )
+        try:
+            assert child.stdout
+            with child.stdout:
                 for line in child.stdout:
                     answers.feed(line)
-            finally:
-                child.kill()
-                child.wait()
-                self.store.sweep()
+            # Ctrl-C ends the child too, and Python may raise it only after the last read.
+            child.wait()
+        finally:
+            child.kill()
+            child.wait()
+            self.store.sweep()
         return answers.files()
 
     def _teams_sets(self) -> set[str]:

@@ -40,6 +40,9 @@ _SYSTEMS = {
     "osx": {"__unix": "0", "__osx": "13.0"},
 }
 _SECONDS_BETWEEN_REPORTS = 1.0
+# py-rattler would wait for ever, and it reports no progress on the channel's index.
+_SECONDS_OF_SILENCE = 60
+_SECONDS_FOR_AN_INDEX = 300
 _SET_BY_A_SHELL = ("PATH", "PWD", "OLDPWD", "SHLVL", "_", "CONDA_PREFIX")
 
 
@@ -82,7 +85,10 @@ async def _solve(job: Job, store: Store) -> Files:
     asked = [spec for spec in kept if name_in(spec) in map(name_in, specs)]
     for constraints in (kept, asked, None) if kept else (None,):
         try:
-            records = await rattler.solve([_channel()], specs, constraints=constraints, **arguments)
+            solving = rattler.solve([_channel()], specs, constraints=constraints, **arguments)
+            records = await asyncio.wait_for(solving, _SECONDS_FOR_AN_INDEX)
+        except TimeoutError:
+            raise Unavailable(f"{CHANNEL} gave no index for {_SECONDS_FOR_AN_INDEX}s") from None
         except SolverError as error:
             failure = error
             continue
@@ -130,15 +136,26 @@ class _Reporter(rattler.InstallerReporter):
         self._total = sum(file.size for file in files)
         self._done: dict[int, int] = {}
         self._next_report = 0.0
+        self._under_way: set[int] = set()
+        self._last_heard = time.monotonic()
+
+    @property
+    def has_stalled(self) -> bool:
+        return bool(self._under_way) and time.monotonic() - self._last_heard > _SECONDS_OF_SILENCE
 
     def on_populate_cache_start(self, operation: int, package_name: str) -> int:
         return operation
 
     def on_download_start(self, cache_entry: int) -> int:
+        self._last_heard = time.monotonic()
+        self._under_way.add(cache_entry)
         return cache_entry
 
+    def on_download_completed(self, download_idx: int) -> None:
+        self._under_way.discard(download_idx)
+
     def on_download_progress(self, download_idx: int, progress: int, total: int | None) -> None:
-        self._done[download_idx] = progress
+        self._done[download_idx], self._last_heard = progress, time.monotonic()
         if time.monotonic() >= self._next_report:
             self._next_report = time.monotonic() + _SECONDS_BETWEEN_REPORTS
             share = f"{sum(self._done.values()) / 2**20:.1f} of {self._total / 2**20:.1f} MiB"
@@ -170,7 +187,7 @@ async def _install(job: Job, files: Files, store: Store) -> None:
         if read_set(folder):  # another stack has just installed it
             return
         check_online(job.key, os.environ)
-        for path in (draft, folder):
+        for path in (draft, folder, store.downloads_of(folder)):
             remove_tree(path)
         try:
             await _link(job, files, store, draft, folder)
@@ -184,16 +201,27 @@ async def _install(job: Job, files: Files, store: Store) -> None:
 
 
 async def _link(job: Job, files: Files, store: Store, draft: str, folder: str) -> None:
-    try:
-        await rattler.install(
+    # An install locks the first folder until it ends, so each set has its own. The rest are read.
+    caches = [store.downloads_of(one) for one in (folder, *(x.folder for x in store.sets()))]
+    os.makedirs(caches[0], exist_ok=True)
+    reporter = _Reporter(job, files)  # type: ignore[abstract]  # its other methods do nothing
+    install = asyncio.ensure_future(
+        rattler.install(
             [_record_of(file) for file in files],
             draft,
-            cache_dir=Path(store.folder, "downloads"),
+            package_cache=rattler.PackageCache.new_layered(list(filter(os.path.isdir, caches))),
             alternative_target_prefix=folder,
             execute_link_scripts=False,
             show_progress=False,
-            reporter=_Reporter(job, files),  # type: ignore[abstract]  # its other methods do nothing
+            reporter=reporter,
         )
+    )
+    while not install.done():
+        if reporter.has_stalled:
+            raise Unavailable(f"the download of {job.key} got nothing for {_SECONDS_OF_SILENCE}s")
+        await asyncio.wait([install], timeout=_SECONDS_BETWEEN_REPORTS)
+    try:
+        install.result()
     except Exception as error:
         cause = _cause(error)
         if re.search("hash|sha256|checksum", cause, re.IGNORECASE):

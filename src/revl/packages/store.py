@@ -2,7 +2,7 @@
 
 sets/ID       one set, which appears by one rename
 pins/         the files of the sets that no team's lock has, such as that of a bare `use`
-downloads/    the unpacked packages, which the sets' files are hard links to
+downloads/ID  the packages that were unpacked for a set, whose files are hard links to these
 channel/      what is known of the channel
 """
 
@@ -70,6 +70,9 @@ class Store:
         )
         return [one for one in found if one]
 
+    def downloads_of(self, folder: str) -> str:
+        return f"{self.folder}/downloads/{os.path.basename(folder)}"
+
     def pinned(self, key: str) -> Files | None:
         with (
             suppress(OSError, ValueError, TypeError),
@@ -119,7 +122,7 @@ class Store:
                 if "." in entry.name:
                     remove_tree(entry.path)
             for entry in list(os.scandir(f"{self.folder}/downloads")):
-                if entry.name.startswith(".") and entry.is_dir():  # py-rattler's own drafts
+                if not os.path.exists(f"{self.folder}/sets/{entry.name}"):
                     remove_tree(entry.path)
 
     def clear(self, find_in_use: Callable[[], Collection[str]]) -> list[InstalledSet]:
