@@ -128,6 +128,9 @@ def sync_path(path: str) -> None:
 
 
 def sync_tree(top: str) -> None:
+    if files.sync_file_system(top):  # one flush of the disk's cache, and not one for each file
+        sync_path(top)
+        return
     kinds: tuple[Callable[[int], bool], ...] = (stat.S_ISREG, stat.S_ISDIR)
     items = [item for item in _items(top) if any(test(item.seen.st_mode) for test in kinds)]
     in_parallel(lambda item: sync_path(top + item.name), items, waits_for_disk=True)

@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import re
 import struct
 
 _CURRENT_FOLDER = -100  # AT_FDCWD
@@ -11,6 +12,9 @@ _FILE_CHANGED = 0xC06  # IN_MODIFY, IN_ATTRIB (as for an unlink), IN_DELETE_SELF
 _ENTRY_MADE = 0x180  # IN_MOVED_TO and IN_CREATE
 _ONCE = 0x80000000  # IN_ONESHOT
 _FICLONE = 0x40049409
+_SYNCED_AS_A_WHOLE = ("ext4", "xfs", "btrfs")  # FUSE and the like may not pass the request on
+_FIRST_TO_REPORT_ERRORS = [5, 8]  # of the kernels, in syncfs
+_MOST_UNWRITTEN_KB = 256 * 1024
 
 
 def birth_time(path: str) -> str:
@@ -38,13 +42,37 @@ def start_writing(fd: int) -> None:
     os.posix_fadvise(fd, 0, 0, os.POSIX_FADV_DONTNEED)
 
 
+def sync_file_system(path: str) -> bool:
+    """False if it failed, cannot be trusted, or would wait for much that others have written."""
+    import ctypes
+
+    kernel = [int(number) for number in re.findall(r"\d+", os.uname().release)]
+    try:
+        if kernel < _FIRST_TO_REPORT_ERRORS or file_system_of(path) not in _SYNCED_AS_A_WHOLE:
+            return False
+        with open("/proc/meminfo") as lines:
+            unwritten = sum(int(line.split()[1]) for line in lines if line.startswith("Dirty:"))
+        fd = os.open(path, os.O_RDONLY)
+    except OSError:
+        return False
+    try:
+        return unwritten <= _MOST_UNWRITTEN_KB and not ctypes.CDLL(None).syncfs(fd)
+    finally:
+        os.close(fd)
+
+
 def file_system_of(path: str) -> str:
     """Its type, such as ext4. Raises OSError."""
-    device = os.stat(path).st_dev
-    number = f"{os.major(device)}:{os.minor(device)}".encode()
+    # By the id of its mount, since a subvolume of btrfs has a device number of its own.
+    fd = os.open(path, os.O_PATH)
+    try:
+        with open(f"/proc/self/fdinfo/{fd}", "rb") as lines:
+            ids = [line.split()[1] for line in lines if line.startswith(b"mnt_id:")]
+    finally:
+        os.close(fd)
     with open("/proc/self/mountinfo", "rb") as mounts:
         rows = (line.split() for line in mounts)
-        return next((row[row.index(b"-") + 1].decode() for row in rows if row[2] == number), "")
+        return next((row[row.index(b"-") + 1].decode() for row in rows if row[0] in ids), "")
 
 
 def is_in_container() -> bool:

@@ -17,6 +17,10 @@ def clone(source: int, target: int) -> bool:
 def start_writing(fd: int) -> None: ...
 
 
+def sync_file_system(path: str) -> bool:
+    return False
+
+
 def file_system_of(path: str) -> str:
     """Its type, such as apfs. Raises OSError."""
     real = os.path.join(os.path.realpath(path), "")
