@@ -188,7 +188,7 @@ class Sequence:
         else:
             client = box.start(*arguments)
             with suppress(subprocess.TimeoutExpired):
-                client.wait(self.random.uniform(0.03, 0.4))
+                client.wait(self.random.uniform(0.03, 0.25))
             self.counts["kills_in_mid_command"] += client.poll() is None
             self._kill(fault.removeprefix("kill_"), client)
             self.history.append(box.finish(client, code=None).stderr)
