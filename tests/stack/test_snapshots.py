@@ -1,5 +1,6 @@
 """`revl snapshot`, `revl reset`, and the snapshots that revl takes by itself."""
 
+import glob
 import itertools
 import json
 import shutil
@@ -9,7 +10,7 @@ import time
 
 import pytest
 from redis_data import DB, advice, ask, need_redis, put, rows, snapshots
-from sandbox import ROOT, until
+from sandbox import ROOT, require, until
 from small_disk import filled, small_disk
 
 from revl.host.files.tree_copy import can_clone
@@ -215,6 +216,19 @@ def test_data_that_a_kill_left_between_two_names_is_not_deleted_unasked(up):
     assert "the data of db" in up.revl("teardown", "db", "--delete-data", code=1).stderr
     up.write(DB + 'with = { data = "here" }').revl("boot")
     assert rows(up) == ["typed"]
+
+
+def test_a_boot_finishes_the_killed_reset_of_a_stack_that_is_down(open_box):
+    require(glob.glob("/usr/lib/postgresql/*"), "PostgreSQL is not installed")
+    box = open_box.write('[component.db]\nuse = "postgres"')
+    box.revl("boot")
+    box.revl("teardown")
+    (box.base / "doom").write_text("1")
+    box.revl("reset", "--yes", program=DOOMED, code=None)
+    assert list(box.state.glob("**/data.revl-ready"))
+    box.revl("boot")
+    box.revl("teardown")
+    assert snapshots(box) == ["auto-1"]
 
 
 def test_a_full_disk_leaves_the_old_data_and_stops_a_migration(down):

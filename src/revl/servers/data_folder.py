@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from revl.core.errors import RevlError
-from revl.host.files.folder_swap import ready_copy_of
+from revl.host.files.folder_swap import RETIREMENT, ready_copy_of
 from revl.host.files.own_folders import mark_as_own
 from revl.host.files.small_files import write_whole
 from revl.host.files.tree_copy import sync_path
@@ -35,7 +35,7 @@ class About(NamedTuple):
 
 def has_data(folder: str) -> bool:
     try:
-        return not _NO_DATA.issuperset(os.listdir(folder))
+        return bool(set(os.listdir(folder)) - _NO_DATA - {RETIREMENT})
     except FileNotFoundError:
         return False
 

@@ -11,7 +11,7 @@ from contextlib import suppress
 from revl.host.files.file_trees import remove_tree
 from revl.host.files.tree_copy import Progress, copy_tree, sync_path
 
-_RETIREMENT = ".revl-retire"  # in a ready copy, a link to where the old folder is to be kept
+RETIREMENT = ".revl-retire"  # in a ready copy, a link to where the old folder is to be kept
 
 
 def draft_of(folder: str) -> str:
@@ -38,7 +38,7 @@ def once_settled(folder: str) -> str:
 def commit(folder: str, keep_old_at: str = "") -> None:
     """The draft must be synced already, if it is to outlast a loss of power. Raises OSError."""
     if keep_old_at:
-        os.symlink(keep_old_at, f"{draft_of(folder)}/{_RETIREMENT}")
+        os.symlink(keep_old_at, f"{draft_of(folder)}/{RETIREMENT}")
         sync_path(draft_of(folder))
     os.rename(draft_of(folder), ready_copy_of(folder))
 
@@ -50,7 +50,7 @@ def settle(folder: str) -> None:
     if os.path.lexists(ready):
         if os.path.lexists(folder):
             try:
-                _retire(folder, f"{ready}/{_RETIREMENT}")
+                _retire(folder, f"{ready}/{RETIREMENT}")
             except OSError:
                 if os.path.lexists(folder):  # so the old one stays in use
                     os.rename(ready, draft_of(folder))
@@ -59,8 +59,8 @@ def settle(folder: str) -> None:
         os.rename(ready, folder)
         sync_path(os.path.dirname(folder))
     with suppress(FileNotFoundError, NotADirectoryError):
-        if os.path.islink(f"{folder}/{_RETIREMENT}"):
-            os.unlink(f"{folder}/{_RETIREMENT}")
+        if os.path.islink(f"{folder}/{RETIREMENT}"):
+            os.unlink(f"{folder}/{RETIREMENT}")
     remove_tree(old)
 
 
