@@ -37,6 +37,7 @@ WEIGHTS = {
     "boot": 2,
     "edit": 4,
     "migrate": 4,
+    "fail": 2,
     "restart": 1,
     "run": 2,
     "private": 1,
@@ -65,7 +66,7 @@ class Sequence:
         self.name, self.keys, self.migration = "db", {}, 0
         self.committed = set()  # and not deleted by the user
         self.expected = set()  # in the data itself; None while a change of data is under way
-        self.fault = ""
+        self.fault, self.is_failing = "", False
         self._read = {}
 
     def play(self):
@@ -118,6 +119,18 @@ class Sequence:
         self.expected = None
         self._write_files()
         self._revl("boot")
+
+    def fail(self):
+        """Rows are typed in while a migration stands failed, and then it is mended."""
+        self._boot_for_sure()
+        for attempt in range(self.random.randint(1, 2)):
+            self.history.append("revl boot --no-rollback, with a failing migration")
+            self.box.write(f"select no_such_column_{attempt};", "migration.sql")
+            self.box.revl("boot", "--no-rollback", code=1)
+            self.is_failing = True
+            self._check()
+        self.is_failing = False
+        self.migrate()
 
     def restart(self):
         if self._instance():
@@ -243,14 +256,19 @@ class Sequence:
             return
         rows = self._live_rows()
         assert (self.expected or set()) <= rows, f"the data lacks {self.expected - rows}"
-        if not read_note(instance.data).has_setup_failed:  # or no snapshot precedes the next one
-            self.counts["rows"] += 1
-            row = f"row{self.counts['rows']}"
-            self.history.append(f"insert {row}")
-            query(self._url(), f"insert into t values ('{row}')")
-            self.committed.add(row)
-            if self.expected is not None:
-                self.expected = rows | {row}
+        self.counts["rows"] += 1
+        self.counts["rows_after_a_failure"] += read_note(instance.data).has_setup_failed
+        row = f"row{self.counts['rows']}"
+        self.history.append(f"insert {row}")
+        if not rows:  # a first `setup` may have been cut off
+            query(
+                self._url(),
+                "set client_min_messages = error; create table if not exists t (name text)",
+            )
+        query(self._url(), f"insert into t values ('{row}')")
+        self.committed.add(row)
+        if self.expected is not None:
+            self.expected = rows | {row}
 
     def _give_up(self, is_doomed):
         """The user deletes these folders, and so the rows that are nowhere else."""
@@ -300,7 +318,7 @@ class Sequence:
 
     def _url(self):
         record = self._record()
-        if record and record.is_up:
+        if record and (record.is_up or self.is_failing):
             return record.outputs()[f"REVL_{record.name.upper()}_URL"]
         return None
 
@@ -348,7 +366,7 @@ def _attempt(parent, seed):
     try:
         return trial(parent, seed)
     except AssertionError:
-        print(traceback.format_exc(), flush=True)
+        print(f"FAILED seed {seed}\n{traceback.format_exc()}", flush=True)
         return Counter(failed=1)
 
 
@@ -369,9 +387,17 @@ def main():
     with tempfile.TemporaryDirectory(prefix="revl-trials.", dir="/tmp") as parent:
         os.chmod(parent, 0o755)
         with small_disk(Path(parent), "50%"), ProcessPoolExecutor(options.jobs) as pool:
-            total = sum(pool.map(partial(_attempt, parent), seeds), Counter())
+            total = Counter()
+            for done, counts in enumerate(pool.map(partial(_attempt, parent), seeds), 1):
+                total += counts
+                if done % 10 == 0:
+                    print(
+                        f"{done} done, {total['failed']} failed, {total['rows']} rows", flush=True
+                    )
     words = [*WEIGHTS, *(f"kill_{victim}" for victim in VICTIMS), "kills_in_mid_command"]
-    counts = ", ".join(f"{word} {total[word]}" for word in [*words, "full_disk", "rows"])
+    counts = ", ".join(
+        f"{word} {total[word]}" for word in [*words, "full_disk", "rows", "rows_after_a_failure"]
+    )
     seconds = time.monotonic() - began
     print(f"{options.count} sequences, {total['failed']} failed, in {seconds:.0f} s: {counts}")
     return bool(total["failed"])

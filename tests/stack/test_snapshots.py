@@ -90,11 +90,68 @@ def test_the_way_back_from_a_migration_that_failed_halfway(up):
     for attempt in ("false", "false; false"):
         failure = up.write(DESTROY + attempt, "migration").revl("boot", code=1).stderr
         assert "`init`" in failure and "revl reset" in failure
-    assert snapshots(up) == ["auto-1"]
+        assert advice(failure, "snapshot restore")[-1] == snapshots(up)[0]
+    assert "auto-1` that from before the first failure" in " ".join(failure.split())
     said = up.write("true", "migration").revl("boot").stderr
     assert advice(said, "snapshot restore")[-1] == "auto-1"
     up.revl("snapshot", "restore")
     assert rows(up) == ["typed"]
+
+
+def test_rows_typed_after_a_failure_are_kept_and_retries_never_prune_the_way_back(up):
+    for attempt in range(12):
+        up.write(f"{DESTROY}false {attempt}", "migration").revl("boot", "--no-rollback", code=1)
+    put(up, "meanwhile")
+    mended = up.write(DESTROY, "migration").json("boot")["snapshot"]
+    assert rows(up) == [] and len(snapshots(up)) == 11
+    said = up.write("true", "migration").revl("boot").stderr
+    up.revl(*advice(said, "snapshot restore"))
+    assert rows(up) == ["typed"]
+    up.revl("snapshot", "restore", mended)
+    assert rows(up) == ["meanwhile"]
+
+
+def test_a_second_bare_restore_does_not_bring_the_damage_back(up):
+    up.write(DESTROY, "migration").revl("boot")
+    up.write("true", "migration").revl("boot")
+    for _ in range(2):
+        assert "'auto-1' (taken " in up.revl("snapshot", "restore").stderr
+        assert rows(up) == ["typed"]
+    up.write("true; true", "migration").revl("boot")
+    put(up, "branch")
+    up.write("true", "migration").revl("snapshot", "restore")
+    up.write("true; true", "migration").revl("snapshot", "restore")  # from an undo copy
+    assert rows(up) == ["branch", "typed"]
+
+
+def test_a_setup_without_inputs_gets_a_snapshot_and_the_branch_finds_it(down):
+    box = down.write("true", "migration").write(DB + "with.setup = 'sh migration'")
+    git(box, "init", "-b", "main")
+    git(box, "add", ".")
+    git(box, "commit", "-m", "first")
+    box.revl("boot")
+    put(box, "typed")
+    box.revl("teardown")
+    git(box, "switch", "-c", "risky")
+    git(box.write(DESTROY, "migration"), "commit", "-am", "destroy")
+    box.revl("boot")
+    box.revl("teardown")
+    git(box, "switch", "main")
+    assert advice(box.revl("boot").stderr, "snapshot restore")[-1] == "auto-1"
+    box.revl("snapshot", "restore")
+    assert rows(box) == ["typed"]
+
+
+def test_data_that_moves_into_the_checkout_leaves_a_snapshot_behind(up):
+    up.write(DB + MIGRATED.replace("{", "{ data = '.data/db',")).revl("boot")
+    up.revl("teardown")
+    shutil.rmtree(up.folder / ".data")
+    up.revl("snapshot", "restore")
+    up.revl("boot")
+    assert rows(up) == ["typed"]
+    up.revl("teardown")
+    shutil.rmtree(up.folder / ".data")
+    assert "stays" not in up.revl("teardown", "--delete-data", "--yes").stderr
 
 
 def test_no_snapshot_is_copied_unasked_beyond_a_gigabyte(up):

@@ -8,6 +8,7 @@ from revl.client.target import Target
 from revl.core.errors import RevlError, UsageError
 from revl.decisions.fingerprints import basis_of
 from revl.host.files.folder_swap import once_settled, settle
+from revl.host.files.git_branch import branch_at
 from revl.host.files.tree_copy import size_of_tree
 from revl.manifest.model import Component, Manifest
 from revl.manifest.templates import expand
@@ -59,14 +60,22 @@ def source_in(snapshot: Snapshot, slots: Mapping[str, Component]) -> Source:
 def snapshot_for_today(
     target: Target, manifest: Manifest, slots: Mapping[str, Component]
 ) -> Snapshot:
-    """The newest automatic one whose inputs equal today's. Raises RevlError."""
+    """The newest automatic one whose inputs equal today's. Raises RevlError.
+
+    Where no server has inputs, the git branch stands in for them.
+    """
     inputs = {slot: _inputs_of(target, manifest, component) for slot, component in slots.items()}
-    for snapshot in Snapshots(home_of(target)).automatic():
+    candidates = Snapshots(home_of(target)).automatic()
+    if not any(inputs.values()):
+        branch = branch_at(manifest.settings.folder)
+        candidates.sort(key=lambda one: one.branch != branch)
+    for snapshot in candidates:
         held = snapshot.servers.keys() & slots
         if held and all(snapshot.has_inputs(slot, inputs[slot]) for slot in held):
             return snapshot
     raise RevlError(
-        "no automatic snapshot was taken with today's inputs; name one of those that "
+        "no automatic snapshot has today's inputs, other than any that undo a restore; "
+        "name one of those that "
         f"`{target.command('snapshot', 'list')}` shows"
     )
 

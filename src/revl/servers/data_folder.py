@@ -31,6 +31,7 @@ class About(NamedTuple):
     branch: str = ""
     process: str = ""  # the start of the server, if it may have held the result in memory
     has_setup_failed: bool = False  # or a later attempt was cut off
+    is_half_migrated: bool = False  # as one of those attempts had other inputs
 
 
 def has_data(folder: str) -> bool:

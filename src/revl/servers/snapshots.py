@@ -4,6 +4,7 @@ import json
 import os
 import re
 import time
+from collections import Counter
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from typing import NamedTuple
@@ -23,6 +24,7 @@ _NOTE = "snapshot.json"
 _MOST_AUTOMATIC = 10
 _SECONDS_KEPT = 7 * 24 * 3600  # of one that holds data which was replaced
 SAVED, BEFORE_SETUP, BEFORE_RESTORE, BEFORE_RESET = "saved", "setup", "restore", "reset"
+BEFORE_MOVE = "move"
 
 
 class Snapshot(NamedTuple):
@@ -32,11 +34,18 @@ class Snapshot(NamedTuple):
     cause: str
     branch: str
     servers: Mapping[str, About | None]  # by slot
+    is_rejected: bool  # a restore replaced it with data of the same inputs
 
     def has_inputs(self, slot: str, inputs: Variables) -> bool:
-        """Whether `setup` last succeeded on that data with these."""
+        """Whether that data is the one to go back to with these: `setup` last ran with them."""
         about = self.servers.get(slot)
-        return slot in self.servers and dict(about.inputs if about else {}) == dict(inputs)
+        if slot not in self.servers or self.is_rejected or (about and about.is_half_migrated):
+            return False
+        return inputs_in(about) == dict(inputs)
+
+
+def inputs_in(about: About | None) -> dict[str, str]:
+    return dict(about.inputs) if about else {}
 
 
 def check_name(name: str) -> None:
@@ -83,7 +92,7 @@ class Snapshots:
         finally:
             settle(folder)
 
-    def reserve(self, cause: str) -> str:
+    def reserve(self, cause: str, is_rejected: bool = False) -> str:
         """The folder of a new automatic one, which is listed once it has some server's data."""
         self._home.create()
         os.makedirs(self._home.snapshots, 0o700, exist_ok=True)
@@ -92,7 +101,8 @@ class Snapshots:
         while True:
             number += 1
             with suppress(FileExistsError):  # servers start at the same time
-                self._begin(folder := f"{self._home.snapshots}/{_AUTOMATIC}{number}", cause)
+                folder = f"{self._home.snapshots}/{_AUTOMATIC}{number}"
+                self._begin(folder, cause, is_rejected)
                 sync_path(self._home.snapshots)
                 return folder
 
@@ -125,18 +135,23 @@ class Snapshots:
                         remove_tree(f"{folder}/{inner}")
 
     def prune(self, spared: Collection[str] = ()) -> None:
-        for snapshot in self.automatic()[_MOST_AUTOMATIC:]:
+        """Those of data whose `setup` stood failed count apart, so retries push out no other."""
+        seen = Counter[tuple[str, bool]]()
+        for snapshot in self.automatic():
+            rows = [(k, bool(v and v.has_setup_failed)) for k, v in snapshot.servers.items()]
+            seen.update(rows)
+            if any(seen[row] <= _MOST_AUTOMATIC for row in rows):
+                continue
             is_due = snapshot.cause == BEFORE_SETUP or snapshot.time < time.time() - _SECONDS_KEPT
             if is_due and snapshot.name not in spared:
                 discard(snapshot.folder)
 
-    def _begin(self, folder: str, cause: str) -> None:
+    def _begin(self, folder: str, cause: str, is_rejected: bool = False) -> None:
         self._home.create()
         os.makedirs(folder, 0o700)
         branch = branch_at(os.path.dirname(self._home.location.manifest))
-        write_whole(
-            f"{folder}/{_NOTE}", json.dumps([time.time(), cause, branch]).encode(), is_synced=True
-        )
+        note = json.dumps([time.time(), cause, branch, is_rejected])
+        write_whole(f"{folder}/{_NOTE}", note.encode(), is_synced=True)
         sync_path(folder)
 
     def _names(self) -> list[str]:
@@ -147,11 +162,11 @@ class Snapshots:
     def _read(self, name: str) -> Snapshot | None:
         folder = once_settled(f"{self._home.snapshots}/{name}")
         with suppress(OSError, ValueError, TypeError), open(f"{folder}/{_NOTE}") as stream:
-            when, cause, branch = json.load(stream)
+            when, cause, branch, *marks = json.load(stream)
             slots = (x for x in sorted(os.listdir(folder)) if x != _NOTE and ".revl-" not in x)
             servers = {slot: read_note(f"{folder}/{slot}") for slot in slots}
             # An automatic one is taken after a switch, and holds the data of the branch before.
             if cause != SAVED:
                 branch = next((x.branch for x in servers.values() if x and x.branch), branch)
-            return Snapshot(name, folder, float(when), str(cause), str(branch), servers)
+            return Snapshot(name, folder, float(when), str(cause), str(branch), servers, any(marks))
         return None

@@ -32,6 +32,10 @@ def confirm(warning: str, yes: bool) -> None:
         raise RevlError("nothing was changed")
 
 
+def _taken_at(when: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M", time.localtime(when))
+
+
 class DataCommand(NamedTuple):
     target: Target
     quiet: bool
@@ -55,6 +59,9 @@ class DataCommand(NamedTuple):
         else:
             snapshot = Snapshots(data.home_of(other)).named(name)
         source = data.source_in(snapshot, slots)
+        if name is None:
+            why = f"taken {_taken_at(snapshot.time)}, before a {snapshot.cause}"
+            source = source._replace(title=f"{source.title} ({why})")
         return self._send(Restore(manifest, caller, only, source.folders, source.title))
 
     def reset(self, names: Sequence[str], yes: bool) -> int:
@@ -84,7 +91,7 @@ class DataCommand(NamedTuple):
                 f"{name} ({x['kind']} {x['version']})".replace(" )", ")")
                 for name, x in one["servers"].items()
             )
-            taken = time.strftime("%Y-%m-%d %H:%M", time.localtime(one["time"]))
+            taken = _taken_at(one["time"])
             rows.append(
                 (
                     one["name"],
@@ -132,7 +139,7 @@ class DataCommand(NamedTuple):
         )
         if not code and not self.quiet:
             say(safe(f"Deleted {', '.join(doomed)}." if doomed else "There was no data to delete."))
-        for path in named:
+        for path in filter(holds_data, named):
             say(safe(f"note: revl never deletes a folder that `data` names, so {path} stays"))
         return code
 

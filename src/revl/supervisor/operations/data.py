@@ -17,10 +17,10 @@ from revl.host.files.folder_swap import commit, discard, draft_of, once_settled,
 from revl.host.files.tree_copy import Progress, copy_tree
 from revl.manifest.variables.environment import Context
 from revl.protocol import DataRequest, Delete, Reset, Restore, Save
-from revl.servers.data_folder import has_data, read_about
+from revl.servers.data_folder import has_data, read_about, read_note
 from revl.servers.data_home import DataHome, name_in, slot_of
 from revl.servers.folders import check_unclaimed, make_folder, owner_of, remove_stale_lock
-from revl.servers.snapshots import BEFORE_RESET, BEFORE_RESTORE, Snapshots
+from revl.servers.snapshots import BEFORE_RESET, BEFORE_RESTORE, Snapshots, inputs_in
 from revl.state.journal.records import Instance, Owner, Phase, State, Wanted
 from revl.supervisor.operations.bring_up import BringUp
 from revl.supervisor.operations.restart import recorded_manifest
@@ -234,7 +234,13 @@ class _DataChange:
         try:
             await self._on_disk("restoring", partial(_draft, servers, sources))
             if kept:  # the old data becomes the automatic snapshot, so it is not copied
-                folder = self._snapshots.reserve(BEFORE_RESTORE if sources else BEFORE_RESET)
+                is_rejected = bool(sources) and all(
+                    inputs_in(read_note(one.instance.data))
+                    == inputs_in(read_note(sources[one.slot]))
+                    for one in kept
+                )
+                cause = BEFORE_RESTORE if sources else BEFORE_RESET
+                folder = self._snapshots.reserve(cause, is_rejected)
             # What follows from new data is on record first, so that a kill loses none of it.
             self._record_replacement(servers, above)
             self._stack.journal.commit(sync=True)

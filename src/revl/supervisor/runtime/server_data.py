@@ -20,7 +20,7 @@ from revl.servers import folders
 from revl.servers.data_folder import has_data
 from revl.servers.data_home import DataHome, slot_of
 from revl.servers.instances import Placement, has_data_to_rescue, place
-from revl.servers.snapshots import BEFORE_RESTORE, Snapshots
+from revl.servers.snapshots import BEFORE_MOVE, BEFORE_RESTORE, Snapshots
 from revl.state.cache.entries import Cache
 from revl.state.journal.records import Actual, Instance, Owner
 from revl.supervisor.runtime.change import Change, Failed
@@ -130,6 +130,8 @@ def occupy(
         home.keep_password(slot, instance.identity["password"])
     settle(instance.data)
     if placement.moved_from:
+        if server.data:
+            _leave_a_copy(placement.moved_from, home, slot, progress)
         _move(placement.moved_from, instance, home, slot, progress)
     if earlier and has_data_to_rescue(earlier):
         _rescue(earlier, home, slot, progress)
@@ -137,6 +139,17 @@ def occupy(
         folders.make_folder(instance.data, instance)
     if instance.is_lasting or placement.left_behind:
         home.note_folder(slot, instance.data if instance.is_lasting else "")
+
+
+def _leave_a_copy(source: str, home: DataHome, slot: str, progress: Progress) -> None:
+    """A named folder is usually within the reach of `git clean`."""
+    snapshots = Snapshots(home)
+    settle(source)
+    folder = snapshots.reserve(BEFORE_MOVE)
+    try:
+        snapshots.add_copy(folder, slot, source, progress)
+    finally:
+        snapshots.drop_if_unused(folder)
 
 
 def _move(source: str, instance: Instance, home: DataHome, slot: str, progress: Progress) -> None:

@@ -58,17 +58,18 @@ async def take_place(
     journal.commit(sync=instance.is_lasting)
     if earlier and earlier.running != instance.running:
         await on_disk(lambda _: release(earlier, keeps_throwaway_data=True))
-    change.result.notes += _notes_on(name, placement)
+    change.result.notes += _notes_on(name, placement, bool(server.data))
     if stack.transcript:
         return placement
     # Only now, with the folder claimed and settled, is it certain what that holds.
     return placement._replace(about=placement_for(stack, goal, owner).about)
 
 
-def _notes_on(name: str, placement: Placement) -> list[str]:
+def _notes_on(name: str, placement: Placement, is_named: bool) -> list[str]:
     instance, left = placement.instance, placement.left_behind
     if placement.moved_from:
-        return [f"the data of {name} has moved to {instance.data}"]
+        copy = ", and an automatic snapshot keeps a copy" if is_named else ""
+        return [f"the data of {name} has moved to {instance.data}{copy}"]
     if left:
         until = " until the teardown" if left.startswith(f"{instance.running}/") else ""
         return [f"{name} has other data now. What it had stays in {left}{until}"]

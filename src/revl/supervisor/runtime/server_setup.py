@@ -73,6 +73,10 @@ class SetupBasis:
     def is_of_other_inputs(self, about: About) -> bool:
         return bool(self._server.inputs) and (about.inputs, about.setup) != (self.inputs, self.text)
 
+    def may_migrate(self, about: About) -> bool:
+        """Without input files, nothing shows that `setup` does what it did the last time."""
+        return not self._has_input_files or self.is_of_other_inputs(about)
+
     def difference_from(self, earlier: Variables) -> str:
         return first_difference(earlier, self.inputs) or FRESH
 

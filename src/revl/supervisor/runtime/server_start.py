@@ -38,6 +38,7 @@ _NOT_SET_UP = "its data"  # in the basis of a `setup` that has yet to run on res
 class ServerStart:
     _instance: Instance
     _about: About
+    _snapshot: SetupSnapshot | None = None
 
     def __init__(
         self,
@@ -126,7 +127,7 @@ class ServerStart:
         if self._setup is not None and self._server.kind.in_memory and not is_due:
             await basis.read()  # any start repeats `setup`, and its inputs may have changed
             is_due = basis.is_of_other_inputs(self._about)
-        if is_due and self._instance.is_lasting and self._server.inputs:
+        if is_due and self._instance.is_lasting:
             await self._guard_old_data(basis)
         await self._start()
         is_lost = self._server.kind.in_memory and self._about.process != self._process
@@ -160,7 +161,11 @@ class ServerStart:
             # The journal is ahead of the note after a kill, and after an upgrade.
             if (not about.setup or about.has_setup_failed) and _NOT_SET_UP not in done.basis:
                 self._note(
-                    setup=basis.text, inputs=done.basis, branch=self._branch, has_setup_failed=False
+                    setup=basis.text,
+                    inputs=done.basis,
+                    branch=self._branch,
+                    has_setup_failed=False,
+                    is_half_migrated=False,
                 )
             if change.reads_inputs:
                 await basis.read()
@@ -187,9 +192,9 @@ class ServerStart:
         """Before a migration: take a snapshot, and name one that these inputs have had."""
         name, about = self._name, self._about
         snapshot = SetupSnapshot(self._stack, self._change, name, self._home, self._instance.data)
-        if about.has_setup_failed or dict(about.inputs) != basis.inputs:
-            snapshot.name_the_way_back(basis.inputs)
-        if about.has_setup_failed or not basis.is_of_other_inputs(about) or self._stack.transcript:
+        self._snapshot = snapshot
+        snapshot.name_the_way_back(about, basis.inputs, self._branch)
+        if basis.is_applied_to(about) or self._stack.transcript:
             return
         if await snapshot.is_too_large():
             self._tell(f"no snapshot of {name} was taken before `setup`, as it has more than 1 GB")
@@ -287,17 +292,20 @@ class ServerStart:
         if self._setup in self._component.record.steps:
             self._stack.journal.update_step(self._name, self._setup, is_due=True)
         self._stack.journal.commit()
-        self._note(has_setup_failed=True)
+        before = self._about
+        is_half_migrated = before.is_half_migrated or basis.may_migrate(before)
+        self._note(has_setup_failed=True, is_half_migrated=is_half_migrated)
         try:
             await self._run_step(self._setup, basis)
         except Failed as error:
             name, cause, log = error.failure
             if is_on_old_data:
-                cause += ". It ran on existing data: put what must run only once in `init`, "
-                cause += f"or start anew with {self._reset}"
+                cause += ". It ran on existing data. "
+                cause += self._snapshot.advice_after_failure(before) if self._snapshot else ""
+                cause += f"Put what must run only once in `init`, or start anew with {self._reset}"
             raise Failed(name, cause, log) from None
         self._about = self._set_up(self._about, basis)
-        self._note(has_setup_failed=False)
+        self._note(has_setup_failed=False, is_half_migrated=False)
 
     def _set_up(self, about: About, basis: SetupBasis) -> About:
         return about._replace(

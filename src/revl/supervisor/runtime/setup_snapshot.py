@@ -5,9 +5,9 @@ from functools import partial
 
 from revl.host.files.tree_copy import can_clone, size_of_tree
 from revl.manifest.model import Variables
-from revl.servers.data_folder import ABOUT
+from revl.servers.data_folder import ABOUT, About
 from revl.servers.data_home import DataHome, slot_of
-from revl.servers.snapshots import BEFORE_SETUP, Snapshots
+from revl.servers.snapshots import BEFORE_SETUP, Snapshot, Snapshots
 from revl.supervisor.runtime.change import Change
 from revl.supervisor.runtime.server_data import with_progress
 from revl.supervisor.runtime.stack import LiveStack
@@ -26,19 +26,47 @@ class SetupSnapshot:
         self._data = data
         self._slot = slot_of(stack.component(name).declaration)
         self._snapshots = Snapshots(home)
+        self._taken = ""
 
-    def name_the_way_back(self, inputs: Variables) -> None:
-        """Tells the user of the newest snapshot that these inputs made, if there is one."""
+    def name_the_way_back(self, data: About, inputs: Variables, branch: str) -> None:
+        """Tells the user of the newest snapshot that these inputs made, if the data has left them.
+
+        Without inputs, the git branch stands in for them.
+        """
+        if not inputs and not data.inputs:
+            if data.branch != branch and (found := self._way_back(inputs, branch)):
+                self._tell(f"was last set up on {branch} with other data", found)
+        elif (data.is_half_migrated or data.inputs != inputs) and (found := self._way_back(inputs)):
+            about = found.servers[self._slot]
+            on = f" on {about.branch}" if about and about.branch else ""
+            self._tell(f"last had these inputs{on}", found)
+
+    def advice_after_failure(self, before: About) -> str:
+        """`before` describes the data as it was before this attempt."""
+        if not self._taken:
+            return ""
+        text = f"{self._restore(self._taken)} brings back the data from before this attempt"
+        if before.is_half_migrated and before.setup and (found := self._way_back(before.inputs)):
+            text += f", and {self._restore(found.name)} that from before the first failure"
+        return f"{text}. "
+
+    def _way_back(self, inputs: Variables, branch: str | None = None) -> Snapshot | None:
         for snapshot in self._snapshots.automatic():
-            if snapshot.has_inputs(self._slot, inputs):
-                about = snapshot.servers[self._slot]
-                on = f" on {about.branch}" if about and about.branch else ""
-                command = self._stack.real_location.command("snapshot", "restore", snapshot.name)
-                self._change.result.notes.append(
-                    f"{self._name} last had these inputs{on}. `{command}` brings that data back"
-                )
+            if snapshot.has_inputs(self._slot, inputs) and branch in (
+                None,
+                snapshot.branch or None,
+            ):
                 self._change.spared_snapshots.add(snapshot.name)
-                return
+                return snapshot
+        return None
+
+    def _tell(self, fact: str, snapshot: Snapshot) -> None:
+        self._change.result.notes.append(
+            f"{self._name} {fact}. {self._restore(snapshot.name)} brings that data back"
+        )
+
+    def _restore(self, name: str) -> str:
+        return f"`{self._stack.real_location.command('snapshot', 'restore', name)}`"
 
     async def is_too_large(self) -> bool:
         size = await self._stack.machine.in_thread(partial(size_of_tree, self._data))
@@ -58,6 +86,6 @@ class SetupSnapshot:
         if not os.path.exists(f"{folder}/{self._slot}"):
             copy = partial(self._snapshots.add_copy, folder, self._slot, self._data)
             await with_progress(self._stack, self._change, f"saving the data of {self._name}", copy)
-        name = os.path.basename(folder)
+        name = self._taken = os.path.basename(folder)
         self._change.result.snapshot = self._change.result.snapshot or name
         return name
