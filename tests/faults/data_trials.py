@@ -144,9 +144,7 @@ class Sequence:
         assert not (done and is_clean and done.stdout), "a run's data was not clean"
 
     def private(self):
-        if self._has_named_folder():  # which is never clean
-            self.run()
-        elif done := self._revl("run", "--private", "-q", "--", *self._scratch_row()):
+        if done := self._revl("run", "--private", "-q", "--", *self._scratch_row()):
             assert not done.stdout, "a private stack's data was not clean"
 
     def teardown(self):

@@ -172,3 +172,51 @@ def test_credentials_and_versions_reach_old_data_or_the_boot_refuses(open_box):
         assert query("table t") == "7\n"
     finally:
         box.revl("teardown")
+
+
+def test_a_private_run_never_uses_a_named_folder(up):
+    up.write(DB + 'with = { data = "named" }').revl("boot")
+    for _ in ("up", "down"):
+        assert up.revl("run", "--private", "-q", "--", *KEYS).stdout.split() == []
+        up.revl("run", "--private", "-q", "--", "sh", "-c", 'redis-cli -u "$DB_URL" flushall')
+        up.revl("teardown")
+    up.revl("boot")
+    assert rows(up) == ["typed"]
+
+
+def test_an_edit_of_a_server_is_explained_in_the_users_words(up):
+    web = '\n[component.web]\nneeds = "db"\nrun = "exec sleep 999"\n'
+    up.write(DB + web).revl("boot")
+    for key, value in (("data", '"named"'), ("data", "false"), ("password", '"new"')):
+        said = up.write(f"{DB}with.{key} = {value}{web}").revl("boot", "--dry-run").stdout
+        assert f"`{key}` changed" in said and "REVL_DB" not in said
+    said = up.revl("boot").stderr
+    assert "DB_URL" in said and "REVL_DB" not in said
+
+
+def test_the_boot_of_a_renamed_checkout_names_its_old_data(up):
+    up.revl("teardown")
+    moved = up.folder.rename(up.base / "moved")
+    up.revl(*advice(up.revl("boot", cwd=moved).stderr, "snapshot restore"), cwd=moved)
+    assert up.revl("run", "-q", "--", *KEYS, cwd=moved).stdout.split() == ["typed"]
+
+
+def test_a_snapshot_reaches_a_renamed_server_only_when_asked(up):
+    up.revl("snapshot", "save", "old")
+    up.write(DB + DB.replace("db", "store"))
+    assert "not of store" in up.revl("snapshot", "restore", "old", "--only", "store", code=1).stderr
+    up.write(DB.replace("db", "store")).revl("boot")
+    assert "`--only store`" in up.revl("snapshot", "restore", "old", code=1).stderr
+    up.revl("snapshot", "restore", "old", "--only", "store")
+    assert rows(up, "store") == ["typed"]
+
+
+def test_messages_about_servers_are_plain(box):
+    said = box.write(DB + "with.setup = 'true'").revl("plan").stdout
+    assert "uses redis" in said and "does not say" not in said
+    assert "'with.setup'" in box.write(DB + "setup = 'true'").revl("plan", code=2).stderr
+    assert "'ACTION': 'sav' is not" in box.revl("snapshot", "sav", "x", code=2).stderr
+    box.write(DB.replace("redis", "redis@1") + '[component.web]\nneeds = "db"\nup = "true"')
+    result = box.json("boot", code=1)
+    assert [one["name"] for one in result["failures"]] == ["db"]
+    assert (result["skipped"], result["unchanged"]) == (["web"], [])

@@ -146,8 +146,7 @@ def test_data_that_moves_into_the_checkout_leaves_a_snapshot_behind(up):
     up.write(DB + MIGRATED.replace("{", "{ data = '.data/db',")).revl("boot")
     up.revl("teardown")
     shutil.rmtree(up.folder / ".data")
-    up.revl("snapshot", "restore")
-    up.revl("boot")
+    up.revl(*advice(up.revl("boot").stderr, "snapshot restore"))
     assert rows(up) == ["typed"]
     up.revl("teardown")
     shutil.rmtree(up.folder / ".data")

@@ -1,7 +1,8 @@
 """A stack's lasting data and snapshots, seen from outside."""
 
 import os
-from collections.abc import Mapping, Sequence
+import shlex
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from revl.client.target import Target
@@ -14,7 +15,7 @@ from revl.manifest.model import Component, Manifest
 from revl.manifest.templates import expand
 from revl.manifest.variables.scope import Scope
 from revl.servers.data_folder import has_data, holds_data
-from revl.servers.data_home import DataHome, name_in, slot_of
+from revl.servers.data_home import DataHome, kind_in, name_in, slot_of
 from revl.servers.snapshots import SAVED, Snapshot, Snapshots
 from revl.state.cache.input_digests import digest_inputs
 from revl.state.locations.location import MANIFEST, Location
@@ -47,12 +48,36 @@ def slots_in(manifest: Manifest, only: Sequence[str]) -> dict[str, Component]:
     return {slot_of(one): one for one in servers if not only or one.name in only}
 
 
-def source_in(snapshot: Snapshot, slots: Mapping[str, Component]) -> Source:
+def source_in(
+    snapshot: Snapshot,
+    slots: Mapping[str, Component],
+    takes_other_name: bool = False,
+    others: Collection[str] = (),
+) -> Source:
+    """With `takes_other_name`, one server may get the data of the only one of its kind.
+
+    The slots in `others` are still declared, so they keep their own.
+    """
     folders = {slot: f"{snapshot.folder}/{slot}" for slot in snapshot.servers if slot in slots}
     if not folders:
-        held = ", ".join(snapshot.servers)
+        left = [slot for slot in snapshot.servers if slot not in others]
+        heirs = {
+            slot: alike[0]
+            for slot in slots
+            if len(alike := [x for x in left if kind_in(x) == kind_in(slot)]) == 1
+        }
+        if takes_other_name and len(slots) == len(heirs) == 1:
+            [(slot, old)] = heirs.items()
+            title = f"the data of {name_in(old)} in the snapshot '{snapshot.name}'"
+            return Source(title, {slot: f"{snapshot.folder}/{old}"})
+        held = ", ".join(f"{name_in(x)} ({kind_in(x)})" for x in snapshot.servers)
+        wanted = ", ".join(f"{name_in(x)} ({kind_in(x)})" for x in slots) or "any server here"
+        advice = "To restore it, give a server that name and kind again"
+        for slot, old in list(heirs.items())[:1]:
+            only = shlex.quote(name_in(slot))
+            advice = f"If {name_in(old)} is now {name_in(slot)}, restore it with `--only {only}`"
         raise RevlError(
-            f"the snapshot '{snapshot.name}' has the data of {held}, and of no such server here"
+            f"the snapshot '{snapshot.name}' has the data of {held}, not of {wanted}. {advice}"
         )
     return Source(f"the snapshot '{snapshot.name}'", folders)
 
@@ -114,7 +139,7 @@ def snapshot_document(snapshot: Snapshot) -> dict[str, Any]:
         "branch": snapshot.branch,
         "servers": {
             name_in(slot): {
-                "kind": slot.rpartition(".")[2],
+                "kind": kind_in(slot),
                 "version": about.version if about else "",
             }
             for slot, about in snapshot.servers.items()

@@ -77,6 +77,7 @@ class _Comparison:
         self._record = record
         self._old, self._new = record.declaration, goal.declaration
         versions = (self._old, record.context.settings, self._new, goal.context.settings)
+        self._settings = (record.context.settings, goal.context.settings)
         self._is_edited = is_edited(*versions)
         self._edited = edited_variables(*versions) if self._is_edited else set()
         self._matches = match_steps(self._old.steps, self._new.steps)
@@ -157,7 +158,7 @@ class _Comparison:
             refreshes_dependants=bool(again) or (record.is_refresh_due and not is_service),
             is_recorded=not (reason or self._is_edited or record.stale),
             reason=reason,
-            stale=_listed(stale),
+            stale=self._listed(stale),
         )
 
     def _other_service_key(self) -> str:
@@ -168,6 +169,20 @@ class _Comparison:
         if set(old.ports) != set(new.ports) and old.run == new.run:
             return "ports"
         return next((key for key in _OF_THE_PROCESS if getattr(old, key) != getattr(new, key)), "")
+
+    def _other_server_key(self) -> str:
+        """The first that may give a built-in server another program, folder or login."""
+        old, new = self._old.server, self._new.server
+        if not (old and new):
+            return ""
+        words = sorted({*old.identity, *new.identity})
+        differs = {
+            "data": (old.data, old.is_throwaway) != (new.data, new.is_throwaway),
+            "use": old.version != new.version,
+            "user": old.user != new.user,
+            **{word: old.identity.get(word) != new.identity.get(word) for word in words},
+        }
+        return next(filter(differs.get, differs), "")
 
     def _is_as_recorded(self) -> bool:
         record = self._record
@@ -213,7 +228,7 @@ class _Comparison:
             elif not set(new.outputs) <= set(old.outputs):
                 causes[before] = "`outputs` changed"
             elif changed:
-                causes[before] = f"{_listed(changed)} changed"
+                causes[before] = f"{self._listed(changed)} changed"
         return causes
 
     def _can_run_again(self, before: int) -> bool:
@@ -246,18 +261,23 @@ class _Comparison:
             return "unfinished"
         if old.run and not new.run:
             return "`run` was removed"
-        if key := self._other_service_key():
+        if key := self._other_service_key() or self._other_server_key():
             return f"`{key}` changed"
         if has_other_needs:
             return "`needs` changed"
         if len(self._matches) < len(new.steps):
             return "a step was added"
         if variables:
-            return f"{_listed(variables)} changed"
+            return f"{self._listed(variables)} changed"
         is_due = self._record.service.is_due or any(one.is_due for one in self._standing.values())
         return "what it needs has changed" if self._record.is_refresh_due or is_due else ""
 
-
-def _listed(names: list[str], most: int = 4) -> str:
-    names = list(dict.fromkeys(names))
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if names[most:] else "")
+    def _listed(self, names: list[str], most: int = 4) -> str:
+        """A server's variables go by the names that the user knows."""
+        known = {
+            name: "PATH" if name.endswith("_BIN") else name.removeprefix("REVL_")
+            for settings in (self._settings if names else ())
+            for name in settings.server_outputs
+        }
+        names = list(dict.fromkeys(known.get(name, name) for name in names))
+        return ", ".join(names[:most]) + (f" and {len(names) - most} more" if names[most:] else "")

@@ -33,6 +33,10 @@ def name_in(slot: str) -> str:
     return unquote(slot.rpartition(".")[0])
 
 
+def kind_in(slot: str) -> str:
+    return unquote(slot.rpartition(".")[2])
+
+
 class DataHome(NamedTuple):
     folder: str
     location: Location

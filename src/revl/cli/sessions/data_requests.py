@@ -58,7 +58,8 @@ class DataCommand(NamedTuple):
             snapshot = data.snapshot_for_today(self.target, manifest, slots)
         else:
             snapshot = Snapshots(data.home_of(other)).named(name)
-        source = data.source_in(snapshot, slots)
+        others = data.slots_in(manifest, ()).keys() - slots.keys()  # which were not renamed
+        source = data.source_in(snapshot, slots, bool(only), others)
         if name is None:
             why = f"taken {_taken_at(snapshot.time)}, before a {snapshot.cause}"
             source = source._replace(title=f"{source.title} ({why})")

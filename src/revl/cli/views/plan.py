@@ -45,6 +45,7 @@ def waits_of(plan: Plan, components: Sequence[Component], number: int) -> tuple[
 class StepPlan:
     def __init__(self, component: Component, keep_going: bool = False) -> None:
         self._steps = component.steps
+        self._is_server = bool(component.server)
         self._items = [step.item for step in component.steps]
         self._cannot_bet = why_not_taken_back(self._items)
         self.plan = plan_list(self._items, keep_going)
@@ -55,6 +56,8 @@ class StepPlan:
     def waits(self, position: int) -> list[tuple[int, str]]:
         item, cannot_bet = self._items[position], self._cannot_bet[position]
         earlier = sorted(islice(self.plan.waits_for(position), _MOST_CONFLICTS))
+        if self._is_server and self._steps[position].role:
+            return [(n, "a server's steps run in order") for n in earlier]
         return [(n, why_item_waits(item, self._items[n], cannot_bet)) for n in earlier]
 
     def rows(self, indent: str = "") -> list[tuple[str, str]]:
@@ -101,6 +104,8 @@ def plan_lines(plan: Plan, components: Sequence[Component], paint: Painter) -> l
         for number in group:
             component = components[number]
             reasons = _reasons(*waits_of(plan, components, number))
+            if server := component.server:
+                reasons.insert(0, f"uses {server.kind.name}@{server.version}".removesuffix("@"))
             block = _rows(paint(component.name, "bold"), _description(component, paint) + reasons)
             if len(component.steps) > 1:
                 block += StepPlan(component).rows("  ")

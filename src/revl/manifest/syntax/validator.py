@@ -145,6 +145,8 @@ def _unknown_key(key: Key, value: Any, table: type, errors: ErrorList) -> str:
             return f"unknown key; did you mean '{right}'{task}?"
     if table is schema.ComponentTable and word in ("teardown", "component", "include"):
         return "unknown key here; top-level keys go before the first [table]"
+    if table is schema.ComponentTable and word in schema.ServerTable.__annotations__:
+        return f"unknown key; for a server with `use`, did you mean 'with.{word}'?"
     hint = errors.suggest(word, (right for right in known if _is_slip(word.lower(), right)))
     if table is schema.ComponentTable and isinstance(value, dict) and not hint:
         quoted = format_key(("component", f"{key[1]}.{word}"))

@@ -92,7 +92,13 @@ class BringUp:
         """Roll back after a failure, and say what became of each component."""
         change, result, live = self._change, self._change.result, self._stack.records.components
         ran = [name for name, timing in self._timings.items() if timing.outcome == "up"]
-        idle = [n for n in self._names if n not in self._timings and n not in self._unshown]
+        # A server can fail before it has begun, as when its program is missing.
+        passed = {
+            *self._timings,
+            *self._unshown,
+            *(one.name for one in result.failures if one.name not in self._finished),
+        }
+        idle = [name for name in self._names if name not in passed]
         result.started = [name for name in ran if name not in self._unshown]
         result.skipped = [
             n for n in idle if n not in self._finished and not (n in live and live[n].is_up)
@@ -110,10 +116,12 @@ class BringUp:
     def timings(self, plan: Plan) -> Timings | None:
         """None if nothing was run."""
         result = self._change.result
-        skipped = set(result.skipped)
+        outcomes = dict.fromkeys(result.skipped, "skipped")
+        outcomes |= {
+            one.name: "failed" for one in result.failures if one.name not in self._finished
+        }
         components = [
-            self._timings.get(name)
-            or Timing(name, "skipped" if name in skipped else "unchanged", 0.0, 0.0, ())
+            self._timings.get(name) or Timing(name, outcomes.get(name, "unchanged"), 0.0, 0.0, ())
             for name in self._names
         ]
         began = time.time() - self._change.elapsed()

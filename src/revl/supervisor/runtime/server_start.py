@@ -14,6 +14,7 @@ from revl.host.files.folder_swap import commit, draft_of, settle
 from revl.host.files.git_branch import branch_at
 from revl.host.files.tree_copy import Progress, sync_tree
 from revl.servers.data_folder import About, write_about
+from revl.servers.earlier_data import notes_on_earlier_data
 from revl.servers.folders import make_folder, owner_of
 from revl.servers.instances import fixed_in
 from revl.state.cache.entries import Origin
@@ -85,6 +86,8 @@ class ServerStart:
         self._begin()
         await self._stop()
         await basis.read()
+        if self._instance.is_lasting and not self._change.is_replacing_data:
+            self._change.result.notes += notes_on_earlier_data(self._goal.declaration, self._home)
         self._refresh_dependants()
         key = basis.key_in_cache(self._instance)
         self._about = About(
