@@ -1,5 +1,6 @@
 """`revl snapshot`, `revl reset`, and the snapshots that revl takes by itself."""
 
+import glob
 import itertools
 import json
 import shutil
@@ -9,7 +10,7 @@ import time
 
 import pytest
 from redis_data import DB, advice, ask, need_redis, put, rows, snapshots
-from sandbox import ROOT, until
+from sandbox import ROOT, require, until
 from small_disk import filled, small_disk
 
 from revl.host.files.tree_copy import can_clone
@@ -89,11 +90,67 @@ def test_the_way_back_from_a_migration_that_failed_halfway(up):
     for attempt in ("false", "false; false"):
         failure = up.write(DESTROY + attempt, "migration").revl("boot", code=1).stderr
         assert "`init`" in failure and "revl reset" in failure
-    assert snapshots(up) == ["auto-1"]
+        assert advice(failure, "snapshot restore")[-1] == snapshots(up)[0]
+    assert "auto-1` that from before the first failure" in " ".join(failure.split())
     said = up.write("true", "migration").revl("boot").stderr
     assert advice(said, "snapshot restore")[-1] == "auto-1"
     up.revl("snapshot", "restore")
     assert rows(up) == ["typed"]
+
+
+def test_rows_typed_after_a_failure_are_kept_and_retries_never_prune_the_way_back(up):
+    for attempt in range(12):
+        up.write(f"{DESTROY}false {attempt}", "migration").revl("boot", "--no-rollback", code=1)
+    put(up, "meanwhile")
+    mended = up.write(DESTROY, "migration").json("boot")["snapshot"]
+    assert rows(up) == [] and len(snapshots(up)) == 11
+    said = up.write("true", "migration").revl("boot").stderr
+    up.revl(*advice(said, "snapshot restore"))
+    assert rows(up) == ["typed"]
+    up.revl("snapshot", "restore", mended)
+    assert rows(up) == ["meanwhile"]
+
+
+def test_a_second_bare_restore_does_not_bring_the_damage_back(up):
+    up.write(DESTROY, "migration").revl("boot")
+    up.write("true", "migration").revl("boot")
+    for _ in range(2):
+        assert "'auto-1' (taken " in up.revl("snapshot", "restore").stderr
+        assert rows(up) == ["typed"]
+    up.write("true; true", "migration").revl("boot")
+    put(up, "branch")
+    up.write("true", "migration").revl("snapshot", "restore")
+    up.write("true; true", "migration").revl("snapshot", "restore")  # from an undo copy
+    assert rows(up) == ["branch", "typed"]
+
+
+def test_a_setup_without_inputs_gets_a_snapshot_and_the_branch_finds_it(down):
+    box = down.write("true", "migration").write(DB + "with.setup = 'sh migration'")
+    git(box, "init", "-b", "main")
+    git(box, "add", ".")
+    git(box, "commit", "-m", "first")
+    box.revl("boot")
+    put(box, "typed")
+    box.revl("teardown")
+    git(box, "switch", "-c", "risky")
+    git(box.write(DESTROY, "migration"), "commit", "-am", "destroy")
+    box.revl("boot")
+    box.revl("teardown")
+    git(box, "switch", "main")
+    assert advice(box.revl("boot").stderr, "snapshot restore")[-1] == "auto-1"
+    box.revl("snapshot", "restore")
+    assert rows(box) == ["typed"]
+
+
+def test_data_that_moves_into_the_checkout_leaves_a_snapshot_behind(up):
+    up.write(DB + MIGRATED.replace("{", "{ data = '.data/db',")).revl("boot")
+    up.revl("teardown")
+    shutil.rmtree(up.folder / ".data")
+    up.revl(*advice(up.revl("boot").stderr, "snapshot restore"))
+    assert rows(up) == ["typed"]
+    up.revl("teardown")
+    shutil.rmtree(up.folder / ".data")
+    assert "stays" not in up.revl("teardown", "--delete-data", "--yes").stderr
 
 
 def test_no_snapshot_is_copied_unasked_beyond_a_gigabyte(up):
@@ -215,6 +272,19 @@ def test_data_that_a_kill_left_between_two_names_is_not_deleted_unasked(up):
     assert "the data of db" in up.revl("teardown", "db", "--delete-data", code=1).stderr
     up.write(DB + 'with = { data = "here" }').revl("boot")
     assert rows(up) == ["typed"]
+
+
+def test_a_boot_finishes_the_killed_reset_of_a_stack_that_is_down(open_box):
+    require(glob.glob("/usr/lib/postgresql/*"), "PostgreSQL is not installed")
+    box = open_box.write('[component.db]\nuse = "postgres"')
+    box.revl("boot")
+    box.revl("teardown")
+    (box.base / "doom").write_text("1")
+    box.revl("reset", "--yes", program=DOOMED, code=None)
+    assert list(box.state.glob("**/data.revl-ready"))
+    box.revl("boot")
+    box.revl("teardown")
+    assert snapshots(box) == ["auto-1"]
 
 
 def test_a_full_disk_leaves_the_old_data_and_stops_a_migration(down):

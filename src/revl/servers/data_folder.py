@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from revl.core.errors import RevlError
-from revl.host.files.folder_swap import ready_copy_of
+from revl.host.files.folder_swap import RETIREMENT, ready_copy_of
 from revl.host.files.own_folders import mark_as_own
 from revl.host.files.small_files import write_whole
 from revl.host.files.tree_copy import sync_path
@@ -32,11 +32,12 @@ class About(NamedTuple):
     branch: str = ""
     process: str = ""  # the start of the server, if it may have held the result in memory
     has_setup_failed: bool = False  # or a later attempt was cut off
+    is_half_migrated: bool = False  # as one of those attempts had other inputs
 
 
 def has_data(folder: str) -> bool:
     try:
-        return not _NO_DATA.issuperset(os.listdir(folder))
+        return bool(set(os.listdir(folder)) - _NO_DATA - {RETIREMENT})
     except FileNotFoundError:
         return False
 

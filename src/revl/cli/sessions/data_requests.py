@@ -33,6 +33,10 @@ def confirm(warning: str, yes: bool) -> None:
         raise RevlError("nothing was changed")
 
 
+def _taken_at(when: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M", time.localtime(when))
+
+
 class DataCommand(NamedTuple):
     target: Target
     quiet: bool
@@ -55,7 +59,11 @@ class DataCommand(NamedTuple):
             snapshot = data.snapshot_for_today(self.target, manifest, slots)
         else:
             snapshot = Snapshots(data.home_of(other)).named(name)
-        source = data.source_in(snapshot, slots)
+        others = data.slots_in(manifest, ()).keys() - slots.keys()  # which were not renamed
+        source = data.source_in(snapshot, slots, bool(only), others)
+        if name is None:
+            why = f"taken {_taken_at(snapshot.time)}, before a {snapshot.cause}"
+            source = source._replace(title=f"{source.title} ({why})")
         return self._send(Restore(manifest, caller, only, source.folders, source.title))
 
     def reset(self, names: Sequence[str], yes: bool) -> int:
@@ -85,7 +93,7 @@ class DataCommand(NamedTuple):
                 f"{name} ({x['kind']} {x['version']})".replace(" )", ")")
                 for name, x in one["servers"].items()
             )
-            taken = time.strftime("%Y-%m-%d %H:%M", time.localtime(one["time"]))
+            taken = _taken_at(one["time"])
             rows.append(
                 (
                     one["name"],
@@ -133,7 +141,7 @@ class DataCommand(NamedTuple):
         )
         if not code and not self.quiet:
             say(safe(f"Deleted {', '.join(doomed)}." if doomed else "There was no data to delete."))
-        for path in named:
+        for path in filter(holds_data, named):
             say(safe(f"note: revl never deletes a folder that `data` names, so {path} stays"))
         return code
 
