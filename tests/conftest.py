@@ -1,5 +1,10 @@
+import fcntl
+import os
+import shutil
 import signal
 import subprocess
+from contextlib import suppress
+from pathlib import Path
 
 import pytest
 
@@ -25,6 +30,23 @@ def open_box():
     """One that other users can enter, as pytest's own folders are private."""
     with scratch() as sandbox:
         yield sandbox
+
+
+@pytest.fixture(scope="session")
+def shared_caches():
+    """For the packages that a run fetches. The last of its workers to end removes it."""
+    run = os.environ.get("PYTEST_XDIST_TESTRUNUID") or os.getpid()
+    folder = Path(f"/tmp/revl-test-packages.{run}")
+    folder.mkdir(exist_ok=True)
+    folder.chmod(0o755)
+    held = os.open(folder, os.O_RDONLY)
+    fcntl.flock(held, fcntl.LOCK_SH)
+    yield folder
+    fcntl.flock(held, fcntl.LOCK_UN)
+    with suppress(BlockingIOError):
+        fcntl.flock(held, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        shutil.rmtree(folder, ignore_errors=True)
+    os.close(held)
 
 
 @pytest.fixture

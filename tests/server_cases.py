@@ -4,10 +4,10 @@ import json
 import os
 import subprocess
 import tomllib
-from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 import psutil
+import pytest
 from sandbox import ROOT, is_alive, require, until
 from server_folders import left_by_servers, server_folders, shared_memory, shared_memory_of
 
@@ -15,7 +15,6 @@ from revl.core.errors import RevlError
 from revl.manifest.loader import load_manifest
 from revl.servers.programs import choose_program
 
-CONDA_TOOLS = Path(os.environ.get("CONDA_TOOLS") or ROOT / ".conda-tools")
 _WRITTEN = tomllib.loads((ROOT / "tests/kinds/cases.toml").read_text())
 CASES = {
     name: {**_WRITTEN.get(case.get("like"), {}), "use": name, **case}
@@ -39,17 +38,30 @@ def toml(value):
     return json.dumps(value, ensure_ascii=False)
 
 
+def allow_fetching(box, shared_caches, uid=None):
+    """Locks the manifest's packages, or skips the test if conda-forge is out of reach."""
+    if os.environ.get("REVL_OFFLINE"):
+        pytest.skip("needs conda-forge, and REVL_OFFLINE is set")
+    uid = os.geteuid() if uid is None else uid
+    (folder := shared_caches / str(uid)).mkdir(exist_ok=True)
+    os.chown(folder, uid, -1)
+    box.env |= {"REVL_OFFLINE": "", "REVL_CACHE_DIR": str(folder)}
+    if "REVL_CHANNEL" in os.environ:
+        box.env["REVL_CHANNEL"] = os.environ["REVL_CHANNEL"]
+    done = box.revl("lock", code=None)
+    require("is out of reach" not in done.stderr, "needs conda-forge, which is out of reach")
+    assert done.returncode == 0, done
+
+
 class Database:
-    def __init__(self, box, name, **options):
-        """Skips the test if the server is not installed."""
+    def __init__(self, box, name, version="", **options):
+        """With no version to fetch, it skips the test if the server is not installed."""
         self.box, self.case, self._memory = box, CASES[name], set()
+        self.use = f"{self.case['use']}@{version}" if version else self.case["use"]
         if "example" in self.case:
             box.copy_example(self.case["example"])
-        if "conda" in self.case:
-            own, _, rest = box.env["PATH"].partition(":")
-            box.env["PATH"] = f"{own}:{rest}:{CONDA_TOOLS / self.case['conda']}/bin"
         box.env["CLIENTS"] = str(ROOT / "tests/kinds/wire_clients.py")
-        for verb in ("add", "show"):
+        for verb in self.case.keys() & {"add", "show"}:
             box.script(verb, "")
             (box.base / "bin" / verb).write_text(
                 f"#!/usr/bin/env bash\n{_PARTS_OF_THE_URL}\n{self.case[verb]}\n"
@@ -57,26 +69,28 @@ class Database:
         self.declare(**options)
         server = load_manifest(str(box.folder / "revl.toml"), box.env).components["db"].server
         self.kind = server.kind
+        if version:
+            return
         try:
             self.program = choose_program("db", server, "", box.env, "/", os.devnull)
         except RevlError as error:
             require(False, str(error))
 
     def declare(self, more="", **options):
-        self.box.write(
-            f'[component.db]\nuse = "{self.case["use"]}"\nwith = {toml(options)}\n{more}'
-        )
+        options = self.case.get("with", {}) | options
+        self.box.write(f'[component.db]\nuse = "{self.use}"\nwith = {toml(options)}\n{more}')
 
     def boot(self, *arguments, **options):
         """Returns all that it printed."""
         done = self.box.revl("boot", *arguments, **options)
         if not done.returncode:
-            self.url = self.box.json("env")["DB_URL"]
+            self.env = self.box.json("env")
+            self.url = self.env["DB_URL"]
         return done.stdout + done.stderr
 
     @property
     def password(self):
-        return unquote(urlsplit(self.url).password or "")
+        return unquote(urlsplit(self.url).password or "") or self.env.get("DB_PASSWORD", "")
 
     @property
     def status(self):

@@ -1,14 +1,16 @@
-"""What every kind of server must do. A new kind, or a version of one, is a table in cases.toml."""
+"""What every kind of server must do. A new kind is a table in cases.toml."""
 
 import os
 import subprocess
 from pathlib import Path
 from urllib.parse import quote, urlsplit
 
+import library_clients
 import psutil
 import pytest
-from ordinary_user import become_ordinary
-from server_cases import CASES, Database
+import sandbox
+from ordinary_user import NOBODY, become_ordinary
+from server_cases import CASES, Database, allow_fetching
 from server_folders import remove_what_servers_left, watch_server_folders
 
 from revl.manifest.syntax.values import KINDS_FOLDER
@@ -23,19 +25,46 @@ def box(open_box):
     remove_what_servers_left(open_box)
 
 
+class LibraryDatabase(Database):
+    """Uses the kind's client library, if its case names one."""
+
+    def through_library(self, word=None, env=None):
+        return getattr(library_clients, self.case["library"])(env or self.env, word)
+
+    def add(self, word):
+        if "library" in self.case:
+            self.through_library(word)
+        else:
+            super().add(word)
+
+    def words(self):
+        return self.through_library() if "library" in self.case else super().words()
+
+    def assert_refuses(self, user, password):
+        url = urlsplit(self.url)
+        if url.username:
+            login = quote(user, safe="") + (f":{quote(password, safe='')}" if password else "")
+            url = url._replace(netloc=f"{login}@{url.hostname}:{url.port}")
+        env = self.env | {"DB_URL": url.geturl(), "DB_USER": user, "DB_PASSWORD": password}
+        for word in (None, "stranger"):
+            if "library" in self.case:
+                with pytest.raises(Exception):  # noqa: B017, as each library has its own
+                    self.through_library(word, env)
+            else:
+                assert self.client("show", url=env["DB_URL"]).returncode
+
+
 def assert_strangers_are_refused(db):
-    url = urlsplit(db.url)
-    for user in (url.username, *map(quote, db.case.get("strangers", ()))):
-        for login in (f"{user}@", f"{user}:wrong@"):
-            stranger = url._replace(netloc=f"{login}{url.hostname}:{url.port}").geturl()
-            assert db.client("show", url=stranger).returncode, f"{stranger} got in"
+    for user in (db.env["DB_USER"], *db.case.get("strangers", ())):
+        for password in ("", "wrong", user):
+            db.assert_refuses(user, password)
 
 
 def assert_password_is_hidden(db):
     commands = (" ".join(one.info["cmdline"] or ()) for one in psutil.process_iter(["cmdline"]))
     assert not [command for command in commands if db.password in command]
     assert db.password not in db.box.revl("logs").stdout
-    search = ["grep", "-rqFf-", db.box.base / "cache"]
+    search = ["grep", "-rqFf-", "--exclude-dir=packages", db.box.env["REVL_CACHE_DIR"]]
     assert subprocess.run(search, input=db.password.encode()).returncode == 1
 
 
@@ -55,10 +84,38 @@ def assert_only_loopback(db):
             assert address.ip in ("127.0.0.1", "::1")
 
 
-@pytest.mark.timeout(300)
+def assert_edits_of_the_password_arrive(db, options):
+    old = db.password
+    db.declare(**options | {"password": "another-one"})
+    db.boot()
+    assert (db.words(), db.password) == ({"fourth"}, "another-one")
+    db.assert_refuses(db.env["DB_USER"], old)
+    if db.case.get("needs_password"):
+        db.declare(**options | {"password": ""})
+        assert db.case["needs_password"] in db.boot(code=1)
+        db.declare(**options)
+    else:
+        db.declare(**options | {"password": ""})
+    db.boot()
+    assert db.words() == {"fourth"}
+
+
+def servers():
+    """An installed one has no version here."""
+    for name in sorted({*SHIPPED, *CASES}):
+        case = CASES.get(name, {})
+        if case.get("installed", "matrix" not in case):
+            yield pytest.param(name, "", id=name)
+        if version := case.get("fetched"):
+            yield pytest.param(name, version, id=f"{name}@{version}-default")
+        for version in case.get("matrix", ()):
+            yield pytest.param(name, version, id=f"{name}@{version}", marks=pytest.mark.matrix)
+
+
+@pytest.mark.timeout(1200)
 @pytest.mark.parametrize("user", ["root", "ordinary"])
-@pytest.mark.parametrize("name", sorted({*SHIPPED, *CASES}))
-def test_a_kind_conforms(box, name, user):
+@pytest.mark.parametrize(("name", "version"), list(servers()))
+def test_a_kind_conforms(box, name, version, user, shared_caches, monkeypatch):
     """Root has the default credentials and place, and the ordinary user has awkward ones."""
     assert name in CASES, f"{name} needs a table in cases.toml"
     if user == "root" and os.geteuid():
@@ -66,12 +123,16 @@ def test_a_kind_conforms(box, name, user):
     options = {"init": "note init", "setup": "note setup"}
     if user == "ordinary":
         options |= CASES[name].get("odd", {}) | {"data": "it's $my/data"}
-    db = Database(box, name, **options)
+    db = LibraryDatabase(box, name, version, **options)
     box.folder.chmod(0o700)  # a server that refuses root has a user who cannot enter it
     if user == "ordinary" and not os.geteuid():
         become_ordinary(box)
+    if version:
+        uid = NOBODY if user == "ordinary" and not os.geteuid() else None
+        allow_fetching(box, shared_caches, uid)
+        monkeypatch.setattr(sandbox, "PATIENCE", 200)  # for a download, or a start of OpenSearch
 
-    assert db.program.version in db.boot()
+    assert f"{db.kind.name} {version or db.program.version}" in db.boot("--locked")
     assert box.take_events() == ["init", "setup"]
     db.add("first")
     password = db.password
@@ -83,11 +144,12 @@ def test_a_kind_conforms(box, name, user):
 
     box.revl("teardown")
     db.assert_gone()
-    bare = db.case.get("bare", "show")
+    bare = db.case.get("bare", "true")
     db.declare(**options | {"setup": f'note setup; {bare} > "$SANDBOX/seen"'})
     db.boot()
     assert (db.words(), db.password) == ({"first"}, password)
-    assert (box.base / "seen").read_text().split() == ["first"]
+    if db.kind.client:
+        assert (box.base / "seen").read_text().split() == ["first"]
     assert box.take_events() == ["setup"]
     db.declare(**options)
     db.boot()
@@ -108,6 +170,9 @@ def test_a_kind_conforms(box, name, user):
     assert box.take_events() == ["init", "setup"]
     db.add("fourth")
     assert db.words() == {"fourth"}
+
+    if db.kind.has_password:
+        assert_edits_of_the_password_arrive(db, options)
 
     db.kill()
     box.revl("teardown")

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import psutil
 import pytest
-from sandbox import require, until
-from server_cases import CONDA_TOOLS, Database
+from sandbox import until
+from server_cases import Database, allow_fetching
 from server_folders import remove_what_servers_left, server_folders, watch_server_folders
 
 from revl.manifest.loader import load_manifest
@@ -149,13 +149,16 @@ def test_postgres_recovers_from_what_kills_and_cleaners_leave(box):
     db.assert_gone()
 
 
-def test_path_chooses_the_version_of_new_data_and_old_data_keeps_its_own(box):
-    newer = CONDA_TOOLS / "postgres-17/bin"
-    require(newer.exists(), "needs PostgreSQL 17 from conda-forge")
+def test_path_chooses_the_version_of_new_data_and_old_data_keeps_its_own(box, shared_caches):
     db = Database(box, "postgres")
     major = db.program.version.partition(".")[0]
     if major == "17":
         pytest.skip("needs another version than 17 as well")
+    box.edit('"postgres"', '"postgres@17"')
+    allow_fetching(box, shared_caches)
+    found = box.revl("run", "--private", "--", "sh", "-c", 'echo "$REVL_DB_BIN"')
+    newer = found.stdout.strip()
+    db.declare()
     db.boot()
     db.add("mine")
     box.revl("teardown")
