@@ -28,7 +28,7 @@ def downloads_for(
 ) -> list[Download]:
     """Raises UsageError for a lock that cannot be read."""
     caller, settings = target.caller(), manifest.settings
-    pins = Pins(manifest, target.location, caller.variables, lambda _: None)
+    pins = Pins(manifest, target.location, target.variables, lambda _: None)
     pinned = pins.resolve(Locking.READ)
     downloads: dict[str, Download] = {}
 

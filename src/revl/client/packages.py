@@ -46,7 +46,7 @@ def sets_of(manifest: Manifest) -> set[str]:
 def with_packages(
     manifest: Manifest,
     location: Location,
-    caller: Variables,
+    caller: Callable[[], Variables],
     tell: Tell,
     is_locked: bool,
     is_dry: bool,
@@ -83,7 +83,7 @@ def packages_to_fetch(pinned: Manifest) -> str:
 
 class Pins:
     def __init__(
-        self, manifest: Manifest, location: Location, caller: Variables, tell: Tell
+        self, manifest: Manifest, location: Location, caller: Callable[[], Variables], tell: Tell
     ) -> None:
         self.store = Store(cache_root())
         self.path = lock_path(location.manifest)
@@ -156,7 +156,7 @@ class Pins:
             return sets_of(self._manifest)
         try:
             return sets_of(
-                load_manifest(self._location.manifest, self._caller, has_local_files=False)
+                load_manifest(self._location.manifest, self._caller(), has_local_files=False)
             )
         except RevlError:
             # It needs its local file, so only the lock itself says what is the team's.

@@ -95,7 +95,7 @@ class Target(NamedTuple):
             return manifest
         from revl.client.packages import with_packages
 
-        return with_packages(manifest, self.location, self.variables(), tell, is_locked, is_dry)
+        return with_packages(manifest, self.location, self.variables, tell, is_locked, is_dry)
 
     def manifest(self) -> Manifest:
         from revl.manifest.loader import load_manifest

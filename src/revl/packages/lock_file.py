@@ -74,8 +74,8 @@ def read_lock(path: str) -> Lock:
     if not os.path.exists(path):
         return {}
     shown, text = shown_path(path), read_file(path)
-    if marker := re.search(r"^(<{7}|>{7}) ", text, re.MULTILINE):
-        line = text.count("\n", 0, marker.start()) + 1
+    if (marker := f"\n{text}".find("\n<<<<<<< ")) >= 0:
+        line = text.count("\n", 0, marker) + 1
         raise UsageError(
             f"{shown}:{line}: has the markers of a merge conflict. Take either side, as with "
             f"`git checkout --theirs {os.path.basename(path)}`, and run `revl lock`"
@@ -119,7 +119,8 @@ def checked_files(files: Iterable[PackageFile]) -> Files:
     for file in found:
         if not re.fullmatch(_FILE, file.file, re.ASCII) or ".." in file.file:
             raise ValueError(f"{file.file!r} is not the name of a package's file in the channel")
-        if not re.fullmatch("[0-9a-f]{64}", file.sha256) or type(file.size) is not int:
+        is_sum = len(file.sha256) == 64 and not file.sha256.strip("0123456789abcdef")
+        if not is_sum or type(file.size) is not int:
             raise ValueError(f"{file.file} has no valid `sha256` and `size`")
     return found
 

@@ -20,7 +20,7 @@ def lock(
 
     target = Target.find(file, None, None, to_read=True)
     pins = Pins(
-        target.manifest(), target.location, target.variables(), lambda text: say(safe(text))
+        target.manifest(), target.location, target.variables, lambda text: say(safe(text))
     )
     before = locked_versions(read_lock(pins.path))
     pins.resolve(Locking.UPDATE if update else Locking.COMPLETE)
