@@ -19,9 +19,7 @@ def lock(
     from revl.packages.lock_file import read_lock
 
     target = Target.find(file, None, None, to_read=True)
-    pins = Pins(
-        target.manifest(), target.location, target.variables, lambda text: say(safe(text))
-    )
+    pins = Pins(target.manifest(), target.location, target.variables, lambda text: say(safe(text)))
     before = locked_versions(read_lock(pins.path))
     pins.resolve(Locking.UPDATE if update else Locking.COMPLETE)
     versions = locked_versions(read_lock(pins.path))
