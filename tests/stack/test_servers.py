@@ -415,7 +415,7 @@ def test_homebrews_and_condas_programs_are_found_off_path(box, name):
 
     def install(folder):
         (box.base / folder).mkdir(parents=True)
-        for program in (kind.programs[0], *kind.companions):
+        for program in filter(None, (kind.programs[0], *kind.companions, kind.client)):
             (box.base / folder / program).write_text("#!/bin/sh\necho 1.0")
             (box.base / folder / program).chmod(0o755)
         return box.base / folder / kind.programs[0]
