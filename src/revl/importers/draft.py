@@ -6,7 +6,8 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from revl.importers.references import DOLLAR, preceded
-from revl.importers.source import Section, SourceLine
+from revl.importers.source import Section
+from revl.manifest.syntax.source_values import SourceLine
 
 # The most that `max_restarts` and `retries` take.
 ENDLESS = 10**6

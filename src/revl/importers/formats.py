@@ -4,7 +4,7 @@ import os
 import re
 
 from revl.importers.draft import Draft
-from revl.importers.source import SourceLine, read_source
+from revl.manifest.syntax.source_values import SourceLine, read_source
 
 # In order of preference. process-compose shares the name compose.yaml with Docker Compose.
 _NAMES = (

@@ -4,9 +4,10 @@ import os
 import re
 
 from revl.importers.draft import Draft, Note, Table
-from revl.importers.source import Section, SourceLine, SourceValue, read_source
+from revl.importers.source import Section
 from revl.manifest.syntax.env_file import Assignment, parse_env_file
 from revl.manifest.syntax.errors import FileError, ManifestError
+from revl.manifest.syntax.source_values import SourceLine, SourceValue, read_source
 from revl.manifest.templates import literal
 
 _FIRST_PORT = 5000
@@ -91,7 +92,7 @@ def _beside(folder: str, name: str) -> str:
 def _foreman_options(folder: str) -> Section:
     if not os.path.isfile(path := _beside(folder, ".foreman")):
         return Section(SourceValue(None, SourceLine(path)))
-    from revl.importers.yaml_file import parse_yaml
+    from revl.manifest.syntax.yaml_file import parse_yaml
 
     return Section(parse_yaml(read_source(path), path))
 

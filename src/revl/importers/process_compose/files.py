@@ -5,8 +5,9 @@ import re
 
 from revl.importers.draft import Draft
 from revl.importers.references import reference
-from revl.importers.source import Section, SourceValue, read_source
-from revl.importers.yaml_file import parse_yaml
+from revl.importers.source import Section
+from revl.manifest.syntax.source_values import SourceValue, read_source
+from revl.manifest.syntax.yaml_file import parse_yaml
 
 _OVERRIDES = [
     f"{name}.override.{end}" for name in ("compose", "process-compose") for end in ("yml", "yaml")

@@ -9,7 +9,8 @@ from revl.importers.process_compose.files import read_project, with_bases
 from revl.importers.process_compose.processes import Kind, convert_process, starts_by_itself
 from revl.importers.process_compose.values import ComposeSection, ValueReader
 from revl.importers.references import REFERENCE, as_line, has_references, referenced_names
-from revl.importers.source import Section, SourceValue
+from revl.importers.source import Section
+from revl.manifest.syntax.source_values import SourceValue
 from revl.manifest.syntax.values import IDENTIFIER
 from revl.manifest.templates import literal
 

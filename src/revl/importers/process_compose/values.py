@@ -17,7 +17,8 @@ from revl.importers.references import (
     rewritten,
     shown,
 )
-from revl.importers.source import Section, SourceValue
+from revl.importers.source import Section
+from revl.manifest.syntax.source_values import SourceValue
 from revl.manifest.syntax.values import IDENTIFIER
 
 _WITH_DEFAULT = rf"\$\{{({IDENTIFIER})(?::?[-=](.*))?\}}|\$({IDENTIFIER})"

@@ -16,8 +16,8 @@ from revl.importers.references import (
     referenced_names,
     rewritten,
 )
-from revl.importers.source import SourceValue
 from revl.importers.supervisord.files import IniSection, read_sections
+from revl.manifest.syntax.source_values import SourceValue
 from revl.manifest.syntax.values import stop_signal
 from revl.manifest.templates import literal
 

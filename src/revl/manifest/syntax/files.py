@@ -10,6 +10,7 @@ from revl.manifest.syntax.errors import FileError, ManifestError
 
 MOST_BYTES = 8 * 1024 * 1024
 MOST_NESTING = 32
+TOO_DEEP = f"is nested deeper than the limit of {MOST_NESTING} levels"
 CURLY_QUOTES = "\u2018\u2019\u201c\u201d\u201e"
 
 
@@ -56,7 +57,7 @@ def read_stream(stream: BinaryIO, file: str) -> str:
 
 
 def parse_toml(text: str, file: str) -> dict[str, Any]:
-    too_deep = _refuse(file, f"is nested deeper than the limit of {MOST_NESTING} levels")
+    too_deep = _refuse(file, TOO_DEEP)
     try:
         document = tomli.loads(text, parse_float=WrittenFloat)
     except tomli.TOMLDecodeError as error:
