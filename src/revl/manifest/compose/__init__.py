@@ -1,0 +1,1 @@
+"""Docker Compose files. Import from the modules: `names` must load without the parser."""
