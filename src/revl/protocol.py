@@ -156,7 +156,8 @@ def kind_of(request: Request) -> str:
 
 def envelope(request: Request, location: Location, pid: int) -> Message:
     fields = converted(request._asdict(), _ENCODERS)
-    return {"version": VERSION, "location": location, "pid": pid, kind_of(request): fields}
+    # Only a client needs the rest of it, and a supervisor of 0.2.0 would refuse that.
+    return {"version": VERSION, "location": location[:4], "pid": pid, kind_of(request): fields}
 
 
 def _is_understood(version: list[int]) -> bool:

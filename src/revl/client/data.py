@@ -12,6 +12,7 @@ from revl.host.files.folder_swap import once_settled, settle
 from revl.host.files.git_branch import branch_at
 from revl.host.files.tree_copy import size_of_tree
 from revl.manifest.model import Component, Manifest
+from revl.manifest.syntax.compose_names import is_compose_file
 from revl.manifest.templates import expand
 from revl.manifest.variables.scope import Scope
 from revl.servers.data_folder import has_data, holds_data
@@ -37,6 +38,7 @@ def home_of(target: Target) -> DataHome:
 def stack_at(path: str, name: str, state_root: str) -> Location:
     """That of another checkout, which may have been deleted."""
     path = os.path.join(working_folder(), path)
+    path = os.path.dirname(path) if is_compose_file(path) and not os.path.isdir(path) else path
     is_file = os.path.isfile(path) or (path.endswith(".toml") and not os.path.isdir(path))
     return Location(
         os.path.realpath(path if is_file else os.path.join(path, MANIFEST)), name, state_root

@@ -9,7 +9,7 @@ from enum import Enum, auto
 from revl.core.errors import RevlError
 from revl.manifest.model import Manifest, Variables
 from revl.manifest.syntax.sources import digest_of
-from revl.packages.jobs import Answers, Job, Unavailable, check_online
+from revl.packages.jobs import Job, Unavailable, check_online, run_job
 from revl.packages.lock_file import (
     Files,
     Lock,
@@ -123,41 +123,25 @@ class Pins:
         return found
 
     def fetch(self, job: Job) -> Files:
-        """Raises RevlError."""
-        import subprocess
-
-        check_online(job.key, os.environ)
-        answers = Answers(job, self._tell)
-        child = subprocess.Popen(
-            job.command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
-        )
         try:
-            assert child.stdout
-            with child.stdout:
-                for line in child.stdout:
-                    answers.feed(line)
-            # Ctrl-C ends the child too, and Python may raise it only after the last read.
-            child.wait()
+            return run_job(job, self._tell)
         finally:
-            child.kill()
-            child.wait()
             self.store.sweep()
-        return answers.files()
 
     def _teams_sets(self) -> set[str]:
         """The lock must not depend on anyone's local file."""
+        if self._location.compose_files:  # which a colleague with Docker shares, and no lock
+            return set()
         if not self._manifest.overrides:
             return sets_of(self._manifest)
-        from revl.manifest.loader import load_manifest
+        from revl.client.manifests import load_stack
 
         words = {word for override in self._manifest.overrides for word in override.key}
         is_whole_table = any(len(override.key) < 3 for override in self._manifest.overrides)
         if not is_whole_table and words.isdisjoint(("use", "with", "packages", "include")):
             return sets_of(self._manifest)
         try:
-            return sets_of(
-                load_manifest(self._location.manifest, self._caller(), has_local_files=False)
-            )
+            return sets_of(load_stack(self._location, self._caller(), has_local_files=False))
         except RevlError:
             # It needs its local file, so only the lock itself says what is the team's.
             return set(read_lock(self.path))

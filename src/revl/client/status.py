@@ -89,11 +89,11 @@ def read_status(location: Location) -> Status:
 def find_stale(location: Location, records: Records) -> tuple[list[Stale], str]:
     """Also why the manifest could not be compared, if so. It is parsed only after an edit."""
     context, manifest, problem = records.facts.context, None, ""
-    if context and os.path.exists(location.manifest) and not are_unedited(records.facts.sources):
-        from revl.manifest.loader import load_manifest
+    if context and not are_unedited(records.facts.sources) and os.path.exists(location.source):
+        from revl.client.manifests import load_stack
 
         try:
-            manifest = load_manifest(location.manifest, {**os.environ, **context.caller.variables})
+            manifest = load_stack(location, {**os.environ, **context.caller.variables})
         except RevlError:
             problem = "the manifest was edited, and has errors"
     return stale_against(records, manifest), problem

@@ -2,7 +2,7 @@
 
 import os
 import shlex
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -97,14 +97,18 @@ class Target(NamedTuple):
 
         return with_packages(manifest, self.location, self.variables, tell, is_locked, is_dry)
 
-    def manifest(self) -> Manifest:
-        from revl.manifest.loader import load_manifest
+    def manifest(self, is_dry: bool = False, profiles: Sequence[str] = ()) -> Manifest:
+        """If it `is_dry`, the network is not used."""
+        from revl.client.manifests import load_stack
 
-        if not os.path.exists(self.location.manifest):
-            raise UsageError(
-                f"{self.location.manifest} is gone; `{self.command('teardown')}` works without it"
-            )
-        return load_manifest(self.location.manifest, self.variables())
+        if not os.path.exists(source := self.location.source):
+            raise UsageError(f"{source} is gone; `{self.command('teardown')}` works without it")
+        chosen = {"COMPOSE_PROFILES": ",".join(profiles)} if profiles else {}
+        manifest = load_stack(self.location, self.variables() | chosen, may_ask=not is_dry)
+        for profile in set(profiles) - {*manifest.profiles}:
+            known = f"; the profiles are: {', '.join(manifest.profiles)}" * bool(manifest.profiles)
+            raise UsageError(f"no Compose service has the profile '{profile}'{known}")
+        return manifest
 
 
 def approved_in_advance(yes: bool = False) -> list[str]:

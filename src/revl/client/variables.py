@@ -1,8 +1,10 @@
 """The variables of a live stack or of one of its components, for `revl env` and `revl exec`."""
 
+from revl.client.addresses import why_misdirected, with_env_file
 from revl.client.target import Target
 from revl.core.errors import RevlError, check_names
 from revl.host.process.accounts import account_variables
+from revl.manifest.model import Component
 from revl.manifest.variables.environment import Context, Environment, Resolver
 from revl.state.journal.records import ComponentRecord, Records
 
@@ -24,17 +26,46 @@ def record_of(target: Target, records: Records, name: str) -> ComponentRecord:
     return records.components[name]
 
 
-def stack_variables(target: Target, records: Records) -> dict[str, str]:
+def record_or_service(target: Target, records: Records, name: str) -> ComponentRecord:
+    """A Compose service that is off has variables too, and sees all that is up."""
+    context = records.facts.context
+    is_of_compose = context and context.settings.dotenv_files and records.components
+    if context and is_of_compose and name not in records.components:
+        off = target.manifest(is_dry=True).off
+        if name in off:
+            declaration = Component(name, tuple(records.components), env=off[name].env)
+            return ComponentRecord(0, declaration, context)
+    return record_of(target, records, name)
+
+
+def with_chosen_env_file(context: Context, records: Records, file: str | None) -> Context:
+    """Raises RevlError if one must be chosen."""
+    settings = with_env_file(context.settings, context.caller.variables, records.facts.ports, file)
+    return context._replace(settings=settings)
+
+
+def check_addresses(records: Records, environment: Environment) -> None:
+    settings, ports = environment.context.settings, records.facts.ports
+    if cause := why_misdirected(settings, ports, records.outputs(), environment.variables):
+        raise RevlError(cause)
+
+
+def stack_variables(
+    target: Target, records: Records, env_file: str | None = None
+) -> dict[str, str]:
     """The top-level environment, ports and outputs."""
-    scope = _resolver(target, records).scope(context_of(target, records))
+    context = with_chosen_env_file(context_of(target, records), records, env_file)
+    scope = _resolver(target, records).scope(context)
     return _ports(records) | scope.stack_variables(records.outputs())
 
 
-def environment_of(target: Target, records: Records, record: ComponentRecord) -> Environment:
+def environment_of(
+    target: Target, records: Records, record: ComponentRecord, env_file: str | None
+) -> Environment:
     """What its service would get if it started now."""
     inherited = records.inherited_by(record.declaration, record.outputs())
     environment = _resolver(target, records).for_service(
-        record.declaration, record.context, inherited
+        record.declaration, with_chosen_env_file(record.context, records, env_file), inherited
     )
     if environment.error:
         raise RevlError(f"{record.name} has no environment: {environment.error}")
@@ -42,10 +73,10 @@ def environment_of(target: Target, records: Records, record: ComponentRecord) ->
 
 
 def component_variables(
-    target: Target, records: Records, record: ComponentRecord
+    target: Target, records: Records, record: ComponentRecord, env_file: str | None
 ) -> dict[str, str]:
     """All but those that only pass through from the caller."""
-    environment = environment_of(target, records, record)
+    environment = environment_of(target, records, record, env_file)
     names = (*environment.counted, *records.facts.ports, "REVL_STACK")
     return {name: environment.variables[name] for name in names if name in environment.variables}
 

@@ -4,7 +4,9 @@ import os
 import re
 
 from revl.importers.draft import Draft
+from revl.manifest.syntax.compose_names import find_in, is_compose_file
 from revl.manifest.syntax.source_values import SourceLine, read_source
+from revl.state.locations.location import earlier_choice
 
 # In order of preference. process-compose shares the name compose.yaml with Docker Compose.
 _NAMES = (
@@ -13,6 +15,7 @@ _NAMES = (
     *("Procfile.dev", "Procfile"),
 )
 _PROCESSES = r"""(?m)^["']?processes["']?[ \t]*:"""
+_SERVICES = r"""(?m)^["']?(services|include)["']?[ \t]*:"""
 
 
 def find_sources() -> list[str]:
@@ -22,6 +25,15 @@ def find_sources() -> list[str]:
         for name in filter(os.path.isfile, _NAMES)
         if not name.startswith("compose.") or re.search(_PROCESSES, read_source(name))
     ]
+
+
+def compose_files_for(source: str | None, state_root: str) -> list[str]:
+    """Those that `revl init` is to include: the one named, or those that a boot here reads."""
+    if source is None:
+        choice = earlier_choice(state_root, os.getcwd())
+        return [choice] if os.path.isfile(choice) else find_in(os.getcwd())
+    is_compose = is_compose_file(source) and re.search(_SERVICES, read_source(source))
+    return [os.path.abspath(source)] if is_compose else []
 
 
 def convert(path: str, was_found: bool = False) -> Draft:

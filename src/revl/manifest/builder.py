@@ -78,8 +78,10 @@ class Builder:
         self._errors_in_kinds: set[FileError] = set()
         self._env_files: dict[str, list[Assignment]] = {}
 
-    def with_server(self, name: str, table: Table, home: Home) -> Table:
-        """The table, with what its `use` stands for."""
+    def with_server(
+        self, name: str, table: Table, home: Home, image_packages: Sequence[str] | None
+    ) -> Table:
+        """The table, with what its `use` stands for. Only Compose gives `image_packages`."""
         if "use" not in table:
             return table
         from revl.manifest.kinds.expansion import expanded
@@ -92,7 +94,7 @@ class Builder:
         path = path_of(use, folder)
         try:
             file = load_kind(path, self._note_kind_file)
-            return expanded(key, table, file, version, folder, self._errors)
+            return expanded(key, table, file, version, folder, self._errors, image_packages)
         except ManifestError as refusal:
             for error in refusal.errors:
                 if not os.path.isfile(path):

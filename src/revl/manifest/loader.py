@@ -1,31 +1,69 @@
 """From a file to a checked manifest, or to every error that the file has."""
 
 import os
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
 from revl.manifest.builder import MAIN, Builder, Home
-from revl.manifest.model import Manifest, Override, Settings, Variables
+from revl.manifest.model import Manifest, Override, Server, Settings, Variables
 from revl.manifest.needs import check_declared_once, link, order_of
 from revl.manifest.replicas import as_first_replica, check_replicas, ports_of, with_replicas
-from revl.manifest.syntax.errors import ErrorList, as_written
+from revl.manifest.syntax.errors import ErrorList, SourceFile, as_written
 from revl.manifest.syntax.includes import ManifestFiles, Part
 from revl.manifest.syntax.schema import ManifestTable
 from revl.manifest.syntax.validator import validate
 from revl.manifest.variables.notices import Notices
 from revl.manifest.variables.template_checks import TemplateCheck
 
+if TYPE_CHECKING:
+    from revl.manifest.compose.model import Project
 
-def load_manifest(path: str, caller: Variables, has_local_files: bool = True) -> Manifest:
-    files, folder = ManifestFiles(path, has_local_files), os.path.dirname(path)
-    errors = files.errors
+
+class ComposeOptions(NamedTuple):
+    files: Sequence[str] = ()  # that stand in for a manifest that does not exist
+    has_own_ports: bool = False  # in place of the published ones
+    choose_version: Callable[[str, Server, bool], str] | None = None  # see `ChooseVersion`
+
+
+def read_files(
+    path: str, caller: Variables, has_local_files: bool = True, stand_ins: Sequence[str] = ()
+) -> tuple[ManifestFiles, list["Project"]]:
+    """As far as they can be read. What is wrong is in `errors`."""
+    projects = []
+
+    def read_compose(paths: list[str]) -> tuple[dict[str, SourceFile], dict[str, str]]:
+        from revl.manifest.compose.project import read_project
+
+        projects.append(project := read_project(paths, caller))
+        places = {k: SourceFile(x.file, "", x.line or 1) for k, x in project.services.items()}
+        return places, project.sources
+
+    return ManifestFiles(path, has_local_files, read_compose, stand_ins), projects
+
+
+def load_manifest(
+    path: str,
+    caller: Variables,
+    has_local_files: bool = True,
+    options: ComposeOptions = ComposeOptions(),  # noqa: B008
+) -> Manifest:
+    files, projects = read_files(path, caller, has_local_files, options.files)
+    errors, folder, compose = files.errors, os.path.dirname(path), None
     errors.raise_any()  # with a file missing, most other errors would only follow from that
+    if projects:
+        from revl.manifest.compose.stack import ComposeStack
+
+        compose = ComposeStack(files, projects, caller, options.choose_version)
     main = {"component": files.components} | files.parts[path].table
     document, invalid = validate(main, ManifestTable, errors)
     builder = Builder(folder, errors, invalid)
     by_path = {one: _home(part, folder, builder, errors) for one, part in files.parts.items()}
     homes = {name: by_path[part.path] for name, part in files.homes.items()}
     written = document.get("component", {})
+    images = compose.image_packages if compose else {}
     tables = {
-        name: builder.with_server(name, table, homes[name]) for name, table in written.items()
+        name: builder.with_server(name, table, homes[name], images.get(name))
+        for name, table in written.items()
     }
     components = {
         name: builder.component(name, table, homes[name]) for name, table in tables.items()
@@ -61,6 +99,8 @@ def load_manifest(path: str, caller: Variables, has_local_files: bool = True) ->
     )
     if preferred := {variable: port for variable, port in ports.items() if port}:
         settings = settings._replace(preferred_ports=preferred)
+    if compose:
+        settings = compose.settings(settings, options.has_own_ports)
     sources = files.sources | builder.sources
     manifest = Manifest(settings, as_first_replica(components, tables), sources)
     keys = {name: home.key for name, home in homes.items()}
@@ -72,12 +112,13 @@ def load_manifest(path: str, caller: Variables, has_local_files: bool = True) ->
         from revl.manifest.syntax.include_notices import include_notices
 
         lines = (*include_notices(files, files.parts[path]), *lines)
-    return manifest._replace(
+    manifest = manifest._replace(
         components=with_replicas(components, tables),
         notices=lines,
         files=files.declared_in,
         overrides=tuple(Override(as_written(key), file) for key, file in files.overrides.items()),
     )
+    return compose.manifest(manifest) if compose else manifest
 
 
 def _home(part: Part, main_folder: str, builder: Builder, errors: ErrorList) -> Home:

@@ -6,6 +6,7 @@ from operator import is_not
 from types import MappingProxyType
 from typing import Any, Literal, NamedTuple
 
+from revl.core.errors import UsageError, check_names
 from revl.core.planner import Item, Node, Plan, Use, plan_graph
 from revl.manifest.templates import literal
 
@@ -84,6 +85,7 @@ class Kind(NamedTuple):
     database: str | None = None
     locale: str | None = None
     has_password: bool = True
+    has_root: bool = False
     fixed: tuple[str, ...] = ()
     initialise: str = ""
     admit: str = ""
@@ -114,12 +116,15 @@ class Server(NamedTuple):
     inputs: tuple[str, ...] = ()
     has_own_commands: bool = False  # to run or stop it, so its data may be elsewhere or unsaved
     lists: Variables = NO_VARIABLES  # its `extensions` or `buckets`, with spaces between them
+    packages: tuple[str, ...] = ()  # further ones, which its Compose image has
+    is_of_compose: bool = False  # then DB_PORT and the like are left to the application
 
     @property
     def added_packages(self) -> list[str]:
         """Those that its extensions need."""
         items = (item for listed in self.lists.values() for item in listed.split())
-        return [self.kind.list_packages[item] for item in items if item in self.kind.list_packages]
+        listed = self.kind.list_packages
+        return [*self.packages, *(listed[item] for item in items if item in listed)]
 
     def specs(self, version: str) -> list[str]:
         """What to fetch for this version, or for the newest. Empty if it has no package."""
@@ -132,7 +137,8 @@ class Server(NamedTuple):
     def ports(self) -> dict[str, str]:
         """The stack's variable for each port, by the name that the kind's scripts have for it."""
         names = ["port", *(f"{name.lower()}_port" for name in self.kind.ports)]
-        return {name: f"{self.prefix}_{name.upper()}" for name in names}
+        prefix = f"REVL_{self.prefix}" if self.is_of_compose else self.prefix
+        return {name: f"{prefix}_{name.upper()}" for name in names}
 
 
 class Component(NamedTuple):
@@ -233,6 +239,14 @@ class Settings(NamedTuple):
     package_folder: str = ""  # where those are installed, at the versions of the lock
     package_env: Variables = NO_VARIABLES  # what their activation scripts set
     is_private: bool = False  # the stack is a test's, and gives way to the developer's own
+    # The rest is for the servers of Compose files.
+    required_ports: Sequence[str] = ()  # those of `preferred_ports` that are published
+    # By a port's variable: its server, the port that an application dials, and an `env` line.
+    dialled_ports: Mapping[str, list[str]] = MappingProxyType({})
+    address_book: Mapping[str, list[str]] = MappingProxyType({})  # see `compose/addresses.py`
+    dotenv_files: Sequence[str] = ()  # which an application reads by itself
+    # For each address in those: as it is written, its template, and what would be no change.
+    readdressed: Mapping[str, list[str]] = MappingProxyType({})
 
 
 def env_file_templates(holder: Component | Settings) -> list[tuple[str, str]]:
@@ -245,7 +259,12 @@ def env_file_templates(holder: Component | Settings) -> list[tuple[str, str]]:
 def assignments_of(holder: Component | Settings) -> list[tuple[str, str]]:
     """The name and template of each variable that it sets. A later one replaces an earlier."""
     included = holder.included_env if isinstance(holder, Component) else NO_VARIABLES
-    return [*env_file_templates(holder), *included.items(), *holder.env.items()]
+    addresses = () if isinstance(holder, Component) else address_templates(holder)
+    return [*env_file_templates(holder), *addresses, *included.items(), *holder.env.items()]
+
+
+def address_templates(settings: Settings) -> list[tuple[str, str]]:
+    return [(name, template) for name, (_, template, _) in settings.readdressed.items()]
 
 
 class Override(NamedTuple):
@@ -253,6 +272,18 @@ class Override(NamedTuple):
 
     key: tuple[str | int, ...]
     file: str
+
+
+class Off(NamedTuple):
+    """A service of a Compose file that revl does not run."""
+
+    reason: str
+    place: str
+    is_active: bool  # Compose would start it, as no profile holds it back
+    env: Variables
+
+    def refusal(self, name: str) -> str:
+        return f"{name} ({self.place}) is off: {self.reason}"
 
 
 class Manifest(NamedTuple):
@@ -265,6 +296,15 @@ class Manifest(NamedTuple):
     # By the key of a set of packages: its files, or else why it could not be locked.
     pins: Mapping[str, Sequence[Sequence[Any]]] = MappingProxyType({})
     unavailable: Variables = NO_VARIABLES
+    off: Mapping[str, Off] = MappingProxyType({})  # not sent, like `profiles`
+    profiles: Sequence[str] = ()
+
+    def check_names(self, names: Sequence[str]) -> None:
+        """Of components that are asked for. Raises UsageError."""
+        for name in names:
+            if name in self.off:
+                raise UsageError(self.off[name].refusal(name))
+        check_names(names, self.components)
 
     def asked_for(self, names: Sequence[str]) -> list[str]:
         """These with their replicas, or without names all that start by themselves."""

@@ -108,12 +108,18 @@ async def _solve(job: Job, store: Store) -> Files:
     raise Unavailable(await _why_unsolved(job, gateway, failure))
 
 
+async def _builds_of(
+    name: str, platform: str, gateway: rattler.Gateway
+) -> list[rattler.RepoDataRecord]:
+    platforms = [rattler.Subdir(platform), rattler.Subdir("noarch")]
+    found = await gateway.query([_channel()], platforms, [name], recursive=False)
+    return [record for part in found for record in part]
+
+
 async def _why_unsolved(job: Job, gateway: rattler.Gateway, error: Exception) -> str:
     for spec in specs_in(job.key):
-        name, platforms = name_in(spec), [rattler.Subdir(job.platform), rattler.Subdir("noarch")]
-        found = await gateway.query([_channel()], platforms, [name], recursive=False)
-        records = [record for part in found for record in part]
-        if not records:
+        name = name_in(spec)
+        if not (records := await _builds_of(name, job.platform, gateway)):
             return f"{CHANNEL} has no package named '{name}' for {job.platform}"
         if not any(map(rattler.MatchSpec(spec).matches, records)):
             newest = {
@@ -267,6 +273,11 @@ async def _do(job: Job) -> Files:
     store = Store(job.cache_root)
     store.create()
     files: Files | None = [PackageFile(*fields) for fields in job.files] if job.files else None
+    if job.only_lists:
+        gateway = rattler.Gateway(Path(store.folder, "channel"))
+        records = await _builds_of(job.key, job.platform, gateway)
+        store.note_versions(job.key, sorted({str(record.version) for record in records}))
+        return []
     if not job.installs:
         return await _solve(job, store)
     if files is None:

@@ -4,6 +4,7 @@ It gets a `Job` as its argument, and prints a line of JSON for its progress and 
 """
 
 import json
+import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -25,6 +26,7 @@ class Job(NamedTuple):
     files: Files | None = None  # None has it solved first
     installs: bool = True
     versions: Mapping[str, str] = {}  # by package: those to keep where they exist
+    only_lists: bool = False  # has the store note the versions of the package that `key` names
 
     @property
     def command(self) -> tuple[str, ...]:
@@ -66,3 +68,25 @@ class Answers:
             raise (Unavailable if outcome["is_unavailable"] else RevlError)(outcome["error"])
         said = "".join(f": {line.decode(errors='replace').strip()}" for line in self._noise)
         raise RevlError(f"fetching {self._job.key} was cut off{said}")
+
+
+def run_job(job: Job, tell: Callable[[str], None]) -> Files:
+    """Raises RevlError."""
+    import subprocess
+
+    check_online(job.key, os.environ)
+    answers = Answers(job, tell)
+    child = subprocess.Popen(
+        job.command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
+    )
+    try:
+        assert child.stdout
+        with child.stdout:
+            for line in child.stdout:
+                answers.feed(line)
+        # Ctrl-C ends the child too, and Python may raise it only after the last read.
+        child.wait()
+    finally:
+        child.kill()
+        child.wait()
+    return answers.files()

@@ -85,6 +85,18 @@ class Store:
         self.create()
         write_json(f"{self.folder}/pins/{_digest(key)}", files)
 
+    def versions_of(self, package: str) -> tuple[list[str] | None, float]:
+        """Those that the channel had, and when it was asked."""
+        with (
+            suppress(OSError, ValueError),
+            open(f"{self.folder}/pins/{package}.versions") as stream,
+        ):
+            return json.load(stream), os.fstat(stream.fileno()).st_mtime
+        return None, 0.0
+
+    def note_versions(self, package: str, versions: list[str]) -> None:
+        write_json(f"{self.folder}/pins/{package}.versions", versions)
+
     def create(self) -> None:
         """Raises OSError."""
         mask = os.umask(0o022)

@@ -130,7 +130,7 @@ def _identity(server: Server, variables: Variables, generated: str) -> dict[str,
             identity[word] = expand(template, variables.get)
         except ValueError as error:
             raise UnresolvedServer(f"with.{word}: {error}") from None
-        if not identity[word].isprintable() or not (identity[word] or word == "password"):
+        if not identity[word].isprintable() or not (identity[word] or word.endswith("password")):
             raise RevlError(f"with.{word} is empty, or holds a control character")
     return identity
 

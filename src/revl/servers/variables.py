@@ -18,6 +18,7 @@ def facts_of(server: Server, instance: Instance, ports: Ports) -> dict[str, str]
     """By the names that a kind's file has for them."""
     return {
         **dict.fromkeys(("username", "password", "database", "locale"), ""),
+        "root_password": instance.identity.get("password", ""),
         **instance.identity,
         **{name: str(ports.get(variable, 0)) for name, variable in server.ports.items()},
         "server": instance.program,

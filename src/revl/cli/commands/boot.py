@@ -3,9 +3,10 @@ from typing import Annotated
 from revl.cli.parsing import options
 from revl.cli.parsing.options import flag, names_argument
 from revl.cli.views.notices import show_notices, show_second_stacks, teller
+from revl.cli.views.services import check_anything_starts
 from revl.cli.views.text import print_json
 from revl.client.target import Target, approved_in_advance
-from revl.core.errors import UsageError, check_names
+from revl.core.errors import UsageError
 
 EXAMPLES = ("revl boot", "revl boot api --timeout 2m", "revl boot --foreground")
 
@@ -14,6 +15,7 @@ def boot(
     names: Annotated[
         list[str] | None, names_argument("Boot only these components and their needs.")
     ] = None,
+    profiles: options.Profiles = None,
     foreground: Annotated[
         bool, flag("--foreground", "Keep running and show the logs. Ctrl-C tears the stack down.")
     ] = False,
@@ -45,8 +47,9 @@ def boot(
     target = Target.find(file, name, state_dir, to_read=True)
     if not dry_run:
         target.expect_request()
-    manifest = target.manifest()
-    check_names(names or (), manifest.components)
+    manifest = target.manifest(dry_run, profiles or ())
+    manifest.check_names(names or ())
+    check_anything_starts(manifest, names or ())
     show_notices(manifest, quiet)
     show_second_stacks(manifest, target, quiet)
     manifest = target.pin(manifest, teller(quiet), locked, dry_run)

@@ -17,6 +17,7 @@ def env(
     component: Annotated[
         str | None, options.names_argument("Print this component's variables instead.")
     ] = None,
+    env_file: options.EnvFile = None,
     as_json: options.Json = False,
     file: options.File = None,
     name: options.Name = None,
@@ -24,14 +25,15 @@ def env(
 ) -> int:
     """Print the stack's top-level variables, ports and outputs."""
     from revl.client.status import read_status
-    from revl.client.variables import component_variables, record_of, stack_variables
+    from revl.client.variables import component_variables, record_or_service, stack_variables
 
     target = Target.find(file, name, state_dir)
     records = read_status(target.location).records
     if component is None:
-        variables = stack_variables(target, records)
+        variables = stack_variables(target, records, env_file)
     else:
-        variables = component_variables(target, records, record_of(target, records, component))
+        record = record_or_service(target, records, component)
+        variables = component_variables(target, records, record, env_file)
     if as_json:
         print_json(variables)
         return 0

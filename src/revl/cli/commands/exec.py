@@ -8,10 +8,13 @@ EXAMPLES = ("revl exec api -- python manage.py shell", "revl exec api")
 
 
 def exec(
-    component: Annotated[str, options.names_argument("A component that is up.")],
+    component: Annotated[
+        str, options.names_argument("A component that is up, or a Compose service.")
+    ],
     command: Annotated[
         list[str] | None, Argument(metavar="CMD", help="The command to run, after --.")
     ] = None,
+    env_file: options.EnvFile = None,
     quiet: options.Quiet = False,
     file: options.File = None,
     name: options.Name = None,
@@ -24,4 +27,4 @@ def exec(
     from revl.cli.sessions.component_command import run_as_component
 
     target = Target.find(file, name, state_dir)
-    return run_as_component(target, component, command or (), quiet)
+    return run_as_component(target, component, command or (), quiet, env_file)

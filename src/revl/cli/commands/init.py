@@ -2,8 +2,10 @@ import os
 from typing import Annotated
 
 from revl.cli.parsing.parameters import Option
+from revl.cli.views.text import safe
 from revl.core.errors import RevlError
 from revl.state.locations.location import MANIFEST
+from revl.state.locations.stack_search import state_root
 
 EXAMPLES = ("revl init && revl boot", "revl init --from deploy/supervisord.conf")
 
@@ -34,11 +36,18 @@ def init(
     ] = None,
 ) -> int:
     """Create a revl.toml, or convert another tool's file to one."""
-    from revl.importers.formats import convert, find_sources
+    from revl.importers.formats import compose_files_for, convert, find_sources
 
     if os.path.lexists(MANIFEST):
         raise RevlError(_EXISTS)
     sources = find_sources() if source is None else [source]
+    if (source or not sources) and (paths := compose_files_for(source, state_root(None))):
+        from revl.importers.compose import manifest_for
+
+        _write(manifest_for(paths, os.environ))
+        included = safe(os.path.relpath(paths[0]))
+        print(f"Wrote {MANIFEST}, which includes {included}. Look it over, then run `revl boot`.")
+        return 0
     if not sources:
         _write(_FIRST_MANIFEST)
         print(f"Wrote {MANIFEST}. Look it over, then run `revl boot`.")

@@ -76,7 +76,7 @@ def logs(
         from revl.client.status import read_status
 
         records = read_status(target.location).records
-        declared = declared_names(target.location.manifest)
+        declared = declared_names(target.location)
         # A removed component's log can still be read, but its name is no good suggestion.
         known = [*records.components, *records.facts.declared, *declared] or logged
         check_names((one for one in names if one not in logged), known)

@@ -2,12 +2,13 @@ import sys
 from contextlib import suppress
 from typing import Annotated, Literal
 
-from revl.cli.parsing.options import File, Json, Name, StateDir, names_argument
+from revl.cli.parsing.options import File, Json, Name, Profiles, StateDir, names_argument
 from revl.cli.parsing.parameters import Option
 from revl.cli.views.notices import show_notices
+from revl.cli.views.services import services_document, services_lines
 from revl.cli.views.text import Painter, print_json
 from revl.client.target import Target
-from revl.core.errors import UsageError, check_names
+from revl.core.errors import UsageError
 
 EXAMPLES = (
     "revl plan",
@@ -21,6 +22,7 @@ def plan(
     names: Annotated[
         list[str] | None, names_argument("Show only these components and their needs.")
     ] = None,
+    profiles: Profiles = None,
     form: Annotated[
         Literal["text", "dot", "mermaid"],
         Option("--format", help="Print a graph for Graphviz or Mermaid."),
@@ -51,8 +53,8 @@ def plan(
     if commands and form != "text":
         raise UsageError("a graph cannot show commands; use --commands without --format")
     target = Target.find(file, name, state_dir, to_read=True)
-    manifest = target.manifest()
-    check_names(names or (), manifest.components)
+    manifest = target.manifest(is_dry=True, profiles=profiles or ())
+    manifest.check_names(names or ())
     show_notices(manifest)
     components = manifest.select(manifest.asked_for(names or ()))
     chosen = {component.name for component in components}
@@ -69,13 +71,15 @@ def plan(
             downloads = downloads_for(target, manifest, components)
     if as_json:
         document = plan_document(planned, components, commands) | unasked_document(unasked)
-        print_json(document | origins_document(manifest, shown) | downloads_document(downloads))
+        document |= origins_document(manifest, shown) | downloads_document(downloads)
+        print_json(document | services_document(manifest))
     elif form != "text":
         print((as_dot if form == "dot" else as_mermaid)(planned, components))
     else:
         paint = Painter(sys.stdout)
         lines = plan_lines(planned, components, paint) + unasked_lines(unasked, paint)
         lines += origin_lines(manifest, shown, paint) + download_lines(downloads)
+        lines += services_lines(manifest)
         for number in planned.order if commands else ():
             lines += command_lines(components[number], paint)
         print("\n".join(lines))

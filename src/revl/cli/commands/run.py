@@ -3,8 +3,8 @@ from typing import Annotated
 from revl.cli.parsing import options
 from revl.cli.parsing.parameters import Argument
 from revl.cli.views.notices import show_notices, show_second_stacks, teller
+from revl.client.addresses import check_env_file
 from revl.client.target import Target
-from revl.core.errors import check_names
 
 EXAMPLES = ("revl run -- pytest", "revl run --only db -- sh -c 'psql -p \"$PGPORT\"'")
 
@@ -17,6 +17,8 @@ def run(
     private: Annotated[
         bool, options.flag("--private", "Use a separate stack, with its own ports and clean data.")
     ] = False,
+    profiles: options.Profiles = None,
+    env_file: options.EnvFile = None,
     locked: options.Locked = False,
     fresh: options.Fresh = False,
     timeout: options.Timeout = None,
@@ -42,8 +44,9 @@ def run(
     target.expect_request()
     from revl.cli.sessions.leased_run import run_beside_private_stack, run_beside_stack
 
-    manifest = target.manifest()
-    check_names(only or (), manifest.components)
+    manifest = target.manifest(profiles=profiles or ())
+    manifest.check_names(only or ())
+    check_env_file(manifest.settings, env_file)
     show_notices(manifest, quiet)
     show_second_stacks(manifest, target, quiet)
     manifest = target.pin(manifest, teller(quiet), locked)
@@ -58,5 +61,5 @@ def run(
         is_locked=locked,
     )
     if private:
-        return run_beside_private_stack(target, request, command, quiet)
-    return run_beside_stack(target, request, command, quiet)
+        return run_beside_private_stack(target, request, command, quiet, env_file)
+    return run_beside_stack(target, request, command, quiet, env_file)

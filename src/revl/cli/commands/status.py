@@ -41,7 +41,7 @@ def status(
     found = read_status(target.location)
     if as_json:
         is_known = found.records.facts.declared
-        declared = () if is_known else declared_names(target.location.manifest)
+        declared = () if is_known else declared_names(target.location)
         print_json(
             status_document(found, target, find_stale(target.location, found.records)[0], declared)
         )

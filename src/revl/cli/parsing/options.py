@@ -29,7 +29,7 @@ File = Annotated[
         "--file",
         "-f",
         metavar="PATH",
-        help="The manifest, or its folder. Default: the nearest revl.toml, here or above.",
+        help="A manifest, a Compose file, or a folder. Default: the nearest, here or above.",
     ),
 ]
 Name = Annotated[
@@ -82,5 +82,15 @@ Forget = Annotated[
     flag(
         "--forget",
         "Give up on each `down` that failed or is in doubt (revl cannot tell if it is safe).",
+    ),
+]
+Profiles = Annotated[
+    list[str] | None,
+    Option("--profile", metavar="TEXT", help="Also start the Compose services of this profile."),
+]
+EnvFile = Annotated[
+    str | None,
+    Option(
+        "--env-file", metavar="PATH", help="Take Compose servers' addresses from it, over .env."
     ),
 ]

@@ -133,7 +133,7 @@ def _component_names(ctx: typer.Context, incomplete: str) -> list[str]:
         target = Target.find(given("file"), given("name"), given("state_dir"))
     except (RevlError, OSError):  # completion stays silent, whatever is wrong
         return []
-    declared = declared_names(target.location.manifest)
+    declared = declared_names(target.location)
     # typer's scripts put a name on the command line as it is, so only plain ones are offered.
     names = (name for name in declared if re.fullmatch(r"\w[\w./@+-]*", name))
     return [name for name in names if name.startswith(incomplete)]

@@ -10,7 +10,7 @@ from revl.cli.views.result import exit_code, show_trouble
 from revl.cli.views.text import safe
 from revl.client.status import read_status
 from revl.client.target import Target
-from revl.client.variables import environment_of, record_of
+from revl.client.variables import check_addresses, environment_of, record_or_service
 from revl.core.errors import RevlError, UsageError
 from revl.host.process.accounts import find_account
 from revl.manifest.variables.exports import with_note
@@ -21,11 +21,14 @@ from revl.state.journal.records import ComponentRecord
 _OF_THIS_TERMINAL = ("TERM", "COLORTERM", "COLUMNS", "LINES", "NO_COLOR", "TMUX", "TMUX_PANE")
 
 
-def run_as_component(target: Target, name: str, command: Sequence[str], is_quiet: bool) -> int:
+def run_as_component(
+    target: Target, name: str, command: Sequence[str], is_quiet: bool, env_file: str | None
+) -> int:
     """Without a command, its service is stopped for as long as its `run` runs here."""
     records = read_status(target.location).records
-    record = record_of(target, records, name)
-    environment, run = environment_of(target, records, record), record.declaration.run
+    record = record_or_service(target, records, name)
+    environment, run = environment_of(target, records, record, env_file), record.declaration.run
+    check_addresses(records, environment)
     if replicas := () if command else record.declaration.replicas:
         raise UsageError(
             f"{name} has replicas; name one, as in `{target.command('exec', replicas[0])}`"

@@ -172,7 +172,7 @@ class DataCommand(NamedTuple):
         title, home = f"the data of {other.location.manifest}", data.home_of(other)
         if other.location.id == self.target.location.id:
             raise RevlError("--from names this very stack; name a snapshot, or another checkout")
-        if not os.path.exists(other.location.manifest):
+        if not os.path.exists(other.location.source):
             if read_status(other.location).state != "down":
                 raise RevlError(f"that stack is still up; run `{other.command('teardown')}` first")
             if not (folders := data.present_data(home, slots)):

@@ -22,7 +22,7 @@ def emit_steps(
 ) -> int:
     # A live stack lends the settings that it was booted with, whatever the manifest now says.
     settings = Settings(os.path.dirname(target.location.manifest))
-    if read_status(target.location).state == "down" and os.path.exists(target.location.manifest):
+    if read_status(target.location).state == "down" and os.path.exists(target.location.source):
         settings = target.manifest().settings
     target.location.record()
     fd, path = tempfile.mkstemp(prefix="emit.", dir=target.location.scratch)

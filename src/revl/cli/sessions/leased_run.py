@@ -8,8 +8,9 @@ from revl.cli.views.advice import stale_lines
 from revl.cli.views.result import exit_code
 from revl.cli.views.text import safe, say
 from revl.client.link.conversation import Conversation
-from revl.client.link.lease import Lease, scope_after
+from revl.client.link.lease import Lease, scope_for_command
 from revl.client.target import Target
+from revl.core.errors import RevlError
 from revl.host.process.signals import Signals
 from revl.manifest.variables.exports import with_note
 from revl.manifest.variables.scope import NO_COMPONENT
@@ -17,20 +18,22 @@ from revl.protocol import Boot
 
 
 def run_beside_private_stack(
-    target: Target, request: Boot, command: Sequence[str], is_quiet: bool
+    target: Target, request: Boot, command: Sequence[str], is_quiet: bool, env_file: str | None
 ) -> int:
     from revl.client.embed.isolation import as_private, remove_state_if_down, without_addresses
 
-    target = target._replace(location=target.location._replace(link=""))
+    target = target._replace(location=target.location._replace(link="", choice=""))
     caller = without_addresses(request.caller, request.manifest)
     request = request._replace(manifest=as_private(request.manifest), caller=caller)
     try:
-        return run_beside_stack(target, request, command, is_quiet)
+        return run_beside_stack(target, request, command, is_quiet, env_file)
     finally:
         remove_state_if_down(target.location)
 
 
-def run_beside_stack(target: Target, request: Boot, command: Sequence[str], is_quiet: bool) -> int:
+def run_beside_stack(
+    target: Target, request: Boot, command: Sequence[str], is_quiet: bool, env_file: str | None
+) -> int:
     progress = progress_for(target, is_quiet, request.manifest)
     with Signals() as signals:
         conversation = Conversation(target, progress, signals)
@@ -42,8 +45,14 @@ def run_beside_stack(target: Target, request: Boot, command: Sequence[str], is_q
         if is_quiet:  # the command may be about to test something other than the manifest says
             for line in stale_lines(result.stale, target):
                 say(safe(line))
-        scope, callers = scope_after(request, result, target), request.caller.variables
-        variables = with_note(scope.variables(NO_COMPONENT, result.outputs), callers)
+        try:
+            scope = scope_for_command(request, result, target, env_file)
+        except RevlError:
+            end_lease(lease, target, progress)
+            raise
+        variables = with_note(
+            scope.variables(NO_COMPONENT, result.outputs), request.caller.variables
+        )
         interrupted = conversation.signal or next(iter(signals.take()), None)
         code = 128 + interrupted if interrupted else run_user_command(command, variables)
         is_clean = end_lease(lease, target, progress)

@@ -16,13 +16,16 @@ from revl.cli.views.result import (
     show_what_follows,
     summary_of,
 )
+from revl.cli.views.services import off_lines, off_reasons
 from revl.cli.views.text import is_terminal, print_json, safe, say
+from revl.client.addresses import why_misdirected
 from revl.client.link.conversation import Conversation
-from revl.client.link.lease import Lease
+from revl.client.link.lease import Lease, scope_after
 from revl.client.target import Target
 from revl.core.errors import RevlError
 from revl.host.process.signals import Signals
 from revl.manifest.model import Manifest
+from revl.manifest.variables.scope import NO_COMPONENT
 from revl.protocol import Boot, Emit, Release, Request, Restart, Result, Start, Stop
 from revl.state.journal.records import Owner
 
@@ -78,7 +81,10 @@ def carry_out(
             status, names = read_status(target.location), (one.name for one in result.failures)
             show_what_follows(status.states_of(names), request, target)
     if as_json:
-        print_json(result_document(result))
+        print_json(
+            result_document(result)
+            | ({"off": off_reasons(request.manifest)} if isinstance(request, Boot) else {})
+        )
     return result, exit_code(result, signal)
 
 
@@ -108,9 +114,21 @@ def conclude(request: Request, result: Result, target: Target, progress: Progres
         say(safe(f"note: {note}"))
     if result.is_success:
         progress.summary(summary_of(request, result, target))
+        if isinstance(request, Boot) and request.owner is not Owner.RUN:
+            _show_services(request, result, target, progress)
     elif result.failures:  # a need that is stopped may well be the cause
         for line in stopped_lines(result.stopped, target):
             say(safe(f"  {line}"))
+
+
+def _show_services(request: Boot, result: Result, target: Target, progress: Progress) -> None:
+    settings = request.manifest.settings
+    if settings.dialled_ports:
+        variables = scope_after(request, result, target).variables(NO_COMPONENT, result.outputs)
+        if cause := why_misdirected(settings, result.ports, result.outputs, variables):
+            say("\n".join(map(safe, f"note: {cause}".split("\n"))))
+    if not request.names and (lines := off_lines(request.manifest)):
+        progress.summary("\n".join(lines))
 
 
 def end_lease(lease: Lease, target: Target, progress: Progress) -> bool:

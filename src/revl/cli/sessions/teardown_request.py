@@ -37,8 +37,8 @@ class TeardownCommand(NamedTuple):
     def take_one(self, target: Target | None, state_dir: str | None) -> Ending:
         if target and not _is_down(target.location):
             return self._take(target)
-        if target and self.request.names and os.path.exists(target.location.manifest):
-            known = declared_names(target.location.manifest)
+        if target and self.request.names and os.path.exists(target.location.source):
+            known = declared_names(target.location)
             check_names(self.request.names, known or self.request.names)
         if not self.quiet:
             say(
@@ -58,7 +58,7 @@ class TeardownCommand(NamedTuple):
             confirm("\n  ".join(["This deletes, for good:", *doomed]), yes)
         # A server that has left the manifest is known only by its data.
         known = {
-            *declared_names(target.location.manifest),
+            *declared_names(target.location),
             *read_status(target.location).records.components,
         }
         up = [name for name in names if name in known or not data.doomed_data([name])]
@@ -130,7 +130,7 @@ class TeardownCommand(NamedTuple):
 def _point_to_others(target: Target | None, state_dir: str | None) -> None:
     """The stack that was meant may have had its folder moved, or have another name."""
     for location in recorded_stacks(state_root(state_dir)):
-        is_gone = not os.path.exists(location.manifest)
+        is_gone = not os.path.exists(location.source)
         if is_gone or (target and location.manifest == target.location.manifest):
             with suppress(RevlError):
                 if not _is_down(location):

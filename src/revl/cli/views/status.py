@@ -44,7 +44,7 @@ def status_lines(status: Status, target: Target, paint: Painter) -> list[str]:
 
 def title_of(target: Target) -> str:
     location = target.location
-    return location.manifest + (f" (--name {location.name})" if location.name else "")
+    return location.source + (f" (--name {location.name})" if location.name else "")
 
 
 def _row(name: str, item: dict[str, Any], paint: Painter) -> tuple[str, ...]:

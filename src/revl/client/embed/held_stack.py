@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 
 from revl.client.embed.isolation import addresses_in, as_private, without_addresses
 from revl.client.link.conversation import Conversation, Interruptions
-from revl.client.link.lease import Lease, scope_after
+from revl.client.link.lease import Lease, scope_for_command
 from revl.client.reports.failure_text import FailureText
 from revl.client.target import Target, approved_in_advance
-from revl.core.errors import RevlError, check_names
+from revl.core.errors import RevlError
 from revl.host.net.sockets import socket_address
 from revl.manifest.variables.exports import with_note
 from revl.manifest.variables.scope import NO_COMPONENT
@@ -73,7 +73,10 @@ class HeldStack:
         self._booted.ports |= result.ports
         if result.is_success and order["do"] != "stop":
             self._booted.outputs = result.outputs
-        return self._trouble(result) if not result.is_success else self._description()
+        try:
+            return self._trouble(result) if not result.is_success else self._description()
+        except RevlError as error:
+            return {"error": str(error)}
 
     def close(self) -> Message:
         result = Result()
@@ -90,7 +93,7 @@ class HeldStack:
         return notices if result.is_success else notices | self._trouble(result)
 
     def _bring_up(self, names: list[str]) -> Result:
-        check_names(names, self._boot.manifest.components)
+        self._boot.manifest.check_names(names)
         lease = Lease(self._converse())
         result = lease.take(self._boot._replace(names=names))
         if self._lease is None:
@@ -136,7 +139,10 @@ class HeldStack:
         return Conversation(self._target, _Unobserved(), self._program)
 
     def _description(self) -> Message:
-        scope, outputs = scope_after(self._boot, self._booted, self._target), self._booted.outputs
+        scope, outputs = (
+            scope_for_command(self._boot, self._booted, self._target),
+            self._booted.outputs,
+        )
         variables = scope.variables(NO_COMPONENT, outputs)
         return {
             "location": self._target.location,

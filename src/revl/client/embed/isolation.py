@@ -13,7 +13,7 @@ def as_private(manifest: Manifest) -> Manifest:
     """It keeps no data, leaves preferred ports free, and restarts nothing when a file is saved."""
     manifest = manifest.with_throwaway_data()
     return manifest._replace(
-        settings=manifest.settings._replace(preferred_ports={}, is_private=True),
+        settings=manifest.settings._replace(preferred_ports={}, required_ports=(), is_private=True),
         components={
             name: one._replace(watch=(), watches_inputs=False)
             for name, one in manifest.components.items()

@@ -16,6 +16,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from revl.client.feed.subscription import Subscription
+from revl.client.manifests import load_stack
 from revl.client.status import Status, read_status, stale_against
 from revl.client.target import Target
 from revl.core.errors import RevlError
@@ -23,14 +24,14 @@ from revl.decisions.staleness import Stale
 from revl.host.files.lock import lock_holder
 from revl.host.files.path_changes import PathChanges
 from revl.host.files.small_files import Signature, signature_of
-from revl.manifest.loader import load_manifest
+from revl.manifest.loader import read_files
 from revl.manifest.model import Manifest, Variables
 from revl.manifest.syntax.errors import ManifestError
-from revl.manifest.syntax.includes import ManifestFiles
 from revl.manifest.syntax.sources import are_unedited
 from revl.packages.lock_file import lock_path
 from revl.protocol import Event, Result
 from revl.state.journal.records import Records
+from revl.state.locations.location import Location
 from revl.state.lost_folders import named_data
 
 _SECONDS_BETWEEN_UPDATES = 0.1
@@ -159,18 +160,18 @@ class _ManifestOnDisk:
         self._basis: tuple[Variables, list[Signature]] | None = None
 
     def update(self, records: Records) -> None:
-        context, path = records.facts.context, self._target.location.manifest
+        context, location = records.facts.context, self._target.location
         variables = {**os.environ, **context.caller.variables} if context else {}
         basis = (variables, [signature_of(one) for one in self.paths])
         if basis == self._basis:
             return
         self._basis = basis
         try:
-            self.loaded = load_manifest(path, variables or self._target.variables())
-            self.paths, self.problem = [*self.loaded.sources, lock_path(path)], ""
+            self.loaded = load_stack(location, variables or self._target.variables())
+            self.paths, self.problem = [*self.loaded.sources, lock_path(location.manifest)], ""
         except ManifestError as error:
             # The file that will mend it may be one that no good manifest has named yet.
-            named = (*self.paths, *records.facts.sources, *_files_named_by(path))
+            named = (*self.paths, *records.facts.sources, *_files_named_by(location))
             self.paths, self.problem = list(dict.fromkeys(named)), str(error)
 
     def if_edited(self, records: Records) -> Manifest | None:
@@ -178,9 +179,9 @@ class _ManifestOnDisk:
         return self.loaded if is_comparable and not are_unedited(records.facts.sources) else None
 
 
-def _files_named_by(path: str) -> Iterator[str]:
+def _files_named_by(location: Location) -> Iterator[str]:
     """As far as a manifest with errors tells."""
-    files = ManifestFiles(path)
+    files, _ = read_files(location.manifest, os.environ, stand_ins=location.compose_files)
     yield from files.sources
     tables = [(part, part.table) for part in files.parts.values()]
     tables += [(files.homes[name], table) for name, table in files.components.items()]

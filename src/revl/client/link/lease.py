@@ -2,9 +2,12 @@
 
 import os
 
+from revl.client.addresses import why_misdirected, with_env_file
 from revl.client.link.conversation import Conversation, SupervisorDied
 from revl.client.target import Target
-from revl.manifest.variables.scope import Scope
+from revl.core.errors import RevlError
+from revl.manifest.model import Settings
+from revl.manifest.variables.scope import NO_COMPONENT, Scope
 from revl.protocol import Boot, Release, Result, Teardown
 
 
@@ -41,8 +44,24 @@ class Lease:
         return result
 
 
-def scope_after(request: Boot, result: Result, target: Target) -> Scope:
+def scope_after(
+    request: Boot, result: Result, target: Target, settings: Settings | None = None
+) -> Scope:
     """For the variables of whoever holds the lease."""
     fixed = {name: str(port) for name, port in result.ports.items()}
     fixed["REVL_STACK"] = target.location.id
-    return Scope(request.manifest.settings, request.caller.variables, fixed)
+    return Scope(settings or request.manifest.settings, request.caller.variables, fixed)
+
+
+def scope_for_command(
+    request: Boot, result: Result, target: Target, env_file: str | None = None
+) -> Scope:
+    """Raises RevlError if the command could reach another stack's servers."""
+    settings = with_env_file(
+        request.manifest.settings, request.caller.variables, result.ports, env_file
+    )
+    scope = scope_after(request, result, target, settings)
+    variables = scope.variables(NO_COMPONENT, result.outputs)
+    if cause := why_misdirected(settings, result.ports, result.outputs, variables):
+        raise RevlError(cause)
+    return scope

@@ -51,6 +51,7 @@ class Service(NamedTuple):
 
 
 class Project(NamedTuple):
+    files: list[str]  # those that were asked for
     folder: str
     services: dict[str, Service]  # whatever their profiles
     dotenv: dict[str, str]

@@ -27,6 +27,7 @@ def read_project(paths: Sequence[str], variables: Mapping[str, str]) -> Project:
         known["COMPOSE_PROJECT_NAME"] = Text(_project_name(files, folder, scope))
     profiles = known.get("COMPOSE_PROFILES", Text("")).value.split(",")
     return Project(
+        files=[file.path for file in files],
         folder=folder,
         services=build_services(Merger(scope).merge(files, folder), scope),
         dotenv={name: text.value for name, text in dotenv.items()},

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from revl.manifest.kinds.loader import LISTS, KindFile
@@ -12,7 +12,7 @@ from revl.manifest.syntax.rules import PROBES
 from revl.manifest.templates import expand
 
 _STOP_TIMEOUT = 60.0  # a large database takes long to write out
-_IDENTITY = ("username", "password", "database", "locale")
+_IDENTITY = ("username", "password", "root_password", "database", "locale")
 
 
 def prefix_of(name: str) -> str:
@@ -33,7 +33,13 @@ def variables_of(kind: Kind) -> list[str]:
 
 
 def expanded(
-    key: Key, table: Mapping[str, Any], file: KindFile, version: str, folder: str, errors: ErrorList
+    key: Key,
+    table: Mapping[str, Any],
+    file: KindFile,
+    version: str,
+    folder: str,
+    errors: ErrorList,
+    image_packages: Sequence[str] | None,
 ) -> dict[str, Any]:
     """The component's table, as if all of it had been written out. Its own keys win."""
     kind, options, prefix = file.kind, table.get("with", {}), prefix_of(str(key[-1]))
@@ -53,8 +59,10 @@ def expanded(
         inputs=options.get("inputs", ()),
         lists={word: " ".join(options[word]) for word in LISTS if options.get(word)},
         has_own_commands=any(word in table for word in ("run", "stop", "stop_signal")),
+        packages=tuple(image_packages or ()),
+        is_of_compose=image_packages is not None,
     )
-    ports = server.ports
+    ports, exported = server.ports, () if server.is_of_compose else variables_of(kind)
     written = {word: value for word, value in table.items() if word not in ("user", "with")}
     return {
         "stop_signal": file.table.get("stop_signal", "TERM"),
@@ -65,7 +73,7 @@ def expanded(
         "step": steps_of(server, options),
         "ports": list((dict.fromkeys(ports.values(), 0) | dict(table.get("ports", ()))).items()),
         "server": server,
-        "variables": {f"{prefix}_{end}": f"${{REVL_{prefix}_{end}}}" for end in variables_of(kind)},
+        "variables": {f"{prefix}_{end}": f"${{REVL_{prefix}_{end}}}" for end in exported},
     }
 
 
@@ -95,6 +103,7 @@ def _check_options(key: Key, options: Mapping[str, Any], file: KindFile, errors:
         "database": kind.database is None,
         "locale": kind.locale is None,
         "password": not kind.has_password,
+        "root_password": not kind.has_root,
         "settings": not kind.setting,
         **{word: word not in kind.lists for word in LISTS},
     }

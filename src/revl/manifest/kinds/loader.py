@@ -17,7 +17,7 @@ from revl.manifest.templates import expand
 _FACTS = ("port", "username", "password", "database", "dir", "data", "bin")
 LISTS = ("extensions", "buckets")
 _PROBES = ("log", "tcp", "http")
-_MERGED_TABLES = ("settings", "throwaway_settings", "client_env", "wrappers")
+_MERGED_TABLES = ("settings", "throwaway_settings", "client_env", "wrappers", "image")
 
 
 class KindFile(NamedTuple):
@@ -127,5 +127,16 @@ def _check(table: Mapping[str, Any], errors: ErrorList) -> None:
             errors.add((word,), "has no effect without `setting`")
     if not set(table.get("lists", ())) <= set(LISTS):
         errors.add(("lists",), f"can only list {' and '.join(LISTS)}")
+    if "image" in table:
+        if "with" not in table["image"]:
+            errors.add(("image",), "needs `with`, which may be empty")
+        for image in (
+            table["image"],
+            *(x for x in table["image"].get("variant", ()) if "ports" in x),
+        ):
+            if "port" not in image.get("ports", ()) or not set(image["ports"]) <= set(ports):
+                errors.add(
+                    ("image", "ports"), f"needs `port`, and can only have {', '.join(ports)}"
+                )
     if "recover" in table and "lock_file" not in table:
         errors.add(("recover",), "has no effect without `lock_file`")

@@ -2,6 +2,7 @@
 
 from typing import Annotated, TypedDict
 
+from revl.manifest.syntax import values
 from revl.manifest.syntax.schema import (
     BaseKind,
     Count,
@@ -16,10 +17,65 @@ from revl.manifest.syntax.schema import (
     Scalar,
     ServerSettings,
     Signal,
+    Text,
+    Value,
     VariableNames,
 )
 
 REQUIRED = ("programs", "run", "ready")
+
+
+_Regex = Annotated[str, Value(values.regex, {"type": "string"})]
+_Options = dict[Name, Text]
+# `with` is a keyword, so it cannot be written in a class.
+_ImageOptions = TypedDict(
+    "_ImageOptions",
+    {"with": Annotated[_Options, Means("Keys of `with`, made from the service's variables.")]},
+    total=False,
+)
+
+
+class ImageVariant(_ImageOptions, total=False):
+    """What differs in some images."""
+
+    names: Annotated[Names, Means("Images, without a registry or a tag.")]
+    version: Annotated[_Regex, Means("Its first group finds the version in a tag.")]
+    ignores_tag: Annotated[bool, Means("Whether any version serves.")]
+    packages: Annotated[Packages, Means("Further packages that the image has.")]
+    ports: Annotated[dict[Name, Count], Means("The container's number for `port` and the others.")]
+    programs: Annotated[Names, Means("The words with which a command starts the server.")]
+
+
+class ImageTable(ImageVariant, total=False):
+    """How a Compose service with one of these images becomes this server."""
+
+    variant: Annotated[list[ImageVariant], Means("Further images, with the keys that differ.")]
+    is_database: Annotated[bool, Means("Whether no other version may serve for the tag's.")]
+    schemes: Annotated[Names, Means("Those of URLs that mean `port` if they name none.")]
+    variable: Annotated[
+        Name, Means("The usual one for its URL. Without it, no command is refused.")
+    ]
+    data: Annotated[Text, Means("Its data folder in the container.")]
+    when: Annotated[
+        dict[_Regex, _Options],
+        Means("Keys of `with` for a NAME=value that matches, and its groups."),
+    ]
+    refused_variables: Annotated[Names, Means("Patterns of a NAME=value that turns it off.")]
+    needed_variables: Annotated[Names, Means("Patterns of a NAME=value without which it is off.")]
+    flags: Annotated[
+        dict[Text, Text], Means('The setting that a flag, or "" for a bare word, stands for.')
+    ]
+    takes_several_values: Annotated[bool, Means("Whether a flag takes all words up to the next.")]
+    meanings: Annotated[dict[Name, Name], Means("The port or key of `with` that a setting is.")]
+    repeated_settings: Annotated[Names, Means("Settings whose values add up.")]
+    ignored_settings: Annotated[_Regex, Means("Matches those that change no answer.")]
+    refused_settings: Annotated[_Regex, Means("Matches a name=value that turns it off.")]
+    config_folders: Annotated[Names, Means("The container's folders that hold its configuration.")]
+    config_files: Annotated[_Regex, Means("Finds the files in those that it reads.")]
+    refused_files: Annotated[_Regex, Means("Finds the files in those that turn it off.")]
+    config_sections: Annotated[Names, Means("The [sections] of a file that are the server's.")]
+    has_init_folder: Annotated[bool, Means("Whether the image runs the files in initdb.d.")]
+    sql_client: Annotated[Filled, Means("A command that runs the SQL on its standard input.")]
 
 
 class KindTable(TypedDict, total=False):
@@ -58,6 +114,7 @@ class KindTable(TypedDict, total=False):
     database: Annotated[Scalar, Means("Its default database, if it has databases.")]
     locale: Annotated[Filled, Means("Its default locale, if it has one.")]
     has_password: Annotated[bool, Means("Whether it can ask for a password. Default: true.")]
+    has_root: Annotated[bool, Means("Whether it has a second account, with $root_password.")]
     fixed: Annotated[Names, Means("Of username, password and database: those that data keeps.")]
     initialise: Annotated[Filled, Means("A script that fills the empty folder $data.")]
     run: Annotated[Filled, Means('A script that becomes the server. "$@" has its settings.')]
@@ -77,3 +134,4 @@ class KindTable(TypedDict, total=False):
     reserved_settings: Annotated[Names, Means("Settings that a manifest may not change.")]
     settings: Annotated[ServerSettings, Means("Its default settings.")]
     throwaway_settings: Annotated[ServerSettings, Means("Further ones for throwaway data.")]
+    image: Annotated[ImageTable, Means("The container images that it stands for.")]

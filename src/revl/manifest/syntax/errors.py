@@ -53,6 +53,7 @@ def format_key(key: Key) -> str:
 class SourceFile(NamedTuple):
     name: str  # as it is shown
     text: str
+    line: int | None = None  # of all its keys, for a service of a Compose file
 
 
 def as_written(key: Key) -> Key:
@@ -99,6 +100,8 @@ class ErrorList:
         return did_you_mean(word, choices) if count < _MOST_SUGGESTIONS else ""
 
     def located(self, file: SourceFile, key: Key, cause: str) -> FileError:
+        if file.line:
+            return FileError(file.name, file.line, format_key(("services", *key[1:2])), cause)
         if file not in self._places:
             lines = file.text.split("\n")
             self._places[file] = lines, locate_keys(lines)

@@ -2,14 +2,19 @@
 
 import os
 import re
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from revl.manifest.syntax import values
+from revl.manifest.syntax.compose_names import OVERRIDE_NAMES, find_in, is_compose_file
 from revl.manifest.syntax.errors import ErrorList, Key, ManifestError, SourceFile
 from revl.manifest.syntax.files import parse_toml, read_file, shown_path
 from revl.manifest.syntax.sources import MANIFEST, belongs_to_another, digest_of, local_file_of
 
 _MOST_NESTED = 32
+
+# From Compose files, gives where each service is declared, and the digests of all that was read.
+ReadCompose = Callable[[list[str]], tuple[Mapping[str, SourceFile], Mapping[str, str]]]
 
 
 class Part(NamedTuple):
@@ -23,7 +28,20 @@ class Part(NamedTuple):
 class ManifestFiles:
     """What is wrong goes to `errors`, and the rest is still read."""
 
-    def __init__(self, path: str, has_local_files: bool = True) -> None:
+    def __init__(
+        self,
+        path: str,
+        has_local_files: bool = True,
+        read_compose: ReadCompose | None = None,
+        stand_ins: Sequence[str] = (),
+    ) -> None:
+        """`stand_ins` are the Compose files that stand in for a manifest that does not exist.
+
+        A service's entry in `components` has only the keys that the manifests give it.
+        """
+        self._read_compose = read_compose
+        self._stand_ins = list(stand_ins)
+        self._unclaimed: set[str] = set()  # the services to which no manifest has given keys
         self._has_local_files = has_local_files
         self.errors = ErrorList(shown_path(path), "")
         self.sources: dict[str, str] = {}  # digests, also of local files that do not exist
@@ -44,11 +62,16 @@ class ManifestFiles:
     def _read(self, path: str) -> None:
         key = (len(self._reached),) if self._chain else ()
         self._reached[path] = {path}
-        if not (parsed := self._parse(path)):
+        is_stood_in_for = bool(self._stand_ins) and not key
+        if is_stood_in_for:
+            self.sources[path] = ""
+            file, table = SourceFile(shown_path(self._stand_ins[0]), ""), dict[str, Any]()
+        elif parsed := self._parse(path):
+            file, table = parsed
+        else:
             return
-        file, table = parsed
         self.errors.attribute(key, file)
-        is_empty = not (table.get("component") or table.get("include"))
+        is_empty = not (table.get("component") or table.get("include") or is_stood_in_for)
         declared = _take_components(table)
         part, local = (
             Part(path, key, table),
@@ -71,6 +94,8 @@ class ManifestFiles:
             overrides.merge(table, local[1], key)
         if "include" in table:
             self._read_includes(part)
+        elif is_stood_in_for:
+            self._declare_services(self._stand_ins, part)
         self.parts[path] = part
         self._declare(declared, part, path, file)
         if local:
@@ -101,7 +126,7 @@ class ManifestFiles:
         if not os.path.isfile(path):
             return "is not a file" if os.path.exists(path) else "does not exist"
         # Whoever names another user's manifest with -f trusts that user, and nobody else.
-        if belongs_to_another(path, trusted=os.stat(self._main).st_uid):
+        if belongs_to_another(path, trusted=os.stat((*self._stand_ins, self._main)[0]).st_uid):
             return "belongs to another user; if you trust it, make it yours"
         return ""
 
@@ -114,6 +139,7 @@ class ManifestFiles:
             self.may_include_more = True
             return
         self._chain.append(part.path)
+        compose_files = []
         for entry in entries:
             written = os.path.join(os.path.dirname(part.path), entry)
             written = os.path.join(written, MANIFEST) if os.path.isdir(written) else written
@@ -122,6 +148,8 @@ class ManifestFiles:
                 hint = "; globs are not expanded, so list each one" * ("*" in entry)
                 self.errors.add(key, f"{shown_path(os.path.normpath(written))} {obstacle}{hint}")
                 self.may_include_more = True
+            elif is_compose_file(written):
+                compose_files.append(os.path.normpath(written))
             elif path in self._chain:
                 loop = map(shown_path, (*self._chain[self._chain.index(path) :], path))
                 self.errors.add(key, f"the includes form a cycle: {' -> '.join(loop)}")
@@ -133,10 +161,38 @@ class ManifestFiles:
                 self._reached[part.path] |= self._reached[path]
                 self.sources.setdefault(written, self.sources[path])  # a link can be redirected
         self._chain.pop()
+        if (
+            len(compose_files) == 1
+            and compose_files == (found := find_in(os.path.dirname(compose_files[0])))[:1]
+        ):
+            compose_files = found  # Compose's default file comes with its override file
+        if compose_files:
+            self._declare_services(compose_files, part)
+
+    def _declare_services(self, paths: list[str], part: Part) -> None:
+        if not self._read_compose:
+            return
+        for path in (*paths, *(f"{os.path.dirname(paths[0])}/{name}" for name in OVERRIDE_NAMES)):
+            self.sources[path] = digest_of(path)
+        try:
+            services, sources = self._read_compose(paths)
+        except ManifestError as refusal:
+            self.errors.add_located(refusal.errors)
+            return
+        self.sources |= sources
+        for name, file in services.items():
+            is_new = name not in self.components
+            self._declare({name: {}}, part, paths[0], file)
+            self._unclaimed.update([name] if is_new else ())
 
     def _declare(self, tables: dict[str, Any], part: Part, path: str, file: SourceFile) -> None:
         for name, table in tables.items():
             key = ("component", name)
+            if name in self._unclaimed and not file.line:
+                self._unclaimed.remove(name)
+                self.components[name] = table
+                self.errors.attribute(key, file)
+                continue
             if name in self.components:
                 cause = f"is already declared in {self.errors.place_of(key)}"
                 self.errors.add_located([self.errors.located(file, key, cause)])

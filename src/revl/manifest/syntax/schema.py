@@ -290,6 +290,7 @@ class ServerTable(TypedDict, total=False):
     database: Annotated[Scalar, Means("The name of its database.")]
     username: Annotated[Filled, Means("The name of its user.")]
     password: Annotated[Scalar, Means("Its password, or empty for none. Default: a generated one.")]
+    root_password: Annotated[Scalar, Means("MySQL and MariaDB: root's. Default: `password`.")]
     locale: Annotated[Filled, Means("The collation of new data, such as de-DE.")]
     extensions: Annotated[Words, Means("PostgreSQL: extensions to fetch and create.")]
     buckets: Annotated[Words, Means("MinIO: buckets to create.")]
@@ -383,7 +384,7 @@ class ManifestTable(TypedDict, total=False):
     include: Annotated[
         tuple[str, ...],
         Value(values.included_paths, _one_or_many(_FILLED)),
-        Means("Other manifests, or their folders, whose components join this stack."),
+        Means("Other manifests, their folders, or Compose files, to join to this stack."),
     ]
     env: Annotated[Env, Means("Variables for every component. ${NAME} is expanded.")]
     env_file: Annotated[EnvFiles, Means("Files of NAME=value lines for every component.")]

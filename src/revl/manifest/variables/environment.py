@@ -8,6 +8,7 @@ from revl.core.errors import RevlError
 from revl.manifest.model import NO_VARIABLES, Component, Settings, Step, Variables
 from revl.manifest.templates import expand, names_in
 from revl.manifest.variables.exports import noted_for_command
+from revl.manifest.variables.misdirection import misdirection
 from revl.manifest.variables.naming import named_in, withheld_from
 from revl.manifest.variables.scope import Scope
 
@@ -80,6 +81,8 @@ class Resolver:
     ) -> Environment:
         named = named_in(step.up, step.down).union(step.input_env or ())
         environment = self._resolve(component, context, inherited, named)
+        if not step.creates and (step.role == "setup" or not component.server):
+            environment = self._guarded(environment, inherited.ports.union(component.ports))
         withheld = withheld_from(component, step, context.settings, self.ports)
         if withheld.isdisjoint(environment.counted):
             return environment
@@ -91,7 +94,8 @@ class Resolver:
     ) -> Environment:
         """Also for its probes, its `stop`, and `revl exec`."""
         named = named_in(component.run).union(component.ports)
-        return self._resolve(component, context, inherited, named)
+        environment = self._resolve(component, context, inherited, named)
+        return environment if component.server else self._guarded(environment, inherited.ports)
 
     def with_ports_by_name(self, names: Collection[str]) -> "Resolver":
         ports = {**self.ports, **{name: name for name in names}}
@@ -110,6 +114,13 @@ class Resolver:
                 Scope(settings, {**later, **caller.variables}, fixed),
             )
         return self._scopes[id(context)][1]
+
+    def _guarded(self, environment: Environment, seen: Collection[str]) -> Environment:
+        settings = environment.context.settings
+        if environment.error or not settings.dialled_ports:
+            return environment
+        error = misdirection(settings, self.ports, seen, environment.variables)
+        return environment._replace(error=error) if error else environment
 
     def _resolve(
         self, component: Component, context: Context, inherited: Inherited, named: Collection[str]
@@ -138,7 +149,7 @@ class Resolver:
         expanded = (name for template in component.templates for name in names_in(template))
         lines = (*settings.env_file_lines, *component.env_file_lines)
         built = (line.partition("=")[0] for line in lines if "${" in line)
-        tables = (*settings.env, *component.included_env, *component.env)
+        tables = (*settings.readdressed, *settings.env, *component.included_env, *component.env)
         names = (*tables, *built, *expanded, *ports, *outputs)
         counted = {
             **settings.env_file_values,

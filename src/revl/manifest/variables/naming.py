@@ -8,6 +8,7 @@ from revl.manifest.model import (
     Component,
     Settings,
     Step,
+    address_templates,
     assignments_of,
     env_file_templates,
 )
@@ -49,6 +50,7 @@ def addresses_of(component: Component, settings: Settings, ports: Iterable[str])
     """Ports, a server's variables, REVL_STACK, and what this component sees made from them."""
     given = {*ports, *settings.ports, *settings.server_outputs, "REVL_STACK"}
     files = [*env_file_templates(settings), *env_file_templates(component)]
+    files += address_templates(settings)
     addresses = made_from(given, files)
     yielded = {name for name, _ in files}.intersection(settings.server_defaults)
     top = {name: template for name, template in settings.env.items() if name not in yielded}

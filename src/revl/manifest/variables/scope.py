@@ -80,6 +80,8 @@ class Scope:
         variables = self.variables(NO_COMPONENT, outputs)
         shown = (name for name in outputs if name not in self._settings.server_outputs)
         names = (*self._settings.env_file_values, *self._settings.env, *self._fixed, *shown)
+        changed = (x for x in self._settings.readdressed if variables.get(x) != self._caller.get(x))
+        names = (*changed, *names)
         if self._settings.package_folder:
             names = ("PATH", *self._settings.package_env, *names)
         return {name: variables[name] for name in names if name in variables}
@@ -90,6 +92,7 @@ class Scope:
         inherited, given = {**self._caller, **account}, {**self._fixed, **outputs}
         layers = _Layers(inherited | given, given, set())
         self._apply_env_files(component, inherited, layers)
+        self._readdress(layers)
         top = self._settings.env
         if defaults := self._settings.server_defaults:
             kept = {*self._settings.env_file_values, *component.env_file_values}
@@ -101,6 +104,13 @@ class Scope:
         self._apply(top, layers, is_top=True)
         self._apply(component.included_env, layers, is_top=True, word=INCLUDED_ENV)
         return layers
+
+    def _readdress(self, layers: _Layers) -> None:
+        """An address from `.env` is set only if it had to change, and only in place of itself."""
+        for name, (written, template, unchanged) in self._settings.readdressed.items():
+            value = expand(template, self._fixed.get, lambda _: "")
+            if value != unchanged and layers.variables.get(name, written) == written:
+                layers.variables[name] = value
 
     def _apply_env_files(self, component: Component, inherited: Variables, layers: _Layers) -> None:
         """Line by line, as a shell would. The caller's value wins, unless the line extends it."""

@@ -1,4 +1,4 @@
-"""Where a stack's state is kept, and which manifests a link to one has led to."""
+"""Where a stack's state is kept, and which files a link or -f has led to."""
 
 import hashlib
 import json
@@ -11,6 +11,7 @@ from typing import NamedTuple
 from revl.core.errors import RevlError
 from revl.host.files.own_folders import mark_as_own
 from revl.host.files.small_files import write_json
+from revl.manifest.syntax.compose_names import find_in
 from revl.manifest.syntax.sources import MANIFEST as MANIFEST
 
 
@@ -24,6 +25,22 @@ class Location(NamedTuple):
     name: str
     state_root: str
     link: str = ""  # the path by which the manifest was reached, if that is another
+    choice: str = ""  # the Compose file, or the folder of one, that -f names
+    chosen_in: str = ""  # the folder in which it did, if later commands there are to mean it too
+
+    @property
+    def compose_files(self) -> list[str]:
+        """Those that stand in for its manifest, if that does not exist."""
+        folder = os.path.dirname(self.manifest)
+        if os.path.exists(self.manifest) or os.path.basename(self.manifest) != MANIFEST:
+            return []
+        choice = self.choice or earlier_choice(self.state_root, self.manifest) or folder
+        return find_in(choice) if os.path.isdir(choice) else [choice]
+
+    @property
+    def source(self) -> str:
+        """The file that declares its components."""
+        return (*self.compose_files, self.manifest)[0]
 
     @property
     def id(self) -> str:
@@ -91,6 +108,8 @@ class Location(NamedTuple):
                 )
             if self.link:
                 remember_target(self.state_root, self.link, self.manifest)
+            for path in filter(None, (self.manifest, self.chosen_in)) if self.choice else ():
+                remember_target(self.state_root, f"-f {path}", self.choice)
         except OSError as error:
             raise RevlError(
                 f"the state folder {self.state_root} cannot be written ({error.strerror}), so "
@@ -116,6 +135,11 @@ def earlier_targets(root: str, link: str) -> list[str]:
     with suppress(OSError, ValueError), open(_path(root, link)) as stream:
         return [str(target) for target in json.load(stream)]
     return []
+
+
+def earlier_choice(root: str, path: str) -> str:
+    """The last `choice` that was booted for this manifest, or in this folder."""
+    return next(iter(earlier_targets(root, f"-f {path}")), "")
 
 
 def remember_target(root: str, link: str, manifest: str) -> None:

@@ -6,8 +6,9 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from revl.core.errors import RevlError, UsageError
+from revl.manifest.syntax.compose_names import find_in, is_compose_file
 from revl.manifest.syntax.sources import MANIFEST, belongs_to_another
-from revl.state.locations.location import Location, earlier_targets
+from revl.state.locations.location import Location, earlier_choice, earlier_targets
 from revl.state.locations.user_folders import user_folder
 
 
@@ -49,6 +50,17 @@ def locate(file: str | None, name: str, root: str, to_read: bool = False) -> Loc
         return _search_upward(name, root, to_read)
     path = os.path.join(working_folder(), file)
     inside = _at(os.path.join(path, MANIFEST), name, root, to_read)
+    if os.path.isdir(path) and not os.path.exists(inside.manifest) and find_in(path):
+        return _of_compose(os.path.realpath(path), name, root, to_read)
+    if (
+        is_compose_file(path)
+        and not os.path.isdir(path)
+        and not _at(path, name, root, False).is_recorded
+    ):
+        folder, file_name = os.path.split(path)
+        location = _of_compose(f"{os.path.realpath(folder)}/{file_name}", name, root, to_read)
+        if os.path.exists(path) or (location.is_recorded and not to_read):
+            return location
     location = (
         inside if os.path.isdir(path) or inside.is_recorded else _at(path, name, root, to_read)
     )
@@ -58,9 +70,25 @@ def locate(file: str | None, name: str, root: str, to_read: bool = False) -> Loc
     return location
 
 
+def _of_compose(choice: str, name: str, root: str, to_read: bool) -> Location:
+    """A folder's Compose files and its manifest are one stack."""
+    folder, here = choice if os.path.isdir(choice) else os.path.dirname(choice), working_folder()
+    location = _at(os.path.join(folder, MANIFEST), name, root, to_read)
+    if not to_read:
+        return location
+    return location._replace(
+        choice=choice, chosen_in=here if f"{folder}/".startswith(f"{here}/") else ""
+    )
+
+
 def _search_upward(name: str, root: str, to_read: bool) -> Location:
+    """A manifest wins over a Compose file, however far above it is."""
     folder = start = working_folder()
-    recorded = None
+    recorded, nearest = None, ""
+    if os.path.exists(choice := earlier_choice(root, start)):
+        nearest = os.path.join(
+            choice if os.path.isdir(choice) else os.path.dirname(choice), MANIFEST
+        )
     while True:
         path = os.path.join(folder, MANIFEST)
         if os.path.isfile(path):
@@ -73,12 +101,20 @@ def _search_upward(name: str, root: str, to_read: bool) -> Location:
         if recorded is None:
             recorded = {stack.manifest for stack in recorded_stacks(root)}
         if path in recorded or earlier_targets(root, path):
-            return _at(path, name, root, to_read)
+            return _at(nearest or path, name, root, to_read)
+        if not nearest and find_in(folder):
+            nearest = path
         if folder == (folder := os.path.dirname(folder)):
-            raise NoManifest(
-                f"there is no {MANIFEST} in {start} or above it; write one with `revl init`, "
-                "or give its path with -f"
-            )
+            break
+    if not nearest:
+        raise NoManifest(
+            f"there is no {MANIFEST} in {start} or above it, and no Compose file; write one with "
+            "`revl init`, or give its path with -f"
+        )
+    location = _at(nearest, name, root, to_read)
+    if os.path.exists(source := location.source) and belongs_to_another(source):
+        raise UsageError(f"{source} belongs to another user; if you trust it, name it with -f")
+    return location
 
 
 def booted_alone_here(location: Location) -> Location | None:

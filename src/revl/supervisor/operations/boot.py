@@ -43,7 +43,7 @@ async def boot(stack: LiveStack, change: Change, request: Boot) -> None:
     stack.prepare_to_start()
     stack.begin(change)
     journal.set_facts(folder_identity=folder_identity(manifest.settings.folder))
-    stack.allocate_ports(manifest.settings)
+    stack.allocate_ports(manifest.settings, _published_ports(request))
     if manifest.settings.package_folder:  # so that `cache --clear` spares it
         stack.neighbours.introduce(request.caller.cache_root)
     _follow_renames(stack, change, request)
@@ -101,6 +101,13 @@ async def boot(stack: LiveStack, change: Change, request: Boot) -> None:
         result.error = (
             "the stack could not be resumed after the restart; `revl teardown` takes it down"
         )
+
+
+def _published_ports(request: Boot) -> dict[str, str]:
+    """Each with its server, for the servers that this boot asks for."""
+    manifest, required = request.manifest, request.manifest.settings.required_ports
+    chosen = manifest.select(manifest.asked_for(request.names)) if required else ()
+    return {port: one.name for one in chosen for port in one.ports if port in required}
 
 
 def _follow_renames(stack: LiveStack, change: Change, request: Boot) -> None:

@@ -17,9 +17,11 @@ def reload_env_files(stack: LiveStack, name: str, changed: Iterable[str]) -> boo
         return False
     record = stack.records.components[name]
     try:
-        from revl.manifest.loader import load_manifest
+        from revl.manifest.loader import ComposeOptions, load_manifest
 
-        manifest = load_manifest(stack.location.manifest, record.context.caller.variables)
+        options = ComposeOptions(stack.location.compose_files)
+        variables = record.context.caller.variables
+        manifest = load_manifest(stack.location.manifest, variables, options=options)
     except (RevlError, ImportError) as error:  # revl may have been upgraded since this started
         stack.component(name).log.note(f"its env files could not be read again: {error}")
         return False

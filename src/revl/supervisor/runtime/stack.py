@@ -2,20 +2,23 @@
 
 import os
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from anyio import Semaphore
 from anyio.abc import TaskGroup
 
+from revl.core.errors import RevlError
 from revl.core.planner import Plan
 from revl.decisions.actions import Transcript
 from revl.decisions.renames import record_renames
 from revl.host.machine import Machine
 from revl.host.net.port_reservation import PortReservation
+from revl.host.net.ports import holders_of
 from revl.host.process.accounts import account_variables
 from revl.host.process.marks import new_token
-from revl.manifest.model import Settings
+from revl.manifest.model import NO_VARIABLES, Settings
+from revl.manifest.syntax.errors import format_key
 from revl.manifest.variables.environment import Resolver
 from revl.protocol import Boot, Event, Request, Reset, Restore
 from revl.state.journal.journal import Journal
@@ -119,19 +122,27 @@ class LiveStack(Surroundings):
     def tell_waiting(self, name: str) -> None:
         self.tell(Event(name, "waiting"))
 
-    def allocate_ports(self, settings: Settings) -> None:
+    def allocate_ports(
+        self, settings: Settings, required: Mapping[str, str] = NO_VARIABLES
+    ) -> None:
+        """`required` has the server of each port that must be the preferred one."""
         earlier = self.records.facts.ports
         in_use = self._uses_its_ports
         allocate, names = self.machine.ports.allocate, settings.ports
         others = {name: port for name, port in earlier.items() if name not in names}
-        preferred = self._newly_preferred(settings)
+        preferred = {name: settings.preferred_ports[name] for name in required}
+        preferred |= self._newly_preferred(settings)
         ports = PortReservation(self.location.folder).secure(
             allocate(names, earlier, in_use, preferred),
             set(earlier.values()) if in_use else (),
             lambda kept: allocate(names, {**others, **kept}, True),
         )
+        for name, server in required.items():
+            if ports[name] != preferred[name]:
+                self._set_ports(dict(earlier))
+                raise RevlError(_taken(server, name, preferred[name]))
         for name, port in preferred.items():
-            if ports[name] != port:
+            if ports[name] != port and name not in settings.required_ports:
                 self.notice(f"port {port} is not free, so {name} is {ports[name]}")
         self.has_host_restarted = False
         self._record_ports({**earlier, **ports} if self.records.components else ports)
@@ -203,3 +214,13 @@ class LiveStack(Surroundings):
         self.machine.use_token(token)
         shutil.rmtree(self.location.logs, ignore_errors=True)
         os.makedirs(self.location.logs, exist_ok=True)
+
+
+def _taken(server: str, variable: str, port: int) -> str:
+    holder = next(iter(holders_of(("127.0.0.1", port))), "another service or stack")
+    return (
+        f"{server} is published on port {port}, which {holder} has, so nothing was started. Stop "
+        f"that, or give {server} a free port in revl.local.toml:\n"
+        f"  [{format_key(('component', server))}]\n"
+        f"  ports = {{ {variable.removeprefix('REVL_')} = 0 }}"
+    )

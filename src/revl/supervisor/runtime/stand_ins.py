@@ -5,7 +5,7 @@ has no file, the state folder cannot exist, and the machine can start no process
 """
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
 from typing import TypeVar, cast
 
@@ -64,7 +64,9 @@ class RehearsedStack(LiveStack):
     def _new_service(self, name: str) -> Service:
         return Service(self.component(name), _Process(self, name))
 
-    def allocate_ports(self, settings: Settings) -> None:
+    def allocate_ports(
+        self, settings: Settings, required: Mapping[str, str] = NO_VARIABLES
+    ) -> None:
         ports = dict.fromkeys(settings.ports, 0) | dict(self.records.facts.ports)
         self._record_ports(ports | self._newly_preferred(settings))
 

@@ -1,0 +1,45 @@
+"""Loads a stack's manifest, or the Compose files that stand in for it."""
+
+import os
+from functools import partial
+
+from revl.core.errors import UsageError
+from revl.host.files.git_branch import is_in_linked_worktree
+from revl.manifest.loader import ComposeOptions, load_manifest
+from revl.manifest.model import Manifest, Server, Variables
+from revl.state.locations.location import Location
+
+
+def load_stack(
+    location: Location, caller: Variables, may_ask: bool = False, has_local_files: bool = True
+) -> Manifest:
+    """If it `may_ask`, the channel is asked which versions of a Compose file's servers it has."""
+    options = ComposeOptions(
+        location.compose_files,
+        bool(location.name) or is_in_linked_worktree(os.path.dirname(location.manifest)),
+        partial(_version_for, location, caller, may_ask),
+    )
+    manifest = load_manifest(location.manifest, caller, has_local_files, options)
+    if os.path.isfile(location.choice) and location.choice not in manifest.sources:
+        name = os.path.basename(location.choice)
+        raise UsageError(
+            f"{location.manifest} is the manifest of that folder, and does not include {name}; "
+            "add that to its `include`"
+        )
+    return manifest
+
+
+def _version_for(
+    location: Location,
+    caller: Variables,
+    may_ask: bool,
+    name: str,
+    server: Server,
+    may_differ: bool,
+) -> str:
+    try:
+        from revl.client.image_versions import ImageVersions
+    except ImportError:  # it needs Unix, as a boot does and a plan does not
+        return server.version
+
+    return ImageVersions(location, caller, may_ask).choose(name, server, may_differ)

@@ -1,0 +1,121 @@
+"""Turns a service whose image a kind stands for into that server's `use` and `with`."""
+
+import glob
+import posixpath
+import re
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from revl.manifest.compose.container import CannotRun, Container
+from revl.manifest.compose.images import Image
+from revl.manifest.compose.init_files import init_of
+from revl.manifest.compose.server_command import ServerCommand, read_command
+from revl.manifest.compose.server_settings import Setting, folded, settings_of
+from revl.manifest.kinds.loader import LISTS
+from revl.manifest.templates import expand
+
+
+class Served(NamedTuple):
+    """What a service says of its server."""
+
+    image: Image
+    options: dict[str, Any]  # its `with`
+    ports: dict[str, int]  # in the container, by the name that the kind has for each
+
+
+def served(
+    container: Container, image: Image, own: Mapping[str, Any], folder: str, is_chosen: bool
+) -> Served:
+    """`own` is the manifest's `with`. If that `is_chosen` its `use`, no setting turns it off.
+
+    Raises CannotRun.
+    """
+    facts, result = image.facts, Served(image, {}, dict(image.facts["ports"]))
+    options = result.options
+    try:
+        _check_variables(container, image)
+        command = read_command(container, facts.get("programs", ()))
+        settings = settings_of(command.arguments, container, image)
+    except CannotRun:
+        if not is_chosen:
+            raise
+        command, settings = ServerCommand([], []), []
+    options |= _options_in_variables(container, image, own)
+    data = expand(facts.get("data", ""), container.service.environment.get)
+    for setting in settings:
+        if folded(setting[0]) == "data-folder":
+            data = str(setting[1])
+        elif not _take(setting, result) and not is_chosen:
+            raise CannotRun(f"revl cannot honour its setting `{setting[0]}`")
+    if data and container.is_on_tmpfs(data):
+        options["data"] = False
+    if "buckets" in image.file.kind.lists:
+        made = (posixpath.relpath(x, data) for x in command.folders if x.startswith("/"))
+        buckets = [path.partition("/")[0] for path in made if not path.startswith(".")]
+        options["buckets"] = list(dict.fromkeys([*options.get("buckets", ()), *buckets]))
+    if "init" not in own and facts.get("has_init_folder"):
+        options["init"], files = init_of(container, image, folder)
+        if files and isinstance(inputs := own.get("inputs"), str | list):
+            listed = [inputs] if isinstance(inputs, str) else inputs
+            options["inputs"] = [*listed, *map(glob.escape, files)]
+    return result
+
+
+def _assignments(container: Container) -> list[str]:
+    return [f"{name}={value}" for name, value in container.service.environment.items()]
+
+
+def _check_variables(container: Container, image: Image) -> None:
+    for line in _assignments(container):
+        if any(re.match(pattern, line) for pattern in image.facts.get("refused_variables", ())):
+            raise CannotRun(f"revl cannot honour its {line.partition('=')[0]}")
+    for pattern in image.facts.get("needed_variables", ()):
+        if not any(re.match(pattern, line) for line in _assignments(container)):
+            raise CannotRun(f"revl can only run it with {pattern}")
+
+
+def _options_in_variables(
+    container: Container, image: Image, own: Mapping[str, Any]
+) -> dict[str, Any]:
+    templates, groups = dict(image.facts["with"]), dict[str, str]()
+    for pattern, replaced in image.facts.get("when", {}).items():
+        matches = (re.match(pattern, line) for line in _assignments(container))
+        if found := next(filter(None, matches), None):
+            templates |= replaced
+            groups |= found.groupdict()
+    options: dict[str, Any] = {"settings": {}}
+    for word, template in templates.items():
+        if word in own and word not in LISTS:
+            continue
+        value = expand(template, lambda name: groups.get(name) or container.variable(name))
+        if word in LISTS:
+            options[word] = re.findall(r"(?:^|[\s,])([^\s,:]+)", value)
+        elif word.startswith("settings."):
+            options["settings"] |= {word.removeprefix("settings."): value} if value else {}
+        elif value or word.endswith("password"):
+            options[word] = value
+    return options
+
+
+def _take(setting: Setting, into: Served) -> bool:
+    """Tells whether it could be honoured, or passed over without changing an answer."""
+    (name, value), facts, table = setting, into.image.facts, into.image.file.table
+    meaning, settings = facts.get("meanings", {}).get(folded(name)), into.options["settings"]
+    if meaning in into.ports:
+        port = str(value).rpartition(":")[2]
+        into.ports.update({meaning: int(port)} if port.isdecimal() else {})
+        return port.isdecimal()
+    if meaning:
+        into.options[meaning] = "" if value is True else value
+        return True
+    if re.fullmatch(facts.get("refused_settings", "$^"), f"{folded(name)}={value}".lower()):
+        return False
+    is_revls = folded(name) in map(folded, table.get("reserved_settings", ()))
+    if is_revls or re.fullmatch(facts.get("ignored_settings", "$^"), folded(name)):
+        return True
+    if str(value).startswith("/") or "\n" in str(value):  # a file in the container
+        return False
+    if name in facts.get("repeated_settings", ()) and settings.get(name) and value:
+        value = f"{settings[name]} {value}"
+    settings[name] = value
+    return True
