@@ -41,6 +41,7 @@ def test_each_manifest_passes_the_schema_and_the_parser(name, schema, tmp_path):
     jsonschema.validate(tomllib.loads(MANIFESTS[name]), schema)
     (tmp_path / "revl.toml").write_text(MANIFESTS[name])
     (tmp_path / "kinds").symlink_to(EXAMPLES / "own-kind/kinds")
+    (tmp_path / "compose.yaml").symlink_to(EXAMPLES / "compose/compose.yaml")
     assert load_manifest(str(tmp_path / "revl.toml"), {}).components
 
 

@@ -102,7 +102,10 @@ class Target(NamedTuple):
         from revl.client.manifests import load_stack
 
         if not os.path.exists(source := self.location.source):
-            raise UsageError(f"{source} is gone; `{self.command('teardown')}` works without it")
+            other = ", and -f chooses another file" if self.location.compose_files else ""
+            raise UsageError(
+                f"{source} is gone; `{self.command('teardown')}` works without it{other}"
+            )
         chosen = {"COMPOSE_PROFILES": ",".join(profiles)} if profiles else {}
         manifest = load_stack(self.location, self.variables() | chosen, may_ask=not is_dry)
         for profile in set(profiles) - {*manifest.profiles}:

@@ -1,10 +1,11 @@
 import os
+import shlex
 from typing import Annotated
 
 from revl.cli.parsing.parameters import Option
 from revl.cli.views.text import safe
 from revl.core.errors import RevlError
-from revl.state.locations.location import MANIFEST
+from revl.state.locations.location import MANIFEST, Location
 from revl.state.locations.stack_search import state_root
 
 EXAMPLES = ("revl init && revl boot", "revl init --from deploy/supervisord.conf")
@@ -47,6 +48,7 @@ def init(
         _write(manifest_for(paths, os.environ))
         included = safe(os.path.relpath(paths[0]))
         print(f"Wrote {MANIFEST}, which includes {included}. Look it over, then run `revl boot`.")
+        _mention_earlier_stack(os.path.dirname(included))
         return 0
     if not sources:
         _write(_FIRST_MANIFEST)
@@ -59,6 +61,17 @@ def init(
     _write(checked_text(draft))
     show_conversion(draft, passed_over=sources[1:])
     return 0
+
+
+def _mention_earlier_stack(folder: str) -> None:
+    """A Compose file in another folder was a stack of that folder."""
+    earlier = Location(os.path.realpath(os.path.join(folder, MANIFEST)), "", state_root(None))
+    if folder and earlier.is_recorded:
+        folder = shlex.quote(folder)
+        print(
+            f"This is a new stack. To bring the data over, run `revl teardown -f {folder}` first, "
+            f"and `revl snapshot restore --from {folder}` after the boot."
+        )
 
 
 def _write(text: str) -> None:

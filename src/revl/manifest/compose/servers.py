@@ -43,7 +43,7 @@ def served(
     options |= _options_in_variables(container, image, own)
     data = expand(facts.get("data", ""), container.service.environment.get)
     for setting in settings:
-        if folded(setting[0]) == "data-folder":
+        if facts.get("meanings", {}).get(name := folded(setting[0]), name) == "data-folder":
             data = str(setting[1])
         elif not _take(setting, result) and not is_chosen:
             raise CannotRun(f"revl cannot honour its setting `{setting[0]}`")

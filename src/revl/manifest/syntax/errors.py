@@ -101,6 +101,7 @@ class ErrorList:
 
     def located(self, file: SourceFile, key: Key, cause: str) -> FileError:
         if file.line:
+            cause = ": ".join(filter(None, (format_key(key[2:]), cause)))
             return FileError(file.name, file.line, format_key(("services", *key[1:2])), cause)
         if file not in self._places:
             lines = file.text.split("\n")

@@ -19,6 +19,11 @@ def json_schema(is_local: bool = False) -> Schema:
     _add_pairs(tables["StepTable"])
     if not is_local:
         _add_rules_of_components(tables)
+        # With a Compose file, a service may supply the `use` that other keys need.
+        yaml = {"type": "string", "pattern": r"\.ya?ml$"}
+        includes = {"anyOf": [yaml, {"type": "array", "contains": yaml}]}
+        schema["if"] = {"required": ["include"], "properties": {"include": includes}}
+        schema["else"] = {"properties": {"component": {"additionalProperties": _whole_component()}}}
     schema["title"] = "revl.local.toml" if is_local else "revl.toml"
     return {"$schema": _DRAFT, **schema, "$defs": tables}
 
@@ -41,23 +46,31 @@ def _add_pairs(table: Schema) -> None:
 
 
 def _add_rules_of_components(tables: Schema) -> None:
-    tables["ComponentTable"]["dependentSchemas"] = _companions(rules.COMPANIONS) | {
-        "step": {"not": {"anyOf": _having(rules.NOT_BESIDE_A_LIST)}},
-        "ready": {
-            "if": {"properties": {"ready": {"anyOf": _having(rules.PROBES_OF_RUN)}}},
-            "then": {"anyOf": _having(rules.COMPANIONS["health"])},
-        },
+    tables["ComponentTable"]["dependentSchemas"] = {
+        "step": {"not": {"anyOf": _having(rules.NOT_BESIDE_A_LIST)}}
     }
-    tables["ServerTable"]["dependentSchemas"] = _companions(rules.SERVER_COMPANIONS)
     _add_pairs(tables["ComponentTable"])
     for word, kinds in rules.PROBES.items():
-        probes, table = {"oneOf": _having(kinds)}, tables["ComponentTable"]
-        if word == "ready":  # beside `use`, one without a probe keeps that of the kind
-            tables["ReadyTable"]["anyOf"] = [probes, {"not": {"anyOf": _having(kinds)}}]
-            table |= {"if": {"required": ["use"]}, "else": {"properties": {word: probes}}}
-        else:
-            tables["HealthTable"] |= probes
-        tables[f"{word.title()}Table"]["dependentSchemas"] = _companions(rules.PROBE_COMPANIONS)
+        table, probes = tables[f"{word.title()}Table"], {"oneOf": _having(kinds)}
+        # Beside `use`, a `ready` without a probe keeps that of the kind.
+        table |= (
+            {"anyOf": [probes, {"not": {"anyOf": _having(kinds)}}]} if word == "ready" else probes
+        )
+        table["dependentSchemas"] = _companions(rules.PROBE_COMPANIONS)
+
+
+def _whole_component() -> Schema:
+    """The rules by which a key needs another."""
+    ready = {
+        "if": {"properties": {"ready": {"anyOf": _having(rules.PROBES_OF_RUN)}}},
+        "then": {"anyOf": _having(rules.COMPANIONS["health"])},
+    }
+    return {
+        "dependentSchemas": _companions(rules.COMPANIONS) | {"ready": ready},
+        "properties": {"with": {"dependentSchemas": _companions(rules.SERVER_COMPANIONS)}},
+        "if": {"required": ["use"]},
+        "else": {"properties": {"ready": {"oneOf": _having(rules.PROBES["ready"])}}},
+    }
 
 
 def _table_schema(table: type, tables: Schema) -> Schema:

@@ -84,11 +84,7 @@ def _of_compose(choice: str, name: str, root: str, to_read: bool) -> Location:
 def _search_upward(name: str, root: str, to_read: bool) -> Location:
     """A manifest wins over a Compose file, however far above it is."""
     folder = start = working_folder()
-    recorded, nearest = None, ""
-    if os.path.exists(choice := earlier_choice(root, start)):
-        nearest = os.path.join(
-            choice if os.path.isdir(choice) else os.path.dirname(choice), MANIFEST
-        )
+    recorded, nearest = None, _chosen_in(start, name, root)
     while True:
         path = os.path.join(folder, MANIFEST)
         if os.path.isfile(path):
@@ -115,6 +111,14 @@ def _search_upward(name: str, root: str, to_read: bool) -> Location:
     if os.path.exists(source := location.source) and belongs_to_another(source):
         raise UsageError(f"{source} belongs to another user; if you trust it, name it with -f")
     return location
+
+
+def _chosen_in(folder: str, name: str, root: str) -> str:
+    """The manifest's path for the Compose file that -f last named there, unless both are gone."""
+    if not (choice := earlier_choice(root, folder)):
+        return ""
+    path = os.path.join(os.path.dirname(choice) if is_compose_file(choice) else choice, MANIFEST)
+    return path if os.path.exists(choice) or _is_up(Location(path, name, root)) else ""
 
 
 def booted_alone_here(location: Location) -> Location | None:

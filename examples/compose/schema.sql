@@ -1,0 +1,2 @@
+create table products (name text);
+insert into products values ('kettle');
