@@ -18,7 +18,6 @@ from revl.host.net.ports import holders_of
 from revl.host.process.accounts import account_variables
 from revl.host.process.marks import new_token
 from revl.manifest.model import NO_VARIABLES, Settings
-from revl.manifest.syntax.errors import format_key
 from revl.manifest.variables.environment import Resolver
 from revl.protocol import Boot, Event, Request, Reset, Restore
 from revl.state.journal.journal import Journal
@@ -217,6 +216,8 @@ class LiveStack(Surroundings):
 
 
 def _taken(server: str, variable: str, port: int) -> str:
+    from revl.manifest.syntax.errors import format_key
+
     holder = next(iter(holders_of(("127.0.0.1", port))), "another service or stack")
     return (
         f"{server} is published on port {port}, which {holder} has, so nothing was started. Stop "
