@@ -147,6 +147,7 @@ def test_later_commands_remember_the_file(cached, port):
     cached.revl("boot", "-f", "dev/servers.yml")
     assert cached.json("boot")["unchanged"] == ["cache"]
     assert cached.json("plan", cwd=cached.folder / "dev")["off"].keys() == {"web"}
+    assert cached.json("status", "--all")["abandoned_data"] == []
     (cached.folder / "dev/servers.yml").unlink()
     cached.revl("teardown")
     assert cached.processes() == []

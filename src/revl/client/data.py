@@ -155,8 +155,9 @@ def abandoned_data(state_root: str, state_dir: str | None) -> list[dict[str, Any
     for stack in recorded_stacks(data_root(state_root, os.environ)):
         home = DataHome(stack.folder, stack)
         has_own_data = any(holds_data(home.own_data(slot)) for slot in home.slots())
-        if not os.path.exists(stack.manifest) and (has_own_data or Snapshots(home).all()):
-            target = Target.of(stack._replace(state_root=state_root), state_dir)
+        location = stack._replace(state_root=state_root)
+        if not os.path.exists(location.source) and (has_own_data or Snapshots(home).all()):
+            target = Target.of(location, state_dir)
             command = target.command("teardown", "--delete-data")
             about = {"manifest": stack.manifest, "name": stack.name, "folder": stack.folder}
             found.append(about | {"size": size_of_tree(stack.folder), "delete": command})

@@ -28,7 +28,8 @@ def notes_on_earlier_data(component: Component, home: DataHome) -> list[str]:
 def _newest_without_manifest(slot: str, home: DataHome) -> str:
     found = []
     for stack in recorded_stacks(os.path.dirname(home.folder)):
-        if not stack.name and not os.path.exists(stack.manifest):
+        source = stack._replace(state_root=home.location.state_root).source
+        if not stack.name and not os.path.exists(source):
             data = DataHome(stack.folder, stack).lasting_data(slot)
             with suppress(OSError):
                 if holds_data(data):

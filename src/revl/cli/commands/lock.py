@@ -31,6 +31,8 @@ def lock(
             for spec, now in versions.items()
         ]
         print(safe("\n".join(table(rows))))
+    elif target.location.compose_files:
+        print("A Compose file has no lock. `revl init` writes a manifest for it, which has one.")
     else:
         print(
             "There is nothing to lock: the manifest has no `packages`, and no `use` with a version."
