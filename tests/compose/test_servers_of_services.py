@@ -5,10 +5,10 @@ import os
 import pytest
 import yaml
 
-from revl.manifest.compose.addresses import readdressed
 from revl.manifest.loader import ComposeOptions, load_manifest
 from revl.manifest.syntax.errors import ManifestError
 from revl.manifest.templates import expand
+from revl.manifest.variables.addresses import readdressed
 
 MAIL = {"image": "axllent/mailpit"}  # so that something can always run
 
@@ -238,6 +238,7 @@ def test_published_ports_are_required_and_a_usual_one_is_preferred(load):
         ({"U": "jdbc:postgresql://db:5432/x"}, {"U": "jdbc:postgresql://127.0.0.1:7/x"}),
         ({"U": "postgresql+psycopg://u:p@w@db"}, {"U": "postgresql+psycopg://u:p@w@127.0.0.1:7"}),
         ({"U": "postgres://localhost:5433/x"}, {"U": "postgres://localhost:7/x"}),
+        ({"U": "Host=db;User=u;Port=5432"}, {"U": "Host=127.0.0.1;User=u;Port=7"}),
         ({"U": "0.0.0.0:5433"}, {"U": "0.0.0.0:7"}),
         ({"X_SERVER": "db", "X_PORT": "5432"}, {"X_SERVER": "127.0.0.1", "X_PORT": "7"}),
         ({"PGHOST": "localhost", "PGPORT": "5433"}, {"PGPORT": "7"}),

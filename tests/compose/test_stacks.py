@@ -187,3 +187,42 @@ def test_a_stack_in_python_is_private_and_has_the_address(cached, port):
 
 def test_verify_takes_a_compose_file(cached):
     assert cached.json("verify", "--yes", "--rounds", "1")["findings"] == []
+
+
+def test_a_second_file_cannot_change_or_delete_what_the_first_has(cached):
+    cached.write("services: {cache: {image: redis, ports: ['6379']}}", "compose.test.yaml")
+    other = ("-f", "compose.test.yaml")
+    cached.revl("boot")
+    cached.revl("exec", "cache", "--", "redis-cli", "set", "k", "kept")
+    for words in (["boot"], ["teardown"], ["run", "true"]):
+        assert "is up from compose.yaml" in cached.revl(words[0], *other, *words[1:], code=1).stderr
+    cached.revl("boot", *other, "--name", "test")
+    cached.revl("teardown", *other, "--name", "test", "--delete-data", "--yes")
+    cached.revl("teardown")
+    for words in (["teardown", "--delete-data"], ["reset"]):
+        assert "has the data of compose.yaml" in cached.revl(*words, *other, "-y", code=1).stderr
+    assert "read compose.yaml" in cached.revl("boot").stderr
+    assert cached.revl("exec", "cache", "--", "redis-cli", "get", "k").stdout == "kept\n"
+
+
+def test_no_address_of_the_published_port_is_left_over(cached, port):
+    url, private = f"redis://localhost:{port}", ("run", "--private")
+    cached.write(f"REDIS_URL={url}/0\n", ".env").write(f"REDIS_URL={url}/2\n", ".env.local")
+    said = cached.revl(*private, "true", env={"DIRECT_URL": url}, code=1).stderr
+    assert "DIRECT_URL has the published port of cache" in said
+    (cached.folder / "api").mkdir()
+    cached.write(f"API_URL={url}/3\n", "api/.env")
+    assert "API_URL" in cached.revl(*private, "true", cwd=cached.folder / "api", code=1).stderr
+    seen = cached.revl(*private, "printenv", "REDIS_URL").stdout
+    assert seen.endswith("/2\n") and not seen.startswith(url)
+    cached.write('env.REDIS_URL = "${CACHE_URL}"', "revl.local.toml")
+    cached.write(f"REDIS_URL={url}/1\n", ".env.test")
+    seen = cached.revl(*private, "--env-file", ".env.test", "printenv", "REDIS_URL").stdout
+    assert seen.endswith("/1\n") and not seen.startswith(url)
+
+
+def test_sql_that_runs_a_program_is_refused(open_box):
+    open_box.copy_example("compose")
+    open_box.write("select 1; \\! touch ran\n", "schema.sql")
+    assert "schema.sql runs a program" in open_box.revl("boot", "db", "--name", "a", code=1).stderr
+    assert not (open_box.folder / "ran").exists()

@@ -20,34 +20,41 @@ def with_env_file(
     check_env_file(settings, file)
     if not settings.address_book:
         return settings
-    from revl.manifest.compose.addresses import readdressed
-    from revl.manifest.compose.dotenv import files_for_tests, values_in
+    from revl.manifest.compose.dotenv import rivals_of, values_in
+    from revl.manifest.variables.addresses import readdressed
 
     usual = values_in(settings.dotenv_files, caller)
     numbers = {name: str(port) for name, port in ports.items()}
 
-    def changed(values: Variables) -> dict[str, list[str]]:
+    def changed(values: Variables) -> list[str]:
         found = readdressed(values, settings.address_book).items()
-        return {
-            name: list(one[:3])
+        return [
+            name
             for name, one in found
             if expand(one.template, numbers.get, lambda _: "") != one.unchanged
-        }
+        ]
 
     if file:
         values = values_in([*settings.dotenv_files, file], caller)
-        # What would have been exported from .env is exported from this file, changed or not.
-        kept = {k: [values[k], literal(values[k]), ""] for k in changed(usual)}
-        return settings._replace(readdressed=kept | changed(values))
-    for rival in (one for path in settings.dotenv_files for one in files_for_tests(path)):
+        own = readdressed(values_in([file], {**usual, **caller}), settings.address_book)
+        # What would have been exported otherwise is exported from this file, changed or not.
+        names = {*changed(usual), *changed(values), *(own.keys() & {*settings.env, *caller})}
+        addresses = readdressed(values, settings.address_book)
+        chosen = {
+            name: addresses[name].template if name in addresses else literal(values[name])
+            for name in sorted(names)
+            if name in own or name not in settings.env
+        }
+        return settings._replace(env={**settings.env, **chosen})
+    for rival in rivals_of(settings.dotenv_files):
         values = values_in([*settings.dotenv_files, rival], caller)
-        for name in {**changed(usual), **changed(values)}:
+        for name in (*changed(usual), *changed(values)):
             if values[name] != usual.get(name) and name not in settings.env and name not in caller:
-                beside = shlex.quote(shown_path(os.path.join(os.path.dirname(rival), ".env")))
+                first, other = shown_path(settings.dotenv_files[-2]), shown_path(rival)
                 raise RevlError(
-                    f"{name} must be changed to reach this stack, and {shown_path(rival)} does not "
-                    f"set it as .env does. Choose with --env-file {shlex.quote(shown_path(rival))} "
-                    f"or --env-file {beside}, or set it under [env] in revl.local.toml"
+                    f"{name} must be changed to reach this stack, and {other} does not set it as "
+                    f"{first} does. Choose with --env-file {shlex.quote(other)} or --env-file "
+                    f"{shlex.quote(first)}, or set it under [env] in revl.local.toml"
                 )
     return settings
 

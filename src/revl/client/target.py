@@ -73,6 +73,15 @@ class Target(NamedTuple):
             cache_size(),
         )
 
+    def check_choice(self, changes_data: bool = False) -> None:
+        """For a command that changes the stack of a Compose file that -f names."""
+        if self.location.choice and self.location.is_recorded:
+            from revl.client import compose_choice
+
+            compose_choice.check_live_stack(self.location)
+            if changes_data:
+                compose_choice.check_data(self.location)
+
     def expect_request(self) -> None:
         """Have a supervisor load meanwhile, unless the stack has one."""
         from revl.host.files.lock import lock_holder

@@ -2,9 +2,9 @@
 
 from revl.client.addresses import why_misdirected, with_env_file
 from revl.client.target import Target
-from revl.core.errors import RevlError, check_names
+from revl.core.errors import RevlError, UsageError, check_names
 from revl.host.process.accounts import account_variables
-from revl.manifest.model import Component
+from revl.manifest.model import Component, Off
 from revl.manifest.variables.environment import Context, Environment, Resolver
 from revl.state.journal.records import ComponentRecord, Records
 
@@ -20,6 +20,8 @@ def context_of(target: Target, records: Records) -> Context:
 def record_of(target: Target, records: Records, name: str) -> ComponentRecord:
     if not records.components:
         raise RevlError(f"the stack is down; `{target.command('boot')}` starts it")
+    if off := _off_service(target, records, name):
+        raise UsageError(off.refusal(name))
     check_names([name], [*records.components, *records.facts.declared])
     if name not in records.components:
         raise RevlError(f"{name} is not up; `{target.command('boot', name)}` starts it")
@@ -28,14 +30,17 @@ def record_of(target: Target, records: Records, name: str) -> ComponentRecord:
 
 def record_or_service(target: Target, records: Records, name: str) -> ComponentRecord:
     """A Compose service that is off has variables too, and sees all that is up."""
-    context = records.facts.context
-    is_of_compose = context and context.settings.dotenv_files and records.components
-    if context and is_of_compose and name not in records.components:
-        off = target.manifest(is_dry=True).off
-        if name in off:
-            declaration = Component(name, tuple(records.components), env=off[name].env)
-            return ComponentRecord(0, declaration, context)
+    off, context = _off_service(target, records, name), records.facts.context
+    if off and context and not off.cure:
+        return ComponentRecord(0, Component(name, tuple(records.components), env=off.env), context)
     return record_of(target, records, name)
+
+
+def _off_service(target: Target, records: Records, name: str) -> Off | None:
+    context = records.facts.context
+    if context and context.settings.compose_files and records.components:
+        return None if name in records.components else target.manifest(is_dry=True).off.get(name)
+    return None
 
 
 def with_chosen_env_file(context: Context, records: Records, file: str | None) -> Context:

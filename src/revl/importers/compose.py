@@ -24,7 +24,7 @@ def manifest_for(paths: list[str], caller: Variables) -> str:
     for name, one in off.items():
         command = shlex.join(_command_of(projects[0].services[name]))
         lines += ["", f"# [{format_key(('component', name))}]  # {' '.join(one.reason.split())}"]
-        lines += [f"# run = {json.dumps(command, ensure_ascii=False)}"]
+        lines += [f"# {one.cure or 'run = ' + json.dumps(command, ensure_ascii=False)}"]
     return "\n".join(lines) + "\n"
 
 

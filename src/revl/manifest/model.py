@@ -240,10 +240,11 @@ class Settings(NamedTuple):
     package_env: Variables = NO_VARIABLES  # what their activation scripts set
     is_private: bool = False  # the stack is a test's, and gives way to the developer's own
     # The rest is for the servers of Compose files.
+    compose_files: Sequence[str] = ()
     required_ports: Sequence[str] = ()  # those of `preferred_ports` that are published
     # By a port's variable: its server, the port that an application dials, and an `env` line.
     dialled_ports: Mapping[str, list[str]] = MappingProxyType({})
-    address_book: Mapping[str, list[str]] = MappingProxyType({})  # see `compose/addresses.py`
+    address_book: Mapping[str, list[str]] = MappingProxyType({})  # see `variables/addresses.py`
     dotenv_files: Sequence[str] = ()  # which an application reads by itself
     # For each address in those: as it is written, its template, and what would be no change.
     readdressed: Mapping[str, list[str]] = MappingProxyType({})
@@ -281,6 +282,7 @@ class Off(NamedTuple):
     place: str
     is_active: bool  # Compose would start it, as no profile holds it back
     env: Variables
+    cure: str  # for a server, the key that a manifest can give it
 
     def refusal(self, name: str) -> str:
         return f"{name} ({self.place}) is off: {self.reason}"

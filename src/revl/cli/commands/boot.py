@@ -45,6 +45,7 @@ def boot(
     if foreground and as_json and not dry_run:
         raise UsageError("--foreground prints the logs, so it cannot be used with --json")
     target = Target.find(file, name, state_dir, to_read=True)
+    target.check_choice()
     if not dry_run:
         target.expect_request()
     manifest = target.manifest(dry_run, profiles or ())
@@ -53,6 +54,15 @@ def boot(
     show_notices(manifest, quiet)
     show_second_stacks(manifest, target, quiet)
     manifest = target.pin(manifest, teller(quiet), locked, dry_run)
+    if target.location.choice:
+        from revl.client.compose_choice import remember, shares_data_with
+
+        if other := shares_data_with(target.location):
+            teller(quiet)(
+                f"its servers have the data that they had from {other}; --name gives it its own"
+            )
+        if not dry_run:
+            remember(target.location, replaces=True)
     owner = Owner.FOREGROUND if foreground else Owner.BOOT
     request = Boot(
         manifest,

@@ -25,4 +25,5 @@ def reset(
     from revl.cli.sessions.data_requests import DataCommand
 
     target = Target.find(file, name, state_dir, to_read=True)
+    target.check_choice(changes_data=True)
     return DataCommand(target, quiet, as_json).reset(names or (), yes)

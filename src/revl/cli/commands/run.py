@@ -41,6 +41,7 @@ def run(
 
         name = private_name()
     target = Target.find(file, name, state_dir, to_read=True)
+    target.check_choice()
     target.expect_request()
     from revl.cli.sessions.leased_run import run_beside_private_stack, run_beside_stack
 
@@ -62,4 +63,8 @@ def run(
     )
     if private:
         return run_beside_private_stack(target, request, command, quiet, env_file)
+    if target.location.choice:
+        from revl.client.compose_choice import remember
+
+        remember(target.location, replaces=False)
     return run_beside_stack(target, request, command, quiet, env_file)

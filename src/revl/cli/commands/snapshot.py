@@ -52,7 +52,9 @@ def snapshot(
         raise UsageError(f"`revl snapshot {action}` does not take {what}")
     if label is None and action in ("save", "delete"):
         raise UsageError(f"name the snapshot, as in `revl snapshot {action} seeded`")
-    command = DataCommand(Target.find(file, name, state_dir, to_read=True), quiet, as_json)
+    target = Target.find(file, name, state_dir, to_read=True)
+    target.check_choice(changes_data=action in ("restore", "delete"))
+    command = DataCommand(target, quiet, as_json)
     if action == "save":
         return command.save(label or "", only or (), yes)
     if action == "restore":

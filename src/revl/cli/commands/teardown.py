@@ -64,6 +64,7 @@ def teardown(
     else:
         try:
             target = Target.find(file, name, state_dir)
+            target.check_choice(changes_data=delete_data)
         except NoManifest:
             target = None
         except UsageError:

@@ -43,6 +43,13 @@ def run_as_component(
     for variable in set(_OF_THIS_TERMINAL) - environment.counted.keys():
         variables.pop(variable, None)
         variables |= {variable: os.environ[variable]} if variable in os.environ else {}
+    if command and (server := record.declaration.server) and record.instance:
+        from revl.servers.folders import make_ready
+        from revl.servers.variables import client_variables
+
+        # A bare `psql` would otherwise reach the machine's own server.
+        make_ready(server, record.instance, records.facts.ports)
+        variables = client_variables(server, record.instance, records.facts.ports, variables)
     noted = with_note(variables, record.context.caller.variables)
     if command:
         return run_user_command(command, noted, folder, account)

@@ -22,7 +22,7 @@ def run_beside_private_stack(
 ) -> int:
     from revl.client.embed.isolation import as_private, remove_state_if_down, without_addresses
 
-    target = target._replace(location=target.location._replace(link="", choice=""))
+    target = target._replace(location=target.location._replace(link=""))
     caller = without_addresses(request.caller, request.manifest)
     request = request._replace(manifest=as_private(request.manifest), caller=caller)
     try:

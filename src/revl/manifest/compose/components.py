@@ -7,7 +7,6 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from revl.core.errors import RevlError
-from revl.manifest.compose.addresses import LOCAL, readdressed
 from revl.manifest.compose.container import CannotRun, Container
 from revl.manifest.compose.images import Image, ImageName, image_for, image_of
 from revl.manifest.compose.model import Project, Service
@@ -20,6 +19,7 @@ from revl.manifest.syntax.errors import SourceFile
 from revl.manifest.syntax.includes import ManifestFiles
 from revl.manifest.syntax.values import server_kind, split_version
 from revl.manifest.templates import literal
+from revl.manifest.variables.addresses import LOCAL, readdressed
 
 _COMMANDS = ("run", "up", "step")
 _CREDENTIALS = ("username", "password", "root_password", "database", "locale")
@@ -75,7 +75,13 @@ class ComposeComponents:
         for name, reason in reasons.items():
             entry = self._entries[name]
             place = f"{entry.service.file}:{entry.service.line}"
-            self.off[name] = Off(reason, place, entry.is_active, self._env_of(entry.service))
+            self.off[name] = Off(
+                reason,
+                place,
+                entry.is_active,
+                self._env_of(entry.service),
+                _cure_for(entry.service, reason),
+            )
             self.off_tables[name] = files.components.pop(name)
             del files.homes[name], files.declared_in[name]
         self._check_needs()
@@ -232,3 +238,10 @@ class ComposeComponents:
             elif isinstance(value, dict) and isinstance(own[word], dict):
                 merged[word] = self._merged(value, own[word], (*key, word), file)
         return merged
+
+
+def _cure_for(service: Service, reason: str) -> str:
+    image = None if service.has_build else image_for(ImageName.parse(service.image).repository)
+    if not image:
+        return ""
+    return 'with.init = ""' if "with.init" in reason else f'use = "{image.file.kind.name}"'

@@ -7,7 +7,7 @@ from revl.manifest.compose.env_files import read_env_file
 from revl.manifest.compose.inputs import Inputs
 from revl.manifest.compose.interpolation import Interpolator, Text
 
-_FOR_TESTS = ("test", "tests", "testing")
+_MODES = ("test", "tests", "testing", "dev", "development")
 _NOT_READ = ("example", "sample", "dist", "template")
 
 
@@ -19,12 +19,19 @@ def values_in(paths: Sequence[str], variables: Mapping[str, str]) -> dict[str, s
     return {name: text.value for name, text in values.items()}
 
 
-def files_for_tests(beside: str) -> list[str]:
-    """Such as .env.test and .env.testing."""
-    folder, found = os.path.dirname(beside), []
+def rivals_of(paths: Sequence[str]) -> list[str]:
+    """Those that a command here may read in their place, such as .env.test."""
+    own = os.path.abspath(".env")
+    found = [own] if own not in paths and os.path.isfile(own) else []
+    folders = dict.fromkeys(map(os.path.dirname, (*paths, own)))
+    return found + [path for folder in folders for path in _for_a_mode(folder)]
+
+
+def _for_a_mode(folder: str) -> list[str]:
+    found = []
     for name in sorted(os.listdir(folder)) if os.path.isdir(folder) else ():
         words = set(name.replace("-", ".").replace("_", ".").split("."))
         is_env_file = name.startswith(".env") or name.endswith(".env")
-        if is_env_file and not words.isdisjoint(_FOR_TESTS) and words.isdisjoint(_NOT_READ):
+        if is_env_file and not words.isdisjoint(_MODES) and words.isdisjoint(_NOT_READ):
             found.append(os.path.join(folder, name))
     return found

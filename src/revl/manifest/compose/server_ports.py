@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable
 
-from revl.manifest.compose.addresses import LOCAL
 from revl.manifest.compose.model import Port, Service
 from revl.manifest.compose.servers import Served
 from revl.manifest.kinds.expansion import prefix_of
+from revl.manifest.variables.addresses import LOCAL
 
 
 def port_variable(service: str, port: str) -> str:

@@ -4,7 +4,6 @@ import os
 from collections.abc import Iterable
 from typing import Any
 
-from revl.manifest.compose.addresses import readdressed
 from revl.manifest.compose.components import ChooseVersion, ComposeComponents
 from revl.manifest.compose.dotenv import values_in
 from revl.manifest.compose.model import Project
@@ -15,6 +14,9 @@ from revl.manifest.syntax.includes import ManifestFiles
 from revl.manifest.syntax.schema import ManifestTable
 from revl.manifest.syntax.sources import digest_of
 from revl.manifest.syntax.validator import validate
+from revl.manifest.variables.addresses import readdressed
+
+_DOTENV = (".env", ".env.local")
 
 
 class ComposeStack:
@@ -50,7 +52,7 @@ class ComposeStack:
     def settings(self, settings: Settings, has_own_ports: bool) -> Settings:
         ports, files = self._services.ports, self._files
         folders = [*(project.folder for project in self._projects), settings.folder]
-        paths = list(dict.fromkeys(os.path.join(folder, ".env") for folder in folders))
+        paths = list(dict.fromkeys(f"{folder}/{name}" for folder in folders for name in _DOTENV))
         files.sources.update({path: digest_of(path) for path in paths if path not in files.sources})
         changed = readdressed(values_in(paths, self._caller), ports.book)
         preferred = dict(settings.preferred_ports)
@@ -59,6 +61,7 @@ class ComposeStack:
                 del preferred[variable]
         return settings._replace(
             preferred_ports=preferred,
+            compose_files=[path for project in self._projects for path in project.files],
             required_ports=[] if has_own_ports else ports.required,
             dialled_ports=ports.dialled,
             address_book=ports.book,

@@ -75,6 +75,7 @@ class ImageTable(ImageVariant, total=False):
     refused_files: Annotated[_Regex, Means("Finds the files in those that turn it off.")]
     config_sections: Annotated[Names, Means("The [sections] of a file that are the server's.")]
     has_init_folder: Annotated[bool, Means("Whether the image runs the files in initdb.d.")]
+    refused_sql: Annotated[Filled, Means("For grep -Ei: a line of SQL that would run a program.")]
     sql_client: Annotated[Filled, Means("A command that runs the SQL on its standard input.")]
 
 

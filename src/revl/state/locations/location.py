@@ -26,7 +26,6 @@ class Location(NamedTuple):
     state_root: str
     link: str = ""  # the path by which the manifest was reached, if that is another
     choice: str = ""  # the Compose file, or the folder of one, that -f names
-    chosen_in: str = ""  # the folder in which it did, if later commands there are to mean it too
 
     @property
     def compose_files(self) -> list[str]:
@@ -34,7 +33,12 @@ class Location(NamedTuple):
         folder = os.path.dirname(self.manifest)
         if os.path.exists(self.manifest) or os.path.basename(self.manifest) != MANIFEST:
             return []
-        choice = self.choice or earlier_choice(self.state_root, self.manifest) or folder
+        choice = (
+            self.choice
+            or earlier_choice(self.state_root, self.manifest, self.name)
+            or earlier_choice(self.state_root, self.manifest)
+            or folder
+        )
         return find_in(choice) if os.path.isdir(choice) else [choice]
 
     @property
@@ -108,8 +112,6 @@ class Location(NamedTuple):
                 )
             if self.link:
                 remember_target(self.state_root, self.link, self.manifest)
-            for path in filter(None, (self.manifest, self.chosen_in)) if self.choice else ():
-                remember_target(self.state_root, f"-f {path}", self.choice)
         except OSError as error:
             raise RevlError(
                 f"the state folder {self.state_root} cannot be written ({error.strerror}), so "
@@ -137,9 +139,13 @@ def earlier_targets(root: str, link: str) -> list[str]:
     return []
 
 
-def earlier_choice(root: str, path: str) -> str:
+def earlier_choice(root: str, path: str, name: str = "") -> str:
     """The last `choice` that was booted for this manifest, or in this folder."""
-    return next(iter(earlier_targets(root, f"-f {path}")), "")
+    return next(iter(earlier_targets(root, f"-f {path}\0{name}")), "")
+
+
+def remember_choice(location: Location, path: str) -> None:
+    remember_target(location.state_root, f"-f {path}\0{location.name}", location.choice)
 
 
 def remember_target(root: str, link: str, manifest: str) -> None:

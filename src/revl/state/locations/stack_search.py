@@ -72,13 +72,8 @@ def locate(file: str | None, name: str, root: str, to_read: bool = False) -> Loc
 
 def _of_compose(choice: str, name: str, root: str, to_read: bool) -> Location:
     """A folder's Compose files and its manifest are one stack."""
-    folder, here = choice if os.path.isdir(choice) else os.path.dirname(choice), working_folder()
-    location = _at(os.path.join(folder, MANIFEST), name, root, to_read)
-    if not to_read:
-        return location
-    return location._replace(
-        choice=choice, chosen_in=here if f"{folder}/".startswith(f"{here}/") else ""
-    )
+    folder = choice if os.path.isdir(choice) else os.path.dirname(choice)
+    return _at(os.path.join(folder, MANIFEST), name, root, to_read)._replace(choice=choice)
 
 
 def _search_upward(name: str, root: str, to_read: bool) -> Location:
@@ -115,7 +110,7 @@ def _search_upward(name: str, root: str, to_read: bool) -> Location:
 
 def _chosen_in(folder: str, name: str, root: str) -> str:
     """The manifest's path for the Compose file that -f last named there, unless both are gone."""
-    if not (choice := earlier_choice(root, folder)):
+    if not (choice := earlier_choice(root, folder, name) or earlier_choice(root, folder)):
         return ""
     path = os.path.join(os.path.dirname(choice) if is_compose_file(choice) else choice, MANIFEST)
     return path if os.path.exists(choice) or _is_up(Location(path, name, root)) else ""

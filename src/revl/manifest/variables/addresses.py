@@ -16,6 +16,10 @@ _ADDRESS = re.compile(
     r"(?:(?<![\w.+-])(?P<scheme>[A-Za-z][A-Za-z0-9]*)[\w.+-]*://(?:[^/?#\s]*@)?|^(?=[\w.-]+:\d+$))"
     r"(?P<host>[\w.-]++)(?::(?P<port>\d+))?(?![^/?#;,\s\"'\]])"
 )
+# As in `host=db port=5432` and `Host=db;Port=5432`.
+_KEYWORDS = re.compile(
+    r"(?i)\b(?:host|server)=(?P<host>[\w.-]+)(?P<gap>[ ;](?:.*?[ ;])?port=)(?P<port>\d+)"
+)
 
 # The port's variable, and the port that the address means.
 Book = Mapping[str, list[str]]
@@ -39,12 +43,13 @@ def readdressed(
     found: dict[str, Readdressed] = {}
     for name, value in values.items():
         template, unchanged, ports, position, is_local = "", "", [], 0, True
-        for address in _ADDRESS.finditer(value) if ":" in value else ():
+        for address in (*_KEYWORDS.finditer(value),) or _ADDRESS.finditer(value):
+            gap = address.groupdict().get("gap", ":")
             if not (entry := look_up(address["host"], address["port"] or address["scheme"])):
                 continue
-            before = value[position : address.start("host")] + _host_for(address["host"])
-            template += f"{literal(before)}:${{{entry[0]}}}"
-            unchanged += f"{before}:{entry[1]}"
+            before = value[position : address.start("host")] + _host_for(address["host"]) + gap
+            template += f"{literal(before)}${{{entry[0]}}}"
+            unchanged += f"{before}{entry[1]}"
             is_local &= address["host"] in _LOCAL_NAMES
             ports.append(entry[0])
             position = address.end()
