@@ -33,6 +33,20 @@ def test_extensions_are_fetched_for_data_that_had_none(open_box, shared_caches):
     db.boot()
     assert (open_box.events(), db.words()) == (["5|13"], {"mine"})
     open_box.revl("teardown")
+    db.declare(setup=f'note $(psql -XAtc "{query}") again')
+    db.boot()
+    assert open_box.events()[1:] == ["5|13 again"]
+    open_box.revl("teardown")
+
+
+def test_data_of_an_installed_postgres_is_not_given_to_a_fetched_one(open_box):
+    db = Database(open_box, "postgres")
+    db.boot()
+    db.add("mine")
+    db.declare(extensions=["vector"])
+    assert "pgvector needs the fetched postgres" in db.boot(code=1)
+    assert db.words() == {"mine"}
+    open_box.revl("teardown")
 
 
 @pytest.mark.matrix

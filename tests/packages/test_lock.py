@@ -60,8 +60,8 @@ def test_a_local_file_and_a_bare_use_stay_out_of_the_lock(box):
     [
         ('packages = ["tool", "nothing"]', "no package named 'nothing'"),
         ('packages = ["__unix"]', "no package named '__unix'"),
-        ('packages = ["tool=7"]', f"no tool=7 for {HERE}; it has 1.0, 2.0"),
-        (server("7"), f"no tinyd=7 for {HERE}; it has 1.0, 2.0"),
+        ('packages = ["tool=7"]', f"no tool=7 for {HERE}; its newest of each series are 1.0, 2.0"),
+        (server("7"), f"no tinyd=7 for {HERE}; its newest of each series are 1.0, 2.0"),
     ],
 )
 def test_what_the_channel_lacks(box, manifest, said):

@@ -67,6 +67,7 @@ def test_a_live_server_follows_its_version_as_far_as_its_data_allows(box, channe
     box.edit("@1.1", "@2")
     assert "revl reset db" in box.revl("boot", code=1).stderr
     assert box.events() == []
+    assert '=1.1"' in (box.folder / "revl.lock").read_text()  # to which the user may go back
     box.revl("reset", "--yes")
     assert box.events()[-1] == "start fetched 2.0"
     box.revl("snapshot", "save", "kept")

@@ -157,7 +157,8 @@ class Pins:
         platforms = [self._platform]
         if locking is not Locking.ADD:
             platforms += sorted({one for known in old.values() for one in known} - {self._platform})
-        lock: Lock = {}
+        # A boot may yet be refused, and then the manifest goes back to what is locked.
+        lock: Lock = dict(old) if locking is Locking.ADD else {}
         for key in sorted(keys):
             known = {} if locking is Locking.UPDATE else dict(old.get(key, {}))
             for platform in platforms:

@@ -126,7 +126,9 @@ async def _why_unsolved(job: Job, gateway: rattler.Gateway, error: Exception) ->
                 _series_of(str(x)): str(x) for x in sorted(record.version for record in records)
             }
             known = ", ".join(newest.values())
-            return f"{CHANNEL} has no {spec} for {job.platform}; it has {known}"
+            return (
+                f"{CHANNEL} has no {spec} for {job.platform}; its newest of each series are {known}"
+            )
     return f"{CHANNEL} has no builds of {job.key} that go together: {_cause(error)[:600]}"
 
 

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -22,6 +22,7 @@ class About(NamedTuple):
     kind: str
     version: str = ""
     is_of_fetched: bool = False  # a build from conda-forge made it, and not an installed one
+    packages: Sequence[str] = ()  # of the extensions that it has had, which its rows may need
     is_initialising: bool = False  # only such data is ever discarded
     fixed: Variables = NO_VARIABLES  # the names that it was made with
     admitted: str = ""  # a digest of the credentials that it was last given

@@ -42,6 +42,8 @@ def program_for(
     """Raises RevlError."""
     kind, written_by = server.kind, about.version if about else ""
     store = Store(environment.context.caller.cache_root)
+    if about and about.packages:
+        server = server._replace(packages=(*server.packages, *about.packages))
     is_asked = bool(kind.packages and (server.version or server.added_packages))
     is_kept = about and earlier and _still_fits(server, earlier, written_by)
     if is_kept and earlier and not (is_asked and supply.follows_manifest):
@@ -57,11 +59,16 @@ def program_for(
     if not _may_open(server, written_by):
         raise unreadable_data(name, kind, written_by, server.version)
     is_strict = supply.is_locked and bool(server.version)
-    if _prefers_installed(server, about) and not is_strict:
+    is_bound = about and not about.is_of_fetched and kind.locale is not None
+    if is_bound or (_prefers_installed(server, about) and not is_strict):
         try:
-            return installed()
+            program = installed()
         except RevlError:
             pass
+        else:
+            if is_bound and (is_strict or server.added_packages):
+                raise _other_build(name, server)
+            return program
     key, files = _set_for(server, written_by, store, supply)
     locked = version_in(files or (), kind.packages[0])
     if not can_open(kind, locked, written_by):  # as after a switch to a branch with an older lock
@@ -94,6 +101,15 @@ def _prefers_installed(server: Server, about: About | None) -> bool:
     if server.added_packages:
         return False
     return not about.is_of_fetched if about else not server.version
+
+
+def _other_build(name: str, server: Server) -> RevlError:
+    needs = ", ".join(server.added_packages) or "--locked"
+    return RevlError(
+        f"{needs} needs the fetched {server.kind.name}, but the installed one made the data of "
+        f"{name}, and their locales differ. Dump what you want to keep, and start anew with "
+        f"`revl teardown {name} --delete-data`"
+    )
 
 
 def _still_fits(server: Server, earlier: Instance, written_by: str) -> bool:

@@ -157,8 +157,8 @@ def shipped_kinds() -> list[str]:
 def server_kind(value: Any) -> str:
     kind, version = split_version(name(value))
     if not kind.endswith(".toml") and kind not in shipped_kinds():
-        if (base := re.split("[@:]", kind)[0]) in shipped_kinds() and not version:
-            raise ValueError(f"'{value}' has no version after an @, as {base}@17 has")
+        if (base := re.split("[@:=]", kind)[0]) in shipped_kinds() and not version:
+            raise ValueError(f"expected {base}, or {base}@ and a version's numbers, not '{value}'")
         kinds = f"; the kinds are {', '.join(shipped_kinds())}, or the path of a .toml file"
         raise ValueError(
             f"'{kind}' is no kind of server{did_you_mean(kind, shipped_kinds()) or kinds}"
@@ -187,7 +187,9 @@ def words(value: Any) -> tuple[str, ...]:
 def packages(value: Any) -> tuple[str, ...]:
     for item in _items(value):
         if not re.fullmatch(PACKAGE, text(item)):
-            raise ValueError(f"'{item}' is not a package of conda-forge, like uv or nodejs=22")
+            raise ValueError(
+                f"'{item}' is not a package's name or NAME=VERSION, like uv or nodejs=22"
+            )
     return tuple(dict.fromkeys(item.replace(" ", "") for item in _items(value)))
 
 

@@ -290,6 +290,8 @@ class ServerStart:
         if self._server.kind.admit and self._about.admitted != admitted:
             await self._run_script("admit", self._instance)
         self._note(admitted=admitted, version=self._instance.version or self._about.version)
+        if added := set(self._server.added_packages).difference(self._about.packages):
+            self._note(packages=sorted(added.union(self._about.packages)))
 
     async def _run_setup(self, basis: SetupBasis, is_on_old_data: bool) -> None:
         assert self._setup is not None
