@@ -1,6 +1,7 @@
 """A server's settings, from its arguments and from the configuration files that are mounted."""
 
 import re
+import shlex
 from collections.abc import Iterator, Sequence
 
 from revl.manifest.compose.container import CannotRun, Container
@@ -16,7 +17,8 @@ def folded(setting: str) -> str:
 
 def settings_of(arguments: Sequence[str], container: Container, image: Image) -> list[Setting]:
     """In order, so a later one wins. Raises CannotRun."""
-    facts, given = image.facts, list(_in_arguments(arguments, image))
+    facts = image.facts
+    given = list(_in_arguments([*_in_variables(container, image), *arguments], image))
     folders = facts.get("config_folders", ())
     paths = [path for folder in folders for path, _ in container.files_in(folder)]
     for path in paths:
@@ -26,6 +28,16 @@ def settings_of(arguments: Sequence[str], container: Container, image: Image) ->
     paths += [str(value) for name, value in given if folded(name) == "config-file"]
     in_files = [one for path in paths for one in _in_file(container.read(path) or "", path, image)]
     return in_files + [one for one in given if folded(one[0]) != "config-file"]
+
+
+def _in_variables(container: Container, image: Image) -> Iterator[str]:
+    for name, pattern in image.facts.get("argument_variables", {}).items():
+        for found in re.finditer(pattern, container.service.environment.get(name, "")):
+            container.check_set(name)  # it may hold a password
+            try:
+                yield from shlex.split(found[0])
+            except ValueError:
+                raise CannotRun(f"revl cannot honour its {name}") from None
 
 
 def _in_arguments(arguments: Sequence[str], image: Image) -> Iterator[Setting]:
@@ -39,20 +51,26 @@ def _in_arguments(arguments: Sequence[str], image: Image) -> Iterator[Setting]:
 
     while rest:
         word = rest.pop(0)
-        if word.startswith("--"):
-            name, equals, value = word[2:].partition("=")
+        if found := re.fullmatch(rf"--({SETTING})(?:[= ](.*))?", word, re.DOTALL):
             most = len(rest) if image.facts.get("takes_several_values") else 1
-            values = [value] if equals else take_values(most)
-            yield flags.get(f"--{name}", name), " ".join(values) if values else True
+            values = take_values(most) if found[2] is None else [found[2]]
+            name, value = flags.get(f"--{found[1]}", found[1]), " ".join(values)
+            yield (name, value if values else True) if name else _assigned(value)
         elif word.startswith("-") and word[:2] in flags:
             name, value = flags[word[:2]], word[2:] or "".join(take_values(1))
-            if not name:  # as in `-c name=value`
-                name, _, value = value.partition("=")
-            yield name, value or True
+            yield (name, value or True) if name else _assigned(value)
         elif not word.startswith("-") and "" in flags:
             yield flags[""], word
         else:
             raise CannotRun(f"revl cannot honour the argument `{word.partition('=')[0]}`")
+
+
+def _assigned(text: str) -> Setting:
+    """As in `-c name=value`."""
+    name, _, value = text.strip().partition("=")
+    if not re.fullmatch(SETTING, name):
+        raise CannotRun(f"revl cannot honour its setting `{name}`")
+    return name, value
 
 
 def _in_file(text: str, path: str, image: Image) -> Iterator[Setting]:
@@ -60,10 +78,19 @@ def _in_file(text: str, path: str, image: Image) -> Iterator[Setting]:
     for number, line in enumerate(map(str.strip, text.splitlines()), 1):
         if section := re.fullmatch(r"\[(.*)\]", line):
             is_ours = section[1].lower() in image.facts.get("config_sections", ())
+        elif line.startswith("!"):  # these count in any section
+            folder = line.removeprefix("!includedir").strip().rstrip("/")
+            if folder not in image.facts.get("config_folders", ()):
+                raise CannotRun(f"revl cannot honour line {number} of the file at {path}")
         elif is_ours and line and line[0] not in "#;":
             found = re.fullmatch(
-                rf"""({SETTING})(?:\s*=\s*|\s+|$)(?:'([^']*)'|"([^"]*)"|(.*?))(?:\s+#.*)?""", line
+                rf"""({SETTING})(\s*=\s*|\s+(?=[^\s#])|\s+#.*$|$)(?:'([^']*)'|"([^"]*)"|(.*?))(?:\s+#.*)?""",
+                line,
             )
             if not found:
                 raise CannotRun(f"revl cannot honour line {number} of the file at {path}")
-            yield found[1], found[2] or found[3] or found[4] or (found[4] is not None or "")
+            value = found[3] or found[4] or found[5] or ""
+            is_switch = (
+                not value and "=" not in found[2].partition("#")[0] and found[3] is found[4] is None
+            )
+            yield found[1], is_switch or value

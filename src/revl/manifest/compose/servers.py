@@ -14,6 +14,8 @@ from revl.manifest.compose.server_settings import Setting, folded, settings_of
 from revl.manifest.kinds.loader import LISTS
 from revl.manifest.templates import expand
 
+_CREDENTIALS = ("username", "password", "root_password", "database")
+
 
 class Served(NamedTuple):
     """What a service says of its server."""
@@ -41,6 +43,7 @@ def served(
             raise
         command, settings = ServerCommand([], []), []
     options |= _options_in_variables(container, image, own)
+    settings, options["settings"] = [*options["settings"].items(), *settings], {}
     data = expand(facts.get("data", ""), container.service.environment.get)
     for setting in settings:
         if facts.get("meanings", {}).get(name := folded(setting[0]), name) == "data-folder":
@@ -62,7 +65,13 @@ def served(
 
 
 def _assignments(container: Container) -> list[str]:
-    return [f"{name}={value}" for name, value in container.service.environment.items()]
+    """Its variables, and lines for its image and its mounts, which no variable can imitate."""
+    service = container.service
+    return [
+        *(f"{name}={value}" for name, value in service.environment.items()),
+        f"=image {service.image}",
+        *(f"=mount {posixpath.normpath(volume.target)}" for volume in service.volumes),
+    ]
 
 
 def _check_variables(container: Container, image: Image) -> None:
@@ -83,11 +92,22 @@ def _options_in_variables(
         if found := next(filter(None, matches), None):
             templates |= replaced
             groups |= found.groupdict()
+        if any(word not in own for word in replaced if word in _CREDENTIALS):
+            for name in container.service.unset:  # which would have matched, if it were set
+                if re.match(pattern, f"{name}=value"):
+                    container.check_set(name)
+
+    def credential(name: str) -> str | None:
+        return groups.get(name) or container.variable(name)
+
+    def other(name: str) -> str | None:
+        return groups.get(name) or container.service.environment.get(name)
+
     options: dict[str, Any] = {"settings": {}}
     for word, template in templates.items():
         if word in own and word not in LISTS:
             continue
-        value = expand(template, lambda name: groups.get(name) or container.variable(name))
+        value = expand(template, credential if word in _CREDENTIALS else other)
         if word in LISTS:
             options[word] = re.findall(r"(?:^|[\s,])([^\s,:]+)", value)
         elif word.startswith("settings."):
@@ -115,7 +135,10 @@ def _take(setting: Setting, into: Served) -> bool:
         return True
     if str(value).startswith("/") or "\n" in str(value):  # a file in the container
         return False
+    if name in facts.get("refused_repeats", ()) and name in settings:
+        return False
     if name in facts.get("repeated_settings", ()) and settings.get(name) and value:
         value = f"{settings[name]} {value}"
+    settings.pop(name, None)  # so it follows any other spelling of its name
     settings[name] = value
     return True

@@ -58,24 +58,32 @@ class ImageTable(ImageVariant, total=False):
     data: Annotated[Text, Means("Its data folder in the container.")]
     when: Annotated[
         dict[_Regex, _Options],
-        Means("Keys of `with` for a NAME=value that matches, and its groups."),
+        Means(
+            "Keys of `with` for a NAME=value that matches, and its groups. A later one wins. "
+            "`=image IMAGE` and `=mount TARGET` can match too."
+        ),
     ]
     refused_variables: Annotated[Names, Means("Patterns of a NAME=value that turns it off.")]
     needed_variables: Annotated[Names, Means("Patterns of a NAME=value without which it is off.")]
     flags: Annotated[
         dict[Text, Text], Means('The setting that a flag, or "" for a bare word, stands for.')
     ]
+    argument_variables: Annotated[
+        dict[Name, _Regex], Means("Finds the parts of a variable that are further arguments.")
+    ]
     takes_several_values: Annotated[bool, Means("Whether a flag takes all words up to the next.")]
     meanings: Annotated[dict[Name, Name], Means("The port or key of `with` that a setting is.")]
     repeated_settings: Annotated[Names, Means("Settings whose values add up.")]
+    refused_repeats: Annotated[Names, Means("Settings that turn it off if they are given twice.")]
     ignored_settings: Annotated[_Regex, Means("Matches those that change no answer.")]
     refused_settings: Annotated[_Regex, Means("Matches a name=value that turns it off.")]
     config_folders: Annotated[Names, Means("The container's folders that hold its configuration.")]
     config_files: Annotated[_Regex, Means("Finds the files in those that it reads.")]
-    refused_files: Annotated[_Regex, Means("Finds the files in those that turn it off.")]
+    refused_files: Annotated[_Regex, Means("Finds files there, or in initdb.d, that turn it off.")]
     config_sections: Annotated[Names, Means("The [sections] of a file that are the server's.")]
     has_init_folder: Annotated[bool, Means("Whether the image runs the files in initdb.d.")]
     refused_sql: Annotated[Filled, Means("For grep -Ei: a line of SQL that would run a program.")]
+    paths_in_sql: Annotated[_Regex, Means("Finds where SQL names a file in the container.")]
     sql_client: Annotated[Filled, Means("A command that runs the SQL on its standard input.")]
 
 
