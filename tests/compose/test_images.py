@@ -33,6 +33,7 @@ def serve(tmp_path):
         ("mariadb", "MYSQL_TCP_PORT=7000", "port"),
         ("minio/minio", "MINIO_CONSOLE_ADDRESS=:7000", "console_port"),
         ("axllent/mailpit", "MP_SMTP_BIND_ADDR=0.0.0.0:7000", "port"),
+        ("rabbitmq", "RABBITMQ_NODE_PORT=7000", "port"),
         ("maildev/maildev", "MAILDEV_WEB_PORT=7000", "web_port"),
     ],
 )
@@ -70,6 +71,11 @@ def test_the_locale_is_the_images(serve, image, variables, locale):
         ("redis", {"command": "--save 60 1 --loglevel warning"}, {"save": "60 1"}),
         ("redis", {"command": ["redis-server", "--appendonly no"]}, {"appendonly": "no"}),
         ("redis", {"command": "--user a on nopass"}, {"user": "a on nopass"}),
+        (
+            "opensearchproject/opensearch",
+            {"environment": ["plugins.security.disabled=true", "node.name=a", "action.b=false"]},
+            {"action.b": "false"},
+        ),
         ("valkey/valkey", {"environment": ["VALKEY_EXTRA_FLAGS=--hz 5"]}, {"hz": "5"}),
     ],
 )

@@ -18,7 +18,9 @@ def folded(setting: str) -> str:
 def settings_of(arguments: Sequence[str], container: Container, image: Image) -> list[Setting]:
     """In order, so a later one wins. Raises CannotRun."""
     facts = image.facts
-    given = list(_in_arguments([*_in_variables(container, image), *arguments], image))
+    variables, pattern = container.service.environment, facts.get("setting_variables", "$^")
+    given: list[Setting] = [x for x in variables.items() if x[1] and re.fullmatch(pattern, x[0])]
+    given += _in_arguments([*_in_variables(container, image), *arguments], image)
     folders = facts.get("config_folders", ())
     paths = [path for folder in folders for path, _ in container.files_in(folder)]
     for path in paths:

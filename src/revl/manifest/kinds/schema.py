@@ -71,6 +71,7 @@ class ImageTable(ImageVariant, total=False):
     argument_variables: Annotated[
         dict[Name, _Regex], Means("Finds the parts of a variable that are further arguments.")
     ]
+    setting_variables: Annotated[_Regex, Means("Matches the variables that are settings.")]
     takes_several_values: Annotated[bool, Means("Whether a flag takes all words up to the next.")]
     meanings: Annotated[dict[Name, Name], Means("The port or key of `with` that a setting is.")]
     repeated_settings: Annotated[Names, Means("Settings whose values add up.")]
