@@ -59,7 +59,7 @@ def test_the_locale_is_the_images(serve, image, variables, locale):
 @pytest.mark.parametrize(
     ("image", "keys", "settings"),
     [
-        ("mysql:8.4", {}, {"character-set-server": "utf8mb4"}),
+        ("mysql:8.4", {"command": "--sql_mode="}, {"sql_mode": ""}),
         ("minio/minio", {"environment": ["MINIO_REGION=eu"]}, {"MINIO_SITE_REGION": "eu"}),
         ("postgres", {"environment": ["TZ=${UNSET}"]}, {}),
         ("postgres", {"command": "-c search_path= -c log_min_messages=fatal"}, {"search_path": ""}),
