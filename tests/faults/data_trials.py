@@ -214,8 +214,8 @@ class Sequence:
             client.kill()
         elif victim == "supervisor":
             pid = self.box.status().supervisor
-        elif self._instance():
-            pid = self.box.pid(self.name)
+        elif (record := self._record()) and record.instance:  # read once, as a boot is under way
+            pid = record.service.pid
         if pid and any(process.pid == pid for process in self.box.processes()):
             with suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGKILL)

@@ -6,7 +6,6 @@ from collections.abc import Mapping
 
 from revl.core.errors import RevlError, UsageError
 from revl.manifest.model import Settings, Variables
-from revl.manifest.syntax.files import shown_path
 from revl.manifest.templates import expand, literal
 from revl.manifest.variables.misdirection import misdirection
 
@@ -21,6 +20,7 @@ def with_env_file(
     if not settings.address_book:
         return settings
     from revl.manifest.compose.dotenv import rivals_of, values_in
+    from revl.manifest.syntax.files import shown_path
     from revl.manifest.variables.addresses import readdressed
 
     usual = values_in(settings.dotenv_files, caller)
