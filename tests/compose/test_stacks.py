@@ -226,3 +226,13 @@ def test_sql_that_runs_a_program_is_refused(open_box):
     open_box.write("select 1; \\! touch ran\n", "schema.sql")
     assert "schema.sql runs a program" in open_box.revl("boot", "db", "--name", "a", code=1).stderr
     assert not (open_box.folder / "ran").exists()
+
+
+def test_a_compose_file_alone_has_no_lock(cached):
+    assert "`revl init`" in cached.revl("lock").stdout
+    assert [path.name for path in cached.folder.iterdir()] == ["compose.yaml"]
+
+
+def test_a_file_of_process_compose_is_told_apart(box):
+    box.write("processes: {a: {command: x}}", "compose.yaml")
+    assert "`revl init` converts it" in box.revl("boot", code=2).stderr

@@ -109,7 +109,7 @@ class Pins:
         wanted, teams, lock = sets_of(self._manifest), self._teams_sets(), read_lock(self.path)
         lacking = any(self._platform not in lock.get(key, ()) for key in teams)
         if locking in (Locking.COMPLETE, Locking.UPDATE) or (lacking and locking is Locking.ADD):
-            with open(self._location.manifest, "rb") as turn:  # the lock may not exist yet
+            with open(self._location.source, "rb") as turn:  # the lock may not exist yet
                 with suppress(OSError):  # NFS locks only a file that is open for writing
                     fcntl.flock(turn, fcntl.LOCK_EX)
                 lock = self._amend(read_lock(self.path), teams, locking)

@@ -68,6 +68,8 @@ class Merger:
         resets: set[KeyPath] = set()
         root = interpolate(source, self._scope, resets)
         for key, node in root.table().items():
+            if key == "processes":  # process-compose shares the name compose.yaml
+                raise node.error("this is a file of process-compose; `revl init` converts it")
             if key not in _SECTIONS + _CONTENTS and not key.startswith("x-"):
                 raise node.error(f"Compose has no such key{did_you_mean(key, _SECTIONS)}")
         return _Document(root, resets, folder)

@@ -13,9 +13,8 @@ def misdirection(
     places, lines, moved = [], [], {}
     for variable, (server, dialled, line) in settings.dialled_ports.items():
         port = str(ports.get(variable, dialled))
-        if (
-            variable not in seen or port in (dialled, "0") or not port.isdecimal()
-        ):  # a rehearsal has no ports
+        is_unknown = port == "0" or not port.isdecimal()  # as in a dry run
+        if variable not in seen or port == dialled or is_unknown:
             continue
         moved[variable] = server
         values = (value for name, value in variables.items() if not name.startswith("REVL_"))
