@@ -21,7 +21,12 @@ FETCHERS = pytest.mark.parametrize(
 
 
 def fetchers(box):
-    return [one for one in box.processes() if "revl.packages.fetcher" in one.cmdline()]
+    found = []
+    for process in box.processes():
+        with suppress(psutil.Error):  # it may be ending
+            if "revl.packages.fetcher" in process.cmdline():
+                found.append(process)
+    return found
 
 
 def test_with_everything_present_there_is_no_request_and_no_solver(box, channel):
