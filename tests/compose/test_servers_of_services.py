@@ -250,3 +250,13 @@ def test_only_addresses_change(load, values, changed):
     book = load({"db": {"image": "postgres", "ports": ["5433:5432"]}}).settings.address_book
     found = readdressed(values, book)
     assert {k: expand(x.template, {"REVL_DB_PORT": "7"}.get) for k, x in found.items()} == changed
+
+
+@pytest.mark.parametrize(
+    "command", ["sh -c 'redis-server --requirepass p | tee x'", "--aclfile /etc/users"]
+)
+def test_what_is_left_out_does_not_leave_a_server_open(server, command):
+    keys = '[component.s]\nuse = "redis"\n'
+    assert "give it `with.password`" in server(keys, image="redis", command=command)
+    found = server(keys + 'with.password = "p"', image="redis", command=command)
+    assert found.identity == {"password": "p"}

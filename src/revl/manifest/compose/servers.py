@@ -28,28 +28,32 @@ class Served(NamedTuple):
 def served(
     container: Container, image: Image, own: Mapping[str, Any], folder: str, is_chosen: bool
 ) -> Served:
-    """`own` is the manifest's `with`. If that `is_chosen` its `use`, no setting turns it off.
-
-    Raises CannotRun.
+    """`own` is the manifest's `with`. If that `is_chosen` its `use`, what revl cannot honour is
+    left out, unless that could leave it open. Raises CannotRun.
     """
     facts, result = image.facts, Served(image, {}, dict(image.facts["ports"]))
-    options = result.options
+    options, left_out = result.options, ""
     try:
         _check_variables(container, image)
         command = read_command(container, facts.get("programs", ()))
         settings = settings_of(command.arguments, container, image)
-    except CannotRun:
+    except CannotRun as error:
+        command, settings, left_out = ServerCommand([], []), [], str(error)
         if not is_chosen:
             raise
-        command, settings = ServerCommand([], []), []
     options |= _options_in_variables(container, image, own)
     settings, options["settings"] = [*options["settings"].items(), *settings], {}
     data = expand(facts.get("data", ""), container.service.environment.get)
     for setting in settings:
         if facts.get("meanings", {}).get(name := folded(setting[0]), name) == "data-folder":
             data = str(setting[1])
-        elif not _take(setting, result) and not is_chosen:
-            raise CannotRun(f"revl cannot honour its setting `{setting[0]}`")
+        elif not _take(setting, result):
+            left_out = f"revl cannot honour its setting `{setting[0]}`"
+            if not is_chosen:
+                raise CannotRun(left_out)
+    has_password = options.get("password") or "password" in own
+    if left_out and not has_password and "password" in facts.get("meanings", {}).values():
+        raise CannotRun(f'{left_out}, and may set a password; give it `with.password`, or ""')
     if data and container.is_on_tmpfs(data):
         options["data"] = False
     if "buckets" in image.file.kind.lists:
