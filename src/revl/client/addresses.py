@@ -34,11 +34,12 @@ def with_env_file(
             if expand(one.template, numbers.get, lambda _: "") != one.unchanged
         ]
 
+    exported = changed(usual)
     if file:
         values = values_in([*settings.dotenv_files, file], caller)
         own = readdressed(values_in([file], {**usual, **caller}), settings.address_book)
         # What would have been exported otherwise is exported from this file, changed or not.
-        names = {*changed(usual), *changed(values), *(own.keys() & {*settings.env, *caller})}
+        names = {*exported, *changed(values), *(own.keys() & {*settings.env, *caller})}
         addresses = readdressed(values, settings.address_book)
         chosen = {
             name: addresses[name].template if name in addresses else literal(values[name])
@@ -48,7 +49,7 @@ def with_env_file(
         return settings._replace(env={**settings.env, **chosen})
     for rival in rivals_of(settings.dotenv_files):
         values = values_in([*settings.dotenv_files, rival], caller)
-        for name in (*changed(usual), *changed(values)):
+        for name in (*exported, *changed(values)):
             if values[name] != usual.get(name) and name not in settings.env and name not in caller:
                 first, other = shown_path(settings.dotenv_files[-2]), shown_path(rival)
                 raise RevlError(

@@ -10,7 +10,7 @@ from revl.manifest.model import Server, Variables
 from revl.packages.jobs import Job, run_job
 from revl.packages.lock_file import CHANNEL, key_of, lock_path, read_lock, this_platform, version_in
 from revl.packages.store import Store
-from revl.servers.programs import choose_program, major_of, numbers_in
+from revl.servers.programs import choose_program, is_version, major_of, numbers_in
 from revl.state.locations.location import Location
 from revl.state.locations.user_folders import cache_root
 
@@ -75,5 +75,4 @@ class ImageVersions:
 
 
 def _has(versions: Iterable[str], wanted: str) -> bool:
-    numbers = numbers_in(wanted)
-    return any(numbers_in(one)[: len(numbers)] == numbers for one in versions)
+    return any(is_version(one, wanted) for one in versions)

@@ -30,6 +30,12 @@ def numbers_in(text: str) -> list[int]:
     return [int(digits) for digits in re.findall(r"\d+", text)]
 
 
+def is_version(version: str, wanted: str) -> bool:
+    """17.2 is 17, and any version is the empty one."""
+    numbers = numbers_in(wanted)
+    return numbers_in(version)[: len(numbers)] == numbers
+
+
 def major_of(kind: Kind, version: str) -> list[int]:
     return numbers_in(version)[: kind.major_parts]
 
@@ -45,13 +51,13 @@ def choose_program(
     name: str, server: Server, written_by: str, variables: Variables, folder: str, cache_root: str
 ) -> Program:
     """`written_by` is the version of its data, if it has any. Raises RevlError."""
-    kind, wanted = server.kind, numbers_in(server.version)
+    kind, wanted = server.kind, server.version
     found, newer = [], None
     for path in installed_paths(kind, variables, folder):
         if (version := _version_of(kind, path, variables, cache_root)) is None:
             continue
         found.append(program := Program(path, version))
-        if numbers_in(program.version)[: len(wanted)] != wanted:
+        if not is_version(program.version, wanted):
             continue
         if can_open(kind._replace(opens_older_data=False), program.version, written_by):
             return program
@@ -63,8 +69,8 @@ def choose_program(
     if not found:
         raise RevlError(f"{kind.programs[0]} is not installed{install}")
     versions = ", ".join(dict.fromkeys(program.version for program in found))
-    is_asked_there = any(numbers_in(one.version)[: len(wanted)] == wanted for one in found)
-    is_that_of_the_data = numbers_in(written_by)[: len(wanted)] == wanted
+    is_asked_there = any(is_version(one.version, wanted) for one in found)
+    is_that_of_the_data = is_version(written_by, wanted)
     if not is_asked_there and (is_that_of_the_data or can_open(kind, server.version, written_by)):
         raise RevlError(f"{kind.name} {server.version} is not installed, only {versions}{install}")
     raise unreadable_data(name, kind, written_by, server.version or versions)

@@ -15,6 +15,7 @@ from revl.servers.programs import (
     can_open,
     choose_program,
     installed_paths,
+    is_version,
     major_of,
     numbers_in,
     unreadable_data,
@@ -114,8 +115,7 @@ def _other_build(name: str, server: Server) -> RevlError:
 
 def _still_fits(server: Server, earlier: Instance, written_by: str) -> bool:
     """A live server keeps its program when another shell, with another PATH, boots the stack."""
-    wanted = numbers_in(server.version)
-    is_asked_version = numbers_in(earlier.version)[: len(wanted)] == wanted
+    is_asked_version = is_version(earlier.version, server.version)
     is_there = os.path.basename(earlier.program) in server.kind.programs and os.path.exists(
         earlier.program
     )
@@ -129,8 +129,7 @@ def _still_fits(server: Server, earlier: Instance, written_by: str) -> bool:
 
 def _may_open(server: Server, written_by: str) -> bool:
     """`@8` may stand for the 8.0 that wrote the data."""
-    wanted = numbers_in(server.version)
-    return numbers_in(written_by)[: len(wanted)] == wanted or can_open(
+    return is_version(written_by, server.version) or can_open(
         server.kind, server.version, written_by
     )
 

@@ -6,13 +6,10 @@ from collections.abc import Iterator, Sequence
 
 from revl.manifest.compose.container import CannotRun, Container
 from revl.manifest.compose.images import Image
+from revl.manifest.kinds.loader import folded
 from revl.manifest.syntax.values import SETTING
 
 Setting = tuple[str, str | bool]
-
-
-def folded(setting: str) -> str:
-    return setting.lower().replace("_", "-")
 
 
 def settings_of(arguments: Sequence[str], container: Container, image: Image) -> list[Setting]:

@@ -10,8 +10,8 @@ from revl.manifest.compose.container import CannotRun, Container
 from revl.manifest.compose.images import Image
 from revl.manifest.compose.init_files import init_of
 from revl.manifest.compose.server_command import ServerCommand, read_command
-from revl.manifest.compose.server_settings import Setting, folded, settings_of
-from revl.manifest.kinds.loader import LISTS
+from revl.manifest.compose.server_settings import Setting, settings_of
+from revl.manifest.kinds.loader import LISTS, folded
 from revl.manifest.templates import expand
 
 _CREDENTIALS = ("username", "password", "root_password", "database")

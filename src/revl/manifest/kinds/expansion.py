@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from revl.manifest.kinds.loader import LISTS, KindFile
+from revl.manifest.kinds.loader import LISTS, KindFile, folded
 from revl.manifest.model import SERVER_PRELUDE, Kind, Server
 from revl.manifest.syntax.errors import ErrorList, Key
 from revl.manifest.syntax.rules import PROBES
@@ -110,11 +110,7 @@ def _check_options(key: Key, options: Mapping[str, Any], file: KindFile, errors:
     for word in options:
         if lacks.get(word):
             errors.add((*key, word), f"has no effect, as {kind.name} has no {word}")
-    reserved = {_folded(name) for name in file.table.get("reserved_settings", ())}
+    reserved = {folded(name) for name in file.table.get("reserved_settings", ())}
     for name in options.get("settings", ()):
-        if _folded(name) in reserved:
+        if folded(name) in reserved:
             errors.add((*key, "settings", name), "is set by revl, and cannot be changed")
-
-
-def _folded(setting: str) -> str:
-    return setting.lower().replace("-", "_")

@@ -28,6 +28,11 @@ class KindFile(NamedTuple):
         return _worded(settings, self.table)
 
 
+def folded(setting: str) -> str:
+    """One spelling for the names that servers take as the same."""
+    return setting.lower().replace("_", "-")
+
+
 def path_of(use: str, folder: str) -> str:
     is_own = use.endswith(".toml")
     return os.path.normpath(os.path.join(folder, use)) if is_own else f"{KINDS_FOLDER}/{use}.toml"
