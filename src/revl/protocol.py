@@ -239,6 +239,7 @@ class Result:
         self.spared: list[str] = []  # a line for each `down` that was left to another stack
         self.left: list[Leftover] = []
         self.ports: dict[str, int] = {}
+        self.urls: dict[str, str] = {}  # of the pages, by component
         self.outputs: dict[str, str] = {}
         self.seconds = 0.0
         vars(self).update(fields)

@@ -99,7 +99,7 @@ def test_a_second_worktree_has_its_own_data(cached, port):
     cached.write(f"REDIS_URL=redis://localhost:{port}\nOTHER=1\n", ".env")
     second = worktree_of(cached)
     cached.revl("boot")
-    assert cached.json("env").keys() == {"REVL_CACHE_PORT", "REVL_STACK"}
+    assert cached.json("env").keys() == {"REVL_CACHE_PORT", "REVL_STACK", "REVL_HOST"}
     # As after a shell has loaded .env.
     loaded = {"REDIS_URL": f"redis://localhost:{port}"}
     cached.revl("run", "--", *PING, "set", "k", "second", cwd=second, env=loaded)

@@ -153,7 +153,7 @@ class FakeMachine:
     def use_token(self, token):
         self.marks = marks_for(token)
 
-    def allocate(self, names, earlier, in_use, preferred=None):
+    def allocate(self, names, earlier, in_use, preferred=None, usual=None, spoken_for=None):
         return {name: earlier.get(name) or 20000 + next(self._host.numbers) for name in names}
 
     def soon(self, callback):

@@ -4,8 +4,8 @@ import os
 from functools import partial
 
 from revl.core.errors import UsageError
-from revl.host.files.git_branch import is_in_linked_worktree
-from revl.manifest.loader import ComposeOptions, load_manifest
+from revl.host.files.git_branch import linked_worktree_of
+from revl.manifest.loader import ComposeOptions, Worktree, load_manifest
 from revl.manifest.model import Manifest, Server, Variables
 from revl.state.locations.location import Location
 
@@ -13,13 +13,18 @@ from revl.state.locations.location import Location
 def load_stack(
     location: Location, caller: Variables, may_ask: bool = False, has_local_files: bool = True
 ) -> Manifest:
-    """If it `may_ask`, the channel is asked which versions of a Compose file's servers it has."""
+    """If it `may_ask`, it asks the channel for Compose servers' versions, and claims a label."""
     options = ComposeOptions(
         location.compose_files,
-        bool(location.name) or is_in_linked_worktree(os.path.dirname(location.manifest)),
+        bool(location.name),
         partial(_version_for, location, caller, may_ask),
     )
-    manifest = load_manifest(location.manifest, caller, has_local_files, options)
+    worktree = None
+    if linked := linked_worktree_of(os.path.dirname(location.manifest)):
+        from revl.host.files.worktree_label import label_of
+
+        worktree = Worktree(linked[0], label_of(*linked, may_claim=may_ask))
+    manifest = load_manifest(location.manifest, caller, has_local_files, options, worktree)
     if os.path.isfile(location.choice) and location.choice not in manifest.sources:
         name = os.path.basename(location.choice)
         raise UsageError(

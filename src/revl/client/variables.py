@@ -82,8 +82,12 @@ def component_variables(
 ) -> dict[str, str]:
     """All but those that only pass through from the caller."""
     environment = environment_of(target, records, record, env_file)
-    names = (*environment.counted, *records.facts.ports, "REVL_STACK")
+    names = (*environment.counted, *records.facts.ports, "REVL_STACK", "REVL_HOST")
     return {name: environment.variables[name] for name in names if name in environment.variables}
+
+
+def pages_of(target: Target, records: Records) -> dict[str, str]:
+    return records.pages(_resolver(target, records))
 
 
 def _ports(records: Records) -> dict[str, str]:

@@ -103,7 +103,7 @@ def is_edited(
         return False
     if old != new and _without_needs_and_files(old) != _without_needs_and_files(new):
         return True
-    if _edited_in_files(old, new):
+    if _edited_in_files(old, new) or old_settings.host != new_settings.host:
         return True
     has_commands = bool(new.steps or new.run or new.ready)
     variables = has_commands and edited_variables(old, old_settings, new, new_settings)

@@ -51,6 +51,7 @@ _COPIED = (
     "pid_file",
     "tty",
     "log_file",
+    "url",
 )
 
 

@@ -1,16 +1,17 @@
 """From a file to a checked manifest, or to every error that the file has."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from revl.manifest.builder import MAIN, Builder, Home
+from revl.manifest.builder import MAIN, Builder, Home, Table
 from revl.manifest.model import Manifest, Override, Server, Settings, Variables
 from revl.manifest.needs import check_declared_once, link, order_of
 from revl.manifest.replicas import as_first_replica, check_replicas, ports_of, with_replicas
 from revl.manifest.syntax.errors import ErrorList, SourceFile, as_written
 from revl.manifest.syntax.includes import ManifestFiles, Part
 from revl.manifest.syntax.schema import ManifestTable
+from revl.manifest.syntax.sources import LOCAL_SUFFIX
 from revl.manifest.syntax.validator import validate
 from revl.manifest.variables.notices import Notices
 from revl.manifest.variables.template_checks import TemplateCheck
@@ -21,8 +22,15 @@ if TYPE_CHECKING:
 
 class ComposeOptions(NamedTuple):
     files: Sequence[str] = ()  # that stand in for a manifest that does not exist
-    has_own_ports: bool = False  # in place of the published ones
+    has_own_ports: bool = False  # in place of the published ones, as a named stack has
     choose_version: Callable[[str, Server, bool], str] | None = None  # see `ChooseVersion`
+
+
+class Worktree(NamedTuple):
+    """A linked git worktree."""
+
+    top: str
+    label: str
 
 
 def read_files(
@@ -46,6 +54,7 @@ def load_manifest(
     caller: Variables,
     has_local_files: bool = True,
     options: ComposeOptions = ComposeOptions(),  # noqa: B008
+    worktree: Worktree | None = None,
 ) -> Manifest:
     files, projects = read_files(path, caller, has_local_files, options.files)
     errors, folder, compose = files.errors, os.path.dirname(path), None
@@ -101,6 +110,8 @@ def load_manifest(
         settings = settings._replace(preferred_ports=preferred)
     if compose:
         settings = compose.settings(settings, options.has_own_ports)
+    if worktree:
+        settings = _in_worktree(settings, worktree, files, tables)
     sources = files.sources | builder.sources
     manifest = Manifest(settings, as_first_replica(components, tables), sources)
     keys = {name: home.key for name, home in homes.items()}
@@ -119,6 +130,32 @@ def load_manifest(
         overrides=tuple(Override(as_written(key), file) for key, file in files.overrides.items()),
     )
     return compose.manifest(manifest) if compose else manifest
+
+
+def _in_worktree(
+    settings: Settings, worktree: Worktree, files: ManifestFiles, tables: Mapping[str, Table]
+) -> Settings:
+    """It leaves preferred ports to the main checkout, but for those of its own local files."""
+    asked_for: dict[str, int] = {}
+    for name, table in tables.items():
+        key = ("component", name, "ports")
+        for variable, port in table.get("ports", ()):
+            # A Compose server's port is written without the prefix.
+            keys = ((*key, variable), (*key, variable.removeprefix("REVL_")), key)
+            paths = (*map(files.overrides.get, keys), files.declared_in.get(name))
+            path = next(filter(None, paths), "")
+            # A link to the main checkout's file is not its own.
+            if path.endswith(LOCAL_SUFFIX) and os.path.realpath(path).startswith(
+                f"{worktree.top}/"
+            ):
+                asked_for |= ports_of({**table, "ports": [(variable, port)]})
+    preferred = settings.preferred_ports
+    return settings._replace(
+        host=f"{worktree.label}.localhost",
+        preferred_ports={name: port for name, port in preferred.items() if name in asked_for},
+        required_ports=[name for name in settings.required_ports if name in asked_for],
+        spared_ports=[port for name, port in preferred.items() if name not in asked_for],
+    )
 
 
 def _home(part: Part, main_folder: str, builder: Builder, errors: ErrorList) -> Home:

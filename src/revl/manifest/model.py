@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 from revl.core.errors import UsageError, check_names
 from revl.core.planner import Item, Node, Plan, Use, plan_graph
-from revl.manifest.templates import literal
+from revl.manifest.templates import expand, literal
 
 Command = str | tuple[str, ...]
 Variables = Mapping[str, str]
@@ -100,6 +100,7 @@ class Kind(NamedTuple):
     packages: tuple[str, ...] = ()
     lists: tuple[str, ...] = ()
     list_packages: Variables = NO_VARIABLES
+    page: str = ""
 
 
 class Server(NamedTuple):
@@ -177,6 +178,7 @@ class Component(NamedTuple):
     folder: str = ""
     included_env: Variables = NO_VARIABLES
     tty: bool = False
+    url: str | None = None  # None stands for the default, and an empty one for no page
 
     @property
     def written_needs(self) -> list[str]:
@@ -211,6 +213,19 @@ class Component(NamedTuple):
         identity = self.server.identity.values() if self.server else ()
         return [self.cwd, self.user, self.pid_file, self.log_file, *targets, *identity]
 
+    @property
+    def page(self) -> tuple[str, bool]:
+        """The template of its page, if it has one, and whether that is only a probe's address."""
+        if self.url is not None:
+            return self.url, False
+        if self.server:
+            names = {"host": "REVL_HOST", **self.server.ports}
+            return expand(self.server.kind.page, lambda name: f"${{{names[name]}}}"), False
+        for probe in (self.ready, self.health):
+            if probe and probe.kind == "http":
+                return str(probe.target), True
+        return "", False
+
     def position_of(self, role: str) -> int | None:
         return next((n for n, step in enumerate(self.steps) if step.role == role), None)
 
@@ -239,6 +254,8 @@ class Settings(NamedTuple):
     package_folder: str = ""  # where those are installed, at the versions of the lock
     package_env: Variables = NO_VARIABLES  # what their activation scripts set
     is_private: bool = False  # the stack is a test's, and gives way to the developer's own
+    host: str = "localhost"  # REVL_HOST
+    spared_ports: Sequence[int] = ()  # preferred ones, which a worktree leaves to the main checkout
     # The rest is for the servers of Compose files.
     compose_files: Sequence[str] = ()
     required_ports: Sequence[str] = ()  # those of `preferred_ports` that are published
@@ -248,6 +265,10 @@ class Settings(NamedTuple):
     dotenv_files: Sequence[str] = ()  # which an application reads by itself
     # For each address in those: as it is written, its template, and what would be no change.
     readdressed: Mapping[str, list[str]] = MappingProxyType({})
+
+    @property
+    def is_in_worktree(self) -> bool:
+        return self.host != "localhost"
 
 
 def env_file_templates(holder: Component | Settings) -> list[tuple[str, str]]:

@@ -10,7 +10,7 @@ from revl.manifest.templates import names_in
 NUMBER = "REVL_REPLICA"
 _OF_THE_SERVICE = (
     *("run", "ready", "health", "restart", "max_restarts", "stop", "stop_signal"),
-    *("pid_file", "tty", "watch", "ports"),
+    *("pid_file", "tty", "watch", "ports", "url"),
 )
 
 

@@ -24,6 +24,7 @@ class Row(NamedTuple):
     since: float
     restarts: int
     ports: Mapping[str, int]
+    url: str
     description: str
     activity: str  # what it is waiting for, or doing
     note: str  # why it is in its state
@@ -51,7 +52,9 @@ class Row(NamedTuple):
             return f"stale: {one_line_of(self.stale.cause)}", "magenta"
         if self.note:
             return self.note, "red"
-        return " · ".join(filter(None, (self.version, self.reuse, self.description))), "dim"
+        return " · ".join(
+            filter(None, (self.url, self.version, self.reuse, self.description))
+        ), "dim"
 
 
 class Overview(NamedTuple):
@@ -113,6 +116,7 @@ def _row(
         since=(record.service.since if record.declaration.run else record.since) if record else 0,
         restarts=item.get("restarts", 0),
         ports=item.get("ports", {}),
+        url=one_line_of(item.get("url") or ""),
         description=one_line_of(declared.description if declared else item.get("description", "")),
         activity="",
         note=one_line_of("; ".join(filter(None, notes))),

@@ -98,7 +98,7 @@ def replacement_warning(servers: Sequence[str]) -> list[Text]:
 
 
 def details(row: Row) -> list[Text]:
-    facts = [row.version] if row.version else []
+    facts = list(filter(None, (row.url, row.version)))
     facts += [f"{variable}={port}" for variable, port in row.ports.items()]
     facts += [f"pid {row.pid}"] if row.pid else []
     if row.state == "up":

@@ -51,6 +51,7 @@ def status(
 
 
 def _list_all(state_dir: str | None, as_json: bool) -> int:
+    from revl.cli.views.result import page_lines
     from revl.cli.views.status import title_of
     from revl.client.data import abandoned_data
     from revl.client.reports.status_document import status_document
@@ -78,6 +79,8 @@ def _list_all(state_dir: str | None, as_json: bool) -> int:
         count = f"{states.count('up')}/{len(states)}" if states else "-"
         state = paint(document["state"], style_of(document["state"]))
         rows.append((state, count, safe(title_of(target))))
+        urls = {name: one["url"] for name, one in document["components"].items() if one["url"]}
+        rows += [("", "", line) for line in page_lines(urls, target)]
     abandoned = abandoned_data(state_root(state_dir), state_dir)
     if as_json:
         print_json({"stacks": documents, "abandoned_data": abandoned})

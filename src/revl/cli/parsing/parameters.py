@@ -13,7 +13,7 @@ from revl.core.version import __version__
 VERSION_LINE = f"revl {__version__}"
 COMMANDS = (
     *("init", "plan", "boot", "run", "teardown", "stop", "start", "restart", "exec", "attach"),
-    *("connect", "snapshot", "reset", "lock"),
+    *("open", "connect", "snapshot", "reset", "lock"),
     *("emit", "verify", "status", "ui", "logs", "env", "timeline", "cache", "mcp", "schema"),
 )
 # What follows the command of `revl run` or `revl mcp` is that command's own.

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from revl.cli.views.advice import stale_lines, stopped_lines
-from revl.cli.views.text import Painter, counted, duration, listed, safe, say
+from revl.cli.views.text import Painter, counted, duration, listed, one_line_of, safe, say, table
 from revl.client.reports.failure_text import FailureText
 from revl.client.target import Target
 from revl.protocol import (
@@ -23,6 +23,9 @@ from revl.protocol import (
     Stop,
     Teardown,
 )
+from revl.state.journal.records import Owner
+
+_MOST_PAGES = 12
 
 
 def exit_code(result: Result, signal: int | None) -> int:
@@ -48,6 +51,8 @@ def summary_of(request: Request, result: Result, target: Target) -> str:
         summary = _summary_of_data(request, result, took, target)
     elif not isinstance(request, Start | Restart):
         summary = _summary_of_boot(result, took)
+        if isinstance(request, Boot) and request.owner is not Owner.RUN:
+            notes = [*page_lines(result.urls, target), *notes]
     elif result.started:
         verb = "Started" if isinstance(request, Start) else "Restarted"
         summary = f"{verb} {listed(result.started)} {took}."
@@ -55,6 +60,14 @@ def summary_of(request: Request, result: Result, target: Target) -> str:
         verb = "is" if len(result.unchanged) == 1 else "are"
         summary = f"Nothing to start: {listed(result.unchanged)} {verb} already up."
     return "\n".join(map(safe, [summary, *notes]))
+
+
+def page_lines(urls: Mapping[str, str], target: Target) -> list[str]:
+    rows = [(safe(name), one_line_of(url)) for name, url in urls.items()]
+    lines = table(rows[:_MOST_PAGES]) if rows else []
+    if more := rows[_MOST_PAGES:]:
+        lines.append(f"and {len(more)} more, which `{target.command('status')}` lists")
+    return [f"  {line}" for line in lines]
 
 
 def _summary_of_data(request: DataRequest, result: Result, took: str, target: Target) -> str:
@@ -133,4 +146,5 @@ def result_document(result: Result) -> dict[str, Any]:
         "cancelled": result.cancelled or None,
         "error": result.error or None,
         "ports": result.ports,
+        "urls": result.urls,
     }

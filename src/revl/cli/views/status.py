@@ -13,7 +13,7 @@ from revl.decisions.debts import Debt, stuck_debts
 from revl.state.journal.records import State
 from revl.state.lost_folders import has_lost_its_folder, lost_data
 
-_HEADINGS = ("NAME", "STATE", "PID", "UPTIME", "RESTARTS", "PORTS")
+_HEADINGS = ("NAME", "STATE", "PID", "UPTIME", "RESTARTS", "PORTS", "URL", "DESCRIPTION")
 
 
 def status_lines(status: Status, target: Target, paint: Painter) -> list[str]:
@@ -23,9 +23,13 @@ def status_lines(status: Status, target: Target, paint: Painter) -> list[str]:
     state = paint(status.state, style_of(status.state))
     lines = [f"{safe(title_of(target))}: {state}{supervisor}"]
     if status.state != "down":
-        last = "DESCRIPTION" if any(_description(item) for item in components.values()) else ""
-        rows = [tuple(paint(word, "dim") if word else "" for word in (*_HEADINGS, last))]
-        rows += [_row(name, item, paint) for name, item in components.items()]
+        rows = [_row(name, item, paint) for name, item in components.items()]
+        columns = [
+            (paint(heading, "dim"), *cells)
+            for heading, *cells in zip(_HEADINGS, *rows, strict=False)
+            if any(cells) or heading == "PORTS"
+        ]
+        rows = list(zip(*columns, strict=True))
         notes = [
             f"{name}: {safe(item['note'])}" for name, item in components.items() if item["note"]
         ]
@@ -55,6 +59,7 @@ def _row(name: str, item: dict[str, Any], paint: Painter) -> tuple[str, ...]:
         "-" if item["uptime"] is None else duration(item["uptime"]),
         str(item["restarts"]) if item["pid"] or item["restarts"] else "-",
         " ".join(f"{variable}={port}" for variable, port in item["ports"].items()),
+        one_line_of(item["url"] or ""),
         one_line_of(_description(item)),
     )
 

@@ -50,5 +50,5 @@ def addresses_in(manifest: Manifest) -> set[str]:
     settings = manifest.settings
     holders: list[Component | Settings] = [settings, *manifest.components.values()]
     assignments = [one for holder in holders for one in assignments_of(holder)]
-    found = made_from([*settings.ports, *settings.outputs, "REVL_STACK"], assignments)
+    found = made_from([*settings.ports, *settings.outputs, "REVL_STACK", "REVL_HOST"], assignments)
     return found - {name for name, template in assignments if name in names_in(template)}

@@ -6,6 +6,7 @@ from typing import Any
 
 from revl.client.status import Status
 from revl.client.target import Target
+from revl.client.variables import pages_of
 from revl.decisions.debts import Debt, debts_of
 from revl.decisions.staleness import Stale
 from revl.state.journal.records import ComponentRecord, State
@@ -23,6 +24,7 @@ def status_document(
         name: {"note": f"its data folder {folder} was deleted"}
         for name, folder in lost_data(records).items()
     }
+    pages = pages_of(target, records)
     return {
         "state": status.state,
         "stale": bool(stale),
@@ -35,6 +37,7 @@ def status_document(
             | {
                 "stale": name in stale_names,
                 "description": records.facts.descriptions.get(name, ""),
+                "url": pages.get(name),
             }
             | losses.get(name, {})
             for name in names

@@ -11,11 +11,15 @@ def branch_at(folder: str) -> str:
     return ""
 
 
-def is_in_linked_worktree(folder: str) -> bool:
+def linked_worktree_of(folder: str) -> tuple[str, str] | None:
+    """Its top, and the folder that git keeps for it. A submodule goes by its checkout."""
     with suppress(OSError):
-        own = _git_folder(folder).partition("/modules/")[0]  # a submodule goes by its checkout
-        return os.path.exists(f"{own}/commondir")
-    return False
+        while os.path.isfile(os.path.join(top := _top_of(folder), ".git")):
+            if os.path.exists(f"{(own := _git_folder(top))}/commondir"):
+                return top, os.path.realpath(own)
+            if top == (folder := os.path.dirname(top)):
+                break
+    return None
 
 
 def _git_folder(folder: str) -> str:

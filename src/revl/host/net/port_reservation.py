@@ -3,24 +3,43 @@
 Each stack lists its ports in a file of its own folder. Stacks with another state folder find
 that file by a link in one folder for each user. No lock is needed: each writes before it reads,
 so of two that choose the same port at once, at least one sees the other.
+
+A second file has the stack's usual ports, which it first got. It stays while the stack is down.
 """
 
+import json
 import os
 import stat
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 
 from revl.core.errors import RevlError
-from revl.host.files.small_files import write_whole
+from revl.host.files.small_files import write_json, write_whole
 
 _FILE = "ports"
+_USUAL = "usual-ports.json"
 _MOST_ROUNDS = 300
 
 
 class PortReservation:
     def __init__(self, stack_folder: str) -> None:
         self._state_root = os.path.dirname(stack_folder)
+        self._folder = stack_folder
         self._path = f"{stack_folder}/{_FILE}"
+
+    def usual(self) -> dict[str, int]:
+        return _usual_in(self._folder)
+
+    def remember(self, ports: Mapping[str, int]) -> None:
+        with suppress(OSError):
+            write_json(f"{self._folder}/{_USUAL}", ports)
+
+    def usual_of_all(self) -> set[int]:
+        """Those of every stack in the state folder, up or down."""
+        with suppress(OSError):
+            folders = (f"{self._state_root}/{name}" for name in os.listdir(self._state_root))
+            return {port for folder in folders for port in _usual_in(folder).values()}
+        return set()
 
     def secure(
         self,
@@ -69,6 +88,12 @@ def _read(path: str) -> set[int]:
     with suppress(OSError, ValueError), open(path) as stream:
         return set(map(int, stream.read().split()))
     return set()
+
+
+def _usual_in(folder: str) -> dict[str, int]:
+    with suppress(OSError, ValueError, AttributeError), open(f"{folder}/{_USUAL}") as stream:
+        return {k: port for k, port in json.load(stream).items() if port in range(1, 65536)}
+    return {}
 
 
 def _links_folder() -> str:

@@ -3,7 +3,7 @@
 import errno
 import os
 import socket
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from types import MappingProxyType
 from typing import NamedTuple
 
@@ -26,12 +26,18 @@ class Ports:
         earlier: Mapping[str, int],
         in_use: bool,
         preferred: Mapping[str, int] = MappingProxyType({}),
+        usual: Mapping[str, int] = MappingProxyType({}),
+        spoken_for: Callable[[], Collection[int]] = tuple,
     ) -> dict[str, int]:
-        """A free `preferred` port, else the earlier one if it is in use or free, else any."""
+        """The first that is free of the `preferred`, the `usual`, the earlier and any other port.
+
+        One that is in use gives way only to a preferred one. Those `spoken_for` come last.
+        """
         ports: dict[str, int] = {}
         given = set(earlier.values()) if in_use else set()
-        for name, port in preferred.items():
-            if port not in given and self._claim(port):
+        movable = (name for name in names if name in usual and not (in_use and name in earlier))
+        for name, port in (*preferred.items(), *((name, usual[name]) for name in movable)):
+            if name not in ports and port not in given and self._claim(port):
                 ports[name] = port
                 given.add(port)
         ports |= {
@@ -43,8 +49,9 @@ class Ports:
         if missing := [name for name in names if name not in ports]:
             import random
 
-            taken = given.union(earlier.values())
-            shuffled = random.sample(_CANDIDATES, min(len(_CANDIDATES), 2 * len(names) + 500))
+            taken, avoided = given.union(earlier.values()), {*spoken_for(), *usual.values()}
+            count = min(len(_CANDIDATES), 2 * len(names) + len(avoided) + 500)
+            shuffled = sorted(random.sample(_CANDIDATES, count), key=avoided.__contains__)
             # A server that does not set SO_REUSEADDR cannot bind where a connection lingers.
             unused = (port for port in shuffled if _is_free(port, may_linger=False))
             free = (port for port in unused if port not in taken and self._claim(port))
@@ -63,6 +70,11 @@ class Ports:
             except OSError:
                 return False
         return True
+
+
+def chosen_by_revl(ports: Mapping[str, int], preferred: Collection[int]) -> dict[str, int]:
+    """Without those that a manifest prefers, or must once have preferred."""
+    return {k: port for k, port in ports.items() if port in _CANDIDATES and port not in preferred}
 
 
 def _is_free(port: int, may_linger: bool = True) -> bool:

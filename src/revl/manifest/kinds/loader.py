@@ -108,6 +108,7 @@ def _check(table: Mapping[str, Any], errors: ErrorList) -> None:
     ready = table.get("ready", {})
     templates: dict[Key, tuple[str, list[str]]] = {
         ("url",): (table.get("url", ""), [*ports, "credentials", "login", *_FACTS[1:4]]),
+        ("page",): (table.get("page", ""), ["host", *ports]),
         ("setting",): (table.get("setting", ""), ["name", "value"]),
         **{("ready", word): (ready.get(word, ""), ports) for word in ("tcp", "http")},
         **{
@@ -120,6 +121,8 @@ def _check(table: Mapping[str, Any], errors: ErrorList) -> None:
             expand(template, dict.fromkeys(known, "").get)
         except ValueError as error:
             errors.add(key, f"{error}; it can use {', '.join(dict.fromkeys(known))}")
+    if not table.get("page", "http://").startswith(("http://", "https://")):
+        errors.add(("page",), "expected a URL that starts with http:// or https://")
     probes = ready.keys() - {"timeout", "status"}
     if ready and (len(probes) != 1 or not probes <= {*_PROBES}):
         errors.add(("ready",), f"needs exactly one of {', '.join(_PROBES)}")

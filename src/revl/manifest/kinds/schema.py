@@ -120,6 +120,7 @@ class KindTable(TypedDict, total=False):
             "Its URL. ${credentials} is USER:PASSWORD@, as is ${login} unless it has no password."
         ),
     ]
+    page: Annotated[Filled, Means("The URL of its web page, from ${host} and its ports.")]
     username: Annotated[Filled, Means("Its default user, if it has users.")]
     database: Annotated[Scalar, Means("Its default database, if it has databases.")]
     locale: Annotated[Filled, Means("Its default locale, if it has one.")]

@@ -325,6 +325,11 @@ class ComponentTable(_StepKeys, _ServerKeys, total=False):
     """A task, a service, or both: its steps, then its `run`, then its `ready` probe."""
 
     description: Annotated[Text, Means("What it is for. `plan` and `status` show it.")]
+    url: Annotated[
+        str,
+        Value(values.page, {"anyOf": [_URL, {"const": False}]}),
+        Means("Its page, or false. Default: the root of its `http` probe, or a server's own page."),
+    ]
     needs: Annotated[Names, Means("Components, or provided keys, that must be up first.")]
     after: Annotated[Names, Means("Components to wait for, if they are part of the same boot.")]
     autostart: Annotated[

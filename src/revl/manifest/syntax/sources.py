@@ -6,11 +6,12 @@ import os
 from revl.manifest.model import Variables
 
 MANIFEST = "revl.toml"
+LOCAL_SUFFIX = ".local.toml"
 
 
 def local_file_of(manifest: str) -> str:
     """`ci.toml` has `ci.local.toml`, so two manifests in one folder share no overrides."""
-    return manifest.removesuffix(".toml") + ".local.toml"
+    return manifest.removesuffix(".toml") + LOCAL_SUFFIX
 
 
 def belongs_to_another(path: str, trusted: int = 0) -> bool:

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _DURATION_PART = r"(\d+(?:\.\d+)?|\.\d+)\s*(ms|s|m|h|d)\s*"
-SET_BY_REVL = ("REVL_STACK", "REVL_OUTPUT", "REVL_MARK")
+SET_BY_REVL = ("REVL_STACK", "REVL_HOST", "REVL_OUTPUT", "REVL_MARK")
 IDENTIFIER = r"[A-Za-z_][A-Za-z0-9_]*"
 SECONDS = r"\d+(\.\d+)?"
 WITH_UNITS = f"({_DURATION_PART})+"
@@ -109,6 +109,13 @@ def statuses(value: Any) -> tuple[int, ...]:
 
 def watched(value: Any) -> bool | tuple[str, ...]:
     return value if isinstance(value, bool) else input_paths(value)
+
+
+def page(value: Any) -> str:
+    """Empty for false. Its form is checked once it is expanded."""
+    if isinstance(value, bool) and value:
+        raise ValueError("expected a URL, or false for no page")
+    return "" if value is False else filled(value)
 
 
 def env_name(value: Any) -> str:

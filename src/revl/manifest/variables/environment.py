@@ -97,6 +97,24 @@ class Resolver:
         environment = self._resolve(component, context, inherited, named)
         return environment if component.server else self._guarded(environment, inherited.ports)
 
+    def page_of(self, component: Component, context: Context, outputs: Variables) -> str:
+        """Empty if it has none, or if that needs an output that is not there yet."""
+        from revl.manifest.syntax.values import http_address
+
+        template, is_probe = component.page
+        try:
+            text = expand(template, self.scope(context).variables(component, outputs).get).strip()
+            url, (host, _) = http_address(text)
+        except ValueError:
+            return ""
+        if not is_probe:
+            return text
+        if host in ("localhost", "127.0.0.1", "0.0.0.0", "::1", "::"):
+            host = context.settings.host
+        elif not (host.endswith(".localhost") or host.startswith("127.")):
+            return ""  # it only waits for another machine
+        return f"{url.scheme}://{host}{f':{url.port}' if url.port else ''}/"
+
     def with_ports_by_name(self, names: Collection[str]) -> "Resolver":
         ports = {**self.ports, **{name: name for name in names}}
         return Resolver(self._stack_id, ports, self._account_of)

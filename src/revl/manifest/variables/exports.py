@@ -34,7 +34,8 @@ def with_note(exports: Variables, caller: Variables, keeps_earlier: bool = False
 def noted_for_command(variables: Variables, caller: Variables, own: Variables) -> Variables:
     """A component's command may boot another stack. Only its `own` env is meant for that one."""
     shared = {k: v for k, v in variables.items() if k not in own and v != caller.get(k)}
-    shared.pop("REVL_STACK", None)  # each stack sets its own
+    for name in ("REVL_STACK", "REVL_HOST"):  # each stack sets its own
+        shared.pop(name, None)
     note = with_note(shared, caller)[NOTE] if shared else ""
     return {**variables, NOTE: note} if 0 < len(note) < MOST_BYTES - 64 else variables
 

@@ -47,8 +47,8 @@ def build_variables(names: Iterable[str]) -> set[str]:
 
 
 def addresses_of(component: Component, settings: Settings, ports: Iterable[str]) -> set[str]:
-    """Ports, a server's variables, REVL_STACK, and what this component sees made from them."""
-    given = {*ports, *settings.ports, *settings.server_outputs, "REVL_STACK"}
+    """Ports, a server's variables, REVL_STACK, REVL_HOST, and what it sees made from them."""
+    given = {*ports, *settings.ports, *settings.server_outputs, "REVL_STACK", "REVL_HOST"}
     files = [*env_file_templates(settings), *env_file_templates(component)]
     files += address_templates(settings)
     addresses = made_from(given, files)

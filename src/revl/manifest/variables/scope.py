@@ -50,7 +50,7 @@ class Scope:
         self.expanded_bytes = 0  # in all the environments so far
         self._settings = settings
         self._caller = {**caller, **settings.package_env} if settings.package_env else caller
-        self._fixed = fixed  # ports and REVL_STACK
+        self._fixed = {**fixed, "REVL_HOST": settings.host}  # with the ports and REVL_STACK
         self._output_names = frozenset(settings.outputs)
         self._on_error = on_error
         self._on_notice = on_notice

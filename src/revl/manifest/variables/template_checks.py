@@ -101,6 +101,9 @@ class TemplateCheck:
             if probe and probe.kind in EXPANDED_PROBES:
                 target = self._expand((word, probe.kind), str(probe.target), variables)
                 self._check_address((word, probe.kind), probe.kind, target, str(probe.target))
+        if component.url:
+            page = self._expand(("url",), component.url, variables)
+            self._check_address(("url",), "http", page, component.url)
         self._check_sizes(component, variables)
 
     def _check_sizes(self, component: Component, variables: Variables) -> None:
@@ -196,5 +199,6 @@ def _templates(manifest: Manifest) -> list[str]:
     texts = [*manifest.settings.env.values(), *manifest.settings.env_file_lines]
     for component in manifest.components.values():
         texts += [*component.env.values(), *component.templates, *component.env_file_lines]
+        texts += [component.url] if component.url else ()
         texts += component.included_env.values() if component.included_env else ()
     return texts

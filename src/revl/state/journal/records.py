@@ -6,7 +6,7 @@ from types import MappingProxyType
 from typing import NamedTuple
 
 from revl.manifest.model import NO_VARIABLES, Component, Variables
-from revl.manifest.variables.environment import Context, Environment, Inherited
+from revl.manifest.variables.environment import Context, Environment, Inherited, Resolver
 
 _NOTHING = Inherited()
 
@@ -235,6 +235,16 @@ class Records:
     def outputs(self) -> dict[str, str]:
         standing = (one for one in self.components.values() if one.state is not State.LEFT)
         return {name: value for one in standing for name, value in one.outputs().items()}
+
+    def pages(self, resolver: Resolver) -> dict[str, str]:
+        """The URL of each component that has one, in the manifest's order."""
+        found = {}
+        for name in dict.fromkeys([*self.facts.declared, *self.components]):
+            one = self.components.get(name)
+            if one and one.declaration.page[0] and one.state not in (State.PENDING, State.LEFT):
+                outputs = self.inherited_by(one.declaration, one.outputs()).outputs
+                found[name] = resolver.page_of(one.declaration, one.context, outputs)
+        return {name: url for name, url in found.items() if url}
 
     def inherited_by(self, component: Component, own: Variables = NO_VARIABLES) -> Inherited:
         """With `own`, the outputs of its earlier steps."""

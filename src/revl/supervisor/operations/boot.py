@@ -90,6 +90,7 @@ async def boot(stack: LiveStack, change: Change, request: Boot) -> None:
     if matches_manifest(records, manifest):
         journal.set_facts(sources=manifest.sources)
     if result.is_success:
+        result.urls = records.pages(stack.resolver)
         result.stale = stale_components(records, manifest)
         if request.owner is Owner.RUN and (others := records.components.keys() - plan.goals):
             from revl.supervisor.runtime.edited_inputs import with_edited_inputs

@@ -3,6 +3,7 @@
 import os
 import shutil
 from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 from typing import TYPE_CHECKING
 
 from anyio import Semaphore
@@ -14,7 +15,7 @@ from revl.decisions.actions import Transcript
 from revl.decisions.renames import record_renames
 from revl.host.machine import Machine
 from revl.host.net.port_reservation import PortReservation
-from revl.host.net.ports import holders_of
+from revl.host.net.ports import chosen_by_revl, holders_of
 from revl.host.process.accounts import account_variables
 from revl.host.process.marks import new_token
 from revl.manifest.model import NO_VARIABLES, Settings
@@ -127,22 +128,33 @@ class LiveStack(Surroundings):
         """`required` has the server of each port that must be the preferred one."""
         earlier = self.records.facts.ports
         in_use = self._uses_its_ports
+        reservation = PortReservation(self.location.folder)
         allocate, names = self.machine.ports.allocate, settings.ports
+        spoken_for = cache(lambda: reservation.usual_of_all().union(settings.spared_ports))
+        usual, kept = chosen_by_revl(reservation.usual(), settings.spared_ports), earlier
+        if settings.is_in_worktree and not in_use:  # it gives back a preferred port that it had
+            kept = chosen_by_revl(earlier, settings.spared_ports)
         others = {name: port for name, port in earlier.items() if name not in names}
         preferred = {name: settings.preferred_ports[name] for name in required}
         preferred |= self._newly_preferred(settings)
-        ports = PortReservation(self.location.folder).secure(
-            allocate(names, earlier, in_use, preferred),
+        ports = reservation.secure(
+            allocate(names, kept, in_use, preferred, usual, spoken_for),
             set(earlier.values()) if in_use else (),
-            lambda kept: allocate(names, {**others, **kept}, True),
+            lambda safe: allocate(names, {**others, **safe}, True, spoken_for=spoken_for),
         )
         for name, server in required.items():
             if ports[name] != preferred[name]:
                 self._set_ports(dict(earlier))
                 raise RevlError(_taken(server, name, preferred[name]))
-        for name, port in preferred.items():
+        placed = (name for name in names if not (in_use and name in earlier))
+        wished = {name: usual[name] for name in placed if name in usual} | preferred
+        for name, port in wished.items():
             if ports[name] != port and name not in settings.required_ports:
                 self.notice(f"port {port} is not free, so {name} is {ports[name]}")
+        # One that stands in for a usual port today does not replace it.
+        chosen = chosen_by_revl(ports, {*settings.preferred_ports.values(), *settings.spared_ports})
+        if chosen.keys() - usual.keys() and not settings.is_private:
+            reservation.remember(chosen | usual)
         self.has_host_restarted = False
         self._record_ports({**earlier, **ports} if self.records.components else ports)
 
@@ -196,7 +208,7 @@ class LiveStack(Surroundings):
         self.journal.settle()
 
     def _set_ports(self, ports: dict[str, int]) -> None:
-        """A stack that is down remembers its ports, but leaves them to others."""
+        """A stack that is down remembers its ports, but leaves them to any that prefers them."""
         PortReservation(self.location.folder).hold(
             ports.values() if self.records.components else ()
         )
