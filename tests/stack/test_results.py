@@ -30,7 +30,7 @@ def test_an_up_gets_only_the_addresses_that_it_names(box):
     manifest = 'env.URL = "http://h:${API_PORT}"\n' + API + cached("build", "needs = 'api'")
     first, second = (worktree(box, name, manifest) for name in ("project", "second"))
     box.revl("boot")
-    assert "without API_PORT, REVL_STACK, URL" in said(box, "logs", "a")
+    assert "without API_PORT, REVL_HOST, REVL_STACK, URL" in said(box, "logs", "a")
     assert "restored" in run(box, cwd=second) and box.take_events() == ["ran"]
     assert (first / "out").read_text() == (second / "out").read_text() == "none none none\n"
     for folder in (first, second):

@@ -176,7 +176,7 @@ def test_ctrl_c_while_exec_stops_the_service_brings_it_back(box):
 
 def test_env_of_one_component(live):
     variables = live.json("env", "api")
-    assert variables.keys() == {"SHARED", "OWN", "TOKEN", "DB_PORT", "REVL_STACK"}
+    assert variables.keys() == {"SHARED", "OWN", "TOKEN", "DB_PORT", "REVL_STACK", "REVL_HOST"}
     shown = live.revl("-c", 'eval "$(revl env api)"; echo "$OWN $TOKEN"', program=["sh"])
     assert shown.stdout == "it's mine secret\n"
     assert "OWN" not in live.json("env", "db")

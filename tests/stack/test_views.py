@@ -91,7 +91,7 @@ def test_env_is_safe_to_eval(box):
     assert box.revl("env", code=1).stdout == ""
     box.revl("boot")
     variables = box.json("env")
-    assert set(variables) == {"ODD", "URL", "a;touch ran", "P", "O", "REVL_STACK"}
+    assert set(variables) == {"ODD", "URL", "a;touch ran", "P", "O", "REVL_STACK", "REVL_HOST"}
     shell = box.revl('eval "$(revl env)"; printenv ODD URL', program=["sh", "-c"])
     assert shell.stdout == f"{value}\nx:{variables['P']}/out\n"
     assert not (box.folder / "ran").exists()

@@ -122,7 +122,12 @@ def test_expansion(load):
     text = "env_file='vars'\n[env]\nA='${B}/${U:-d}/$${x}/$B'\nB='${B}+'\nW='${O}/w'\n"
     manifest = load(text + A + "up='x'\noutputs='O'", {"B": "b"}, vars="RAW='${B}'")
     scope = Scope(manifest.settings, {"B": "b", "O": "the caller's"}, {})
-    assert scope.stack_variables({}) == {"A": "b+/d/${x}/$B", "B": "b+", "RAW": "${B}"}
+    assert scope.stack_variables({}) == {
+        "A": "b+/d/${x}/$B",
+        "B": "b+",
+        "RAW": "${B}",
+        "REVL_HOST": "localhost",
+    }
     assert scope.stack_variables({"O": "o"})["W"] == "o/w"
 
 
@@ -143,7 +148,7 @@ def test_a_format_1_declaration_keeps_its_literal_values_and_is_not_edited(load,
     recorded = {"HOST": "h", "URL": "${HOST}/x", "TOKEN": "# fill me in", "TINT": "#fff"}
     component = Component("a", steps=(Step("x"),), env_file_values=recorded if place else {})
     old = component, Settings(new.settings.folder, env_file_values={} if place else recorded)
-    assert Scope(old[1], {}, {}).variables(component, {}) == recorded
+    assert Scope(old[1], {}, {}).variables(component, {}) == {**recorded, "REVL_HOST": "localhost"}
     assert not is_edited(*old, new.components["a"], new.settings)
     assert decode_manifest(json.loads(json.dumps(encode_manifest(new)))) == new
     newer = load(text, vars="HOST=i\nURL=${HOST}/x\nTOKEN=\nTINT=#fff")
