@@ -14,6 +14,7 @@ from revl.state.journal.records import State
 from revl.state.lost_folders import has_lost_its_folder, lost_data
 
 _HEADINGS = ("NAME", "STATE", "PID", "UPTIME", "RESTARTS", "PORTS", "URL", "DESCRIPTION")
+_WIDEST_CELL = 52  # which a worktree's URL usually fits
 
 
 def status_lines(status: Status, target: Target, paint: Painter) -> list[str]:
@@ -35,7 +36,7 @@ def status_lines(status: Status, target: Target, paint: Painter) -> list[str]:
         ]
         live = status.records.components.values()
         notes += [f"{one.name}: {safe(one.watch_note)}" for one in live if one.watch_note]
-        lines += ["", *table(rows), *([""] if notes else []), *notes]
+        lines += ["", *table(rows, _WIDEST_CELL), *([""] if notes else []), *notes]
     stopped = [name for name, item in components.items() if item["state"] == "stopped"]
     advice = [
         *stopped_lines(stopped, target),
