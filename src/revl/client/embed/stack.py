@@ -25,6 +25,7 @@ class ComponentStatus(TypedDict):
     in_doubt: list[str]
     stale: bool
     description: str
+    url: str | None
     server: dict[str, Any] | None
 
 
