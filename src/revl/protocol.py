@@ -125,6 +125,7 @@ class Reset(NamedTuple):
     manifest: Manifest
     caller: Caller
     names: Sequence[str]
+    is_for_tests: bool = False  # from the holder of a lease, and never of lasting data
 
 
 class Delete(NamedTuple):

@@ -9,6 +9,7 @@ from sandbox import ROOT
 
 FIRST_RELEASE = "add6ec0"
 WIREIT = "wireit@0.15"
+PYTEST_POSTGRESQL = "pytest-postgresql==11.*"
 folder = Path()  # which run.py sets
 
 
@@ -33,6 +34,14 @@ def first_release():
         ["venv/bin/pip", "install", "-q", "./source"],
     )
     return [place / "venv/bin/revl"]
+
+
+def pytest_postgresql():
+    """A folder for PYTHONPATH, which also has the driver."""
+    packages = [PYTEST_POSTGRESQL, "psycopg[binary]"]
+    return _install(
+        "pytest-postgresql", [sys.executable, "-m", "pip", "install", "-qt.", *packages]
+    )
 
 
 def service(command, line, needs):

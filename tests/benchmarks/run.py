@@ -27,6 +27,7 @@ BENCHMARKS = {
         "agent_edits",
         "gate_cost",
         "fixture",
+        "clean_data",
         "screen",
     )
     for name, function in vars(importlib.import_module(module)).items()

@@ -90,6 +90,10 @@ class Kind(NamedTuple):
     initialise: str = ""
     admit: str = ""
     recover: str = ""
+    keep_original: str = ""
+    copier: str = ""
+    copy: str = ""
+    drop: str = ""
     discard_signal: str = ""
     client: str = ""
     client_env: Variables = NO_VARIABLES
@@ -256,6 +260,7 @@ class Settings(NamedTuple):
     is_private: bool = False  # the stack is a test's, and gives way to the developer's own
     host: str = "localhost"  # REVL_HOST
     spared_ports: Sequence[int] = ()  # preferred ones, which a worktree leaves to the main checkout
+    keeps_originals: bool = False  # of its databases, for `Stack.clone` to copy
     # The rest is for the servers of Compose files.
     compose_files: Sequence[str] = ()
     required_ports: Sequence[str] = ()  # those of `preferred_ports` that are published

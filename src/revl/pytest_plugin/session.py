@@ -12,9 +12,20 @@ from revl.pytest_plugin.log_report import LogReport
 
 _EARLY_STACK = pytest.StashKey[Stack]()
 _EARLY_CLOSER = pytest.StashKey[ExitStack]()
+_IS_USED = pytest.StashKey[bool]()
+
+
+class _UseTracker:
+    """Any test can write to a stack that is up, as its addresses are in the environment."""
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_teardown(self, item: pytest.Item) -> None:
+        item.config.stash[_IS_USED] = True
 
 
 class _PytestStack(Stack):
+    _SERVER_OPTION = "the ini option revl_db_server, or the argument of `clone`"
+
     def report(self, notice: str) -> None:
         """In pytest's summary, also from an xdist worker. It never fails a run."""
         with warnings.catch_warnings(action="always"):
@@ -34,13 +45,35 @@ def boot_early(config: pytest.Config) -> None:
 
 def stack_for_fixture(config: pytest.Config) -> Iterator[Stack]:
     inherited = dict(os.environ)
+    with as_test_failure(), config.stash.get(_EARLY_CLOSER, ExitStack()) as closer:
+        stack = config.stash.get(_EARLY_STACK, None)
+        if stack is None:
+            stack = closer.enter_context(_session_stack(config))
+            _refuse_replaced(inherited, stack)
+        yield stack
+
+
+def clean(config: pytest.Config, stack: Stack) -> None:
+    """A private stack is still clean for its first test."""
+    is_shared = config.getini("revl_shared")
+    with as_test_failure():
+        if is_shared and getattr(config, "workerinput", {}).get("workercount", 1) > 1:
+            raise StackError(
+                "revl_clean_stack would reset the data of other xdist workers' tests, as they "
+                "share one stack. Leave out the option `revl_shared`"
+            )
+        if is_shared or config.stash.get(_IS_USED, False) or not _has_servers(stack):
+            stack.reset()
+
+
+def _has_servers(stack: Stack) -> bool:
+    return any(one["server"] for one in stack.status()["components"].values())
+
+
+@contextmanager
+def as_test_failure() -> Iterator[None]:
     try:
-        with config.stash.get(_EARLY_CLOSER, ExitStack()) as closer:
-            stack = config.stash.get(_EARLY_STACK, None)
-            if stack is None:
-                stack = closer.enter_context(_session_stack(config))
-                _refuse_replaced(inherited, stack)
-            yield stack
+        yield
     except StackError as error:
         raise pytest.fail.Exception(f"revl: {error}", pytrace=False) from None
 
@@ -68,11 +101,14 @@ def _session_stack(config: pytest.Config) -> Iterator[Stack]:
         for name, value in stack.environ.items():
             if os.environ.get(name) != value:
                 patch.setenv(name, value)
-        config.pluginmanager.register(report := LogReport(stack))
+        plugins = (LogReport(stack), _UseTracker())
+        for plugin in plugins:
+            config.pluginmanager.register(plugin)
         try:
             yield stack
         finally:
-            config.pluginmanager.unregister(report)
+            for plugin in plugins:
+                config.pluginmanager.unregister(plugin)
 
 
 def _refuse_replaced(inherited: dict[str, str], stack: Stack) -> None:

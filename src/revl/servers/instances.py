@@ -99,6 +99,15 @@ def place(
     return Placement(instance, about, moved_from, before if is_left else "", program)
 
 
+def check_throwaway(name: str, instance: Instance) -> None:
+    """Before a test copies or resets its data. Raises RevlError."""
+    if instance.is_lasting:
+        raise RevlError(
+            f"{name} has lasting data, in {instance.data}, which tests may not copy or reset. "
+            "Use a private stack: leave out `shared`, or pytest's option `revl_shared`"
+        )
+
+
 def has_data_to_rescue(instance: Instance) -> bool:
     """revl 0.2.0 kept data in the temporary folder that goes when the server does."""
     is_inside = instance.is_of_format_2 and instance.data.startswith(f"{instance.dir}/")

@@ -15,10 +15,11 @@ from revl.core.errors import RevlError
 from revl.host.net.sockets import socket_address
 from revl.manifest.variables.exports import with_note
 from revl.manifest.variables.scope import NO_COMPONENT
-from revl.protocol import Boot, Event, Message, Restart, Result, Start, Stop
+from revl.protocol import Boot, Event, Message, Reset, Restart, Result, Start, Stop
 from revl.state.journal.records import Owner
 
 if TYPE_CHECKING:
+    from revl.client.embed.database_copies import DatabaseCopies
     from revl.client.status import Status
 
 _PATIENCE_FOR_LOGS = 2.0
@@ -28,6 +29,15 @@ def _control(verb: str, names: list[str]) -> Stop | Start | Restart:
     if verb == "stop":
         return Stop(names)
     return (Start if verb == "start" else Restart)(names, approved_in_advance())
+
+
+def _left_stale(result: Result) -> list[str]:
+    return [
+        f"the reset did not run the steps of {one.name} again, so what they wrote is gone. "
+        "Move them to the server's `setup`, or mark them `idempotent`"
+        for one in result.stale
+        if one.cause.startswith("the data of ")
+    ]
 
 
 class _Unobserved:
@@ -51,20 +61,29 @@ class HeldStack:
         self._addresses = addresses_in(manifest)
         if self._is_private:
             caller = without_addresses(caller, manifest, options["given"])
-            manifest = as_private(manifest)
+            manifest = as_private(manifest, keeps_originals=True)
         self._boot = Boot(
             manifest, caller, (), Owner.RUN, timeout=options["timeout"], fresh=options["fresh"]
         )
         self._booted = Result()
+        self._copies: dict[str, DatabaseCopies] = {}
+        self._chosen: dict[str, str] = {}  # the server that a `clone` means, by the name it gave
 
     def obey(self, order: Message) -> Message:
         try:
             if order["do"] == "flush":
                 self._flush_logs()
                 return {}
+            if order["do"] == "clone":
+                return self._clone(order["server"], order["option"])
+            if order["do"] == "drop":
+                self._copies[order["server"]].drop(order["database"])
+                return {}
             self._was_controlled = self._lease is not None
             if order["do"] == "boot":
                 result = self._bring_up(order["names"])
+            elif order["do"] == "reset":
+                result = self._reset(order["names"])
             else:
                 result = self._converse().ask(_control(order["do"], order["names"]))
             self._spared += result.spared
@@ -74,12 +93,17 @@ class HeldStack:
         if result.is_success and order["do"] != "stop":
             self._booted.outputs = result.outputs
         try:
-            return self._trouble(result) if not result.is_success else self._description()
+            if not result.is_success:
+                return self._trouble(result)
+            notices = _left_stale(result) if order["do"] == "reset" else []
+            return self._description() | {"notices": notices}
         except RevlError as error:
             return {"error": str(error)}
 
     def close(self) -> Message:
         result = Result()
+        for copies in self._copies.values():
+            copies.end_copier()
         try:
             if self._lease:
                 result = self._release(self._lease)
@@ -101,6 +125,37 @@ class HeldStack:
         elif result.is_success:
             lease.release()  # the first lease keeps up what this one brought up
         return result
+
+    def _reset(self, names: list[str]) -> Result:
+        manifest, live = self._boot.manifest, self._status().records.components
+        manifest.check_names(names)
+        servers = [name for name, one in manifest.components.items() if one.server]
+        names = names or [name for name in servers if name in live]
+        if not names:
+            raise RevlError("no built-in server is up, so there is no data to reset")
+        for name in self._copies.keys() & names:
+            self._copies[name].end_copier()
+        result = self._converse().ask(Reset(manifest, self._boot.caller, names, is_for_tests=True))
+        for name in self._copies.keys() & result.servers:
+            if result.is_success and not live[name].is_stopped:
+                self._copies[name].remake_those_in_use()
+        return result
+
+    def _clone(self, name: str, option: str) -> Message:
+        """A shared stack only says which server is meant, as it has kept no original."""
+        if name not in self._chosen:
+            from revl.client.embed.database_copies import DatabaseCopies, server_to_copy
+
+            records = self._status().records
+            record = server_to_copy(self._boot.manifest, records, name, option)
+            if not self._is_private:
+                return {"server": record.name}
+            copies = DatabaseCopies(record, records.facts.ports, self._program)
+            self._copies.setdefault(record.name, copies)
+            self._chosen[name] = record.name
+        server = self._chosen[name]
+        database, url = self._copies[server].take()
+        return {"server": server, "database": database, "url": url}
 
     def _release(self, lease: Lease) -> Result:
         """A service that failed and has been started again, or stopped, is no error."""

@@ -9,11 +9,13 @@ from revl.manifest.variables.environment import Caller
 from revl.state.locations.location import Location
 
 
-def as_private(manifest: Manifest) -> Manifest:
+def as_private(manifest: Manifest, keeps_originals: bool = False) -> Manifest:
     """It keeps no data, leaves preferred ports free, and restarts nothing when a file is saved."""
     manifest = manifest.with_throwaway_data()
     return manifest._replace(
-        settings=manifest.settings._replace(preferred_ports={}, required_ports=(), is_private=True),
+        settings=manifest.settings._replace(
+            preferred_ports={}, required_ports=(), is_private=True, keeps_originals=keeps_originals
+        ),
         components={
             name: one._replace(watch=(), watches_inputs=False)
             for name, one in manifest.components.items()

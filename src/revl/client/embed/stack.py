@@ -1,8 +1,11 @@
 """`revl.stack`: a stack for as long as a Python program wants it."""
 
 import os
+import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from types import MappingProxyType, TracebackType
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self, TypedDict, cast
 
@@ -75,6 +78,8 @@ def stack(
 class Stack:
     """What `revl.stack` returns. It is taken down by `close`, or when the program ends."""
 
+    _SERVER_OPTION = "the argument of `clone`"
+
     def __init__(
         self,
         path: str | os.PathLike[str] | None,
@@ -93,6 +98,18 @@ class Stack:
         names = _checked([only] if isinstance(only, str) else list(only))
         file = None if path is None else os.fsdecode(path)
         self._facts: dict[str, Any] = {}
+        self._is_shared = shared
+        # A shared stack's databases may have been written to, so a private one makes its copies.
+        self._boot_privately = partial(
+            Stack,
+            file,
+            shared=False,
+            env=env,
+            timeout=timeout,
+            folder=os.path.abspath(folder or ""),
+        )
+        self._private: dict[str, Stack] = {}
+        self._private_turn = threading.Lock()
         self._link = LeaseLink(folder, env)
         try:
             options = {"shared": shared, "given": list(env), "timeout": timeout, "fresh": fresh}
@@ -132,6 +149,27 @@ class Stack:
         """Bring up more components. A task that is off by default runs each time."""
         self._order("boot", [name, *more])
 
+    def reset(self, *names: str) -> None:
+        """Give servers new data at the same addresses, as `revl reset` does. Default: all."""
+        self._order("reset", list(names))
+
+    @contextmanager
+    def clone(self, name: str = "") -> Iterator[str]:
+        """The URL of a copy of a server's database, as `init` and `setup` left it.
+
+        The copy is dropped after the block. The name may be left out if one server can be meant.
+        """
+        copy = self._ask(do="clone", server=_checked([name])[0], option=self._SERVER_OPTION)
+        if self._is_shared:
+            with self._private_stack_of(copy["server"]).clone(copy["server"]) as url:
+                yield url
+            return
+        try:
+            yield copy["url"]
+        finally:
+            if not self._link.is_inherited:
+                self._link.ask(do="drop", server=copy["server"], database=copy["database"])
+
     def status(self) -> StackStatus:
         """What `revl status --json` prints."""
         from revl.client.reports.status_document import status_document
@@ -156,10 +194,10 @@ class Stack:
 
     def close(self) -> None:
         """Take down what this brought up. Raises StackError if that, or a service, has failed."""
-        answer = self._link.close()
-        for notice in answer.get("notices", ()):
-            self.report(f"revl: {notice}")
-        _raise_any(answer)
+        with ExitStack() as others:
+            for private in self._private.values():
+                others.enter_context(private)
+            self._heed(self._link.close())
 
     def report(self, notice: str) -> None:
         import logging
@@ -184,12 +222,25 @@ class Stack:
         return f"<revl.Stack {manifest}{f' --name {name}' if name else ''}>"
 
     def _order(self, verb: str, names: list[str], **options: Any) -> None:
+        self._facts = self._ask(do=verb, names=_checked(names), **options)
+
+    def _ask(self, **order: Any) -> dict[str, Any]:
         self._check_open()
         if self._link.is_inherited:
             raise StackError("only the process that booted the stack can change it")
-        answer = self._link.ask(do=verb, names=_checked(names), **options)
+        return self._heed(self._link.ask(**order))
+
+    def _heed(self, answer: dict[str, Any]) -> dict[str, Any]:
+        for notice in answer.get("notices", ()):
+            self.report(f"revl: {notice}")
         _raise_any(answer)
-        self._facts = answer
+        return answer
+
+    def _private_stack_of(self, server: str) -> "Stack":
+        with self._private_turn:
+            if server not in self._private:
+                self._private[server] = self._boot_privately(only=server)
+            return self._private[server]
 
     def _check_open(self) -> None:
         if self._link.is_closed:

@@ -16,6 +16,7 @@ from revl.manifest.templates import expand
 
 _FACTS = ("port", "username", "password", "database", "dir", "data", "bin")
 LISTS = ("extensions", "buckets")
+_FOR_COPIES = ("keep_original", "copier", "copy", "drop")
 _PROBES = ("log", "tcp", "http")
 _MERGED_TABLES = ("settings", "throwaway_settings", "client_env", "wrappers", "image")
 
@@ -109,6 +110,7 @@ def _check(table: Mapping[str, Any], errors: ErrorList) -> None:
     templates: dict[Key, tuple[str, list[str]]] = {
         ("url",): (table.get("url", ""), [*ports, "credentials", "login", *_FACTS[1:4]]),
         ("page",): (table.get("page", ""), ["host", *ports]),
+        **{(word,): (table.get(word, ""), ["name"]) for word in ("copy", "drop")},
         ("setting",): (table.get("setting", ""), ["name", "value"]),
         **{("ready", word): (ready.get(word, ""), ports) for word in ("tcp", "http")},
         **{
@@ -146,5 +148,9 @@ def _check(table: Mapping[str, Any], errors: ErrorList) -> None:
                 errors.add(
                     ("image", "ports"), f"needs `port`, and can only have {', '.join(ports)}"
                 )
+    if given := [word for word in _FOR_COPIES if word in table]:
+        for word in (*_FOR_COPIES, "url", "database"):
+            if word not in table:
+                errors.add((given[0],), f"has no effect without `{word}`")
     if "recover" in table and "lock_file" not in table:
         errors.add(("recover",), "has no effect without `lock_file`")

@@ -132,6 +132,14 @@ class KindTable(TypedDict, total=False):
     ready: Annotated[ReadyTable, Means("A log, tcp or http probe.")]
     admit: Annotated[Filled, Means("A script that gives the live server new credentials or lists.")]
     recover: Annotated[Filled, Means("A script for a teardown that finds `lock_file` left over.")]
+    keep_original: Annotated[
+        Filled, Means("A script that sets the database aside after `setup`, for tests to copy.")
+    ]
+    copier: Annotated[Filled, Means("A script that stays, and reads `copy` and `drop` as input.")]
+    copy: Annotated[
+        Filled, Means("Has the copier make the database ${name}, and then print that name.")
+    ]
+    drop: Annotated[Filled, Means("Has the copier drop the database ${name}, if it exists.")]
     stop_signal: Annotated[Signal, Means("The signal that stops it cleanly. Default: TERM.")]
     discard_signal: Annotated[Signal, Means("A quicker one, for data that is thrown away.")]
     stop_timeout: Annotated[Duration, Means("The time from a stop until SIGKILL. Default: 60s.")]

@@ -20,6 +20,7 @@ from revl.protocol import DataRequest, Delete, Reset, Restore, Save
 from revl.servers.data_folder import has_data, read_about, read_note
 from revl.servers.data_home import DataHome, name_in, slot_of
 from revl.servers.folders import check_unclaimed, make_folder, owner_of, remove_stale_lock
+from revl.servers.instances import check_throwaway
 from revl.servers.snapshots import BEFORE_RESET, BEFORE_RESTORE, Snapshots, inputs_in
 from revl.state.journal.records import Instance, Owner, Phase, State, Wanted
 from revl.supervisor.operations.bring_up import BringUp
@@ -108,6 +109,7 @@ class _DataChange:
             if (one := stack.records.components[n]).declaration.run
             and one.service.wanted is Wanted.UP
         ]
+        self._change.result.ports = dict(stack.records.facts.ports)
         try:
             await self._stop(servers, () if isinstance(request, Save) else running)
             await self._on_disk("settling", partial(self._settle, servers))
@@ -130,6 +132,7 @@ class _DataChange:
             if name in request.manifest.components and name not in declared:
                 raise UsageError(f"{name} is not a built-in server, so revl has no data of it")
         check_names(request.names, declared)
+        is_for_tests = isinstance(request, Reset) and request.is_for_tests
         chosen = []
         for name in request.names or declared:
             component, record = request.manifest.components[name], live.get(name)
@@ -144,7 +147,8 @@ class _DataChange:
             )
             goal = Goal(component, Context(request.manifest.settings, request.caller))
             if record and is_live:
-                if record.owner is Owner.RUN and not record.context.settings.is_private:
+                is_of_a_run = record.owner is Owner.RUN and not record.context.settings.is_private
+                if is_of_a_run and not is_for_tests:
                     raise RevlError(f"a `revl run` is using {name}; try again when it has ended")
                 if record.state is State.LEFT or (
                     record.instance and record.instance.is_of_format_2
@@ -163,6 +167,8 @@ class _DataChange:
             if instance := self._instance_for(
                 goal, record.instance if record and is_live else None, slot
             ):
+                if is_for_tests:
+                    check_throwaway(name, instance)
                 chosen.append(_Chosen(goal, slot, instance, is_live))
         if not chosen:
             raise RevlError(

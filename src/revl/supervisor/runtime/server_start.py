@@ -4,6 +4,7 @@ It goes by the note in the data more than by the journal, so it is right after a
 """
 
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 
 from revl.core.engine import GaveUp
 from revl.core.errors import RevlError, message_of
@@ -77,6 +78,7 @@ class ServerStart:
                 await self._start_on_old_data(basis)
             else:
                 await self._start_on_new_data(basis)
+                await self._keep_original()
         except (RevlError, OSError) as error:
             raise Failed(self._name, message_of(error)) from None
         if self._component.began is not None and self._instance.version:
@@ -114,6 +116,12 @@ class ServerStart:
             await self._run_setup(basis, is_on_old_data=False)
         if key and await basis.has_held_still():
             await self._store(basis, key)
+
+    async def _keep_original(self) -> None:
+        """Now, before anything that needs the server can write to it."""
+        if self._goal.context.settings.keeps_originals and self._server.kind.keep_original:
+            with suppress(Failed):  # only a test that asks for a copy fails, and the log says why
+                await self._run_script("keep_original", self._instance)
 
     async def _start_on_old_data(self, basis: SetupBasis) -> None:
         if self._init is not None:
