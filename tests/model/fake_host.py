@@ -1,4 +1,4 @@
-"""A machine without processes, on trio's virtual clock, and supervisors that can be killed on it.
+"""A machine without processes, on a virtual clock, and supervisors that can be killed on it.
 
 The operations, the runtime and the journal's file are the real ones.
 """
@@ -6,7 +6,6 @@ The operations, the runtime and the journal's file are the real ones.
 import itertools
 
 import anyio
-import trio
 
 from revl.core.engine.flags import Flag, first
 from revl.core.errors import RevlError
@@ -86,7 +85,7 @@ class Host:
                 self.kill_supervisor()
                 return None
             change.cancel("a signal")
-        with trio.fail_after(3600):
+        with anyio.fail_after(3600):
             await first(change.is_over)
         if supervisor.stack.is_orphaned or not (supervisor.stack.has_processes or leases):
             supervisor.stack.journal.close()
@@ -164,7 +163,7 @@ class FakeMachine:
             self._tasks.start_soon(call)
 
     async def in_thread(self, work):
-        await trio.lowlevel.checkpoint()
+        await anyio.sleep(0)
         return work()
 
     def has_processes(self):
@@ -200,13 +199,13 @@ class FakeMachine:
 
     async def stop(self, marks, patience, hurry, group=None, group_signal=15):
         if found := [process for process in self._host.alive() if process.mark in marks]:
-            await trio.sleep(0.05)
+            await anyio.sleep(0.05)
             for process in found:
                 process.exit(-group_signal)
         return []
 
     async def inherit(self, services, log_of):
-        await trio.sleep(0.01)
+        await anyio.sleep(0.01)
 
     def inherited_child(self, attempt, mark, identity):
         process = self._host.attempts.get(attempt)

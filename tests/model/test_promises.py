@@ -8,11 +8,12 @@ import os
 import random
 from collections import Counter
 from dataclasses import dataclass, field
+from functools import partial
 
+import anyio
 import pytest
-import trio
-import trio.testing
 from fake_host import Host
+from virtual_clock import on_a_virtual_clock
 
 from revl.core.engine.flags import first
 from revl.decisions.debts import Policy
@@ -95,7 +96,7 @@ class History:
         kind, name, version = process.command.split()[:3]
         variables = process.launch.variables
         self.events.append((kind, name))
-        self.diary.append(f"  {trio.current_time():.2f} {process.command}")
+        self.diary.append(f"  {anyio.current_time():.2f} {process.command}")
         if kind == "down":
             self.check_down(name, variables)
         elif kind == "run":
@@ -281,7 +282,7 @@ class History:
         result = await self.ask(request, is_calm)
         if not (result and result.is_success):
             if result and was_up and not self.undoable and not self.broken & running:
-                await trio.sleep(2)
+                await anyio.sleep(2)
                 running -= self.stopped  # adoption finishes a stop that a kill cut short
                 lost = [
                     n for n in running if self.specs[n].run is not None and not self.processes_of(n)
@@ -393,32 +394,26 @@ class History:
                 ]()
             elif deed != "reboot":
                 await getattr(self, "tear_down" if deed == "teardown" else deed)()
-            await trio.sleep(rng.choice([0.001, 0.3, 5]))
+            await anyio.sleep(rng.choice([0.001, 0.3, 5]))
         self.broken.clear()
         assert (await self.boot(is_calm=True)).is_success
         await self.tear_down(is_calm=True)
 
 
-async def live_through(seed, folder):
-    async with trio.open_nursery() as nursery:
-        history = History(seed, folder, nursery)
-        try:
-            await history.live()
-        except BaseException:
-            print(f"seed {seed}", *history.diary, history.specs, sep="\n")
-            raise
-        nursery.cancel_scope.cancel()
+async def live_through(seed, folder, nursery):
+    history = History(seed, folder, nursery)
+    try:
+        await history.live()
+    except BaseException:
+        print(f"seed {seed}", *history.diary, history.specs, sep="\n")
+        raise
     return history.seen
 
 
 @pytest.mark.timeout(SEEDS)
 @pytest.mark.parametrize("group", range(GROUPS))
-def test_the_promises_hold_in_random_histories(group, tmp_path, monkeypatch):
-    # Tasks that are ready together then run in an order that the seed decides.
-    monkeypatch.setattr(trio._core._run, "_ALLOW_DETERMINISTIC_SCHEDULING", True)
+def test_the_promises_hold_in_random_histories(group, tmp_path):
     seen = Counter()
     for seed in range(group * SEEDS // GROUPS, (group + 1) * SEEDS // GROUPS):
-        trio._core._run._r.seed(seed)
-        folder, clock = tmp_path / str(seed), trio.testing.MockClock(autojump_threshold=0)
-        seen += trio.run(live_through, seed, folder, clock=clock)
+        seen += on_a_virtual_clock(partial(live_through, seed, tmp_path / str(seed)), seed)
     assert all(seen[what] for what in ("kill", "success", "failure", "down", "dry run", "run"))

@@ -15,7 +15,8 @@ import traceback
 from collections import Counter
 
 import pytest
-from worktrees import RESULTS, Worktree, on_a_virtual_clock, put, remove
+from virtual_clock import on_a_virtual_clock
+from worktrees import RESULTS, Worktree, put, remove
 
 from revl.manifest.model import Manifest, Settings
 

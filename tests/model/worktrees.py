@@ -4,8 +4,6 @@ import os
 import shutil
 from pathlib import Path
 
-import trio
-import trio.testing
 from fake_host import Host
 
 from revl.decisions.debts import Policy
@@ -74,16 +72,6 @@ def version(folder, variables):
 
 
 COMMANDS = {command.__name__: command for command in (install, uninstall, build, report, version)}
-
-
-def on_a_virtual_clock(work):
-    async def main():
-        async with trio.open_nursery() as nursery:
-            outcome = await work(nursery)
-            nursery.cancel_scope.cancel()
-        return outcome
-
-    return trio.run(main, clock=trio.testing.MockClock(autojump_threshold=0))
 
 
 class Worktree:

@@ -65,7 +65,7 @@ def simulate(plan, lengths, fails=(), **options):
             raise ValueError(node)
 
     clock = trio.testing.MockClock(autojump_threshold=0)
-    return trio.run(lambda: run(plan, act, **options), clock=clock), times
+    return trio.run(lambda: run(plan, act, trio.open_nursery, **options), clock=clock), times
 
 
 def test_each_node_starts_exactly_when_its_last_reason_to_wait_ends():
@@ -125,7 +125,7 @@ def test_giving_up_is_no_failure_but_releases_nothing():
         if node == 0:
             raise GaveUp
 
-    outcome = trio.run(run, plan_graph([Node(), Node([0]), Node()]), act)
+    outcome = trio.run(run, plan_graph([Node(), Node([0]), Node()]), act, trio.open_nursery)
     assert (outcome.completed, outcome.failures) == ([2], {})
 
 

@@ -1,6 +1,6 @@
 """`--dry-run`: rehearses a request in this process, so it needs no supervisor."""
 
-import anyio
+import asyncio
 
 from revl.client.packages import packages_to_fetch
 from revl.client.status import read_status
@@ -18,7 +18,7 @@ def dry_run(request: Request, location: Location) -> list[Action]:
     check_request(request, status.records, location)
     is_orphaned = status.state == "orphaned"
     records, host = status.records, host_identity()
-    actions = anyio.run(rehearse, request, location, records, host, is_orphaned).actions
+    actions = asyncio.run(rehearse(request, location, records, host, is_orphaned)).actions
     if isinstance(request, Boot) and (key := packages_to_fetch(request.manifest)):
         actions.insert(0, Action("fetch", "packages", key))
     return actions

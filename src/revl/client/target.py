@@ -89,7 +89,7 @@ class Target(NamedTuple):
 
         with suppress(RevlError, OSError):  # the request itself reports it
             if lock_holder(self.location.lock) is None:
-                fork_standby()
+                fork_standby(self.location)
 
     def pin(
         self,

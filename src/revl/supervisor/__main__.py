@@ -5,6 +5,7 @@ import sys
 
 from revl.supervisor.listener import serve
 
-channel = socket.socket(fileno=int(sys.argv[1]))
+fd, keeper, started = map(int, sys.argv[1:])
+channel = socket.socket(fileno=fd)
 channel.set_inheritable(False)
-serve(channel)
+serve(channel, (keeper, started))

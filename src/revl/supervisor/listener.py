@@ -11,17 +11,14 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import NoReturn
 
-import anyio
-from anyio import create_task_group, sleep, wait_readable
-
-from revl.core.engine.flags import Flag, first
+from revl.core.engine.flags import Flag, await_descriptor, first
+from revl.core.engine.tasks import TaskGroup
 from revl.core.errors import RevlError, UsageError
 from revl.host.files.lock import try_lock
 from revl.host.machine import Machine
 from revl.host.output.framing import LineBuffer, to_line
 from revl.host.platform import system
-from revl.host.processes import Identity, own_identity
-from revl.host.recovery.keeper import fork_with_keeper
+from revl.host.processes import Identity
 from revl.host.recovery.supervisor_locator import REPAIR_SIGNAL
 from revl.protocol import Message, Release, Result, Teardown, is_subscription, refusal, request_in
 from revl.state.journal.file import JournalFile
@@ -35,9 +32,8 @@ from revl.supervisor.runtime.stack import LiveStack
 from revl.supervisor.state_files import StateFiles
 
 
-def serve(channel: socket.socket) -> NoReturn:
+def serve(channel: socket.socket, keeper: Identity) -> NoReturn:
     """The first request, which comes over `channel`, says which stack this supervises."""
-    anyio.run(sleep, 0)  # loads the event loop while the client is still reading the manifest
     buffer = LineBuffer()
     while not (lines := buffer.feed(data := channel.recv(1 << 20))):
         if not data:
@@ -45,21 +41,25 @@ def serve(channel: socket.socket) -> NoReturn:
     message, unread = json.loads(lines[0]), b"".join([*lines[1:], buffer.rest])
     location = Location(*message["location"])
     if "replaces" in message:
-        _replace(channel, location, message)
+        _replace(channel, location, message, keeper)
     gc.freeze()
-    keeper = fork_with_keeper(location.scratch, location.logs, channel.close)
+    os.setsid()  # until now, a client that needs no supervisor after all could kill the group
     system.set_process_name(b"revl-supervisor")
     gc.set_threshold(20_000, 20, 20)  # a large graph would be walked again and again
     gc.enable()
     try:
-        anyio.run(_Listener(location, keeper).run, channel, message, unread)
+        asyncio.new_event_loop().run_until_complete(
+            _Listener(location, keeper).run(channel, message, unread)
+        )
     except Exception:
         traceback.print_exc()
         os._exit(1)
     os._exit(0)
 
 
-def _replace(channel: socket.socket, location: Location, message: Message) -> None:
+def _replace(
+    channel: socket.socket, location: Location, message: Message, keeper: Identity
+) -> None:
     """Exits, with a word to the client, unless the older supervisor can be replaced now."""
     request = request_in(message)
     assert request is not None
@@ -69,7 +69,7 @@ def _replace(channel: socket.socket, location: Location, message: Message) -> No
     except IsChanging:
         channel.sendall(to_line({"is_changing": True}))
     except (RevlError, OSError) as error:
-        _refuse(channel, error, own_identity())
+        _refuse(channel, error, keeper)
     os._exit(0)
 
 
@@ -101,7 +101,7 @@ class _Listener:
             _refuse(channel, error, self._keeper)
             return
         machine = Machine(location.scratch, self._keeper)
-        async with create_task_group() as tasks:
+        async with TaskGroup() as tasks:
             stack = self._stack = LiveStack(
                 location, Journal(records, file, machine.soon), machine, tasks
             )
@@ -110,7 +110,7 @@ class _Listener:
             self._queue = ChangeQueue(stack)
             self._obey_signals()
             self._listen()
-            peer = Peer(channel, tasks, unread)
+            peer = Peer(channel, unread)
             self._queue.peers.add(peer)
             self._take_request(peer, message)
             tasks.start_soon(self._converse, peer)
@@ -163,11 +163,11 @@ class _Listener:
 
     async def _accept(self, listener: socket.socket) -> None:
         while True:
-            await wait_readable(listener)
+            await await_descriptor(listener.fileno())
             try:
-                peer = Peer(listener.accept()[0], self._stack.tasks)
+                peer = Peer(listener.accept()[0])
             except OSError:  # out of open files, for now
-                await sleep(0.05)
+                await asyncio.sleep(0.05)
             else:
                 self._queue.peers.add(peer)
                 self._stack.tasks.start_soon(self._greet, peer)

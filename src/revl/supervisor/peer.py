@@ -1,14 +1,12 @@
 """The supervisor's end of one client's connection."""
 
+import asyncio
 import json
 import socket
 from collections import deque
 from contextlib import suppress
 
-from anyio import ClosedResourceError, notify_closing, sleep, wait_readable, wait_writable
-from anyio.abc import TaskGroup
-
-from revl.core.engine.flags import Flag
+from revl.core.engine.flags import Flag, first
 from revl.host.output.framing import LineBuffer, to_line
 from revl.protocol import Event, Failure, Message
 from revl.state.journal.records import Owner
@@ -20,7 +18,7 @@ _CHUNK = 1 << 20
 
 
 class Peer:
-    def __init__(self, channel: socket.socket, tasks: TaskGroup, unread: bytes = b"") -> None:
+    def __init__(self, channel: socket.socket, unread: bytes = b"") -> None:
         self.pid = 0
         self.change: Change | None = None  # queued or under way
         self.lease: Owner | None = None
@@ -29,21 +27,22 @@ class Peer:
         self.failures: list[Failure] = []  # of the stack, while it held its lease
         self.sent = Flag(is_set=True)  # nothing is waiting to be written
         self._channel = channel
-        self._tasks = tasks
+        self._loop = asyncio.get_running_loop()
+        self._has_news = Flag()
+        self._has_ended = False
         self._buffer = LineBuffer()
         self._lines = deque(self._buffer.feed(unread))
         self._unsent = bytearray()
         self._events: list[Event] = []
         channel.setblocking(False)
+        self._loop.add_reader(channel, self._read)
 
     async def receive(self) -> Message | None:
         """None once the connection has closed, or after what is no message."""
-        with suppress(OSError, ValueError, ClosedResourceError):
-            while not self._lines:
-                await wait_readable(self._channel)
-                if not (data := self._channel.recv(_CHUNK)):
-                    return None
-                self._lines += self._buffer.feed(data)
+        while not (self._lines or self._has_ended):
+            self._has_news = Flag()
+            await first(self._has_news)
+        with suppress(ValueError, IndexError):
             message = json.loads(self._lines.popleft())
             return message if isinstance(message, dict) else None
         return None
@@ -51,7 +50,7 @@ class Peer:
     def tell(self, event: Event) -> None:
         """In batches, so that a client that prints them never slows a chain of steps."""
         if not self._events:
-            self._tasks.start_soon(self._flush_soon)
+            self._loop.call_later(_BATCH_SECONDS, self._flush)
         self._events.append(event)
 
     def send(self, message: Message) -> None:
@@ -59,7 +58,7 @@ class Peer:
         self._unsent += to_line(message)
         if self.sent and not self._write():
             self.sent = Flag()
-            self._tasks.start_soon(self._write_the_rest)
+            self._loop.add_writer(self._channel, self._write_the_rest)
 
     def hand_over(self, channel: socket.socket) -> None:
         """Give the client another socket in place of this one."""
@@ -69,12 +68,24 @@ class Peer:
 
     def close(self) -> None:
         if self._channel.fileno() >= 0:
-            notify_closing(self._channel)
+            self._stop_reading()
+            self._loop.remove_writer(self._channel)
             self._channel.close()
+            self.sent.set()
 
-    async def _flush_soon(self) -> None:
-        await sleep(_BATCH_SECONDS)
-        self._flush()
+    def _read(self) -> None:
+        data = b""
+        with suppress(OSError):
+            data = self._channel.recv(_CHUNK)
+        if not data:
+            self._stop_reading()
+        self._lines += self._buffer.feed(data)
+        self._has_news.set()
+
+    def _stop_reading(self) -> None:
+        self._loop.remove_reader(self._channel)
+        self._has_ended = True
+        self._has_news.set()
 
     def _flush(self) -> None:
         events, self._events = self._events, []
@@ -92,8 +103,7 @@ class Peer:
             self._unsent.clear()
         return not self._unsent
 
-    async def _write_the_rest(self) -> None:
-        with suppress(OSError, ValueError, ClosedResourceError):
-            while not self._write():
-                await wait_writable(self._channel)
-        self.sent.set()
+    def _write_the_rest(self) -> None:
+        if self._write():
+            self._loop.remove_writer(self._channel)
+            self.sent.set()

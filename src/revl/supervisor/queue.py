@@ -7,9 +7,8 @@ from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from anyio import current_time
-
 from revl.core.engine.flags import Flag, first
+from revl.core.engine.tasks import current_time
 from revl.core.errors import RevlError, UsageError
 from revl.protocol import Boot, Event, Failure, Refresh, Release, Request, Result, Teardown, kind_of
 from revl.state.journal.records import Actual, Owner, State
@@ -246,7 +245,7 @@ def _load_the_rest() -> None:
     """A first boot loads only what it needs. One that stays must outlive an upgrade of revl."""
     for module in (
         "watching",
-        *(f"operations.{x}" for x in ("rehearsal", "emit", "data", "server_checks")),
+        *(f"operations.{x}" for x in ("adopt", "rehearsal", "emit", "data", "server_checks")),
     ):
         import_module(f"revl.supervisor.{module}")
     for module in ("server_start", "step_result", "edited_inputs"):

@@ -2,10 +2,9 @@
 
 import os
 import socket
+from asyncio import sleep
 from collections.abc import Sequence
 from contextlib import suppress
-
-from anyio import sleep
 
 from revl.core.engine.flags import Flag, first
 from revl.core.planner import Plan
@@ -66,7 +65,7 @@ class Subscribers:
         ours, theirs = socket.socketpair()
         with theirs:
             asker.hand_over(theirs)
-        peer, subscriber, is_gone = Peer(ours, self._stack.tasks), _Subscriber(), Flag()
+        peer, subscriber, is_gone = Peer(ours), _Subscriber(), Flag()
 
         async def await_end() -> None:
             await peer.receive()

@@ -2,10 +2,9 @@
 
 import os
 import time
+from asyncio import sleep
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-
-from anyio import sleep
 
 from revl.core.engine.flags import first
 from revl.decisions.self_triggers import Reaction, SelfTriggers

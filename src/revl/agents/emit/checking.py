@@ -245,7 +245,7 @@ class _Checker:
                 await anyio.lowlevel.checkpoint()
             await _fire(running_calls[number])
 
-        await run(plan, act, OnFailure.CONTINUE)
+        await run(plan, act, anyio.create_task_group, OnFailure.CONTINUE)
         return _difference(await self._ending(running_calls, snapshot), self._expected)
 
     async def _undone(self, order: Sequence[int], failing: int) -> _Ending:

@@ -100,7 +100,10 @@ class Report:
                         held.add(running_call)
 
             outcome = await run(
-                plan_reversal(plan_sequence(range(len(owed)))), act, OnFailure.CONTINUE
+                plan_reversal(plan_sequence(range(len(owed)))),
+                act,
+                anyio.create_task_group,
+                OnFailure.CONTINUE,
             )
             self.undo_errors = {owed[place]: error for place, error in outcome.failures.items()}
             for running_call in (

@@ -54,7 +54,7 @@ class Connection:
 def connect(location: Location) -> Connection | None:
     """To the stack's supervisor, or to a new one. None while one is just starting or exiting."""
     if supervisor_of(location) is None:
-        return Connection(*start_supervisor())
+        return Connection(*start_supervisor(location))
     signal_holder(location.lock, signal.SIGCONT)  # one that was stopped would never answer
     with suppress(FileNotFoundError, ConnectionError):
         return Connection(connect_unix(location.socket, is_blocking=True))

@@ -94,7 +94,9 @@ class Conversation:
         while time.monotonic() < deadline and (self.signal is None or self._is_undoing):
             supervisor = lock_holder(location.lock)
             is_replacing = outdated is not None and supervisor == outdated
-            connection = Connection(*start_supervisor()) if is_replacing else connect(location)
+            connection = (
+                Connection(*start_supervisor(location)) if is_replacing else connect(location)
+            )
             if connection:
                 sent = message | {"replaces": outdated} if is_replacing else message
                 answer = self._send_first(connection, sent, deadline)

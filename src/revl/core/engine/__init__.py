@@ -1,4 +1,4 @@
-"""Runs a plan under anyio. Knows no process, file or terminal."""
+"""Runs a plan on an event loop. Knows no process, file or terminal."""
 
 from revl.core.engine.scheduler import GaveUp, OnFailure, Outcome, run
 

@@ -4,11 +4,11 @@ Work that changes the system is never cancelled from outside. It watches flags, 
 gets to record how it ended.
 """
 
-from collections.abc import Awaitable, Callable
-from typing import TypeVar
+import asyncio
+from collections.abc import Callable, Coroutine
+from typing import Any, TypeVar
 
-from anyio import Event, create_task_group, current_time, move_on_after
-from anyio.lowlevel import checkpoint
+from revl.core.engine.tasks import current_time
 
 T = TypeVar("T")
 
@@ -61,7 +61,7 @@ class TimeLimit:
         # A timer can fire before the loop has read an exit or a line that came earlier.
         for _ in range(2):
             if not any(flags):
-                await checkpoint()
+                await asyncio.sleep(0)
         return any(flags)
 
 
@@ -74,37 +74,47 @@ async def delay(seconds: float | None, *flags: Flag) -> bool:
     """Sleep without waking, where no verdict hangs on the time. True if a flag cut it short."""
     if any(flags):
         return True
-    event = Event()
-    wake = event.set
+    loop = asyncio.get_running_loop()
+    woken = loop.create_future()
+
+    def wake() -> None:
+        if not woken.done():
+            woken.set_result(None)
+
+    timer = None if seconds is None else loop.call_later(seconds, wake)
     for flag in flags:
         flag.waiters.add(wake)
     try:
-        if seconds is None:
-            await event.wait()
-        else:
-            with move_on_after(seconds):
-                await event.wait()
+        await woken
     finally:
+        if timer:
+            timer.cancel()
         for flag in flags:
             flag.waiters.discard(wake)
     return any(flags)
 
 
 async def until(
-    work: Callable[[], Awaitable[T]], *flags: Flag, limit: TimeLimit | None = None
+    work: Callable[[], Coroutine[Any, Any, T]], *flags: Flag, limit: TimeLimit | None = None
 ) -> T | None:
     """The result of work that only looks, or None if a flag or the time limit came first."""
     if any(flags):
         return None
-    result = None
+    task, is_done = asyncio.create_task(work()), Flag()
+    task.add_done_callback(lambda _: is_done.set())
+    try:
+        await (limit.wait(is_done, *flags) if limit else first(is_done, *flags))
+    finally:
+        task.cancel()
+    await first(is_done)
+    return None if task.cancelled() else task.result()
 
-    async def end_work() -> None:
-        await (limit.wait(*flags) if limit else first(*flags))
-        cancel()
 
-    async with create_task_group() as tasks:
-        cancel = tasks.cancel_scope.cancel
-        tasks.start_soon(end_work)
-        result = await work()
-        cancel()
-    return result
+async def await_descriptor(fd: int, to_write: bool = False) -> None:
+    """Until it can be read, or written. Nothing else may close it meanwhile."""
+    loop, is_ready = asyncio.get_running_loop(), Flag()
+    (loop.add_writer if to_write else loop.add_reader)(fd, is_ready.set)
+    try:
+        await first(is_ready)
+    finally:
+        (loop.remove_writer if to_write else loop.remove_reader)(fd)

@@ -1,11 +1,10 @@
 """The one scheduler: each node starts the moment that those it waits for are done."""
 
 from collections.abc import Awaitable, Callable
+from contextlib import AbstractAsyncContextManager
 from enum import Enum, auto
 from heapq import heapify, heappop, heappush
-
-import anyio
-from anyio.abc import TaskGroup
+from typing import Any
 
 from revl.core.planner import Plan
 
@@ -35,16 +34,20 @@ def _never() -> bool:
 async def run(
     plan: Plan,
     act: Callable[[int], Awaitable[object]],
+    task_group: Callable[[], AbstractAsyncContextManager[Any]],
     on_failure: OnFailure = OnFailure.STOP,
     limit: int | None = None,
     stopped: Callable[[], bool] = _never,
 ) -> Outcome:
-    """Await `act(node)` for each node, `limit` at a time, starting none once `stopped()`."""
+    """Await `act(node)` for each node, `limit` at a time, starting none once `stopped()`.
+
+    `task_group` makes a group with `start_soon`, of whichever event loop the caller uses.
+    """
     scheduler = _Scheduler(plan, act, on_failure, limit or plan.size, stopped)
     if scheduler.is_serial():
         await scheduler.work(None)  # nothing can overlap, so spare the task group
     else:
-        async with anyio.create_task_group() as tasks:
+        async with task_group() as tasks:
             await scheduler.work(tasks)
     return scheduler.outcome
 
@@ -79,7 +82,7 @@ class _Scheduler:
     def is_serial(self) -> bool:
         return min(self._limit, self._plan.size) <= 1
 
-    async def work(self, tasks: TaskGroup | None) -> None:
+    async def work(self, tasks: Any) -> None:
         self._hiring = False
         ready = self._ready
         while ready and ready[0] < self._cutoff and not self._stopped():

@@ -52,13 +52,7 @@ class FileWatcher:
         self._closed.set()
 
     def _soon(self, callback: Callable[..., None], *arguments: object) -> None:
-        async def call() -> None:  # anyio can be used only in a task
-            try:
-                callback(*arguments)
-            except Exception:
-                traceback.print_exc()
-
-        asyncio.run_coroutine_threadsafe(call(), self._loop)
+        self._loop.call_soon_threadsafe(callback, *arguments)
 
     def _run(self) -> None:
         if self._replaced:

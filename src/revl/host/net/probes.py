@@ -10,8 +10,7 @@ from contextlib import suppress
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-import anyio
-
+from revl.core.engine.flags import await_descriptor
 from revl.host.net.sockets import connect_unix
 from revl.manifest.syntax.values import http_address, tcp_address
 
@@ -86,7 +85,7 @@ async def _connect_to(family: int, address: Any) -> socket.socket:
         with suppress(BlockingIOError):
             client.connect(address)
         _raise_pending_error(client)
-        await anyio.wait_writable(client)
+        await await_descriptor(client.fileno(), to_write=True)
         _raise_pending_error(client)
         # With nothing listening, TCP connects a socket to itself if it draws the same port.
         if client.getsockname() == client.getpeername():
@@ -153,9 +152,10 @@ async def _get(target: str, statuses: tuple[int, ...]) -> Answer:
         writer.write(_request(url, host))
         status = await _read_status(reader)
         # Hanging up before the body has come would fill the server's log with broken pipes.
-        with suppress(OSError), anyio.move_on_after(0.01):
-            while await reader.read(65536):
-                pass
+        with suppress(OSError):  # which a timeout is too
+            async with asyncio.timeout(0.01):
+                while await reader.read(65536):
+                    pass
     finally:
         writer.transport.abort()
     if not status:

@@ -4,9 +4,7 @@ import asyncio
 import os
 import signal
 
-import anyio
-
-from revl.core.engine.flags import Flag
+from revl.core.engine.flags import Flag, await_descriptor
 from revl.host.output.capture import Capture
 from revl.host.platform import system
 from revl.host.process.ledger import Ledger
@@ -59,7 +57,7 @@ async def await_end(identity: Identity) -> None:
     if (handle := system.open_handle(identity[0])) is not None:
         try:
             if is_alive(identity):
-                await anyio.wait_readable(handle)
+                await await_descriptor(handle)
         finally:
             os.close(handle)
     while is_alive(identity):

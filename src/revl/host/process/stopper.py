@@ -5,9 +5,8 @@ import signal
 from collections.abc import Container
 from contextlib import suppress
 
-from anyio import current_time as now
-
 from revl.core.engine.flags import Flag, TimeLimit, first, until
+from revl.core.engine.tasks import current_time as now
 from revl.host.platform import system
 from revl.host.process.children import Children, await_end
 from revl.host.process.descendants import Descendants

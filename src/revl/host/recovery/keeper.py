@@ -37,7 +37,6 @@ def fork_with_keeper(scratch: str, logs: str, let_go: Callable[[], None]) -> Ide
         finally:
             os._exit(0)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [RELEASE_SIGNAL])
-    os.setsid()
     return keeper
 
 

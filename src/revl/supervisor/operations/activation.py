@@ -3,9 +3,8 @@
 from contextlib import suppress
 from functools import partial
 
-from anyio import current_time
-
 from revl.core.engine import GaveUp
+from revl.core.engine.tasks import current_time
 from revl.core.errors import RevlError
 from revl.decisions.component_diff import ComponentDiff, Goal, diff_of, has_new_outputs, is_done
 from revl.decisions.record_updates import accept_new_outputs, record_diff

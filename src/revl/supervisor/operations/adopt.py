@@ -2,9 +2,8 @@
 
 from contextlib import suppress
 
-from anyio import create_task_group
-
 from revl.core.engine import GaveUp
+from revl.core.engine.tasks import TaskGroup
 from revl.decisions.record_updates import record_host_restart, record_interruptions
 from revl.decisions.service_states import ServiceEvent
 from revl.decisions.teardown_order import abandoned
@@ -26,7 +25,7 @@ async def adopt(stack: LiveStack, change: Change) -> None:
     else:
         stack.notice(stack.why_orphaned)
         await _take_over_processes(stack)
-    async with create_task_group() as tasks:
+    async with TaskGroup() as tasks:
         for name, record in stack.records.components.items():
             for position, step in record.steps.items():
                 if step.phase in (Phase.UP_RUNNING, Phase.DOWN_RUNNING):

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Mapping
 
 from revl.core.engine import run
 from revl.core.engine.flags import first
+from revl.core.engine.tasks import TaskGroup
 from revl.core.planner import Plan
 from revl.decisions.component_diff import Goal
 from revl.decisions.record_updates import holds_nothing, record_taken_down
@@ -81,7 +82,7 @@ class BringUp:
         stack.on_service_failed.append(self._on_service_failed)
         try:
             limit = 1 if stack.transcript else None  # so that a dry run lists them in order
-            outcome = await run(plan, act, limit=limit, stopped=change.halted.__bool__)
+            outcome = await run(plan, act, TaskGroup, limit=limit, stopped=change.halted.__bool__)
             self._errors += outcome.failures.values()
             await self._check_services()
         finally:

@@ -1,6 +1,6 @@
 """Has the services that a `down` needs running, if need be by starting them from the journal."""
 
-from anyio import sleep
+from asyncio import sleep
 
 from revl.decisions.service_states import ServiceEvent
 from revl.decisions.teardown_order import in_completion_order

@@ -2,8 +2,7 @@
 
 from typing import NamedTuple
 
-from anyio import create_task_group
-
+from revl.core.engine.tasks import TaskGroup
 from revl.core.errors import RevlError
 from revl.decisions.actions import Action, further_downs
 from revl.decisions.consent import Down
@@ -28,7 +27,7 @@ async def rehearse(
     async def attempt(are_outputs_new: bool) -> tuple[Result, RehearsedStack]:
         change = Change(request)
         change.rollback = False
-        async with create_task_group() as tasks:
+        async with TaskGroup() as tasks:
             stack = RehearsedStack(location, records, host, is_orphaned, tasks)
             stack.are_outputs_new = are_outputs_new
             try:

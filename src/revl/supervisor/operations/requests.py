@@ -19,7 +19,6 @@ from revl.protocol import (
     Teardown,
 )
 from revl.state.journal.records import Owner, State
-from revl.supervisor.operations.adopt import adopt
 from revl.supervisor.operations.boot import boot
 from revl.supervisor.operations.checks import check_request, meant_by
 from revl.supervisor.operations.refresh import refresh
@@ -34,6 +33,8 @@ async def admit(stack: LiveStack, change: Change) -> None:
     stack.take_up(change.request)
     check_request(change.request, stack.records, stack.location)
     if stack.is_orphaned:
+        from revl.supervisor.operations.adopt import adopt
+
         await adopt(stack, change)
         check_request(change.request, stack.records, stack.location)
 

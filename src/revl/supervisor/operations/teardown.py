@@ -3,9 +3,8 @@
 import os
 from collections.abc import Collection, Mapping
 
-from anyio import current_time
-
 from revl.core.engine import GaveUp, OnFailure, run
+from revl.core.engine.tasks import TaskGroup, current_time
 from revl.core.errors import RevlError
 from revl.decisions.actions import down_text
 from revl.decisions.boot_plan import runs_a_down
@@ -89,7 +88,7 @@ async def take_down(
             stack.transcript.undone(before, reasons.get(before.name, ""), is_whole, is_left)
 
     plan = plan_teardown(records, is_parallel and not stack.transcript)
-    outcome = await run(plan, take, OnFailure.CONTINUE)
+    outcome = await run(plan, take, TaskGroup, OnFailure.CONTINUE)
     await teardown.services.release()
     if all(one.state in (State.LEFT, State.PENDING) for one in stack.records.components.values()):
         await _end_strays(stack, change)

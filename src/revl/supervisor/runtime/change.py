@@ -1,10 +1,10 @@
 """One request while it is under way."""
 
+from asyncio import Semaphore
 from collections.abc import Mapping, Sequence
 
-from anyio import Semaphore, current_time
-
 from revl.core.engine.flags import Flag
+from revl.core.engine.tasks import current_time
 from revl.decisions.consent import Consent
 from revl.decisions.debts import Policy
 from revl.decisions.precedents import Precedents
@@ -64,7 +64,7 @@ class Change:
         self.hurried = Flag()  # processes are killed without their time to stop
         self.abandoned = Flag()  # even running `down`s are cut off
         self.is_over = Flag()
-        self.slots = Semaphore(1, fast_acquire=True)  # for running steps
+        self.slots = Semaphore(1)  # for running steps
 
     @property
     def is_teardown(self) -> bool:

@@ -5,9 +5,8 @@ import time
 from collections.abc import Container, Iterable
 from typing import Any
 
-from anyio import current_time
-
 from revl.core.engine.flags import Flag
+from revl.core.engine.tasks import current_time
 from revl.core.errors import RevlError
 from revl.host.output.log_file import LogFile
 from revl.host.output.logs import Log

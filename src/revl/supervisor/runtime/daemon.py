@@ -3,9 +3,8 @@
 import os
 from collections.abc import Callable
 
-from anyio import current_time as now
-
 from revl.core.engine.flags import Flag, delay
+from revl.core.engine.tasks import current_time as now
 from revl.core.errors import RevlError
 from revl.host.files.pid_file import PidReading, read_pid_file
 from revl.host.process.children import Child

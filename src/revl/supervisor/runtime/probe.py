@@ -1,11 +1,11 @@
 """Waits until a probe passes, on evidence from this start alone."""
 
 import os
-
-from anyio import current_time as now
-from anyio import move_on_after, sleep
+from asyncio import sleep, timeout
+from contextlib import suppress
 
 from revl.core.engine.flags import Flag, TimeLimit, first, until
+from revl.core.engine.tasks import current_time as now
 from revl.core.errors import RevlError
 from revl.host.files.small_files import signature_of
 from revl.host.net import probes
@@ -205,8 +205,9 @@ async def _within(
 ) -> Answer:
     answer = None
     if is_retried:  # a pause can cost it this attempt and no more, so the cheaper timer will do
-        with move_on_after(limit):
-            answer = await probes.attempt(kind, target, statuses)
+        with suppress(TimeoutError):
+            async with timeout(limit):
+                answer = await probes.attempt(kind, target, statuses)
     else:
         answer = await until(lambda: probes.attempt(kind, target, statuses), limit=TimeLimit(limit))
     return answer or Answer(f"no answer within {limit:g}s")

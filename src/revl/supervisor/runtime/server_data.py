@@ -6,10 +6,9 @@ from contextlib import suppress
 from functools import partial
 from typing import TypeVar
 
-from anyio import create_task_group
-
 from revl.core.engine import GaveUp
 from revl.core.engine.flags import Flag, delay
+from revl.core.engine.tasks import TaskGroup
 from revl.core.errors import RevlError
 from revl.decisions.component_diff import Goal
 from revl.decisions.service_states import ServiceEvent
@@ -85,7 +84,7 @@ async def with_progress(
                 stack.tell(Event("", "notice", f"{doing}: {share}"))
         progress.is_cancelled = bool(change.cancelled)
 
-    async with create_task_group() as tasks:
+    async with TaskGroup() as tasks:
         tasks.start_soon(report)
         try:
             return await stack.machine.in_thread(lambda: work(progress))

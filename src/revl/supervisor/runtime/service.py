@@ -4,9 +4,8 @@ import time
 import traceback
 from collections import deque
 
-from anyio import current_time
-
 from revl.core.engine.flags import Flag, delay, first
+from revl.core.engine.tasks import current_time
 from revl.decisions.backoff import Backoff
 from revl.decisions.service_states import ServiceAction, ServiceEvent, transition
 from revl.host.processes import Process

@@ -8,10 +8,9 @@ import signal
 from collections.abc import Iterator
 from contextlib import suppress
 
-from anyio import create_task_group
-from anyio import current_time as now
-
 from revl.core.engine.flags import Flag, TimeLimit, delay, first, until
+from revl.core.engine.tasks import TaskGroup
+from revl.core.engine.tasks import current_time as now
 from revl.core.errors import RevlError, message_of
 from revl.host.output.log_reader import Line, LogReader
 from revl.host.process.children import Child
@@ -283,8 +282,8 @@ class ServiceProcess:
             self.was_killed = not await limit.wait(hurry) and declaration.stop_timeout > 0
             kill.set()
 
-        async with create_task_group() as tasks:
-            tasks.start_soon(kill_when_due)
+        async with TaskGroup() as tasks:
+            timer = tasks.create_task(kill_when_due())
             survivors = await component.machine.stop(
                 (component.run_mark, component.helper_mark),
                 math.inf,
@@ -292,7 +291,7 @@ class ServiceProcess:
                 group,
                 self.stop_signal,
             )
-            tasks.cancel_scope.cancel()
+            timer.cancel()
         return survivors
 
     def _record_pid(self, child: Child) -> None:

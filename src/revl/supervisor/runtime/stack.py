@@ -2,13 +2,12 @@
 
 import os
 import shutil
+from asyncio import Semaphore
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from typing import TYPE_CHECKING
 
-from anyio import Semaphore
-from anyio.abc import TaskGroup
-
+from revl.core.engine.tasks import TaskGroup
 from revl.core.errors import RevlError
 from revl.core.planner import Plan
 from revl.decisions.actions import Transcript
@@ -176,7 +175,7 @@ class LiveStack(Surroundings):
         coming = request.manifest.components.values() if isinstance(request, Boot) else ()
         held = 2 * (len(self._services) + sum(1 for component in coming if component.run))
         room = max(self.machine.open_files - _OTHER_OPEN_FILES - held, 8)
-        change.slots = Semaphore(min(change.jobs or room, room), fast_acquire=True)
+        change.slots = Semaphore(min(change.jobs or room, room))
 
     def prepare_to_start(self) -> None:
         """Raises JournalError if there is no room to record a teardown."""

@@ -9,9 +9,8 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
 from typing import TypeVar, cast
 
-from anyio.abc import TaskGroup
-
 from revl.core.engine.flags import Flag
+from revl.core.engine.tasks import TaskGroup
 from revl.decisions.actions import Transcript, down_text, run_text, up_text
 from revl.decisions.debts import phase_after
 from revl.host.machine import Machine

@@ -4,10 +4,9 @@ import os
 from collections.abc import Callable
 from contextlib import ExitStack
 
-from anyio import current_time
-
 from revl.core.engine import GaveUp
 from revl.core.engine.flags import Flag, delay, first
+from revl.core.engine.tasks import current_time
 from revl.core.errors import RevlError
 from revl.decisions.backoff import delay_after_failures
 from revl.decisions.debts import Debt, debt_of, phase_after

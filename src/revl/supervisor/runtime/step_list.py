@@ -1,6 +1,7 @@
 """Runs the steps of a component that are not done, overlapped where their declarations allow."""
 
 from revl.core.engine import GaveUp, OnFailure, run
+from revl.core.engine.tasks import TaskGroup
 from revl.core.planner import plan_list
 from revl.decisions.component_diff import is_done
 from revl.host.output.capture import Sink
@@ -52,7 +53,9 @@ async def run_steps(
         output.finish(position)
 
     plan = plan_list([step.item for step in steps], keep_going)
-    outcome = await run(plan, act, OnFailure.FINISH_EARLIER, 1 if stack.transcript else change.jobs)
+    outcome = await run(
+        plan, act, TaskGroup, OnFailure.FINISH_EARLIER, 1 if stack.transcript else change.jobs
+    )
     output.close(len(steps))
     if keep_going:
         change.result.failures += [failures[position].failure for position in sorted(failures)]

@@ -2,8 +2,7 @@
 
 from collections.abc import Callable
 
-from anyio.abc import TaskGroup
-
+from revl.core.engine.tasks import TaskGroup
 from revl.host.machine import Machine
 from revl.host.process.accounts import account_variables
 from revl.manifest.variables.environment import Resolver
