@@ -19,7 +19,7 @@ LINES = ["", "ready", "reedy", "ready{e}", "a", "aa", "a{1, 2}", "a{1,2}", "1", 
 @pytest.mark.parametrize("pattern", PATTERNS)
 def test_a_pattern_matches_the_lines_that_it_does_in_re(pattern):
     search = compile_search(pattern)
-    found = [line for line in LINES if search(line, 60)]
+    found = [line for line in LINES if search([line], 60)]
     assert found == [line for line in LINES if re.search(pattern, line)]
 
 

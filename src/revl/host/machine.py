@@ -29,6 +29,7 @@ from revl.host.terminal.service_input import INPUT_FILES, ServiceInput
 from revl.manifest.model import Command
 
 T = TypeVar("T")
+_MOMENT = 0.005
 _SCRATCH_FILES = ("output", "pipe.", "ledger.", *INPUT_FILES)
 
 
@@ -73,8 +74,8 @@ class Machine:
         return self._children.next_exit
 
     def soon(self, callback: Callable[[], None]) -> None:
-        """At the end of this turn of the event loop."""
-        asyncio.get_running_loop().call_soon(callback)
+        """After a moment in which more of the same work can gather."""
+        asyncio.get_running_loop().call_later(_MOMENT, callback)
 
     async def in_thread(self, work: Callable[[], T]) -> T:
         """For work on files that may take long. No thread stays afterwards."""

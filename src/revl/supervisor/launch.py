@@ -14,7 +14,12 @@ from revl.host.processes import Identity
 from revl.state.locations.location import Location
 
 # Loading these before the fork delays neither process, and saves one of them the work.
-_NEEDED_BY_BOTH = ("revl.protocol", "revl.state.locations.ownership", "revl.manifest.syntax.values")
+_NEEDED_BY_BOTH = (
+    "revl.protocol",
+    "revl.state.locations.ownership",
+    "revl.manifest.syntax.values",
+    "ctypes",
+)
 _standby: list[tuple[socket.socket, int]] = []
 
 

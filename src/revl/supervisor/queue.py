@@ -248,8 +248,9 @@ def _load_the_rest() -> None:
         *(f"operations.{x}" for x in ("adopt", "rehearsal", "emit", "data", "server_checks")),
     ):
         import_module(f"revl.supervisor.{module}")
-    for module in ("server_start", "step_result", "edited_inputs"):
+    for module in ("service", "server_start", "step_result", "edited_inputs"):
         import_module(f"revl.supervisor.runtime.{module}")
+    import_module("revl.host.output.log_reader")
 
 
 def _kind_of(change: Change) -> str:

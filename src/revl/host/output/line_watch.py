@@ -2,7 +2,6 @@
 
 import asyncio
 import re
-import time
 from contextlib import suppress
 from queue import PriorityQueue, SimpleQueue
 from threading import Thread
@@ -38,10 +37,8 @@ class LineWatch:
         if self._background:
             self._background.add(lines)
             return
-        deadline = time.monotonic() + _MOST_SECONDS
         try:
-            # `regex` takes a negative limit as none at all.
-            if any(self._search(line, max(deadline - time.monotonic(), 0)) for line in lines):
+            if self._search(lines, _MOST_SECONDS):
                 self._seen.set()
         except TimeoutError:
             with suppress(RuntimeError):  # no thread can start now; the next read tries again
@@ -100,7 +97,7 @@ class _BackgroundSearch:
 
     def _times_out(self, line: str, seconds: float) -> bool:
         try:
-            if self._search(line, seconds) and not self._is_closed:
+            if self._search([line], seconds) and not self._is_closed:
                 self._loop.call_soon_threadsafe(self._seen.set)
                 self.close()
         except TimeoutError:

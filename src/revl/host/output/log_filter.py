@@ -36,7 +36,7 @@ class LogFilter:
 
     def _matches(self, text: str) -> bool:
         try:
-            return bool(self._search(text, _MOST_SECONDS))
+            return self._search([text], _MOST_SECONDS)
         except TimeoutError:
             raise RevlError(
                 f"--grep: '{self.pattern}' took more than {_MOST_SECONDS:g}s on one line; "

@@ -62,7 +62,7 @@ class _Clock:
     """Stamps the lines of a folder's logs, each later than all that are there already."""
 
     def __init__(self, folder: str) -> None:
-        self._latest = 0
+        self.latest = 0
         with suppress(OSError):
             for name in os.listdir(folder):
                 with suppress(OSError), open(f"{folder}/{name}", "rb") as stream:
@@ -70,12 +70,12 @@ class _Clock:
 
     def go_past(self, raw: bytes) -> None:
         if parsed := parse_line(raw):
-            self._latest = max(self._latest, parsed[1])
+            self.latest = max(self.latest, parsed[1])
 
     def stamp(self) -> bytes:
         now = round(time.time() * _MICROSECONDS)
-        self._latest = max(self._latest + 1, now)
-        ahead = b"+%d" % (self._latest - now) if self._latest > now else b""
+        self.latest = max(self.latest + 1, now)
+        ahead = b"+%d" % (self.latest - now) if self.latest > now else b""
         return b"%d.%06d%b " % (*divmod(now, _MICROSECONDS), ahead)
 
 
@@ -109,6 +109,11 @@ class Log:
     def make_copy(self) -> None:
         """So that the file can be followed from the start, and a problem with it shows at once."""
         self._report(self._copy(b""))
+
+    @property
+    def place(self) -> int:
+        """Every line that is still to come has a later one, whatever the clock does."""
+        return _clock_of(self._folder).latest
 
     def write(self, data: bytes) -> None:
         self._append(data)

@@ -1,10 +1,11 @@
 """Searches lines for a user's pattern, which may backtrack for any length of time."""
 
 import re
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterable
 
-# Called with a line and a limit in seconds of CPU time. Raises TimeoutError at that limit.
-Search = Callable[[str, float], object]
+# Whether any of the lines matches. Raises TimeoutError after that many seconds.
+Search = Callable[[Iterable[str], float], bool]
 
 _LEADING_FLAGS = re.compile(r"^\(\?[a-zA-Z]+\)")
 _REPEATS_AND_GROUPS = frozenset("*+?{(")
@@ -16,10 +17,19 @@ def compile_search(pattern: str) -> Search:
     """The pattern must be valid for `re`. Other threads run during a search that can be slow."""
     if _REPEATS_AND_GROUPS.isdisjoint(_LEADING_FLAGS.sub("", pattern)):
         linear = re.compile(pattern)
-        return lambda line, _: linear.search(line)
+        return lambda lines, _: any(map(linear.search, lines))
 
     import regex  # 13 ms, which a plain text need not pay
 
     escaped = _EXTENSIONS.sub(lambda found: f"\\{found[1]}" if found[1] else found[0], pattern)
     compiled = regex.compile(escaped, regex.VERSION0)
-    return lambda line, seconds: compiled.search(line, concurrent=True, timeout=seconds)
+
+    def search(lines: Iterable[str], seconds: float) -> bool:
+        deadline = time.monotonic() + seconds
+        for line in lines:
+            # `regex` takes a negative limit as none at all.
+            if compiled.search(line, concurrent=True, timeout=max(deadline - time.monotonic(), 0)):
+                return True
+        return False
+
+    return search

@@ -1,7 +1,8 @@
 """Tells a signal to this whole process group from one to this process alone."""
 
+import os
 import signal
-import subprocess
+import socket
 from collections.abc import Collection
 from contextlib import suppress
 
@@ -13,23 +14,20 @@ class GroupSignals:
     """
 
     def __init__(self, numbers: Collection[int]) -> None:
-        def in_child() -> None:
-            for number in numbers:
-                signal.signal(number, signal.SIG_DFL)  # a shell cannot trap an ignored signal
-            signal.pthread_sigmask(signal.SIG_SETMASK, ())
-
         traps = "".join(f"trap 'echo {number:d}; hit=1' {number:d}; " for number in numbers)
+        loop = 'while hit=; read -r _ && echo || [ "$hit" ]; do :; done'
         self._got: set[int] = set()
-        self._shell = subprocess.Popen(
-            ["/bin/sh", "-c", traps + 'while hit=; read -r _ && echo || [ "$hit" ]; do :; done'],
-            bufsize=0,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-            cwd="/",
-            env={},
-            preexec_fn=in_child,
-        )
+        self._channel, theirs = socket.socketpair()
+        self._answers = self._channel.makefile("rb")
+        with theirs:
+            self._pid = os.posix_spawn(
+                "/bin/sh",
+                ["/bin/sh", "-c", f"exec 2> /dev/null; cd /; {traps}{loop}"],
+                {},
+                file_actions=[(os.POSIX_SPAWN_DUP2, theirs.fileno(), fd) for fd in (0, 1)],
+                setsigdef=numbers,  # a shell cannot trap an ignored signal
+                setsigmask=(),
+            )
         self._ask()  # its traps are set once it answers
 
     def take(self, number: int) -> bool:
@@ -40,13 +38,22 @@ class GroupSignals:
         return has_come
 
     def close(self) -> None:
-        with self._shell:
-            self._shell.kill()
+        self._answers.close()
+        self._channel.close()
+        if self._signal(signal.SIGKILL):
+            os.waitpid(self._pid, 0)
+
+    def _signal(self, number: int) -> bool:
+        """False once it has been reaped, as its pid may then be another's."""
+        with suppress(ChildProcessError):
+            if not os.waitpid(self._pid, os.WNOHANG)[0]:
+                os.kill(self._pid, number)
+                return True
+        return False
 
     def _ask(self) -> None:
-        assert self._shell.stdin and self._shell.stdout
-        self._shell.send_signal(signal.SIGCONT)  # its group was stopped, and only revl continued
+        self._signal(signal.SIGCONT)  # its group was stopped, and only revl continued
         with suppress(OSError):
-            self._shell.stdin.write(b"\n")
-            while line := self._shell.stdout.readline().strip():
+            self._channel.sendall(b"\n")
+            while line := self._answers.readline().strip():
                 self._got.add(int(line))

@@ -31,7 +31,10 @@ def plain_words(line: str) -> list[str] | None:
 
 def exec_line(line: str, variables: Mapping[str, str]) -> str:
     """One simple command gets `exec`, so that its pid is the program's and not a shell's."""
-    text, token = line.strip(" \t\n"), re.compile(_TOKEN)
+    text = line.strip(" \t\n")
+    if text.partition(" ")[0] in _SHELL_WORDS:
+        return line
+    token = re.compile(_TOKEN)
     position, program = 0, None
     while position < len(text):
         if not (match := token.match(text, position)):

@@ -12,9 +12,9 @@ from revl.state.journal.rows import Edits
 class Journal:
     """Changes apply to `records` at once, and reach the file together with the next commit.
 
-    What must be recorded before it happens calls `commit`. All else is committed by the end of
-    this turn of the event loop, or waits in memory while the disk is full: stopping a process
-    never depends on a write. Without a file nothing is saved, which suits a dry run.
+    What must be recorded before it happens calls `commit`. All else is committed a moment
+    later, or waits in memory while the disk is full: stopping a process never depends on a
+    write. Without a file nothing is saved, which suits a dry run.
     """
 
     def __init__(

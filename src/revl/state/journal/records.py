@@ -102,6 +102,7 @@ class ServiceRecord(NamedTuple):
     pid_started: int | None = None
     attempt: str = ""
     began: float = 0.0  # just before its latest spawn
+    log_place: int | None = None  # where its log ended then
     restarts: int = 0
     environment: Environment | None = None  # that its process has
     is_due: bool = False  # it must be restarted, as something that it uses has changed

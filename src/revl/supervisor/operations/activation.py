@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from functools import partial
+from typing import TYPE_CHECKING
 
 from revl.core.engine import GaveUp
 from revl.core.engine.tasks import current_time
@@ -13,9 +14,11 @@ from revl.host.output.capture import Sink
 from revl.state.journal.records import Actual, ComponentRecord, Owner, State, Wanted
 from revl.state.timings import Span
 from revl.supervisor.runtime.change import Change, Failed
-from revl.supervisor.runtime.probe import Readiness
 from revl.supervisor.runtime.stack import LiveStack
 from revl.supervisor.runtime.step_list import run_steps
+
+if TYPE_CHECKING:
+    from revl.supervisor.runtime.probe import Readiness
 
 
 class MustUndoFirst(GaveUp):
@@ -182,19 +185,24 @@ class Activation:
         if not reply.has_come:
             raise GaveUp
 
-    def _probe_from_before_steps(self) -> Readiness | None:
+    def _probe_from_before_steps(self) -> "Readiness | None":
         """So that a file from before the steps does not count."""
         declaration = self._goal.declaration
         if declaration.ready and declaration.steps and not (declaration.run or declaration.outputs):
             with suppress(RevlError):  # it is reported once the probe is due
-                readiness = Readiness(self.component, declaration.ready)
+                readiness = self._readiness()
                 readiness.check.ignore_old_file()
                 return readiness
         return None
 
-    async def _await_outside(self, readiness: Readiness | None) -> None:
+    def _readiness(self) -> "Readiness":
+        from revl.supervisor.runtime.probe import Readiness
+
+        assert self._goal.declaration.ready
+        return Readiness(self.component, self._goal.declaration.ready)
+
+    async def _await_outside(self, readiness: "Readiness | None") -> None:
         component, change = self.component, self._change
-        assert component.declaration.ready
         if change.halted:
             raise GaveUp
         component.begin()
@@ -203,7 +211,7 @@ class Activation:
         began = change.elapsed()
         try:
             self._stack.journal.commit()  # a probe's command is a process of the stack too
-            readiness = readiness or Readiness(component, component.declaration.ready)
+            readiness = readiness or self._readiness()
         except RevlError as error:
             raise Failed(self._name, str(error)) from None
         component.tell_awaited(str(readiness.check))

@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Container, Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from revl.core.engine.flags import Flag
 from revl.core.engine.tasks import current_time
@@ -17,10 +17,12 @@ from revl.manifest.model import Component
 from revl.manifest.templates import expand
 from revl.manifest.variables.environment import Environment
 from revl.protocol import Event, Stage
-from revl.state.cache.spares import Loan
 from revl.state.journal.records import ComponentRecord, State, StepRecord
 from revl.state.timings import Span
 from revl.supervisor.runtime.surroundings import Surroundings
+
+if TYPE_CHECKING:
+    from revl.state.cache.spares import Loan
 
 # Python holds its output back when that goes to a pipe, so nothing would reach the log.
 _DEFAULTS = {"PYTHONUNBUFFERED": "1"}

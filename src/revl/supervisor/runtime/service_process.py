@@ -5,14 +5,12 @@ Only the service's owning task calls these.
 
 import math
 import signal
-from collections.abc import Iterator
 from contextlib import suppress
 
 from revl.core.engine.flags import Flag, TimeLimit, delay, first, until
 from revl.core.engine.tasks import TaskGroup
 from revl.core.engine.tasks import current_time as now
 from revl.core.errors import RevlError, message_of
-from revl.host.output.log_reader import Line, LogReader
 from revl.host.process.children import Child
 from revl.host.process.spawner import Launch
 from revl.host.processes import Process
@@ -101,7 +99,7 @@ class ServiceProcess:
                 self._problem = str(error)
             else:
                 self._readiness.pid = self.child.pid if self.child else 0
-                self._hear_again(self._readiness, service.since)
+                self._hear_again(self._readiness)
 
     async def spawn(self) -> None:
         """Raises Failed."""
@@ -115,8 +113,6 @@ class ServiceProcess:
             if readiness:
                 readiness.check.ignore_old_file()
                 await readiness.check.refuse_taken_address()
-                if readiness.sinks:
-                    self._record_log_place()
             environment = component.environment()
             launch = launch_of(environment, "", **(readiness.variables if readiness else {}))
             if declaration.server:
@@ -132,7 +128,11 @@ class ServiceProcess:
             component.log.make_copy()
             attempt = machine.new_attempt(mark)
             journal.update_service(
-                component.name, attempt=attempt, environment=environment, is_due=False
+                component.name,
+                attempt=attempt,
+                environment=environment,
+                is_due=False,
+                log_place=component.log.place,
             )
             journal.commit()  # so that no kill falls between its start and its record
             sinks = (component.log.write, *(readiness.sinks if readiness else ()))
@@ -298,28 +298,18 @@ class ServiceProcess:
         component = self._component
         component.journal.update_service(component.name, pid=child.pid, pid_started=child.started)
 
-    @property
-    def _log_place_file(self) -> str:
-        """Holds where the log ended before this start, which no step of the clock changes."""
-        component = self._component
-        return f"{component.stack.location.scratch}/output.{component.record.serial}.place"
-
-    def _read_log(self, tail: int | None = None) -> Iterator[Line]:
-        component = self._component
-        return LogReader(component.stack.location.logs, [component.name]).read(tail, is_last=True)
-
-    def _record_log_place(self) -> None:
-        with suppress(OSError), open(self._log_place_file, "w") as stream:
-            stream.write(str(max((line.order for line in self._read_log(tail=1)), default=0)))
-
-    def _hear_again(self, readiness: Readiness, since: float) -> None:
+    def _hear_again(self, readiness: Readiness) -> None:
         """The line that a `log` probe waits for may have come while nobody listened."""
-        place = None  # an older revl recorded only the time
-        with suppress(OSError, ValueError), open(self._log_place_file) as stream:
-            place = int(stream.read())
+        from revl.host.output.log_reader import LogReader
+
+        component = self._component
+        service = component.record.service
+        # An older journal has only the time, which is the place unless the clock has stepped back.
+        place = service.since * 1e6 if service.log_place is None else service.log_place
         for sink in readiness.sinks:
-            for line in self._read_log():
-                if line.time >= since if place is None else line.order > place:
+            reader = LogReader(component.stack.location.logs, [component.name])
+            for line in reader.read(None, is_last=True):
+                if line.order > place:
                     sink(line.text + b"\n")
             if self.child and self.child.capture:
                 self.child.capture.sinks.append(sink)

@@ -1,10 +1,10 @@
 """A stack as its supervisor holds it: the journal, the machine, and its live components."""
 
 import os
-import shutil
 from asyncio import Semaphore
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from revl.core.engine.tasks import TaskGroup
@@ -25,13 +25,12 @@ from revl.state.journal.records import Owner, State
 from revl.state.locations.location import Location
 from revl.supervisor.runtime.change import Change
 from revl.supervisor.runtime.component import LiveComponent
-from revl.supervisor.runtime.service import Service
-from revl.supervisor.runtime.service_process import ServiceProcess
 from revl.supervisor.runtime.step import LiveStep
 from revl.supervisor.runtime.surroundings import Surroundings
 
 if TYPE_CHECKING:
     from revl.servers.supply import Supply
+    from revl.supervisor.runtime.service import Service
     from revl.supervisor.runtime.step_result import StepResult
 
 
@@ -83,7 +82,7 @@ class LiveStack(Surroundings):
             self._components[name] = self._new_component(name)
         return self._components[name]
 
-    def service(self, name: str) -> Service:
+    def service(self, name: str) -> "Service":
         if name not in self._services:
             self._services[name] = self._new_service(name)
         return self._services[name]
@@ -99,7 +98,10 @@ class LiveStack(Surroundings):
     def _new_component(self, name: str) -> LiveComponent:
         return LiveComponent(self, name)
 
-    def _new_service(self, name: str) -> Service:
+    def _new_service(self, name: str) -> "Service":
+        from revl.supervisor.runtime.service import Service
+        from revl.supervisor.runtime.service_process import ServiceProcess
+
         return Service(self.component(name), ServiceProcess(self.component(name)))
 
     def rename(self, renames: dict[str, str]) -> None:
@@ -222,8 +224,10 @@ class LiveStack(Surroundings):
         salt, host = os.urandom(16).hex(), self.machine.identity
         self.journal.set_facts(token=token, salt=salt, host=host, emits=0)
         self.machine.use_token(token)
-        shutil.rmtree(self.location.logs, ignore_errors=True)
         os.makedirs(self.location.logs, exist_ok=True)
+        for name in os.listdir(self.location.logs):
+            with suppress(OSError):
+                os.unlink(f"{self.location.logs}/{name}")
 
 
 def _taken(server: str, variable: str, port: int) -> str:

@@ -4,6 +4,9 @@ import fcntl
 import os
 import re
 import struct
+from functools import cache
+
+from revl.host.platform.linux.libc import libc
 
 _CURRENT_FOLDER = -100  # AT_FDCWD
 _BIRTH_TIME = 0x800  # STATX_BTIME
@@ -21,7 +24,7 @@ def birth_time(path: str) -> str:
     """Empty where the file system does not keep it."""
     import ctypes
 
-    statx, answer = getattr(ctypes.CDLL(None), "statx", None), ctypes.create_string_buffer(256)
+    statx, answer = getattr(libc(), "statx", None), ctypes.create_string_buffer(256)
     if statx is None or statx(_CURRENT_FOLDER, os.fsencode(path), 0, _BIRTH_TIME, answer):
         return ""
     [known], born = struct.unpack_from("I", answer), struct.unpack_from("qI", answer, 80)
@@ -44,7 +47,6 @@ def start_writing(fd: int) -> None:
 
 def sync_file_system(path: str) -> bool:
     """False if it failed, cannot be trusted, or would wait for much that others have written."""
-    import ctypes
 
     kernel = [int(number) for number in re.findall(r"\d+", os.uname().release)]
     try:
@@ -56,7 +58,7 @@ def sync_file_system(path: str) -> bool:
     except OSError:
         return False
     try:
-        return unwritten <= _MOST_UNWRITTEN_KB and not ctypes.CDLL(None).syncfs(fd)
+        return unwritten <= _MOST_UNWRITTEN_KB and not libc().syncfs(fd)
     finally:
         os.close(fd)
 
@@ -75,15 +77,15 @@ def file_system_of(path: str) -> str:
         return next((row[row.index(b"-") + 1].decode() for row in rows if row[0] in ids), "")
 
 
+@cache
 def is_in_container() -> bool:
     return os.stat("/proc/self/ns/pid").st_ino != _FIRST_PID_NAMESPACE
 
 
 def open_watcher() -> int | None:
     """A descriptor that can be read once something that it watches has changed."""
-    import ctypes
 
-    watcher: int = ctypes.CDLL(None).inotify_init1(os.O_CLOEXEC | os.O_NONBLOCK)
+    watcher: int = libc().inotify_init1(os.O_CLOEXEC | os.O_NONBLOCK)
     return watcher if watcher >= 0 else None
 
 
@@ -92,7 +94,7 @@ def watch_once(watcher: int, path: str) -> bool:
     import ctypes
 
     def add(target: str, events: int) -> bool:
-        add_watch = ctypes.CDLL(None).inotify_add_watch
+        add_watch = libc().inotify_add_watch
         return bool(add_watch(watcher, os.fsencode(target), ctypes.c_uint32(events | _ONCE)) >= 0)
 
     if add(path, _FILE_CHANGED):

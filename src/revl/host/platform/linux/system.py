@@ -10,6 +10,7 @@ import time
 from contextlib import suppress
 from functools import cache
 
+from revl.host.platform.linux.libc import libc
 from revl.host.platform.shared import HIDDEN, Process, read_machine_id
 
 START_TIMES_A_SECOND = os.sysconf("SC_CLK_TCK")
@@ -26,8 +27,11 @@ _SET_CHILD_SUBREAPER = 36
 def read_proc(path: str) -> bytes:
     """A file under /proc, or nothing if its process is gone or is not ours to see."""
     try:
-        with open(f"/proc/{path}", "rb", buffering=0) as stream:
-            return stream.readall()
+        fd = os.open(f"/proc/{path}", os.O_RDONLY)  # a file object would triple the cost
+        try:
+            return b"".join(iter(lambda: os.read(fd, 16384), b""))
+        finally:
+            os.close(fd)
     except (FileNotFoundError, ProcessLookupError, PermissionError):
         return b""
 
@@ -143,10 +147,10 @@ def limit_mark_of(pid: int) -> int | None:
 
 
 def _prctl(option: int, value: int | bytes) -> bool:
-    import ctypes  # slow, and most clients need none of this
+    import ctypes
 
     first = value if isinstance(value, bytes) else ctypes.c_ulong(value)
-    return not ctypes.CDLL(None).prctl(option, first, *map(ctypes.c_ulong, (0, 0, 0)))
+    return not libc().prctl(option, first, *map(ctypes.c_ulong, (0, 0, 0)))
 
 
 def adopt_orphans() -> bool:
