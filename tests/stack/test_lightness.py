@@ -154,9 +154,13 @@ def test_a_variable_with_an_odd_name_fares_alike_with_and_without_shell_syntax(b
 
 
 def test_a_python_whose_posix_spawn_cannot_start_a_session(box):
-    program = (
-        "import os\ndef refuse(*_, **__): raise NotImplementedError\nos.posix_spawn = refuse\n"
-    )
+    program = """import os
+def spawn(*arguments, spawn=os.posix_spawn, **options):
+    if options.get("setsid"):
+        raise NotImplementedError
+    return spawn(*arguments, **options)
+os.posix_spawn = spawn
+"""
     box.write("[component.a]\nrun = 'serve a'\nready = { log = 'serving' }")
     box.revl("run", "true", program=[sys.executable, "-c", program + "import revl.__main__"])
     assert box.events() == ["start a", "stop a"]
