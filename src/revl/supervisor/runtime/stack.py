@@ -3,8 +3,8 @@
 import os
 from asyncio import Semaphore
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache
 from contextlib import suppress
+from functools import cache
 from typing import TYPE_CHECKING
 
 from revl.core.engine.tasks import TaskGroup
