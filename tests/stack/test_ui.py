@@ -247,6 +247,7 @@ async def test_a_snapshot_is_replaced_only_after_a_yes(box, screen, redis):
         await user.sees("db up")
         await user.press("S", "b", "escape", "L", "escape", "S", *"a/b", "enter")
         await user.waits_for_the_change("'a/b' cannot name a snapshot")
+        assert snapshots() == before and '"a"' in before
         await user.press("S", "a", "enter")
         await user.sees("This replaces the snapshot that is named 'a'")
         await user.press("n")
