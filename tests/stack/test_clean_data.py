@@ -7,7 +7,12 @@ import sys
 
 import pytest
 from sandbox import require, until
-from server_folders import left_by_servers, remove_what_servers_left, watch_server_folders
+from server_folders import (
+    left_by_servers,
+    remove_what_servers_left,
+    server_folders,
+    watch_server_folders,
+)
 
 MANIFEST = """
 [component.db]
@@ -48,6 +53,8 @@ def project(open_box):
     try:
         yield box
         until(lambda: not box.processes(), "the end of all processes")
+        in_memory = (one.replace("/tmp/", "/dev/shm/") for one in server_folders(box))
+        assert list(filter(os.path.lexists, in_memory)) == []
         assert left_by_servers(box) == list(box.state.glob("*private*")) == []
     finally:
         remove_what_servers_left(box)

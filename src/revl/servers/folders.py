@@ -13,7 +13,7 @@ from revl.host.files.tree_copy import Progress, give_tree
 from revl.host.process.accounts import find_account
 from revl.manifest.model import Kind, Server
 from revl.servers.data_folder import has_data
-from revl.servers.variables import Ports, facts_of, wrappers_folder
+from revl.servers.variables import Ports, facts_of, memory_folder, wrappers_folder
 from revl.state.journal.records import Instance
 
 # Takes a wrapper's own folder off PATH, so that it can start the real client by its name.
@@ -153,4 +153,6 @@ def release(instance: Instance, keeps_throwaway_data: bool = False) -> None:
     release_claim(instance)
     remove_tree(os.path.dirname(instance.dir) if instance.is_of_format_2 else instance.dir)
     if not keeps_throwaway_data:
+        if not instance.is_of_format_2:
+            remove_tree(memory_folder(instance))
         discard(instance.running)

@@ -54,7 +54,11 @@ def script_variables(server: Server, instance: Instance, ports: Ports) -> dict[s
         for name, value in {**defaults, **server.settings}.items()
     )
     lists = {word: server.lists.get(word, "") for word in kind.lists}
-    tools = {"settings": shlex.join(words), "python": sys.executable}
+    tools = {
+        "settings": shlex.join(words),
+        "python": sys.executable,
+        "memory": memory_folder(instance),
+    }
     return facts_of(server, instance, ports) | lists | tools
 
 
@@ -75,6 +79,11 @@ def client_variables(
     path = [wrappers_folder(instance), facts["bin"], base.get("PATH", os.defpath)]
     variables = {**base, **own, "PATH": ":".join(path)}
     return {name: value for name, value in variables.items() if value or name not in own}
+
+
+def memory_folder(instance: Instance) -> str:
+    """A path that a script may create, where the host has such a file system."""
+    return f"/dev/shm/{os.path.basename(instance.dir)}"
 
 
 def wrappers_folder(instance: Instance) -> str:
