@@ -20,7 +20,16 @@ from revl.host.output.framing import LineBuffer, to_line
 from revl.host.platform import system
 from revl.host.processes import Identity
 from revl.host.recovery.supervisor_locator import REPAIR_SIGNAL
-from revl.protocol import Message, Release, Result, Teardown, is_subscription, refusal, request_in
+from revl.protocol import (
+    Message,
+    Release,
+    Request,
+    Result,
+    Teardown,
+    is_subscription,
+    refusal,
+    request_in,
+)
 from revl.state.journal.file import JournalFile
 from revl.state.journal.journal import Journal
 from revl.state.locations.location import Location
@@ -112,7 +121,7 @@ class _Listener:
             self._listen()
             peer = Peer(channel, unread)
             self._queue.peers.add(peer)
-            self._take_request(peer, message)
+            self._take_request(peer, request, message["pid"])
             tasks.start_soon(self._converse, peer)
             await self._queue.run()
             self._exit()
@@ -179,21 +188,20 @@ class _Listener:
             with suppress(OSError):  # out of open files; the viewer asks again
                 await self._queue.subscribers.serve(peer)
             peer.close()
-        elif message and self._take_request(peer, message):
+        elif message and (request := request_in(message)) is not None:
+            self._take_request(peer, request, message["pid"])
             await self._converse(peer)
         else:
+            if message:
+                peer.send(refusal())
             self._queue.part_with(peer)
             peer.close()
 
-    def _take_request(self, peer: Peer, message: Message) -> bool:
-        if (request := request_in(message)) is None:
-            peer.send(refusal())
-            return False
-        peer.pid = message["pid"]
+    def _take_request(self, peer: Peer, request: Request, pid: int) -> None:
+        peer.pid = pid
         self._repair()
         peer.send({"accepted": True})
         self._queue.submit(request, peer)
-        return True
 
     async def _converse(self, peer: Peer) -> None:
         while message := await peer.receive():

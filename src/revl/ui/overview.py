@@ -132,7 +132,8 @@ def _row(
 def _reuse(record: ComponentRecord) -> str:
     words = []
     for position, step in sorted(record.steps.items()):
-        if step.is_skipped or step.is_restored:
+        is_placement = record.declaration.server and position == 0  # which never runs a command
+        if (step.is_skipped or step.is_restored) and not is_placement:
             label = record.declaration.step_label(position).removeprefix(record.name)
             words.append(f"{'skipped' if step.is_skipped else 'restored'} {label}".strip())
     return ", ".join(words)

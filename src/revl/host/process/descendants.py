@@ -120,8 +120,8 @@ class Descendants:
         known, among = self._children.marks, self.stack_marks
         if not self._children.is_subreaper:
             return known
-        for pid in system.children_of(os.getpid()):
-            if pid not in known and (orphan := describe(pid)):
+        for pid in set(system.children_of(os.getpid())).difference(known):
+            if orphan := describe(pid):
                 by_session = self._children.sessions.mark_of_descendant(orphan)
                 known[pid] = limit_mark(pid, among) or by_session or variable_mark(pid, among)
         return known

@@ -88,12 +88,12 @@ def children_of(pid: int) -> list[int]:
     if not _HAS_CHILD_LISTS:
         return [one.pid for one in map(describe, all_pids()) if one and one.parent == pid]
     try:
-        threads = os.listdir(f"/proc/{pid}/task")
+        # revl starts commands in its main thread, which is also the one that inherits orphans.
+        threads = [str(pid)] if pid == os.getpid() else os.listdir(f"/proc/{pid}/task")
     except (FileNotFoundError, ProcessLookupError, PermissionError):
         return []
-    return [
-        int(n) for thread in threads for n in read_proc(f"{pid}/task/{thread}/children").split()
-    ]
+    listed = b"".join([read_proc(f"{pid}/task/{thread}/children") for thread in threads])
+    return list(map(int, listed.split()))
 
 
 def variable_of(pid: int, name: str) -> str:
