@@ -12,6 +12,7 @@ from revl.core.errors import RevlError
 from revl.host.output.logs import Log
 from revl.host.process.children import Child
 from revl.host.process.marks import marks_for
+from revl.host.process.stopper import Stopped
 from revl.state.journal.file import JournalFile
 from revl.state.journal.journal import Journal
 from revl.supervisor.operations.consent import perform_with_consent
@@ -202,7 +203,7 @@ class FakeMachine:
             await anyio.sleep(0.05)
             for process in found:
                 process.exit(-group_signal)
-        return []
+        return Stopped([])
 
     async def inherit(self, services, log_of):
         await anyio.sleep(0.01)

@@ -22,8 +22,8 @@ from revl.host.process.descendants import Descendants
 from revl.host.process.ledger import Ledger, ledger_path
 from revl.host.process.marks import marks_for
 from revl.host.process.spawner import Launch, Spawner
-from revl.host.process.stopper import Stopper
-from revl.host.processes import Identity, Process, describe, host_identity, process_with, send
+from revl.host.process.stopper import Stopped, Stopper
+from revl.host.processes import Identity, describe, host_identity, process_with, send
 from revl.host.recovery.takeover import Takeover
 from revl.host.terminal.service_input import INPUT_FILES, ServiceInput
 from revl.manifest.model import Command
@@ -207,13 +207,13 @@ class Machine:
     async def stop(
         self,
         marks: Container[int],
-        patience: float,
+        limit: TimeLimit,
         hurry: Flag,
         group: int | None = None,
         group_signal: int = signal.SIGTERM,
-    ) -> list[Process]:
-        """End the processes with these marks, and return those that even SIGKILL did not end."""
-        return await self._stopper.stop(marks, patience, hurry, group, group_signal)
+    ) -> Stopped:
+        """End the processes with these marks."""
+        return await self._stopper.stop(marks, limit, hurry, group, group_signal)
 
     async def stop_beneath_shell(
         self, pid: int, mark: int, number: int, limit: TimeLimit, hurry: Flag

@@ -42,22 +42,30 @@ class TimeLimit:
 
     def __init__(self, seconds: float) -> None:
         self._left = seconds
+        self._was_late = False
 
     def extend(self, seconds: float) -> None:
         """Leave at least this long from now."""
         self._left = max(self._left, seconds + _SLICE)
 
+    @property
+    def has_run_out(self) -> bool:
+        return self._left <= 0
+
+    async def spend(self, most: float, *flags: Flag) -> None:
+        """One slice, which any of the flags cuts short."""
+        began, length = current_time(), min(self._left, most)
+        has_come = await delay(length, *flags)
+        spent = current_time() - began
+        is_late = spent > length + _LATE
+        if self._was_late or not is_late:  # a loop that is always late must still time out
+            self._left -= min(spent, length) if has_come else length
+        self._was_late = is_late
+
     async def wait(self, *flags: Flag) -> bool:
         """Wait for any of the flags. False means that the time ran out."""
-        was_late = False
-        while self._left > 0 and not any(flags):
-            began, length = current_time(), min(self._left, _SLICE)
-            has_come = await delay(length, *flags)
-            spent = current_time() - began
-            is_late = spent > length + _LATE
-            if was_late or not is_late:  # a loop that is always late must still time out
-                self._left -= min(spent, length) if has_come else length
-            was_late = is_late
+        while not (self.has_run_out or any(flags)):
+            await self.spend(_SLICE, *flags)
         # A timer can fire before the loop has read an exit or a line that came earlier.
         for _ in range(2):
             if not any(flags):

@@ -4,6 +4,7 @@ import os
 import signal
 from collections.abc import Container
 from contextlib import suppress
+from typing import NamedTuple
 
 from revl.core.engine.flags import Flag, TimeLimit, first, until
 from revl.core.engine.tasks import current_time as now
@@ -15,38 +16,42 @@ from revl.host.processes import Identity, Process, send
 _WAIT_AFTER_KILL = 5.0
 
 
+class Stopped(NamedTuple):
+    survivors: list[Process]  # that even SIGKILL did not end
+    was_killed: bool = False
+
+
 class Stopper:
     def __init__(self, children: Children, descendants: Descendants) -> None:
         self._children = children
         self._descendants = descendants
 
     async def stop(
-        self, marks: Container[int], patience: float, hurry: Flag, group: int | None, number: int
-    ) -> list[Process]:
-        """Return those that even SIGKILL did not end.
+        self, marks: Container[int], limit: TimeLimit, hurry: Flag, group: int | None, number: int
+    ) -> Stopped:
+        """The command's group gets the signal `number` first and alone.
 
-        The command's group gets the signal `number` first and alone. A shell there may exit while
-        its server is still stopping, and PostgreSQL must be left to stop its own children.
+        A shell there may exit while its server is still stopping, and PostgreSQL must be left to
+        stop its own children.
         """
         members = self._descendants.find(marks)
         if not members:
-            return []
+            return Stopped([])
         if group and any(member.group == group for member in members):
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(group, number)
                 os.killpg(group, signal.SIGCONT)
-        deadline = now() + patience
         asked: set[Identity] = set()
         pause = 0.002
-        while members and now() < deadline and not hurry:
+        while members and not (limit.has_run_out or hurry):
             if not any(member.group == group for member in members):
                 for member in _next_to_ask(members, asked):
                     send(member, signal.SIGTERM, signal.SIGCONT)
                     asked.add(member.identity)
-            await first(self._children.next_exit, hurry, timeout=min(pause, deadline - now()))
+            await limit.spend(pause, self._children.next_exit, hurry)
             pause = min(pause * 2, 0.05)
             members = self._descendants.find(marks)
-        return await self._kill(marks) if members else []
+        return Stopped(await self._kill(marks), was_killed=True) if members else Stopped([])
 
     async def stop_beneath_shell(
         self, pid: int, mark: int, number: int, limit: TimeLimit, hurry: Flag

@@ -4,6 +4,7 @@ import os
 from collections.abc import Collection, Mapping
 
 from revl.core.engine import GaveUp, OnFailure, run
+from revl.core.engine.flags import TimeLimit
 from revl.core.engine.tasks import TaskGroup, current_time
 from revl.core.errors import RevlError
 from revl.decisions.actions import down_text
@@ -127,8 +128,8 @@ def _is_worth_telling(
 async def _end_strays(stack: LiveStack, change: Change) -> None:
     """End the processes that cannot be told to belong to any one component."""
     if not any(leftover.kind == "still running" for leftover in change.result.left):
-        machine = stack.machine
-        if survivors := await machine.stop(machine.marks, _PATIENCE_WITH_STRAYS, change.hurried):
+        machine, limit = stack.machine, TimeLimit(_PATIENCE_WITH_STRAYS)
+        if survivors := (await machine.stop(machine.marks, limit, change.hurried)).survivors:
             change.result.left.append(still_running("the stack", survivors))
         else:
             await machine.clear_up()

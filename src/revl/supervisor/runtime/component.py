@@ -5,7 +5,7 @@ import time
 from collections.abc import Container, Iterable
 from typing import TYPE_CHECKING, Any
 
-from revl.core.engine.flags import Flag
+from revl.core.engine.flags import Flag, TimeLimit
 from revl.core.engine.tasks import current_time
 from revl.core.errors import RevlError
 from revl.host.output.log_file import LogFile
@@ -137,7 +137,8 @@ class LiveComponent:
         self, marks: Container[int], hurry: Flag, group: int | None = None
     ) -> list[Process]:
         """End the processes with these marks, and return any that cannot be ended."""
-        return await self.machine.stop(marks, self.declaration.stop_timeout, hurry, group)
+        limit = TimeLimit(self.declaration.stop_timeout)
+        return (await self.machine.stop(marks, limit, hurry, group)).survivors
 
 
 def launch_of(environment: Environment, folder: str = "", **extra: str) -> Launch:

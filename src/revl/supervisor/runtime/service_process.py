@@ -3,12 +3,10 @@
 Only the service's owning task calls these.
 """
 
-import math
 import signal
 from contextlib import suppress
 
 from revl.core.engine.flags import Flag, TimeLimit, delay, first, until
-from revl.core.engine.tasks import TaskGroup
 from revl.core.engine.tasks import current_time as now
 from revl.core.errors import RevlError, message_of
 from revl.host.process.children import Child
@@ -255,7 +253,9 @@ class ServiceProcess:
             group = None
         elif group and component.machine.has_terminal(mark := component.run_mark):
             await component.machine.stop_beneath_shell(group, mark, self.stop_signal, limit, hurry)
-        survivors = await self._signal_all(group, limit, hurry)
+        marks, machine = (component.run_mark, component.helper_mark), component.machine
+        survivors, was_killed = await machine.stop(marks, limit, hurry, group, self.stop_signal)
+        self.was_killed = was_killed and not hurry and declaration.stop_timeout > 0
         if self.was_killed:
             component.log.note(f"killed, as it did not stop within {declaration.stop_timeout:g}s")
         if child:
@@ -273,26 +273,6 @@ class ServiceProcess:
         declaration, server = self._component.declaration, self._component.declaration.server
         quicker = server.kind.discard_signal if server and self._component.is_discarded else ""
         return signal.Signals[f"SIG{quicker or declaration.stop_signal}"]
-
-    async def _signal_all(self, group: int | None, limit: TimeLimit, hurry: Flag) -> list[Process]:
-        component, declaration = self._component, self._component.declaration
-        self.was_killed, kill = False, Flag(is_set=bool(hurry))
-
-        async def kill_when_due() -> None:
-            self.was_killed = not await limit.wait(hurry) and declaration.stop_timeout > 0
-            kill.set()
-
-        async with TaskGroup() as tasks:
-            timer = tasks.create_task(kill_when_due())
-            survivors = await component.machine.stop(
-                (component.run_mark, component.helper_mark),
-                math.inf,
-                kill,
-                group,
-                self.stop_signal,
-            )
-            timer.cancel()
-        return survivors
 
     def _record_pid(self, child: Child) -> None:
         component = self._component

@@ -17,6 +17,7 @@ from revl.host.machine import Machine
 from revl.host.output.capture import Sink
 from revl.host.process.ledger import attempts_in
 from revl.host.process.marks import marks_for
+from revl.host.process.stopper import Stopped
 from revl.host.processes import Process, is_alive
 from revl.manifest.model import NO_VARIABLES, Settings, Variables
 from revl.state.journal.journal import Journal
@@ -93,8 +94,8 @@ class _Machine:
     def has_processes(self) -> bool:
         return False
 
-    async def stop(self, *_: object) -> list[Process]:
-        return []
+    async def stop(self, *_: object) -> Stopped:
+        return Stopped([])
 
     async def in_thread(self, work: Callable[[], T]) -> T:
         return work()
