@@ -103,8 +103,14 @@ def test_with_a_reset(filled, revl_db, revl_clean_stack, n):
     if n:
         revl_clean_stack.reset()
         assert revl_clean_stack.env == before and add(revl_db) == "2"
+def test_leaving_it_stopped(revl_stack):
+    revl_stack.stop("db")
+    with pytest.raises(revl.StackError, match="was not copied"):
+        revl_stack.clone().__enter__()
+def test_after_that(revl_clean_stack, revl_db):
+    assert add(revl_db) == "2"
 """
-    assert "7 passed" in run_pytest(project.write(MANIFEST + APPLICATION), tests)
+    assert "9 passed" in run_pytest(project.write(MANIFEST + APPLICATION), tests)
 
 
 def test_lasting_data_is_refused(project):
@@ -129,12 +135,14 @@ def test_it(revl_clean_stack, request, n):
 """
     command = pytest_command(project, tests, "-orevl_shared=true")
     assert "2 passed" in project.revl("run", "--", *command).stdout
+    command = pytest_command(project, tests)
+    assert "without `revl run`" in project.revl("run", "--", *command, code=1).stdout
 
 
 def test_choosing_the_server(project):
     tests = """
 def test_it(revl_stack):
-    with pytest.raises(revl.StackError, match="task is not a server whose .* those of db, other"):
+    with pytest.raises(revl.StackError, match="task has no database .* choose db or other"):
         revl_stack.clone("task").__enter__()
     with pytest.raises(revl.StackError, match="db and other .* choose one with .*revl_db_server"):
         revl_stack.clone().__enter__()
@@ -148,7 +156,7 @@ def test_chosen(revl_db):
     assert "2 passed" in run_pytest(project, tests, "-orevl_db_server=other")
     tests = "def test_copy(revl_db): pass\ndef test_clean(revl_clean_stack): pass"
     output = run_pytest(project.write("component.a.up = 'true'"), tests, code=1)
-    assert "has no built-in server whose" in output and "no data to reset" in output
+    assert "has no database that revl can copy" in output and "no data to reset" in output
 
 
 def test_a_killed_worker_and_a_killed_run_leave_nothing(project):

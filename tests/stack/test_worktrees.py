@@ -122,6 +122,18 @@ def test_only_a_worktrees_own_local_file_gets_it_a_preferred_port(box):
     assert settings_in(inner).spared_ports == [4000, 4001]
 
 
+def test_a_live_worktree_gives_back_the_port_that_its_local_file_asked_for(box, port):
+    commit(box.write(TASK % port).folder)
+    second = linked(box, "second")
+    own = box.json("boot", cwd=second)["ports"]
+    (second / "revl.local.toml").write_text(f"component.web.ports.PORT = {port}")
+    for _ in range(2):
+        assert box.json("boot", cwd=second)["ports"] == {"PORT": port}
+    (second / "revl.local.toml").unlink()
+    assert box.json("boot", cwd=second)["ports"] == own
+    box.revl("teardown", cwd=second)
+
+
 def test_a_compose_server_follows_the_same_rule(box):
     commit(box.write("services: {db: {image: redis, ports: ['7000:6379']}}", "compose.yaml").folder)
     second = linked(box, "second")
@@ -199,6 +211,13 @@ def test_open_finds_the_page_and_an_edit_of_url_restarts_nothing(box):
     )
     assert done.stdout == "http://localhost/a\n" and "no browser" in done.stderr
     assert box.json("status")["components"]["web.2"]["url"] == urls[1]
+    box.edit("//localhost/", "//me:secret@localhost/")
+    for said in (box.revl("boot").stderr, box.revl("status").stdout):
+        assert "http://me:***@localhost/a" in said
+    box.edit("http://me:secret@localhost/", "")
+    assert "docs has no page, as its `url` (${AT})" in box.revl("boot").stderr
+    box.revl("stop", "web")
+    assert "web.1 is stopped" in box.revl("open", "web").stderr
     box.revl("teardown")
 
 

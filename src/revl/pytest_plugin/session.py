@@ -63,6 +63,10 @@ def clean(config: pytest.Config, stack: Stack) -> None:
                 "share one stack. Leave out the option `revl_shared`"
             )
         if is_shared or config.stash.get(_IS_USED, False) or not _has_servers(stack):
+            states = stack.status()["components"]
+            stopped = [name for name, one in states.items() if one["state"] == "stopped"]
+            if stopped and not is_shared:  # by an earlier test
+                stack.start(*stopped)
             stack.reset()
 
 
@@ -114,8 +118,11 @@ def _session_stack(config: pytest.Config) -> Iterator[Stack]:
 def _refuse_replaced(inherited: dict[str, str], stack: Stack) -> None:
     replaced = (one for one in stack.addresses if inherited.get(one) not in (None, os.getenv(one)))
     if names := ", ".join(name for name in replaced if not name.startswith("REVL_")):
+        way_out = "run pytest without that value"
+        if "REVL_STACK" in inherited:
+            way_out = "run pytest without `revl run` or `revl env`: the fixtures boot a stack"
         raise StackError(
             f"pytest inherited {names} from outside the test stack. A module that read the "
-            "environment as it was imported would keep that value, and could reach your own data. "
-            "Set `revl_early = true` in pytest's configuration, or run pytest without that value"
+            "environment as it was imported would keep that value, and reach another stack's data. "
+            f"Set `revl_early = true` in pytest's configuration, or {way_out}"
         )

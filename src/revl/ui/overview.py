@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from revl.client.feed.state_feed import Update
 from revl.client.reports.status_document import status_document
-from revl.client.reports.text import listed, one_line_of
+from revl.client.reports.text import listed, one_line_of, shown_url
 from revl.client.target import Target
 from revl.decisions.debts import is_unsettled
 from revl.decisions.staleness import Stale
@@ -116,7 +116,7 @@ def _row(
         since=(record.service.since if record.declaration.run else record.since) if record else 0,
         restarts=item.get("restarts", 0),
         ports=item.get("ports", {}),
-        url=one_line_of(item.get("url") or ""),
+        url=shown_url(item.get("url") or ""),
         description=one_line_of(declared.description if declared else item.get("description", "")),
         activity="",
         note=one_line_of("; ".join(filter(None, notes))),

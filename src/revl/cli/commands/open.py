@@ -1,11 +1,14 @@
 import os
 from contextlib import suppress
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from revl.cli.parsing import options
 from revl.cli.views.text import one_line_of, say
 from revl.client.target import Target
 from revl.core.errors import RevlError, UsageError
+
+if TYPE_CHECKING:
+    from revl.state.journal.records import Records
 
 EXAMPLES = ("revl open", "revl open mail", "BROWSER=firefox revl open web")
 
@@ -23,33 +26,43 @@ def open(
     """Open a component's page in your browser, and print its URL."""
     import webbrowser
 
-    url = _page(Target.find(file, name, state_dir), component)
+    from revl.client.status import read_status
+
+    target = Target.find(file, name, state_dir)
+    status = read_status(target.location)
+    owner, url = _page(target, status.records, component)
+    if (state := status.states_of([owner])[owner]) != "up":
+        say(one_line_of(f"note: {owner} is {state}"))
+    if (server := status.records.components[owner].declaration.server) and not server.is_of_compose:
+        say(f"note: `revl env` has the login, in {server.prefix}_USER and {server.prefix}_PASSWORD")
     print(one_line_of(url), flush=True)
     if not os.isatty(1):  # a browser that stays would keep a reader of the URL waiting
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
     with suppress(webbrowser.Error, ValueError):  # BROWSER may have a quote that is not closed
         if webbrowser.open(url):
             return 0
-    say("note: no browser could be started; set BROWSER to choose one")
+    chosen = os.environ.get("BROWSER")
+    cause = f"BROWSER is '{chosen}'" if chosen else "set BROWSER to choose one"
+    say(one_line_of(f"note: no browser could be started; {cause}"))
     return 0
 
 
-def _page(target: Target, name: str | None) -> str:
+def _page(target: Target, records: "Records", name: str | None) -> tuple[str, str]:
+    """Its component, and its URL."""
     from revl.cli.views.result import page_lines
-    from revl.client.status import read_status
     from revl.client.variables import pages_of, record_of
 
-    records = read_status(target.location).records
     if not records.components:
         raise RevlError(f"the stack is down; `{target.command('boot')}` starts it")
-    pages: dict[str, str] = {}
-    for one, url in (every := pages_of(target, records)).items():
-        # The first of its replicas stands for a component.
-        pages.setdefault(records.components[one].declaration.replica_of or one, url)
+    every = pages_of(target, records)
+    owners: dict[str, str] = {}
+    for one in every:  # the first of its replicas stands for a component
+        owners.setdefault(records.components[one].declaration.replica_of or one, one)
+    pages = {shown: every[one] for shown, one in owners.items()}
     if name is not None:
         record_of(target, records, name)
-        if found := every.get(name) or pages.get(name):
-            return found
+        if (owner := owners.get(name, name)) in every:
+            return owner, every[owner]
         raise RevlError(f"{name} has no page; {_HOW.format('it')}")
     if not pages:
         raise RevlError(f"nothing that is up has a page; {_HOW.format('a component')}")
@@ -57,4 +70,5 @@ def _page(target: Target, name: str | None) -> str:
         example = target.command("open", next(iter(pages)))
         cause = f"several components have a page; name one, as in `{example}`:"
         raise UsageError("\n".join([cause, *page_lines(pages, target)]))
-    return next(iter(pages.values()))
+    [owner] = owners.values()
+    return owner, every[owner]

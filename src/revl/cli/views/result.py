@@ -5,8 +5,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from revl.cli.views.advice import stale_lines, stopped_lines
-from revl.cli.views.text import Painter, counted, duration, listed, one_line_of, safe, say, table
+from revl.cli.views.text import Painter, counted, duration, listed, safe, say, table
 from revl.client.reports.failure_text import FailureText
+from revl.client.reports.text import shown_url
 from revl.client.target import Target
 from revl.protocol import (
     Boot,
@@ -63,7 +64,7 @@ def summary_of(request: Request, result: Result, target: Target) -> str:
 
 
 def page_lines(urls: Mapping[str, str], target: Target) -> list[str]:
-    rows = [(safe(name), one_line_of(url)) for name, url in urls.items()]
+    rows = [(safe(name), shown_url(url)) for name, url in urls.items()]
     lines = table(rows[:_MOST_PAGES]) if rows else []
     if more := rows[_MOST_PAGES:]:
         lines.append(f"and {len(more)} more, which `{target.command('status')}` lists")

@@ -6,7 +6,7 @@ from revl.cli.views.advice import stale_lines, stopped_lines
 from revl.cli.views.text import Painter, duration, one_line_of, safe, table
 from revl.client.reports.failure_text import ways_to_settle
 from revl.client.reports.status_document import status_document
-from revl.client.reports.text import style_of
+from revl.client.reports.text import shown_url, style_of
 from revl.client.status import Status, find_stale
 from revl.client.target import Target
 from revl.decisions.debts import Debt, stuck_debts
@@ -60,7 +60,7 @@ def _row(name: str, item: dict[str, Any], paint: Painter) -> tuple[str, ...]:
         "-" if item["uptime"] is None else duration(item["uptime"]),
         str(item["restarts"]) if item["pid"] or item["restarts"] else "-",
         " ".join(f"{variable}={port}" for variable, port in item["ports"].items()),
-        one_line_of(item["url"] or ""),
+        shown_url(item["url"] or ""),
         one_line_of(_description(item)),
     )
 

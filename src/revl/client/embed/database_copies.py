@@ -36,12 +36,11 @@ def server_to_copy(manifest: Manifest, records: Records, name: str, option: str)
     if name:
         manifest.check_names([name])
         if name not in able:
-            others = f"; those of {', '.join(able)} can" if able else ""
-            raise RevlError(f"{name} is not a server whose databases can be copied{others}")
+            others = f"; choose {' or '.join(able)}" if able else ""
+            raise RevlError(f"{name} has no database that revl can copy{others}")
     elif not able:
         raise RevlError(
-            "the manifest has no built-in server whose databases can be copied, "
-            "as PostgreSQL's can; add a component with `use`"
+            'the manifest has no database that revl can copy; add a server with `use = "postgres"`'
         )
     meant, live = [name] if name else able, records.components
     up = [one for one in meant if one in live and live[one].instance]

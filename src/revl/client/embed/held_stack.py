@@ -85,6 +85,9 @@ class HeldStack:
             elif order["do"] == "reset":
                 result = self._reset(order["names"])
             else:
+                if order["do"] == "stop":  # or a spare copy on a stopped server would be handed out
+                    for name in self._copies.keys() & order["names"]:
+                        self._copies[name].end_copier()
                 result = self._converse().ask(_control(order["do"], order["names"]))
             self._spared += result.spared
         except (RevlError, OSError) as error:

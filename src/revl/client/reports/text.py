@@ -1,5 +1,6 @@
 """Words for messages: lists, counts, durations and colours."""
 
+import re
 from collections.abc import Iterable, Sequence
 from zlib import crc32
 
@@ -46,3 +47,8 @@ def colour_of(name: str) -> str:
 def style_of(state: str) -> str:
     """For the state of a stack or a component."""
     return _STATE_STYLES.get(state, "yellow")
+
+
+def shown_url(url: str) -> str:
+    """Without its password."""
+    return one_line_of(re.sub(r"^(\w+://[^:/@]*:)[^/]*@", r"\1***@", url))

@@ -91,6 +91,9 @@ async def boot(stack: LiveStack, change: Change, request: Boot) -> None:
         journal.set_facts(sources=manifest.sources)
     if result.is_success:
         result.urls = records.pages(stack.resolver)
+        for name in plan.goals.keys() - result.urls.keys():
+            if url := manifest.components[name].url:
+                stack.notice(f"{name} has no page, as its `url` ({url}) is not an http address")
         result.stale = stale_components(records, manifest)
         if request.owner is Owner.RUN and (others := records.components.keys() - plan.goals):
             from revl.supervisor.runtime.edited_inputs import with_edited_inputs

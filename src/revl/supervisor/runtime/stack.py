@@ -135,6 +135,9 @@ class LiveStack(Surroundings):
         usual, kept = chosen_by_revl(reservation.usual(), settings.spared_ports), earlier
         if settings.is_in_worktree and not in_use:  # it gives back a preferred port that it had
             kept = chosen_by_revl(earlier, settings.spared_ports)
+        elif (live := self.records.facts.context) and live.settings.is_in_worktree:
+            dropped = live.settings.preferred_ports.keys() - settings.preferred_ports.keys()
+            kept = {name: port for name, port in earlier.items() if name not in dropped}
         others = {name: port for name, port in earlier.items() if name not in names}
         preferred = {name: settings.preferred_ports[name] for name in required}
         preferred |= self._newly_preferred(settings)
@@ -151,7 +154,8 @@ class LiveStack(Surroundings):
         wished = {name: usual[name] for name in placed if name in usual} | preferred
         for name, port in wished.items():
             if ports[name] != port and name not in settings.required_ports:
-                self.notice(f"port {port} is not free, so {name} is {ports[name]}")
+                holder = "".join(f" ({one} has it)" for one in holders_of(("127.0.0.1", port))[:1])
+                self.notice(f"port {port} is not free, so {name} is {ports[name]}{holder}")
         # One that stands in for a usual port today does not replace it.
         chosen = chosen_by_revl(ports, {*settings.preferred_ports.values(), *settings.spared_ports})
         if chosen.keys() - usual.keys() and not settings.is_private:
