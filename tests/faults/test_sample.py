@@ -1,7 +1,7 @@
 """A quick sample of the fault trials. `trials.py` runs a thousand."""
 
 import pytest
-from trials import BOTH, CLIENT, EVERYTHING, SUPERVISOR, trial
+from trials import BOTH, CLIENT, CONTAINER, EVERYTHING, SUPERVISOR, trial
 
 
 @pytest.mark.parametrize(
@@ -32,3 +32,8 @@ def test_a_kill_at_a_write_or_a_spawn(box, action, point, victim, recovery):
 )
 def test_a_kill_at_a_random_instant(box, seed, victim):
     assert "random" in trial(box, seed, point=0, victim=victim).instant
+
+
+@pytest.mark.parametrize("recovery", ["boot", "teardown"])
+def test_a_kill_of_a_containers_first_process(box, container, recovery):
+    assert trial(box, 0, victim=CONTAINER, recovery=recovery).verdict == "clean"

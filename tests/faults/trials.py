@@ -1,6 +1,6 @@
 """Kills revl at a chosen instant, recovers, and checks every promise.
 
-python tests/faults/trials.py --trials 1000 --web 50
+python tests/faults/trials.py --trials 1000 --web 50 --containers 100
 """
 
 import argparse
@@ -22,7 +22,7 @@ import psutil
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
-from sandbox import Sandbox, is_alive, until
+from sandbox import REVL, Sandbox, is_alive, until
 from server_folders import left_by_servers, remove_what_servers_left, watch_server_folders
 
 from revl.state.journal.records import Phase, State
@@ -83,6 +83,8 @@ LAST_STEP = step("list[1]", True)
 
 SUPERVISOR, CLIENT, BOTH = "supervisor", "client", "supervisor and client"
 EVERYTHING = "supervisor and keeper"  # and the client: every process of revl
+CONTAINER = "a foreground boot as PID 1"
+UNSHARE = ["unshare", "--pid", "--fork", "--kill-child", "--mount-proc"]
 
 
 class Edit(NamedTuple):
@@ -170,6 +172,24 @@ def strike_after(box, command, victim, seconds):
     return "a random instant"
 
 
+def kill_container(box, rng, recovery):
+    """Once the stack is up, so nothing may be cut off, or in doubt."""
+    outer = box.write(STACK).start("boot", "--foreground", program=[*UNSHARE, *REVL])
+    until(lambda: box.status().state == "up")
+    time.sleep(rng.random() * 0.05)
+    [first_process] = psutil.Process(outer.pid).children()
+    first_process.kill()
+    box.finish(outer, None)
+    assert not LABELS.intersection(box.events()), "a `down` ran as the namespace died"
+    states = {record.state for record in box.status().records.components.values()}
+    assert states == {State.UP}, "a teardown began as the namespace died"
+    if recovery == "boot":
+        box.revl("boot")
+        check_none_repeated(box.events())
+    assert not recover_by_teardown(box, rng, is_web=False), "in doubt, though nothing was running"
+    return Outcome("foreground", CONTAINER, "a random instant", recovery, "clean")
+
+
 def trial(box, seed, point=None, action=None, victim=None, recovery=None, is_web=False):
     """With point 0, the kill comes at a random instant."""
     rng = random.Random(seed)
@@ -177,6 +197,8 @@ def trial(box, seed, point=None, action=None, victim=None, recovery=None, is_web
         ["boot", "boot", "teardown", "teardown", "run", *(() if is_web else EDITS)]
     )
     recovery = recovery or rng.choice(["boot", "teardown"])
+    if victim == CONTAINER:
+        return kill_container(box, rng, recovery)
     points, span = LENGTHS[action]
     if point is None and rng.random() < 0.6:
         point = rng.randint(1, points)
@@ -285,19 +307,19 @@ def recover_by_teardown(box, rng, is_web):
 
 def _one(job):
     """A run can end before its point of death comes. That is no trial, so another is made."""
-    seed, is_web = job
-    while not (outcome := _attempt(seed, is_web)).victim:
+    seed, is_web, victim = job
+    while not (outcome := _attempt(seed, is_web, victim)).victim:
         seed += 1_000_000
     return outcome
 
 
-def _attempt(seed, is_web):
+def _attempt(seed, is_web, victim):
     base = Path(tempfile.mkdtemp(prefix="revl-trial.", dir="/tmp"))
     base.chmod(0o755)
     box = Sandbox(base)
     try:
         try:
-            outcome = trial(box, seed, is_web=is_web)
+            outcome = trial(box, seed, victim=victim, is_web=is_web)
         finally:
             if is_web:
                 remove_what_servers_left(box)
@@ -313,16 +335,21 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trials", type=int, default=1000)
     parser.add_argument("--web", type=int, default=50, help="how many of them use the web stack")
+    parser.add_argument("--containers", type=int, default=0, help="and a pid namespace, as root")
     parser.add_argument("--first-seed", type=int, default=0)
     options = parser.parse_args()
-    jobs = [(options.first_seed + n, n < options.web) for n in range(options.trials)]
+    others = options.trials - options.containers
+    jobs = [
+        (options.first_seed + n, n < options.web, CONTAINER if n >= others else None)
+        for n in range(options.trials)
+    ]
     with ProcessPoolExecutor() as pool:
         results = list(pool.map(_one, jobs))
     for column in zip(*results, strict=True):
         for what, count in Counter(column).most_common():
             print(f"{count:>6}  {what}")
         print()
-    for victim in ("any victim", SUPERVISOR, CLIENT, BOTH, EVERYTHING):
+    for victim in ("any victim", SUPERVISOR, CLIENT, BOTH, EVERYTHING, CONTAINER):
         if among := [one for one in results if victim in (one.victim, "any victim")]:
             doubts = sum(one.verdict.startswith("in doubt") for one in among)
             print(f"{doubts / len(among):>6.1%}  in doubt: {doubts} of {len(among)}, {victim}")

@@ -111,11 +111,62 @@ def test_another_stacks_server_does_not_pass_for_a_service(box, port):
         other.close()
 
 
-def test_a_daemon_may_listen_for_a_service(box, port):
-    client = box.write(f"[component.a]\nrun = 'serve a'\nready = {{ tcp = {port} }}").start("boot")
+@pytest.mark.parametrize("probe", ["tcp = %d", "tcp = '${P}' }\nports = { P = %d"])
+def test_an_unrelated_program_does_not_pass_for_a_service(box, port, probe):
+    dependant = "[component.b]\nneeds = 'a'\nup = 'note b'"
+    box.write(f"[component.a]\nrun = 'serve a'\nready = {{ {probe % port} }}\n{dependant}")
+    client = box.start("boot")
     box.await_event("start a")
     with serving(lambda _: b"", port):
-        box.finish(client)
+        said = box.finish(client, 1).stderr
+    assert f"(pid {os.getpid()}), which this service did not start" in said
+    assert "b" not in box.events()
+
+
+def test_dockers_forwarder_may_listen_for_a_service(box, port):
+    client = box.write(f"[component.a]\nrun = 'serve a'\nready = {{ tcp = {port} }}").start("boot")
+    box.await_event("start a")
+    rename = "open('/proc/self/comm', 'w').write('docker-proxy')"
+    forwarder = box.start("-c", rename + LISTEN, port, program=[sys.executable])
+    box.finish(client)
+    forwarder.kill()
+    box.revl("teardown")
+
+
+def test_a_listener_that_has_shed_its_marks_still_counts(box, port):
+    shed = f"(setsid env -i prlimit --locks=unlimited {sys.executable} listen.py {port} &)"
+    box.write(LISTEN, "listen.py")
+    box.write(f"[component.a]\nrun = '{shed}; serve a'\nready = {{ tcp = {port} }}")
+    box.revl("run", "true")
+
+
+def test_the_end_of_a_pattern_waits_for_the_end_of_the_line(box):
+    box.write("""
+        [component.a]
+        run = 'printf ready; await rest; echo ": no"; note ended; await more; echo ready; serve a'
+        ready = { log = '^ready$' }
+        [component.b]
+        needs = "a"
+        up = "note b"
+    """)
+    client = box.start("boot")
+    until(lambda: "ready" in box.revl("logs", code=None).stdout)
+    box.touch("rest")
+    box.await_event("ended")
+    assert "b" not in box.events() and box.record("a").service.actual == "starting"
+    box.touch("more")
+    box.finish(client)
+    box.revl("teardown")
+
+
+def test_an_old_file_is_still_old_after_an_adoption(box):
+    box.write("", "f").write("[component.a]\nrun = 'serve a'\nready = { file = 'f', timeout = 1 }")
+    os.utime(box.folder / "f", (1, 1))
+    client = box.start("boot")
+    box.await_event("start a")
+    box.kill_supervisor()
+    box.finish(client, 1)
+    assert "unchanged since before" in box.revl("boot", code=1).stderr
     box.revl("teardown")
 
 

@@ -252,3 +252,15 @@ def test_a_restarted_service_sees_a_port_that_was_added_later(box):
     port = box.write(old + "[component.new]\nports = ['NEW_PORT']\nup = 'true'").json("boot", "new")
     box.revl("restart", "old")
     assert f"port {port['ports']['NEW_PORT']}" in box.events()
+
+
+def test_a_stack_with_a_stopped_service_is_not_ready(box):
+    box.write("[component.web]\nrun = 'serve web'\nreplicas = 2\nready.log = 'serving'").revl(
+        "boot"
+    )
+    box.revl("stop", "web.2")
+    box.revl("status")
+    box.revl("status", "--ready", code=1)
+    box.revl("start", "web.2")
+    box.revl("status", "--ready")
+    box.revl("teardown")

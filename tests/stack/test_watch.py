@@ -386,6 +386,35 @@ def test_a_teardown_cuts_a_watched_step_short(box):
     box.assert_nothing_left()
 
 
+def test_a_stuck_watched_step_gives_way_and_runs_again(box):
+    locked = BUILD.replace("! grep -q bad src/app.py", "grep -q 0 src/app.py || await unlocked")
+    holder = """
+    [component.holder]
+    run = 'trap "touch $SANDBOX/unlocked; exit" TERM; echo serving; sleep 1000 & wait'
+    ready = { log = "serving" }
+    """
+    boot(box, locked + holder)
+    save(box, "src/app.py", 1)
+    box.await_event("build 1")
+    box.revl("restart", "holder")
+    box.await_event("build 1", count=2)
+    until(lambda: box.status().state == "up")
+    assert "down" not in box.events()
+    box.revl("teardown")
+
+
+def test_a_stack_is_changing_while_a_save_restarts_a_service(box):
+    boot(box, API.replace("echo serving", "grep -q 0 src/app.py || await go; echo serving"))
+    save(box, "src/app.py", 1)
+    box.await_event("api 1")
+    until(lambda: box.record("api").service.actual == "starting")
+    assert box.json("status")["state"] == "changing"
+    box.revl("status", "--ready", code=1)
+    os.kill(until(lambda: box.pid("api")), signal.SIGKILL)
+    until(lambda: box.status().state == "degraded")
+    box.revl("teardown")
+
+
 def test_a_watch_outlives_the_installed_files(box):
     installed = box.base / "installed"
     for package in ("revl", "watchfiles"):

@@ -41,7 +41,8 @@ def test_the_log_and_the_probe_agree_wherever_a_read_ends(tmp_path, printed, sho
     data = printed.encode()
     for size in range(1, len(data) + 1):
         log, seen = Log(str(tmp_path), str(size)), Flag()
-        watch = LineWatch("^" + shown.replace("[", r"\[") + "$", seen)
+        end = "$" if printed.endswith("\n") else ""
+        watch = LineWatch("^" + shown.replace("[", r"\[") + end, seen)
         for start in range(0, len(data), size):
             log.write(data[start : start + size])
             watch(data[start : start + size])
@@ -131,3 +132,12 @@ def test_a_stream_gives_the_same_lines_wherever_it_is_cut():
         pieces = (stream[start : start + size] for start in range(0, len(stream), size))
         lines = [line for piece in pieces for line in buffer.feed(piece)]
         assert (lines, buffer.rest) == ([b"one\n", b"\n", b"two\r\n"], b"open")
+
+
+@pytest.mark.parametrize(
+    ("pattern", "passes"),
+    [("ready$", False), (r"ready\b", False), (r"^\w+$", False), ("ready.", False), ("^read", True)],
+)
+def test_a_line_that_has_not_ended_passes_only_if_its_rest_cannot_matter(pattern, passes):
+    LineWatch(pattern, seen := Flag())(b"\x1b[1mready")
+    assert bool(seen) == passes

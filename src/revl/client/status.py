@@ -28,6 +28,17 @@ class Status(NamedTuple):
     records: Records
     has_host_restarted: bool
 
+    @property
+    def is_ready(self) -> bool:
+        """Unlike "up", this does not excuse a service that the user has stopped."""
+        is_any_stopped = any(one.is_stopped for one in self.records.components.values())
+        return self.state == "up" and not is_any_stopped
+
+    @property
+    def is_busy(self) -> bool:
+        """With a request, which the next one has to wait for."""
+        return self.state == "changing" and self.records.facts.is_changing
+
     def pid_of(self, record: ComponentRecord) -> int | None:
         pid, started = record.service.pid, record.service.pid_started or 0
         if self.supervisor is not None or pid is None:
@@ -80,9 +91,12 @@ def read_status(location: Location) -> Status:
     elif not records.components:
         state = "down"
     else:
-        is_up = all(one.is_up for one in records.components.values())
-        is_whole = is_up and not has_lost_its_folder(location, records) and not lost_data(records)
-        state = "up" if is_whole else "degraded"
+        not_up = [one for one in records.components.values() if not one.is_up]
+        is_whole = not (has_lost_its_folder(location, records) or lost_data(records))
+        if is_whole and all(one.is_being_restarted for one in not_up):
+            state = "changing" if not_up else "up"
+        else:
+            state = "degraded"
     return Status(state, supervisor, records, records.facts.host != host)
 
 

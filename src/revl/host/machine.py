@@ -102,6 +102,9 @@ class Machine:
         """The mark of the command that a process descends from."""
         return self._descendants.owner_of(pid)
 
+    def is_stranger(self, pid: int) -> bool:
+        return self._descendants.is_stranger(pid)
+
     def has_processes_of(self, mark: int) -> bool:
         return any(not process.is_zombie for process in self._descendants.find((mark,)))
 

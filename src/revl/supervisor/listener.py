@@ -18,7 +18,7 @@ from revl.host.files.lock import try_lock
 from revl.host.machine import Machine
 from revl.host.output.framing import LineBuffer, to_line
 from revl.host.platform import system
-from revl.host.processes import Identity
+from revl.host.processes import Identity, describe
 from revl.host.recovery.supervisor_locator import REPAIR_SIGNAL
 from revl.protocol import (
     Message,
@@ -39,6 +39,8 @@ from revl.supervisor.queue import ChangeQueue
 from revl.supervisor.replacement import IsChanging, replace_supervisor
 from revl.supervisor.runtime.stack import LiveStack
 from revl.supervisor.state_files import StateFiles
+
+_TIME_FOR_A_CONTAINER_TO_DIE = 1.0
 
 
 def serve(channel: socket.socket, keeper: Identity) -> NoReturn:
@@ -204,6 +206,8 @@ class _Listener:
         self._queue.submit(request, peer)
 
     async def _converse(self, peer: Peer) -> None:
+        client = describe(peer.pid)
+        is_main_process = bool(client and 1 in (client.pid, client.parent))
         while message := await peer.receive():
             if "release" in message:
                 self._repair()
@@ -212,5 +216,8 @@ class _Listener:
                 self._queue.cancel(peer.change, str(message["cancel"]))
             elif peer.change and "hurry" in message:
                 peer.change.hurry()
+        if is_main_process and (peer.change or peer.lease):
+            # Its container may be dying with it, which would cut off any `down` that began now.
+            await asyncio.sleep(_TIME_FOR_A_CONTAINER_TO_DIE)
         self._queue.part_with(peer)
         peer.close()

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from revl.supervisor.watching import Watching
 
 
+_PATIENCE_WITH_A_REFRESH = 5.0
 _OWN_STEP = (
     "a command of this stack asked to change it, and would wait for itself; "
     "give the inner stack its own --name, or run this outside the stack"
@@ -123,8 +124,16 @@ class ChangeQueue:
         if self._queue and peer:
             kind = _kind_of(self._queue[0][0])
             peer.tell(Event("", "notice", f"waiting for the {kind} that is under way"))
+        is_a_run = isinstance(change.request, Boot) and change.request.owner is Owner.RUN
+        if self._is_refreshing and not is_a_run:  # which mends nothing, and needs that step too
+            self._stack.tasks.start_soon(self._make_way, self._queue[0][0], change)
         self._queue.append((change, peer))
         self._news.set()
+
+    async def _make_way(self, refresh: Change, waiting: Change) -> None:
+        """A watched step may be stuck on what the user has come to mend. It runs again later."""
+        if not await first(refresh.is_over, waiting.cancelled, timeout=_PATIENCE_WITH_A_REFRESH):
+            self.cancel(refresh, f"a {_kind_of(waiting)} that was waiting for it")
 
     async def _cancel_later(self, change: Change, seconds: float) -> None:
         if not await first(change.is_over, timeout=seconds):

@@ -229,7 +229,7 @@ class Watching:
     def _conclude(self, change: Change, request: Refresh) -> None:
         live, result = self._stack.records.components, change.result
         self.disturbed.update(result.started, (failure.name for failure in result.failures))
-        if result.cancelled:  # by a teardown, which may leave these up
+        if result.cancelled:  # for another request, after which they are looked at again
             self._unchecked.update(request.names)
         if result.error:
             self._stack.notice(result.error)

@@ -71,7 +71,7 @@ def _undone_by(target: Target, order: Order) -> list[Action]:
         raise RevlError("the supervisor is gone; boot the stack or tear it down first")
     if order.verb in ("start", "stop"):
         return []
-    if status.state == "changing":  # so a dry run would be out of date before its turn came
+    if status.is_busy:  # so a dry run would be out of date before its turn came
         raise RevlError("a change is under way; try again when it has ended")
     if order.verb not in ("boot", "restart"):  # work on a server's data runs no `down`
         return []

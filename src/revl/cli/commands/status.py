@@ -18,7 +18,7 @@ def status(
     every: Annotated[bool, options.flag("--all", "List every stack in the state folder.")] = False,
     ready: Annotated[
         bool,
-        options.flag("--ready", "Exit 0 only if the stack is up and no change is in progress."),
+        options.flag("--ready", "Exit 0 only if the stack is up, with no service stopped."),
     ] = False,
     as_json: options.Json = False,
     file: options.File = None,
@@ -47,7 +47,7 @@ def status(
         )
     else:
         print("\n".join(status_lines(found, target, Painter(sys.stdout))))
-    return int(found.state != "up") if ready else _EXIT_CODES[found.state]
+    return int(not found.is_ready) if ready else _EXIT_CODES[found.state]
 
 
 def _list_all(state_dir: str | None, as_json: bool) -> int:

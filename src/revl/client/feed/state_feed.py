@@ -129,7 +129,7 @@ class Feed:
             if status.supervisor is None:
                 subscription.read_saved()
             manifest.update(status.records)
-            if status.state != "changing":
+            if not status.is_busy:
                 stale = stale_against(status.records, manifest.if_edited(status.records))
             problem = manifest.problem
         except (RevlError, OSError) as error:

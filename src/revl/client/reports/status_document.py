@@ -70,7 +70,7 @@ def _component(status: Status, record: ComponentRecord | None) -> dict[str, Any]
     debts = debts_of(record) if is_settled else {}
     ports, label = status.records.facts.ports, component.step_label
     since, note = service.since if component.run else record.since, record.note or service.note
-    if record.state is State.PENDING and status.state != "changing":
+    if record.state is State.PENDING and not status.is_busy:
         note = "it was taken down by a change that then failed"
     return {
         "state": state,

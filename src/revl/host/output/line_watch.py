@@ -14,6 +14,10 @@ _MOST_SECONDS = 0.025  # for one read; a pattern that needs more moves to thread
 _FIRST_TRY = 0.005  # seconds for a line, before the lines after it are tried
 _SECOND_TRY = 0.1  # each later try is twice as long
 _MOST_BEHIND = 64 * 1024 * 1024  # characters
+# A line that has not ended must also match with this after it. So `$` and `\b` wait for the rest.
+_SEQUEL = "x \0"
+
+Texts = tuple[str, ...]  # of one line, which must all match
 
 
 class LineWatch:
@@ -29,27 +33,39 @@ class LineWatch:
     def __call__(self, data: bytes) -> None:
         if self._seen or self._is_closed:
             return
-        text = (self._lines.feed(data) + shown_so_far(self._lines.open)).decode(errors="replace")
-        lines = text.removesuffix("\n").split("\n") if text else []
-        if "\x1b" in text:
-            # Colours come between the words that a user sees, and writes into the pattern.
-            lines += [re.sub(ESCAPE, "", line) for line in lines if "\x1b" in line]
-        if self._background:
-            self._background.add(lines)
-            return
+        ended = _lines_in(self._lines.feed(data))
+        unended = [(x, x + _SEQUEL) for x in _lines_in(shown_so_far(self._lines.open))]
         try:
-            if self._search(lines, _MOST_SECONDS):
-                self._seen.set()
+            if not self._background:
+                if self._search(ended, _MOST_SECONDS) or any(
+                    _all_match(self._search, texts, _MOST_SECONDS) for texts in unended
+                ):
+                    self._seen.set()
+                return
         except TimeoutError:
             with suppress(RuntimeError):  # no thread can start now; the next read tries again
                 self._background = _BackgroundSearch(self._search, self._seen)
-                self._background.add(lines)
+        if self._background:
+            self._background.add([*zip(ended), *unended])
 
     def close(self) -> None:
         """Call this once nobody waits for the line, or a slow search would go on."""
         self._is_closed = True
         if self._background:
             self._background.close()
+
+
+def _lines_in(data: bytes) -> list[str]:
+    text = data.decode(errors="replace")
+    lines = text.removesuffix("\n").split("\n") if text else []
+    if "\x1b" in text:
+        # Colours come between the words that a user sees, and writes into the pattern.
+        lines += [re.sub(ESCAPE, "", line) for line in lines if "\x1b" in line]
+    return lines
+
+
+def _all_match(search: Search, texts: Texts, seconds: float) -> bool:
+    return all(search([text], seconds) for text in texts)
 
 
 class _BackgroundSearch:
@@ -62,29 +78,29 @@ class _BackgroundSearch:
         self._search = search
         self._seen = seen
         self._loop = asyncio.get_running_loop()
-        self._new: SimpleQueue[str] = SimpleQueue()
-        self._slow: PriorityQueue[tuple[float, str]] = PriorityQueue()
+        self._new: SimpleQueue[Texts] = SimpleQueue()
+        self._slow: PriorityQueue[tuple[float, Texts]] = PriorityQueue()
         self._added = self._tried = 0  # characters; only one thread writes each count
         self._is_closed = False
         for work in (self._try_new_lines, self._retry_slow_lines):
             Thread(target=work, daemon=True).start()
 
-    def add(self, lines: list[str]) -> None:
+    def add(self, lines: list[Texts]) -> None:
         if self._added - self._tried < _MOST_BEHIND:
-            self._added += sum(map(len, lines)) + len(lines)
+            self._added += sum(len(line[0]) + 1 for line in lines)
             for line in lines:
                 self._new.put(line)
 
     def close(self) -> None:
         self._is_closed = True
-        self._new.put("")  # these wake the threads
-        self._slow.put((0, ""))
+        self._new.put(("",))  # these wake the threads
+        self._slow.put((0, ("",)))
 
     def _try_new_lines(self) -> None:
         known_slow = set()
         while not self._is_closed:
             line = self._new.get()
-            self._tried += len(line) + 1
+            self._tried += len(line[0]) + 1
             if line not in known_slow and self._times_out(line, _FIRST_TRY):
                 known_slow.add(line)
                 self._slow.put((_SECOND_TRY, line))
@@ -95,9 +111,9 @@ class _BackgroundSearch:
             if self._times_out(line, seconds):
                 self._slow.put((seconds * 2, line))
 
-    def _times_out(self, line: str, seconds: float) -> bool:
+    def _times_out(self, line: Texts, seconds: float) -> bool:
         try:
-            if self._search([line], seconds) and not self._is_closed:
+            if _all_match(self._search, line, seconds) and not self._is_closed:
                 self._loop.call_soon_threadsafe(self._seen.set)
                 self.close()
         except TimeoutError:

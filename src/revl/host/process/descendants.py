@@ -70,6 +70,14 @@ class Descendants:
             pid = process.parent
         return None
 
+    def is_stranger(self, pid: int) -> bool:
+        """Whether it is certain that no command of the stack started this process."""
+        process = describe(pid)
+        if not process or self.owner_of(pid) is not None or self._may_be_unseen_daemon(process):
+            return False
+        unmarked = with_descendants(filter(None, map(describe, self._own_children())))
+        return all(one.pid != pid for one in unmarked)
+
     def claim(self, pid: int, mark: int, since: int | None) -> Identity | None:
         """The live process that a pid file names, unless it cannot be this command's.
 

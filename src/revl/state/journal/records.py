@@ -177,6 +177,13 @@ class ComponentRecord(NamedTuple):
         return self.state is State.UP and (is_serving or self.is_stopped)
 
     @property
+    def is_being_restarted(self) -> bool:
+        """On purpose, as after a save. A crash would have left a note."""
+        service = self.service
+        is_between = service.actual in (Actual.STOPPING, Actual.STARTING) and not service.note
+        return self.state is State.UP and service.wanted is Wanted.UP and is_between
+
+    @property
     def has_fetched_packages(self) -> bool:
         of_server = self.instance and self.instance.package_folder
         return bool(of_server or self.context.settings.package_folder)

@@ -1,5 +1,6 @@
 """Waits until a probe passes, on evidence from this start alone."""
 
+import math
 import os
 from asyncio import sleep, timeout
 from contextlib import suppress
@@ -27,7 +28,11 @@ _LONGEST_FIRST_ATTEMPT = 5.0
 # These listen on behalf of containers, whichever stack happened to start their daemon.
 _FORWARDERS = (
     *("docker", "com.docker", "vpnkit", "rootless", "slirp4netns", "pasta", "conmon"),
-    *("gvproxy", "limactl", "ssh", "OrbStack"),
+    *("gvproxy", "limactl", "ssh", "OrbStack", "podman", "containerd", "qemu", "VBox"),
+)
+_UNRELATED = (
+    "this service did not start. If that program listens on the service's behalf, "
+    "use a `command` probe"
 )
 
 
@@ -87,9 +92,10 @@ class Check:
             f" with {name}={ports[name]}" for name in dict.fromkeys(names) if name in ports
         )
 
-    def ignore_old_file(self) -> None:
-        if self.probe.kind == "file":
-            self._old_file = signature_of(self._target)
+    def ignore_old_file(self, before: float = math.inf) -> None:
+        """The file that is there now, if it was written `before` this time."""
+        if self.probe.kind == "file" and (version := signature_of(self._target)):
+            self._old_file = version if version[2] / 1e9 < before else None
 
     async def refuse_taken_address(self) -> None:
         """Whatever answers before the service has started would pass for it."""
@@ -106,13 +112,12 @@ class Check:
         raise RevlError(f"{self} answers already, held by {holder or 'something else'}{whose}")
 
     async def find_rival(self, has_passed: bool) -> str:
-        """Says so if another service has taken the address since this one started.
-
-        Any other holder may be a daemon to which the service has handed its work.
-        """
-        ports = self._component.journal.records.facts.ports
-        is_reserved = self._address and self._address[1] in ports.values()  # from other stacks
-        if is_reserved and not self._twins():
+        """Says so if another program has taken the address since this service started."""
+        ports = set(self._component.journal.records.facts.ports.values())
+        preferred = self._component.record.context.settings.preferred_ports.values()
+        # Other stacks leave it alone, and no other program knows a port that revl chose.
+        is_private = self._address and self._address[1] in ports.difference(preferred)
+        if is_private and not self._twins():
             return ""
         reached = self._reached
         if not has_passed:
@@ -122,19 +127,19 @@ class Check:
         owners = [self._rival_owner(holder) for holder in holders]
         if not (owners and all(owners)):
             return ""
-        return f"{self} is held by {holders[0]}, which {owners[0]} started"
+        return f"{self} is held by {holders[0]}, which {owners[0]}"
 
     def _rival_owner(self, holder: Holder) -> str:
         component = self._component
         if not holder.pid or holder.program.startswith(_FORWARDERS):
             return ""
         mark = component.machine.owner_of(holder.pid) or mark_of(holder.pid, ANY_STACKS_MARKS)
-        if not mark or mark in component.marks:
-            return ""
-        if mark not in component.machine.marks:
-            # What runs inside a command of another stack carries that one's mark, daemons too.
-            return "" if mark == mark_of(os.getpid(), ANY_STACKS_MARKS) else "another stack"
-        return self._twins().get(mark, "")
+        if mark and mark in component.machine.marks:
+            return f"{twin} started" if (twin := self._twins().get(mark)) else ""
+        # What runs inside a command of another stack carries that one's mark.
+        if mark and mark != mark_of(os.getpid(), ANY_STACKS_MARKS):
+            return "another stack started"
+        return _UNRELATED if component.machine.is_stranger(holder.pid) else ""
 
     def _twins(self) -> dict[int, str]:
         """By mark, the other services that wait for this address. With `http`, one is a proxy."""

@@ -22,6 +22,7 @@ from revl.supervisor.runtime.probe import Check, Readiness
 
 _SHORTEST_HEALTH_ATTEMPT = 1.0
 _TIME_FOR_A_PID: float = Probe._field_defaults["timeout"]
+_FILE_CLOCK_LAG = 0.01  # files get the time of the kernel's last tick
 _TIME_FOR_A_RELAY = 1.0
 _EXCUSED = "failed health checks do not count while someone is attached"
 _UNHEARD = "its supervisor died before it was ready"
@@ -97,6 +98,7 @@ class ServiceProcess:
                 self._problem = str(error)
             else:
                 self._readiness.pid = self.child.pid if self.child else 0
+                self._readiness.check.ignore_old_file(before=service.began - _FILE_CLOCK_LAG)
                 self._hear_again(self._readiness)
 
     async def spawn(self) -> None:
