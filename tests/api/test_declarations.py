@@ -50,14 +50,15 @@ def are_ordered(*calls):
         ("o/{a.title}", "text", ["o"]),
         ("o/{a.order-id}/x", {"order-id": 7}, ["o/7/x"]),
         ("o/{a}", [], ["o"]),
-        ("f/{a:path}", [], ["f"]),
-        ("f/{a:path}", [{"path": "x"}], ["f"]),
-        ("f/{a:path}", 3, ["f"]),
-        ("f/{a:path}", "x\0", ["f"]),
-        ("f/{a:path}", "", ["f"]),
-        ("f/{a.path:path}", [{"path": "x"}, {"path": Path("y")}], ["f/x", "f/y"]),
-        ("f/{a:path}/mode", "x", ["f/x/mode"]),
-        ("f/{a:path}", "no/such/x", ["f/no", "f/no/such", "f/no/such/x"]),
+        ("f/{a:path}", [], ["*"]),
+        ("f/{a:path}", [{"path": "x"}], ["*"]),
+        ("f/{a:path}", 3, ["*"]),
+        ("f/{a:path}", "x\0", ["*"]),
+        ("f/{a:path}", "", ["*"]),
+        ("o/{a}", "https://x/y.txt", ["o/https://x/y.txt"]),
+        ("f/{a.path:path}", [{"path": "x"}, {"path": Path("y")}], ["f/x", "f/y", "x", "y"]),
+        ("f/{a:path}/mode", "x", ["f/x/mode", "x/mode"]),
+        ("{a:path}", "no/such/x", ["no", "no/such", "no/such/x"]),
     ],
 )
 def test_what_a_template_stands_for(template, value, expected):
@@ -92,6 +93,25 @@ def test_nfc_and_nfd_conflict(template):
     assert written(nfd) == [nfc]
 
 
+@pytest.mark.parametrize("one", ["{path}", "files/{path}", "files/{path:path}", "{name}"])
+@pytest.mark.parametrize("other", ["{path}", "{path:path}", "docs/{path:path}", "x/{name}"])
+def test_spellings_of_one_file_are_ordered_however_it_is_declared(one, other):
+    def write(template, path):
+        return revl.call(revl.emission(writes=template)(lambda path, name: None), path, path)
+
+    os.mkdir("d")
+    for spelling in ("./d/a.txt", os.path.abspath("d/a.txt"), Path("d/../d/a.txt")):
+        assert are_ordered(write(one, "d/a.txt"), write(other, spelling))
+    assert not are_ordered(write(one, "d/a.txt"), write(other, "./d/b.txt"))
+
+
+@pytest.mark.parametrize("name", ["path", "file_name", "outputDir", "src_files"])
+def test_an_argument_that_is_named_as_a_path_is_followed_through_links(name):
+    os.symlink("a", "link")
+    assert "a" in written(f"{{{name}}}", **{name: "link"})
+    assert written("{profile}", profile="link") == ["link"]
+
+
 @pytest.mark.parametrize("holds", ["a file", "a link", "a hard link", "too much"])
 def test_a_folder_covers_every_file_if_it_may_hold_a_link(holds):
     os.makedirs("d/e")
@@ -102,13 +122,13 @@ def test_a_folder_covers_every_file_if_it_may_hold_a_link(holds):
             Path(f"d/{number}").touch()
     elif holds != "a file":
         (os.symlink if holds == "a link" else os.link)(os.path.abspath("a"), "d/e/link")
-    assert written("f/{a:path}", a="d") == (["f/d"] if holds == "a file" else ["f"])
+    assert written("{a:path}", a="d") == (["d"] if holds == "a file" else ["*"])
 
 
 def test_a_loop_of_links_covers_every_file_and_a_tilde_counts_both_ways(tmp_path, monkeypatch):
     os.symlink("loop", "loop")
     monkeypatch.setenv("HOME", str(tmp_path))
-    assert written("f/{a:path}", a="loop") == ["f"]
+    assert written("f/{a:path}", a="loop") == ["*"]
     assert {"f/x", "f/~/x"} <= set(written("f/{a:path}", a="~/x"))
 
 

@@ -139,15 +139,16 @@ async def test_a_link_can_be_saved_without_what_it_points_to(root, copies):
 async def test_a_folder_goes_though_the_later_of_two_overlapping_calls_made_it(root):
     before, made = tree(root), threading.Event()
 
-    @revl.emission(writes="{path}", idempotent=True, undo=True)
-    def write(path):
-        assert path.endswith("second") or made.wait(30)
+    @revl.emission(writes="{key}", idempotent=True, undo=True)
+    def write(key):
+        path = f"x/y/{key}"
+        assert key == "second" or made.wait(30)
         revl.restore_on_undo(root / path)
         (root / path).parent.mkdir(parents=True, exist_ok=True)
         (root / path).touch()
         made.set()
 
-    report = await revl.emit([revl.call(write, f"x/y/{n}") for n in ("first", "second")], root=root)
+    report = await revl.emit([revl.call(write, n) for n in ("first", "second")], root=root)
     await report.undo()
     assert tree(root) == before
 

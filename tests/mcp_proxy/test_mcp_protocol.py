@@ -121,7 +121,7 @@ def test_ids_keep_their_type_and_their_direction(wire):
     w.server_gets_only(call(1, "put"))
     progress = line(method="notifications/progress", params={"progressToken": 1, "progress": 1})
     w.answer(line(id=1, method="elicitation/create"), progress, cancel(1), reply(True))
-    w.passes(reply(1, action="accept"), line(id=2, method="resources/read"))
+    w.passes(reply(1, action="accept"), line(id=2, method="ping"))
     w.answer(reply(2))
     w.server_gets_only()
     w.answer(reply(1))
@@ -280,14 +280,38 @@ def test_a_write_that_replies_soon_never_hears_of_its_cancellation(wire):
     w.answer(reply(2))
 
 
-def test_a_cancelled_write_that_never_replies_is_given_up(wire):
-    w = wire("--grace", "0.1s")
-    w.passes(call(1, "put"))
+def test_writes_that_conflict_with_a_cancelled_one_fail_until_its_result(wire, box):
+    (box.folder / "tools.toml").write_text(FILES)
+    w = wire("--grace", "0.1s", "--tools", "tools.toml")
+    w.passes(call(1, "put", path="/a"))
     w.answer(line(id=9, method="elicitation/create"))
-    w.send(call(2, "put"), cancel(1), reply(9, action="accept"))
-    w.server_gets(cancel(1), reply(9, action="accept"), call(2, "put"))
-    w.answer(reply(2))
+    w.send(call(2, "put", path="/a"), call(3, "get", path="/a"))
+    w.send(cancel(1), reply(9, action="accept"))
+    w.server_gets(cancel(1), reply(9, action="accept"), call(3, "get", path="/a"))
+    refusal = json.loads(w.process.stdout.readline())
+    assert refusal["id"] == 2 and "was not run" in refusal["error"]["message"]
+    w.passes(call(4, "put", path="/b"))
+    w.say(reply(1))
+    w.answer(reply(3), reply(4))
+    w.passes(call(5, "put", path="/a"))
+    w.answer(reply(5))
     assert "the cancelled call of 'put' gave no result" in w.finish()
+
+
+def test_requests_that_read_take_their_turn_between_writes(wire):
+    w = wire()
+    methods = ["resources/read", "resources/list", "prompts/get", "completion/complete"]
+    reads = [line(id=method, method=method) for method in methods]
+    w.send(call(1, "put"), *reads, call(2, "put"))
+    w.server_gets_only(call(1, "put"))
+    w.answer(reply(1))
+    w.server_gets_only(*reads)
+    w.answer(*map(reply, methods))
+    w.server_gets(call(2, "put"))
+    w.answer(line(id=9, method="sampling/createMessage"))
+    w.passes(reads[0], reply(9))  # the answer may depend on the read
+    w.send(reads[1])
+    w.server_gets_only()
 
 
 def test_a_batch_is_ordered_and_answered_as_one(wire):

@@ -44,6 +44,12 @@ class Root:
             return None
         return found
 
+    def absolute(self, name: Segments) -> Segments:
+        """The name that a file has under every root."""
+        if name[0] == _OUTSIDE:
+            return name[1:]
+        return (*self._folded_prefix.split("/")[:-1], *name)
+
     def still_leads_to(self, path: str, resolved: ResolvedPath | None) -> bool:
         if resolved and resolved.identity:  # one system call, in place of a walk
             seen = _lstat(path if self._follows_chdir or path[0] == "/" else self._prefix + path)

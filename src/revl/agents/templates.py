@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from datetime import date
 from enum import Enum
 from itertools import product
@@ -17,6 +17,11 @@ Compute = Callable[[Mapping[str, Any]], str | Iterable[str | os.PathLike[str]] |
 
 _FIELD = re.compile(r"\{([^{}]*)\}")
 _NAME = re.compile(r"[^\W\d][\w-]*(\.[^\W\d][\w-]*)*")
+# A field without `:path` counts as a file path too, if its name or its value says that it is one.
+_PATH_NAME = re.compile(
+    r"(^|[_-]|(?<=[a-z])(?=[A-Z]))(?i:path|file|file[_-]?name|filepath|dir|directory|folder)s?$"
+)
+_PATH_VALUE = re.compile(r"(?!.*://)(/|~/|\.\.?/|.*/[^/]*\.\w+$)")
 
 
 class FileUse(NamedTuple):
@@ -60,28 +65,42 @@ class Template:
         if self._segments and self._segments[-1].texts == ["", ""] and len(self.parameters) == 1:
             [key, *deeper] = self._segments[-1].fields[0]
             self._only_key = None if deeper else key
+        self._unmarked = [
+            (place, field, bool(_PATH_NAME.search(field[-1])))
+            for place, segment in enumerate(self._segments)
+            for field in segment.fields
+            if segment.texts == ["", ""] and not self.has_path
+        ]
 
     def fill(self, arguments: Mapping[str, Any]) -> list[Use | FileUse]:
         if self._only_key and type(value := arguments.get(self._only_key)) is str:
             if self.has_path:
                 return [FileUse(self._mode, self._start, value)]
-            return [Use(self._mode, (*self._start, fold(value)))]
+            if "/" not in value and not self._unmarked[0][2]:
+                return [Use(self._mode, (*self._start, fold(value)))]
         place = self._path_place
         if place is None:
             paths, cut = _expand(self._segments, arguments)
-            return [Use(self._mode, path) for path in cut + paths]
+            uses = [Use(self._mode, path) for path in cut + paths]
+            return [*uses, *self._unmarked_files(arguments)]
         befores, cut = _expand(self._segments[:place], arguments)
         afters, cut_afters = _expand(self._segments[place + 1 :], arguments)
-        found: list[Use | FileUse] = [Use(self._mode, path) for path in cut]
+        found: list[Use | FileUse] = []
         for value in _values(arguments, self._segments[place].fields[0]):
-            for before in befores:
-                if isinstance(value, str | bytes | os.PathLike):
-                    file = os.fsdecode(value)
-                    for after in afters + cut_afters:
-                        found.append(FileUse(self._mode, before, file, after))
-                else:
-                    found.append(Use(self._mode, before))
+            if cut or not isinstance(value, str | bytes | os.PathLike):
+                return [Use(self._mode, ())]  # any file, under any prefix
+            for before, after in product(befores, afters + cut_afters):
+                found.append(FileUse(self._mode, before, os.fsdecode(value), after))
         return found
+
+    def _unmarked_files(self, arguments: Mapping[str, Any]) -> Iterator[FileUse]:
+        for place, field, is_named_as_path in self._unmarked:
+            for value in _values(arguments, field):
+                if isinstance(value, os.PathLike) or (
+                    isinstance(value, str) and (is_named_as_path or _PATH_VALUE.match(value))
+                ):
+                    for before in _expand(self._segments[:place], arguments)[0]:
+                        yield FileUse(self._mode, before, os.fsdecode(value))
 
 
 class Computed:

@@ -1,10 +1,11 @@
-"""Holds each `tools/call` until its turn, and keeps the turn until the server is done with it."""
+"""Holds each call or read until its turn, and keeps the turn until the server is done with it."""
 
 import asyncio
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from revl.agents.claim import Claim
 from revl.agents.mcp.batches import Batches
 from revl.agents.mcp.messages import (
     CONNECTION_CLOSED,
@@ -23,13 +24,15 @@ from revl.agents.mcp.tools import Tools
 _SECONDS_TO_WITHHOLD_CANCELLATION = 1.0
 # A client that abandons a question says nothing. Many time out after 60 s on the calls behind it.
 _SECONDS_TO_AWAIT_RETRY = 30.0
+_READS = ("resources/read", "resources/list", "prompts/get", "completion/complete")
+_QUESTIONS = ("sampling/createMessage", "elicitation/create")
 
 
 class _Call:
     def __init__(self, request: Message, tools: Tools) -> None:
         self.request = request
-        self.name = request.params.get("name")
-        self.turn, self.only_reads = tools.enter(self.name, request.params.get("arguments"))
+        self.name = request.params.get("name", request.method)
+        self.turn, self.only_reads = tools.enter(request)
         self.is_sent = False
         self.is_cancelled = False
         self._timer: asyncio.TimerHandle | None = None
@@ -69,6 +72,8 @@ class Proxy:
         self._unanswered: dict[Id | None, _Call] = {}
         self._withheld: dict[_Call, bytes] = {}  # cancellations
         self._awaiting_retry: dict[_Call, Any] = {}  # each with the state that the retry will echo
+        self._in_doubt: dict[_Call, Claim] = {}  # cancelled writes that may still be running
+        self._questions: set[Id | None] = set()  # of the server, which the client has yet to answer
         self._call_ended = asyncio.Event()
         self._has_client_finished = False
 
@@ -76,7 +81,9 @@ class Proxy:
         parsed = parse(line)
         if isinstance(parsed, Message):
             self._take_from_client(parsed)
-        elif any(one.method in ("tools/call", "notifications/cancelled") for one in parsed):
+        elif any(
+            self._needs_turn(one) or one.method == "notifications/cancelled" for one in parsed
+        ):
             self._batches.open(one.id for one in parsed if one.is_request and one.id is not None)
             for message in parsed:
                 self._take_from_client(message)
@@ -120,8 +127,12 @@ class Proxy:
             self._fail(call, f"{reason} during this call, which may have taken effect")
         return len(running)
 
+    def _needs_turn(self, message: Message) -> bool:
+        # The client may need a read for its answer, for which the running call is waiting.
+        return message.method == "tools/call" or (message.method in _READS and not self._questions)
+
     def _take_from_client(self, message: Message) -> None:
-        if message.method == "tools/call" and message.id is not None:
+        if self._needs_turn(message) and message.id is not None:
             self._take_call(message, message.id)
         elif message.method == "notifications/cancelled":
             self._take_cancellation(message)
@@ -132,6 +143,7 @@ class Proxy:
     def _note_passing(self, message: Message) -> None:
         self._tools.observe_client(message)
         if message.is_reply:  # an approval must not overtake the cancellation of its call
+            self._questions.discard(message.id)
             for call in list(self._withheld):
                 self._pass_cancellation_on(call)
 
@@ -150,16 +162,31 @@ class Proxy:
 
     async def _hold_turn(self, call: _Call) -> None:
         async with call.turn:
+            if rival := self._rival_in_doubt(call):
+                self._fail(
+                    call,
+                    f"this call was not run, because the cancelled call of {rival.name!r} may "
+                    "still be running and could overwrite it; if this lasts, restart the server",
+                )
+                return
             call.is_sent = True
             self._to_server(call.request.line)
             await asyncio.Future()  # until `_end`
+
+    def _rival_in_doubt(self, call: _Call) -> _Call | None:
+        if call.only_reads or not self._in_doubt:
+            return None
+        claim = self._tools.claim(call.request)
+        return next((one for one, its in self._in_doubt.items() if claim.conflicts_with(its)), None)
 
     def _call_retried_by(self, request: Message) -> _Call | None:
         params = request.params
         if "inputResponses" in params or "requestState" in params:
             for call, state in self._awaiting_retry.items():
                 first = call.request.params
-                is_same = all(params.get(key) == first.get(key) for key in ("name", "arguments"))
+                is_same = all(
+                    params.get(key) == first.get(key) for key in ("name", "arguments", "uri")
+                )
                 if is_same and params.get("requestState") == state:
                     return call
         return None
@@ -187,10 +214,11 @@ class Proxy:
 
     def _give_up_on_cancelled(self, call: _Call) -> None:
         self._warn(
-            f"the cancelled call of {call.name!r} gave no result in {self._grace:g}s, so later "
-            "calls go ahead; raise --grace if it may still be running"
+            f"the cancelled call of {call.name!r} gave no result in {self._grace:g}s, so writes "
+            "that conflict with it fail until it does, or until the server is restarted"
         )
-        self._end(call)
+        self._in_doubt[call] = self._tools.claim(call.request)
+        self._give_up_turn(call)
 
     def _give_up_on_retry(self, call: _Call) -> None:
         self._warn(f"the call of {call.name!r} still waits for input, so later calls go ahead")
@@ -206,6 +234,10 @@ class Proxy:
             return False
         for warning in self._tools.observe_server(message):
             self._warn(warning)
+        if message.method in _QUESTIONS:
+            self._questions.add(message.id)
+        elif message.method == "notifications/cancelled":
+            self._questions.discard(as_id(message.params.get("requestId")))
         if not message.is_reply:
             return True  # the ids of the server's own requests have nothing to do with the client's
         if call := self._unanswered.get(message.id):
@@ -243,6 +275,11 @@ class Proxy:
     def _end(self, call: _Call) -> None:
         self._stop_awaiting_reply(call)
         self._awaiting_retry.pop(call, None)
-        self._calls.pop(call).cancel()
+        self._in_doubt.pop(call, None)
+        self._give_up_turn(call)
+
+    def _give_up_turn(self, call: _Call) -> None:
+        if task := self._calls.pop(call, None):
+            task.cancel()
         call.turn.leave()  # its task may not have begun
         self._call_ended.set()

@@ -3,7 +3,9 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from revl.agents.claim import Claim
 from revl.agents.declaration import Declaration
+from revl.agents.file_paths import Root
 from revl.agents.gate.gate import Gate, Turn
 from revl.agents.gate.tool_names import strays
 from revl.agents.gate.tool_tables import DeclarationError, load_tools
@@ -28,7 +30,7 @@ class _OnServer(Computed):
 
     def fill(self, arguments: Mapping[str, Any]) -> list[Use | FileUse]:
         return [
-            Use(use.mode, use.before) if isinstance(use, FileUse) and _is_unclear(use.file) else use
+            Use(use.mode, ()) if isinstance(use, FileUse) and _is_unclear(use.file) else use
             for use in self._template.fill(arguments)
         ]
 
@@ -59,15 +61,29 @@ class Tools:
         self._unchecked = self._declared.keys() - {"*"}
         self._maybe_meant: set[str] = set()  # by a mistyped name, so "*" must not declare them
 
-    def enter(self, name: Any, arguments: Any) -> tuple[Turn, bool]:
-        """A call's turn, and whether the call only reads."""
-        name = name if isinstance(name, str) else ""
-        hint = self._hints.get(name) or (_ALONE if name in self._maybe_meant else None)
+    def enter(self, request: Message) -> tuple[Turn, bool]:
+        """A request's turn, and whether it only reads."""
+        name, arguments, hint = self._describe(request)
         templates = self._gate.declaration_for(name, hint).templates
         only_reads = templates is not None and all(
             use.mode == "reads" for template in templates for use in template.fill({})
         )
-        return self._gate.enter(name, as_object(arguments), hint), only_reads
+        return self._gate.enter(name, arguments, hint), only_reads
+
+    def claim(self, request: Message) -> Claim:
+        """What a request touches, with its paths as they lead now."""
+        name, arguments, hint = self._describe(request)
+        claim = self._gate.declaration_for(name, hint).claim(arguments, Root("/"))
+        claim.resolve()
+        return claim
+
+    def _describe(self, request: Message) -> tuple[str, dict[str, Any], Declaration | None]:
+        if request.method != "tools/call":
+            return "", {}, _READ_ONLY
+        name = request.params.get("name")
+        name = name if isinstance(name, str) else ""
+        hint = self._hints.get(name) or (_ALONE if name in self._maybe_meant else None)
+        return name, as_object(request.params.get("arguments")), hint
 
     def observe_client(self, message: Message) -> None:
         if message.method == "tools/list" and message.is_request:
