@@ -1,4 +1,4 @@
-"""A PostgreSQL without ICU sorts as Docker's does, though the host has not generated that locale."""
+"""A PostgreSQL without ICU sorts as Docker's does, on a host that lacks the compiled locale."""
 
 import os
 
