@@ -120,10 +120,13 @@ def test_each_kind_of_change_is_undone_and_leaves_no_copies(script, root, copies
 
 
 async def test_a_relative_path_starts_from_the_current_folder_without_a_root(root, monkeypatch):
+    def write():
+        revl.restore_on_undo("b")
+        Path("b").write_text("new")
+
     monkeypatch.chdir(root)
     before = tree(root)
-    calls = [revl.call(os.chdir, "d"), revl.call(revl.restore_on_undo, "b")]
-    calls.append(change(root, "echo new > d/b"))
+    calls = [revl.call(os.chdir, "d"), revl.call(write)]
     with pytest.raises(revl.EmitError, match="ZeroDivisionError"):
         await revl.emit([*calls, revl.call(divmod, 1, 0)])
     assert tree(root) == before
@@ -157,6 +160,48 @@ async def test_a_made_folder_stays_if_it_holds_anothers_file(root):
     report = await revl.emit([change(root, "mkdir x; touch x/ours x/theirs", "x/ours")], root=root)
     await report.undo()
     assert os.listdir(root / "x") == ["theirs"]
+
+
+@pytest.mark.parametrize(
+    ("script", "paths", "later"),
+    [
+        ("echo new > d/b", ["d"], "echo theirs > d/empty/added"),
+        ("mkdir x", ["x"], "echo theirs > x/added"),
+        ("echo new > x", ["x"], "echo theirs >> x"),
+        ("echo new > a", ["a"], "cp -p a t; echo NEW > a; touch -r t a; rm t"),
+        ("echo new > a", ["far"], "chmod 600 a"),
+        ("echo new > a", ["a"], "rm a"),
+        ("rm a", ["a"], "echo theirs > a"),
+        ("mv a x", ["a", "x"], "echo theirs > a"),
+    ],
+)
+def test_an_undo_that_would_destroy_a_later_change_stays_owed(root, script, paths, later):
+    before = tree(root)
+    report = anyio.run(revl.emit, [change(root, script, *paths)])
+    subprocess.run(later, shell=True, cwd=root, check=True)
+    changed = tree(root)
+    for _ in range(2):
+        with pytest.raises(revl.EmitError, match="has changed since the call"):
+            anyio.run(report.undo)
+    assert tree(root) == changed and report.owed == [0]
+    anyio.run(lambda: report.undo(force=True))
+    assert tree(root) == before
+
+
+async def test_an_undo_goes_ahead_once_the_later_change_is_out_of_the_way(root):
+    def write_twice():
+        for text in ("one", "two"):
+            revl.restore_on_undo(root / "d")
+            (root / "d/script").write_text(text)
+
+    before = tree(root)
+    report = await revl.emit([revl.call(write_twice)])
+    (root / "d/added").touch()
+    with pytest.raises(revl.EmitError, match="d/added has changed"):
+        await report.undo()
+    (root / "d/added").unlink()
+    await report.undo()
+    assert tree(root) == before
 
 
 async def test_nothing_is_restored_through_a_new_link_and_a_retry_succeeds(root):

@@ -1,18 +1,33 @@
 """An async call that is cut off while a thread or a process works for it."""
 
 import asyncio
+import multiprocessing
 import os
+import subprocess
 import sys
 import threading
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
+from functools import partial
 
 import anyio
+import psutil
 import pytest
 
 import revl
 
 
-@pytest.mark.parametrize("to_thread", [asyncio.to_thread, anyio.to_thread.run_sync])
+def in_executor(work):
+    return asyncio.get_running_loop().run_in_executor(None, work)
+
+
+def gathered(work):
+    return asyncio.gather(asyncio.to_thread(work))
+
+
+@pytest.mark.parametrize(
+    "to_thread", [asyncio.to_thread, anyio.to_thread.run_sync, in_executor, gathered]
+)
 @pytest.mark.parametrize("cause", ["timeout", "cancellation"])
 def test_the_undo_waits_for_the_thread(cause, to_thread):
     events, undone = [], threading.Event()
@@ -72,6 +87,53 @@ def test_a_call_keeps_its_own_time_limits_and_its_threads_errors():
         return scope.cancelled_caught, limit.expired(), await asyncio.to_thread(abs, -1)
 
     assert asyncio.run(revl.emit([revl.call(tool)])).results == [(True, True, 1)]
+
+
+def test_a_call_that_fails_waits_for_its_other_jobs_in_any_executor(tmp_path):
+    file = tmp_path / "file"
+
+    @revl.emission(undo=True)
+    async def tool(pool):
+        revl.restore_on_undo(file)
+        write = partial(os.system, f"touch {tmp_path}/started; sleep 0.2; touch {file}")
+        asyncio.get_running_loop().run_in_executor(pool, write)
+        raise LookupError
+
+    with (
+        ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool,
+        pytest.raises(revl.EmitError, match="LookupError"),
+    ):
+        asyncio.run(revl.emit([revl.call(tool, pool)]))
+    assert os.listdir(tmp_path) == ["started"]
+
+
+@pytest.mark.parametrize("cause", ["emit's limit", "its own limit"])
+@pytest.mark.parametrize("library", ["asyncio", "anyio"])
+def test_a_command_and_its_children_have_ended_before_the_undo(library, cause):
+    command, children, alive = "sleep 20 & echo $!; wait", [], []
+
+    def undo():
+        with suppress(psutil.NoSuchProcess):
+            alive.extend(one for one in children if one.status() != psutil.STATUS_ZOMBIE)
+
+    async def wait_for(process, pid):
+        children.append(psutil.Process(int(pid)))
+        async with asyncio.timeout(0 if cause == "its own limit" else None):
+            await process.wait()
+
+    @revl.emission(undo=True, timeout=0.5)
+    async def tool():
+        revl.on_undo(undo)
+        if library == "asyncio":
+            process = await asyncio.create_subprocess_shell(command, stdout=subprocess.PIPE)
+            await wait_for(process, await process.stdout.readline())
+        else:
+            async with await anyio.open_process(command) as process:
+                await wait_for(process, await process.stdout.receive())
+
+    with pytest.raises(revl.EmitError, match="TimeoutError"):
+        asyncio.run(revl.emit([revl.call(tool)]))
+    assert children and not alive
 
 
 @pytest.mark.anyio

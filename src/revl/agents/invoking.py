@@ -10,6 +10,7 @@ import anyio
 import anyio.to_thread
 
 from revl.agents.declaration import is_async
+from revl.agents.shared_order import note_thread
 
 
 async def invoke(
@@ -19,12 +20,16 @@ async def invoke(
     may_abandon: bool = False,
 ) -> Any:
     """By default a plain function runs in a thread, which is waited for after a cancellation."""
+
+    def in_a_list() -> list[Any]:  # trio refuses a coroutine from a thread
+        note_thread()
+        return [function()]
+
     if is_async(function) or not in_thread:
         result = function()
     else:
-        # In a list, as trio refuses a coroutine from a thread, and a lambda may return one.
         [result] = await anyio.to_thread.run_sync(
-            lambda: [function()], abandon_on_cancel=may_abandon, limiter=threads
+            in_a_list, abandon_on_cancel=may_abandon, limiter=threads
         )
     return await result if inspect.isawaitable(result) else result
 

@@ -2,10 +2,8 @@
 
 import asyncio
 import math
-import types
-from collections.abc import Awaitable, Callable, Generator
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import Any
 
 import anyio
 import anyio.from_thread
@@ -48,44 +46,6 @@ async def uninterrupted(work: Callable[[], Awaitable[object]]) -> None:
             await work()
 
     await in_own_task(shielded)
-
-
-@types.coroutine
-def outlasting_threads(work: Any) -> Generator[Any, Any, Any]:
-    """Await a coroutine, and put off its cancellation while it awaits `asyncio.to_thread`.
-
-    That would return at once, and leave its thread to write over the undo or a later call.
-    """
-    resume: Callable[[Any], Any] = work.send
-    value: Any = None
-    with anyio.CancelScope() as scope:
-        while True:
-            try:
-                waited_for = resume(value)
-            except StopIteration as done:
-                return done.value
-            try:
-                if not _awaits_a_thread(work):
-                    value = yield waited_for
-                else:
-                    scope.shield = True
-                    try:
-                        value = yield waited_for
-                    finally:
-                        scope.shield = False
-                    # Otherwise, a function that awaits thread after thread is never cancelled.
-                    yield from anyio.lowlevel.checkpoint_if_cancelled().__await__()
-                resume = work.send
-            except BaseException as thrown:
-                resume, value = work.throw, thrown
-
-
-def _awaits_a_thread(work: object) -> bool:
-    while isinstance(work, types.CoroutineType):
-        if work.cr_code is asyncio.to_thread.__code__:
-            return True
-        work = work.cr_await
-    return False
 
 
 def cancellation_test() -> Callable[..., bool]:

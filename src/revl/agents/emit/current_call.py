@@ -41,6 +41,7 @@ def restore_on_undo(*paths: AnyPath, follow_symlinks: bool = True) -> None:
     if running_call := _current_call_for("restore_on_undo"):
         for path in [path for name in names for path in _meanings(name, running_call)]:
             saved = SavedPath(path, follow_symlinks, running_call.setting.saving)
+            running_call.saved.append(saved)
             running_call.compensations.append(saved.restore)
 
 

@@ -67,13 +67,17 @@ class Dispatcher:
 
     async def run(self, stream: AsyncIterable[Call] | None) -> None:
         """Make `running_calls`, and the calls that the stream adds to them."""
-        async with anyio.create_task_group() as tasks:
-            if stream is None:
-                self._workers = 1
-                await self._work(tasks)
-            else:
-                with anyio.CancelScope() as self._reading:
-                    await self._read(stream, tasks, self._reading)
+        try:
+            async with anyio.create_task_group() as tasks:
+                if stream is None:
+                    self._workers = 1
+                    await self._work(tasks)
+                else:
+                    with anyio.CancelScope() as self._reading:
+                        await self._read(stream, tasks, self._reading)
+        finally:
+            for hold in list(self._setting.party):  # of a call that a thread was handing back
+                hold.leave()
 
     def on_cancel(self) -> None:
         self._stop_from(0)
@@ -107,15 +111,17 @@ class Dispatcher:
             while position is not None or (position := self._take_or_leave()) is not None:
                 self._hire(tasks)
                 running_call = self.running_calls[position]
-                if running_call.needs_only_a_thread:
+                if running_call.needs_only_a_thread and running_call.take_hold().is_running:
                     position = await in_context(self._setting.context.copy(), self._visit(position))
                 else:
-                    await self._act(running_call)
+                    await self._act(running_call, position)
                     self._finish(position)
                     position = None
                 if self._reading and self._cutoff < math.inf:
                     self._reading.cancel()
         except BaseException as error:
+            if position is not None:
+                self.running_calls[position].leave()
             self._end_with(error)
 
     def _end_with(self, error: BaseException) -> None:
@@ -178,6 +184,7 @@ class Dispatcher:
             admission.add(position, running_call.claim)
 
     def _finish(self, position: int) -> None:
+        self.running_calls[position].leave()
         if not self._keep_going and self.running_calls[position].error is not None:
             self._stop_from(position)
         with self._lock:
@@ -205,6 +212,7 @@ class Dispatcher:
             try:
                 copy_context().run(running_call.fire_on_this_thread)
             except BaseException:
+                running_call.leave()
                 self._stop_from(0)
                 raise
             if running_call.awaitable is not None:
@@ -216,11 +224,12 @@ class Dispatcher:
                 following = self._take()
                 if following is None or self._wants_a_worker():
                     return following
-            if not self.running_calls[following].needs_only_a_thread:
+            running_call = self.running_calls[following]
+            if not (running_call.needs_only_a_thread and running_call.take_hold().is_running):
                 return following
             position = following
 
-    async def _act(self, running_call: RunningCall) -> None:
+    async def _act(self, running_call: RunningCall, position: int) -> None:
         if running_call.awaitable is None and self._cutoff == 0:
             return  # emit was stopped while a thread was handing this call back
         if running_call.declaration.approval:
@@ -229,6 +238,10 @@ class Dispatcher:
             except Exception as error:
                 running_call.error = error
             if running_call.error is not None or self._cutoff == 0 or self._is_cancelled():
+                return
+        if not (hold := running_call.take_hold()).is_running:
+            await hold.wait()
+            if position >= self._cutoff or self._is_cancelled():
                 return
         work = in_context(self._setting.context.copy(), running_call.fire())
         if not (self._may_undo and running_call.could_end_in_doubt):

@@ -12,6 +12,7 @@ from revl.agents.emit.dispatcher import Approve, Dispatcher
 from revl.agents.emit.report import EmitError, Report
 from revl.agents.emit.running_call import RunningCall, Setting, emitting_threads
 from revl.agents.shielding import in_own_task
+from revl.agents.side_work import watch_running_loop
 from revl.core.planner import Plan, plan_list
 from revl.core.planner.admission import check_limit
 
@@ -55,6 +56,7 @@ async def emit(
     report.take()
     # From the start, as repeated Ctrl-C can end the event loop before anything below runs.
     setting.saving.is_undo_due = not keep_going
+    watch_running_loop()
     emitting_threads.append(thread := threading.get_ident())
     try:
         await in_own_task(partial(dispatcher.run, stream), dispatcher.on_cancel)

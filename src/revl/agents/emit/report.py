@@ -1,13 +1,15 @@
 """What an `emit` did, and the undoing of it."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import anyio
 
 from revl.agents.emit.running_call import RunningCall
 from revl.agents.invoking import in_context, invoke
+from revl.agents.shared_order import Hold, inside
 from revl.agents.shielding import uninterrupted
 from revl.core.engine import OnFailure, run
 from revl.core.planner import Use, first_conflict, plan_reversal, plan_sequence
@@ -60,18 +62,21 @@ class Report:
             if running_call.compensations
         ]
 
-    async def undo(self) -> None:
-        """Undo the calls in reverse order. Raises EmitError if any is still owed afterwards."""
+    async def undo(self, *, force: bool = False) -> None:
+        """Undo the calls in reverse order. Raises EmitError if any is still owed afterwards.
+
+        A saved path that has changed since its call is restored only with `force`.
+        """
         for running_call in self._running_calls:
             running_call.setting.saving.is_undo_due = True
-        await self.try_undo()
+        await self.try_undo(force)
         if self.undo_errors:
             first = next(iter(self.undo_errors.values()))
             raise EmitError(self.describe_undo_errors(), self) from first
 
-    async def try_undo(self) -> None:
+    async def try_undo(self, force: bool = False) -> None:
         """As `undo`, but failures are only noted in `undo_errors`."""
-        await uninterrupted(self._undo_owed)
+        await uninterrupted(partial(self._undo_owed, force))
 
     def describe_undo_errors(self) -> str:
         failed = [
@@ -80,7 +85,7 @@ class Report:
         ]
         return "; ".join([*failed, f"still owed: calls {self.owed}"])
 
-    async def _undo_owed(self) -> None:
+    async def _undo_owed(self, force: bool) -> None:
         async with self._undoing:
             owed = self.owed
             held = _HeldBack()
@@ -88,13 +93,8 @@ class Report:
             async def act(place: int) -> None:
                 running_call = self._running_calls[owed[place]]
                 try:
-                    while running_call.compensations and not held.covers(running_call):
-                        undo = invoke(
-                            running_call.compensations[-1],
-                            in_thread=running_call.declaration.thread,
-                        )
-                        await in_context(running_call.setting.context.copy(), undo)
-                        running_call.compensations.pop()
+                    if not held.covers(running_call):
+                        await _undo_call(running_call, force)
                 finally:
                     if running_call.compensations:
                         held.add(running_call)
@@ -116,6 +116,30 @@ class Report:
 
     def __repr__(self) -> str:
         return f"Report(results={self.results!r}, audit={self.audit!r})"
+
+
+async def _undo_call(running_call: RunningCall, force: bool) -> None:
+    async def run_step(step: Callable[[], Any]) -> None:
+        context = running_call.setting.context.copy()
+        context.run(inside.set, hold)
+        await in_context(context, invoke(step, in_thread=running_call.declaration.thread))
+
+    hold = Hold(set(), running_call.claim, inside.get())
+    try:
+        await hold.wait()
+        if not force:  # all first, so that a move is not undone by half
+            for saved in running_call.saved:
+                await run_step(saved.check_unchanged)
+        try:
+            while running_call.compensations:
+                await run_step(running_call.compensations[-1])
+                running_call.compensations.pop()
+        except Exception:
+            if not force:  # a retry must not take our own changes for someone else's
+                await run_step(running_call.note_files_as_left)
+            raise
+    finally:
+        hold.leave()
 
 
 class _HeldBack:

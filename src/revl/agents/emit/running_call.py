@@ -14,9 +14,10 @@ from revl.agents.binding import Wrapping
 from revl.agents.declaration import Call, declaration_of, is_async
 from revl.agents.file_paths import Root
 from revl.agents.invoking import invoke
-from revl.agents.shielding import outlasting_threads
+from revl.agents.shared_order import Hold, Party, inside, note_thread
+from revl.agents.side_work import ending_side_work
 from revl.agents.templates import FileUse
-from revl.agents.undo.saved_path import Saving
+from revl.agents.undo.saved_path import SavedPath, Saving
 from revl.core.planner import Item
 
 current: ContextVar["RunningCall | None"] = ContextVar("revl_running_call", default=None)
@@ -39,6 +40,8 @@ class Setting:
         self.context.run(is_within_emit.set, True)
         self.threads = anyio.CapacityLimiter(math.inf)  # `limit` is the only cap
         self.saving = Saving()
+        self.party: Party = set()
+        self.outer = inside.get()  # the call that this emit is inside
 
 
 class RunningCall:
@@ -55,9 +58,11 @@ class RunningCall:
         "error",
         "has_returned",
         "has_started",
+        "hold",
         "is_in_doubt",
         "item",
         "result",
+        "saved",
         "setting",
     )
 
@@ -78,11 +83,27 @@ class RunningCall:
         self.error: Exception | None = None
         self.audit: list[Any] = []
         self.compensations: list[Callable[[], Any]] = []
+        self.saved: list[SavedPath] = []
+        self.hold: Hold | None = None
         self.has_started = self.has_returned = self.is_in_doubt = False
 
     def resolve(self) -> Item:
         self.item = self.claim.resolve().item
         return self.item
+
+    def take_hold(self) -> Hold:
+        """Its place among the calls of other emits, and of gates."""
+        self.hold = self.hold or Hold(self.setting.party, self.claim, self.setting.outer)
+        return self.hold
+
+    def leave(self) -> None:
+        if hold := self.hold:
+            self.hold = None
+            hold.leave()
+
+    def note_files_as_left(self) -> None:
+        for saved in self.saved:
+            saved.note_as_left()
 
     def written_paths(self) -> list[str]:
         """The file paths that the call is declared to change, as its arguments spell them."""
@@ -105,17 +126,13 @@ class RunningCall:
 
     async def fire(self) -> None:
         """Make the call. An Exception becomes its `error`, and anything else is raised."""
-        current.set(self)
-        made, timeout = self._made, self.declaration.timeout
+        self._become_current()
+        timeout = self.declaration.timeout
         try:
             if timeout is not None:
                 await self._fire_within(timeout)
             elif self._is_async:
-                self.has_started = True
-                work = made.function(*made.args, **made.kwargs)
-                self._note_return(
-                    await (outlasting_threads(work) if self.declaration.undo else work)
-                )
+                self._note_return(await self._start())
             else:
                 self._note_return(await (self.awaitable or self._invoke()))
         except Exception as error:
@@ -126,7 +143,8 @@ class RunningCall:
 
     def fire_on_this_thread(self) -> None:
         """As `fire`. If the function returns an awaitable, `fire` must then finish the call."""
-        current.set(self)
+        self._become_current()
+        note_thread()
         try:
             result = self._start()
         except Exception as error:
@@ -145,14 +163,20 @@ class RunningCall:
             what = "was cut off, and may have taken effect" if self.has_started else "did not start"
             self.error = Interrupted(f"{self.call!r} {what}")
 
-    async def _fire_within(self, timeout: float) -> None:
-        # Nothing can stop a thread. Unless it only reads, later calls and undo must wait for it.
+    def _become_current(self) -> None:
+        current.set(self)
+        if self.hold:
+            inside.set(self.hold)
+
+    def _may_abandon(self) -> bool:
+        """Nothing can stop a thread. Unless it only reads, later calls and undo wait for it."""
         uses = self.item.uses
         only_reads = uses is not None and all(use.mode == "reads" for use in uses)
-        may_abandon = only_reads and not self.declaration.undo
+        return only_reads and not self.declaration.undo
+
+    async def _fire_within(self, timeout: float) -> None:
         with anyio.move_on_after(timeout) as limit:
-            work = self._invoke(may_abandon)
-            self._note_return(await (work if may_abandon else outlasting_threads(work)))
+            self._note_return(await self._invoke(self._may_abandon()))
         if not self.has_returned:
             self._note_cut_off()
         elif anyio.current_time() < limit.deadline:
@@ -166,7 +190,19 @@ class RunningCall:
 
     def _start(self) -> Any:
         self.has_started = True  # not before: it may be cancelled while it waits for a thread
-        return self._made.function(*self._made.args, **self._made.kwargs)
+        try:
+            result = self._made.function(*self._made.args, **self._made.kwargs)
+        finally:
+            if self.saved:
+                self.note_files_as_left()
+        return self._await(result) if inspect.isawaitable(result) else result
+
+    async def _await(self, work: Awaitable[Any]) -> Any:
+        try:
+            return await ending_side_work(work, self._may_abandon)
+        finally:
+            if self.saved:
+                self.note_files_as_left()
 
     # What is owed after each kind of ending follows the table for steps.
 

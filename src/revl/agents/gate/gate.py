@@ -6,13 +6,15 @@ from collections import deque
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextvars import ContextVar
 from functools import partial
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeVar, cast
 
+from revl.agents import shared_order
+from revl.agents.claim import Claim
 from revl.agents.declaration import UNDECLARED, Declaration, declaration_of, is_async
 from revl.agents.file_paths import Root
 from revl.agents.gate.tool_names import Stray, strays
 from revl.agents.gate.tool_tables import DeclarationError, Tools, load_tools
-from revl.agents.gate.waking import Wake, task_wait, thread_wait
+from revl.agents.waking import Wake, task_wait, thread_wait
 from revl.core.planner.admission import Admission, Ticket, check_limit
 
 W = TypeVar("W")
@@ -21,13 +23,14 @@ W = TypeVar("W")
 class _Place:
     """The gate's side of a turn. It does not refer to the turn, so a dropped turn is noticed."""
 
-    __slots__ = ("gate", "inner", "is_held", "ticket", "wake")
+    __slots__ = ("gate", "hold", "inner", "is_held", "ticket", "wake")
 
     def __init__(self, gate: "Gate") -> None:
         self.gate = gate
         self.ticket: Ticket[_Place] | None = None  # None once it has left
         self.inner: Admission[_Place] | None = None  # of the calls that enter inside this one
         self.is_held = False
+        self.hold: shared_order.Hold | None = None  # keeps it apart from the calls of emits
         self.wake: Wake | None = None
 
 
@@ -105,6 +108,7 @@ class Gate:
         """Take a place in the order now. `async with` or `with` then waits for the turn."""
         known = arguments if type(arguments) is dict or isinstance(arguments, Mapping) else None
         claim = self.declaration_for(name, declaration).claim(known, self._root)
+        shared_order.note_use_of_gate()
         place = _Place(self)
         turn = Turn(place)
         try:
@@ -185,6 +189,8 @@ class Gate:
         if ticket is None:
             return
         place.ticket, place.inner, place.is_held = None, None, False
+        if place.hold:
+            place.hold.leave()
         ticket.admission.finish(ticket, inner)
         self._wake(place)
         self._admit(ticket.admission)
@@ -222,6 +228,8 @@ class Turn:
         try:
             if wait := self._place.gate._arrive(self._place, task_wait):
                 await wait()
+            if hold := self._hold_to_wait_for():
+                await hold.wait()
         except BaseException:
             self.leave()
             raise
@@ -232,6 +240,8 @@ class Turn:
         try:
             if wait := self._place.gate._arrive(self._place, thread_wait):
                 wait()
+            if hold := self._hold_to_wait_for():
+                hold.wait_in_thread()
         except BaseException:
             self.leave()
             raise
@@ -251,9 +261,20 @@ class Turn:
             raise RuntimeError("a turn is used once; call gate.enter again")
         self._is_used = True
 
+    def _hold_to_wait_for(self) -> shared_order.Hold | None:
+        place = self._place
+        if (ticket := place.ticket) is None:
+            return None
+        claim = cast("Claim", ticket.claim)
+        hold = place.hold = shared_order.Hold(shared_order.GATES, claim, shared_order.inside.get())
+        if place.ticket is None:  # another thread gave the turn up just now
+            hold.leave()
+        return None if hold.is_running else hold
+
     def _hold(self) -> Self:
         if not self._place.is_held:
             raise RuntimeError("this turn was given up with leave(); call gate.enter again")
+        shared_order.inside.set(self._place.hold)
         # Never reset: a turn may end in another context, and a place that has left is skipped.
         _inside.set((self._place, *[outer for outer in _inside.get() if outer.is_held]))
         return self

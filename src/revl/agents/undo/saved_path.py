@@ -1,11 +1,13 @@
 """The state of a file, link or folder before a call changed it, and how to put that back."""
 
+import hashlib
 import logging
 import os
 import shutil
 import stat
 import tempfile
 import weakref
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from itertools import count
 from pathlib import PurePath
@@ -13,6 +15,8 @@ from typing import NamedTuple
 
 _PREFIX = "revl-undo-"
 _CHUNK = 1 << 18
+
+_Mark = tuple[int, object]  # an entry's mode, and what tells its contents apart
 
 
 class _State(NamedTuple):
@@ -92,6 +96,7 @@ class SavedPath:
         self._copies = _Copies()
         self._states: dict[str, _State | None] = {}
         self._parents: dict[str, _Parent] = {}
+        self._left: dict[str, _Mark] | None = None  # by path, when the call ended
         try:
             self._save_all(path, follow_symlinks, saving.makers)
         except BaseException:
@@ -106,13 +111,32 @@ class SavedPath:
                 break
             path = os.path.join(os.path.dirname(name), state.target)
 
+    def note_as_left(self) -> None:
+        self._left = self._marks()
+
+    def check_unchanged(self) -> None:
+        """Raises OSError if a restore would destroy a change that was made after the call."""
+        if self._left is None:
+            return
+        for path in self._states:
+            _check_folder_of(path)
+        now, earlier = self._marks(), dict(_flattened(self._states))
+        for path in sorted(now.keys() | self._left.keys()):
+            mark = now.get(path)
+            if mark != self._left.get(path) and mark != _saved_mark(earlier.get(path)):
+                raise OSError(
+                    f"{path} has changed since the call, and the undo would destroy that change; "
+                    "take it back, or use report.undo(force=True)"
+                )
+
+    def _marks(self) -> dict[str, _Mark]:
+        return {name: mark for path in self._states for name, mark in _marks_beneath(path)}
+
     def restore(self) -> None:
         """Safe to repeat, also after a failure half way."""
         for path, state in reversed(self._states.items()):
-            folder = os.path.dirname(path)
-            if os.path.realpath(folder) != folder:
-                raise OSError(f"cannot restore {path}: one of its folders is now a link")
-            if state and not os.path.isdir(folder):
+            _check_folder_of(path)
+            if state and not os.path.isdir(os.path.dirname(path)):
                 self._make_parents_of(path)
             _restore(path, state)
         self._states.clear()
@@ -176,6 +200,49 @@ def _names(folder: str) -> list[str]:
     if os.path.samefile(folder, tempfile.gettempdir()):
         return [name for name in names if not name.startswith(_PREFIX)]
     return names
+
+
+def _check_folder_of(path: str) -> None:
+    folder = os.path.dirname(path)
+    if os.path.realpath(folder) != folder:
+        raise OSError(f"cannot restore {path}: one of its folders is now a link")
+
+
+def _marks_beneath(path: str) -> Iterator[tuple[str, _Mark]]:
+    with suppress(OSError):  # it is absent, or a folder that we may not list
+        status = os.lstat(path)
+        yield path, _mark(path, status)
+        if stat.S_ISDIR(status.st_mode):
+            for name in _names(path):
+                yield from _marks_beneath(os.path.join(path, name))
+
+
+def _mark(path: str, status: os.stat_result) -> _Mark:
+    """By contents, as an edit may keep the size and time, and a later call's undo may not."""
+    if stat.S_ISLNK(status.st_mode):
+        return status.st_mode, os.readlink(path)
+    if not stat.S_ISREG(status.st_mode):
+        return status.st_mode, None
+    try:
+        with open(path, "rb") as file:
+            return status.st_mode, hashlib.file_digest(file, "sha256").digest()
+    except OSError:
+        return status.st_mode, (status.st_size, status.st_mtime_ns)
+
+
+def _saved_mark(state: _State | None) -> _Mark | None:
+    if state is None:
+        return None
+    return (state.status.st_mode, state.target) if state.target else _mark(state.copy, state.status)
+
+
+def _flattened(
+    states: Mapping[str, _State | None], folder: str = ""
+) -> Iterator[tuple[str, _State]]:
+    for name, state in states.items():
+        if state:
+            yield (path := os.path.join(folder, name)), state
+            yield from _flattened(state.children, path)
 
 
 def _restore(path: str, state: _State | None) -> None:

@@ -10,7 +10,7 @@ from contextlib import suppress
 Wake = Callable[[], object]
 
 
-def thread_wait() -> tuple[Callable[[], object], Wake]:
+def thread_wait(seconds: float = -1) -> tuple[Callable[[], object], Wake]:
     if _runs_event_loop():
         raise RuntimeError(
             "this call must wait for another, and a plain `with` would block the event loop "
@@ -18,7 +18,7 @@ def thread_wait() -> tuple[Callable[[], object], Wake]:
         )
     lock = threading.Lock()
     lock.acquire()
-    return lock.acquire, lock.release
+    return lambda: lock.acquire(timeout=seconds), lock.release
 
 
 def _runs_event_loop() -> bool:
