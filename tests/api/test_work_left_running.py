@@ -71,6 +71,22 @@ def test_a_later_call_waits_for_a_late_thread_unless_that_only_reads(mode, order
     assert isinstance(report.results[0], TimeoutError) and events == order.split()
 
 
+@pytest.mark.parametrize("to_thread", [asyncio.to_thread, in_executor])
+def test_a_gate_keeps_the_place_of_a_call_that_timed_out_until_its_job_ends(to_thread):
+    events, went_on, gate = [], threading.Event(), revl.Gate()
+
+    async def tool():
+        await to_thread(lambda: (went_on.wait(0.2), events.append("job")))
+
+    async def main():
+        with pytest.raises(TimeoutError):
+            await asyncio.wait_for(gate.run("tool", {}, tool), 0.05)
+        await gate.run("next", {}, lambda: (events.append("next"), went_on.set()))
+
+    asyncio.run(main())
+    assert events == ["job", "next"]
+
+
 def test_a_call_keeps_its_own_time_limits_and_its_threads_errors():
     release = threading.Event()
 

@@ -10,6 +10,10 @@ from revl.core.planner.admission import Resolved
 _ANY_FILE = ("..", "any file")  # under any prefix; no capability can be spelled so
 
 
+def only_reads(item: Item) -> bool:
+    return item.uses is not None and all(use.mode == "reads" for use in item.uses)
+
+
 class Claim:
     """Made by `Declaration.claim`, for an `Admission`. `patterns` is None where unknown."""
 

@@ -74,6 +74,7 @@ def ending_side_work(
     cancellation or a time limit, as a call that merely fails may have started a shared server.
     """
     work = awaitable if isinstance(awaitable, types.GeneratorType) else awaitable.__await__()
+    outer = _current.get()
     _current.set(side_work := _SideWork())
     resume: Callable[[Any], Any] = work.send
     value: Any = None
@@ -98,6 +99,8 @@ def ending_side_work(
         raise
     finally:
         side_work.is_open = False
+        if _current.get() is side_work:  # a dropped call is closed in any context
+            _current.set(outer)
 
 
 def watch_running_loop() -> None:

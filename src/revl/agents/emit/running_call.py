@@ -11,6 +11,7 @@ from typing import Any
 import anyio
 
 from revl.agents.binding import Wrapping
+from revl.agents.claim import only_reads
 from revl.agents.declaration import Call, declaration_of, is_async
 from revl.agents.file_paths import Root
 from revl.agents.invoking import invoke
@@ -170,9 +171,7 @@ class RunningCall:
 
     def _may_abandon(self) -> bool:
         """Nothing can stop a thread. Unless it only reads, later calls and undo wait for it."""
-        uses = self.item.uses
-        only_reads = uses is not None and all(use.mode == "reads" for use in uses)
-        return only_reads and not self.declaration.undo
+        return only_reads(self.item) and not self.declaration.undo
 
     async def _fire_within(self, timeout: float) -> None:
         with anyio.move_on_after(timeout) as limit:

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any, Self, TypeVar, cast
 
 from revl.agents import shared_order
-from revl.agents.claim import Claim
+from revl.agents.claim import Claim, only_reads
 from revl.agents.declaration import UNDECLARED, Declaration, declaration_of, is_async
 from revl.agents.file_paths import Root
 from revl.agents.gate.tool_names import Stray, strays
@@ -129,11 +129,14 @@ class Gate:
         # These load anyio, which `revl mcp` does without.
         from revl.agents.gate.threaded_calls import keeping_its_place
         from revl.agents.invoking import invoke
+        from revl.agents.side_work import ending_side_work, watch_running_loop
 
         async def held(starting: Callable[[], Awaitable[None]]) -> Any:
             async with turn:
                 await starting()
-                return await invoke(call, in_thread=is_threaded)
+                watch_running_loop()
+                work = invoke(call, in_thread=is_threaded)
+                return await ending_side_work(work, turn._only_reads)
 
         call, is_threaded = partial(function, **arguments), not is_async(function)
         turn = self.enter(name, arguments, declaration_of(function))
@@ -255,6 +258,10 @@ class Turn:
 
     def __del__(self) -> None:
         self.leave()
+
+    def _only_reads(self) -> bool:
+        ticket = self._place.ticket
+        return ticket is not None and only_reads(ticket.item)
 
     def _use(self) -> None:
         if self._is_used:
