@@ -273,9 +273,7 @@ def test_unset_variables_are_traced_to_the_values_that_remain(write):
         "C": ("INNER",),
         "PASSED": ("PASSED",),
     }
-    assert {"TWO", "ROOT", "PASSED", "NONE"} <= project.mentioned
-    assert "BOTH" not in project.mentioned
-    assert (project.dotenv["BOTH"], project.variables["BOTH"]) == ("file", "caller")
+    assert project.dotenv["BOTH"] == "file"
     assert project.profiles == ("debug", "tools")
 
 

@@ -3,8 +3,10 @@
 import json
 import os
 import resource
+import shutil
 
 import pytest
+from sandbox import require
 
 PRINT = ("python", "-c", "import json, os; print(json.dumps(dict(os.environ)))")
 LINES = {
@@ -60,6 +62,52 @@ def test_values_and_notices(box):
     )
     assert after_eval.stderr == notices
     box.revl("teardown")
+
+
+def variables_of(box, manifest):
+    box.write(f"{manifest}\n[component.a]\nup = 'true'\nretries = 0x0")
+    return json.loads(box.revl("run", "--quiet", "--", *PRINT).stdout)
+
+
+def test_a_colon_may_stand_for_the_equals_sign(box):
+    box.write("A: one two\nB:x\nC : 'q' # note\nD:http://h?a=b\nE: a=b\nLog:Level=1", ".env")
+    expected = {"A": "one two", "B": "x", "C": "q", "D": "http://h?a=b", "E": "a=b"}
+    expected["Log:Level"] = "1"
+    assert expected.items() <= variables_of(box, "env_file = '.env'").items()
+
+
+def test_a_value_in_backquotes_is_whole(box):
+    box.write("KEY=`one\nTWO=2`\nOPEN=`a\nONE=`a # ${HOME}` # note\nWORD=a`b`", ".env")
+    seen = variables_of(box, "env_file = '.env'")
+    expected = {"KEY": "one\nTWO=2", "OPEN": "`a", "ONE": "a # ${HOME}", "WORD": "a`b`"}
+    assert expected.items() <= seen.items() and "TWO" not in seen
+    box.write("KEY=first\nsecond/line+of+it", ".env")
+    assert ".env:2: not a NAME=value line" in box.revl("plan", code=2).stderr
+
+
+def test_numbers_and_dates_are_as_written(box):
+    written = ["0o755", "0xfF", "0b10", "1_000", "+1", "-0", "1.10", "1e3", "-1_0", "7", "inf"]
+    written += ["2024-01-02", "07:30:00", "2024-01-02 03:04:05.10Z", "2024-01-02T03:04:05+01:00"]
+    pairs = ", ".join(f"V{n} = {text}" for n, text in enumerate(written))
+    seen = variables_of(box, f"env = {{ TEXT = 'a = 0x1, b', {pairs} }}")
+    assert [seen[f"V{n}"] for n in range(len(written))] == written
+    assert seen["TEXT"] == "a = 0x1, b"
+
+
+@pytest.mark.parametrize("shell", ["bash", "zsh", "sh"])
+def test_a_shell_takes_the_exports_whatever_names_it_reserves(box, shell):
+    require(shutil.which(shell), f"{shell} is not installed")
+    names = ("UID", "EUID", "PPID", "SHELLOPTS", "GROUPS", "USERNAME", "status", "path", "LAST")
+    lines = "".join(f"{name}=4321\n" for name in names)
+    box.write(f"GID={os.getgid()}\n{lines}", ".env")
+    box.write("env_file = '.env'\n[component.a]\nup = 'true'").revl("boot")
+    done = box.revl("-euc", 'eval "$(revl env)"; id -u; env', program=[shell])
+    box.revl("teardown")
+    user, *seen = done.stdout.splitlines()
+    assert user == str(os.getuid()) and {"LAST=4321", f"GID={os.getgid()}"} <= set(seen)
+    for name in names:
+        assert (f"{name}=4321" in seen) != (f"left out {name}," in done.stderr), name
+    assert ("USERNAME=4321" in seen) == (shell != "zsh")
 
 
 def test_only_an_edit_of_what_a_value_is_built_from_runs_a_down(box):

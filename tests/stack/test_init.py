@@ -181,6 +181,48 @@ processes:
     assert wanted.items() <= found["1"]["env"].items()
 
 
+def test_supervisords_priorities_do_not_wait_for_each_other(box):
+    # The first cannot stay up for its `startsecs`, unless the last starts meanwhile.
+    box.script(
+        "first", "for _ in 1 2 3 4 5 6 7 8; do sleep .1; [ -e last ] && exec sleep 999; done"
+    )
+    programs = """\
+[program:last]
+command=sh -c 'touch last; exec sleep 999'
+priority=2
+[program:first]
+command=first
+priority=1
+autorestart=false
+"""
+    box.write(programs, "supervisord.conf").revl("init")
+    box.revl("run", "true")
+
+
+def test_a_process_that_fails_its_first_start_is_restarted(box):
+    project = """\
+processes:
+  probed:
+    command: note try; [ -e tried ] || { touch tried; exit 1; }; touch ready; sleep 999
+    availability: {restart: on_failure}
+    readiness_probe: {exec: {command: test -e ready}}
+  plain:
+    command: mkdir once && exit 1; sleep 999
+    availability: {restart: always}
+  broken:
+    command: note broken; exit 1
+    availability: {restart: on_failure, max_restarts: 2}
+    readiness_probe: {exec: {command: "false"}}
+    disabled: true
+"""
+    box.write(project, "process-compose.yaml").revl("init")
+    assert "restarting in 0.1s" in box.revl("boot").stderr
+    assert box.take_events() == ["try", "try"]
+    assert "gave up after 3 crashes" in box.revl("boot", "broken", code=1).stderr
+    assert box.events() == ["broken"] * 3
+    box.revl("teardown")
+
+
 def test_init_prefers_the_development_procfile_and_says_so(box):
     box.write("web: production", "Procfile").write("web: development", "Procfile.dev")
     assert "Did not convert Procfile;" in box.revl("init").stdout

@@ -26,7 +26,7 @@ os._exit = lambda code: (os.getpid() == client and report("client"), leave(code)
 import revl.__main__
 """
 SLOW = {
-    *("typer", "regex", "rich", "networkx", "psutil", "dotenv", "platformdirs", "textual"),
+    *("typer", "regex", "rich", "networkx", "psutil", "platformdirs", "textual"),
     *("difflib", "tempfile", "revl.agents", "revl.verify"),
 }
 # A supervisor gets most of these with its event loop.

@@ -42,6 +42,11 @@ def test_always_doubles_its_delay_up_to_ten_seconds_and_never_gives_up():
     assert backoff.delay_after("always", False, 60) == 0.1
 
 
+def test_restarts_of_a_first_start_end_ten_seconds_after_its_first_failure():
+    backoff = Backoff()
+    assert [backoff.is_first_start_over(now) for now in (60, 69, 70)] == [False, False, True]
+
+
 def test_on_failure_gives_up_at_the_fifth_crash_without_a_minute_of_health():
     backoff = Backoff()
     delays = [

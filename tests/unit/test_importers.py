@@ -10,6 +10,8 @@ import pytest
 from revl.importers.formats import convert, find_sources
 from revl.importers.manifest_text import checked_text
 from revl.importers.process_compose.go_templates import render
+from revl.manifest.loader import load_manifest
+from revl.manifest.model import env_file_templates
 from revl.manifest.syntax.errors import ManifestError
 from revl.manifest.templates import expand
 
@@ -36,10 +38,13 @@ def converted(name, text):
 
 
 def test_only_a_line_that_uses_its_port_declares_one():
+    write(".env", "E_PORT=1")
     lines = "web: PORT=3000 a $PORT\napi: b -p $PORT $API_PORT\nc: c # $PORT\nd: PORT=$PORT d"
+    lines += "\ne: e $PORT\nf: f $PORT\ng: F_PORT=1 g"
     components, _ = converted("Procfile", lines)
     ports = [one.get("ports") for one in components.values()]
-    assert ports == [None, {"API_PORT_": 5100}, None, {"D_PORT": 5300}]
+    assert ports[:4] == [None, {"API_PORT": 5100}, None, {"D_PORT": 5300}]
+    assert ports[4:] == [{"E_PORT_": 5400}, {"F_PORT_": 5500}, None]
     assert "ready" not in components["web"]
 
 
@@ -87,7 +92,6 @@ command=listen
     components, notes = converted(INI, text)
     del components["late"]["env"]
     assert components["late"] == {
-        "after": ["early"],
         "cwd": "app",
         "run": ["late"],
         "ready": {"uptime": 90, "timeout": 120},
@@ -96,6 +100,7 @@ command=listen
         "stop_timeout": 3,
         "log_file": "../log/out",
     }
+    assert list(components) == ["early", "late"]
     assert components["early"]["up"] == "early ${NOT_SET_HERE?}"
     for lost in ("1: [inet_http", "11: stderr_logfile", "12: stdout_logfile_b", "19: [eventl"):
         assert f"{INI}:{lost}" in notes
@@ -166,11 +171,68 @@ def test_a_probe_may_hold_variables():
     text = """\
 processes:
   a: {command: a, ready_log_line: "on (${PORT})"}
-  b: {command: b, readiness_probe: {http_get: {host: $NO_HOST, scheme: $NO_SCHEME, port: 80}}}
+  b: {command: b, readiness_probe: {http_get: {host: ${NO_HOST}, scheme: ${NO_SCHEME}, port: 80}}}
 """
     components, _ = converted(YAML, text)
     assert components["a"]["ready"]["log"] == r"on \(.*\)"
     assert expand(components["b"]["ready"]["http"], {}.get) == "http://127.0.0.1:80/"
+
+
+def test_process_compose_substitutes_as_its_envsubst_does():
+    expected = {
+        "pa$word1": "pa$word1",
+        "$SET-${SET}-$$SET-$${SET}-$$${SET}": "$SET-x-$SET-${SET}-$x",
+        "${SET:+a}${NO:+b}${NO:?c}${NO=d}${NO:=e}": "xbcde",
+        "${NO:-${NONE:+${SET}$$}}": "x$",
+        r"a\\b\/c\d": r"a\b/c\d",
+        "a${1}": "a",
+        "$$$$${SET}": "$$x",
+    }
+    lines = "".join(f"    - V{n}={text}\n" for n, text in enumerate(expected))
+    components, _ = converted(YAML, f"processes:\n  a:\n    command: a\n    environment:\n{lines}")
+    env = components["a"]["env"]
+    found = [expand(env[f"V{n}"], {"SET": "x"}.get) for n in range(len(expected))]
+    assert found == list(expected.values())
+
+
+def env_file_values(name, text):
+    """What the manifest takes from env files, and the notes."""
+    write(name, text)
+    draft = convert(name)
+    write("revl.toml", checked_text(draft))
+    settings = load_manifest(str(Path("revl.toml").absolute()), {}).settings
+    values = {name: expand(one, {"A": "a"}.get) for name, one in env_file_templates(settings)}
+    return values, "\n".join(map(str, draft.notes))
+
+
+def test_process_composes_env_file_is_read_as_by_godotenv():
+    expected = {
+        "DB_USER: me": "me",
+        "URL=postgres://$DB_USER@h/${DB_USER}": "postgres://me@h/me",
+        "LOWER=pa$word1": "pa$word1",
+        "UNSET=a${HOME}b": "ab",
+        r"ESCAPED=\$DB_USER": "$DB_USER",
+        "export SINGLE='$DB_USER\\n' # note": "$DB_USER\\n",
+        r'DOUBLE="$DB_USER\n\t\"."': 'me\nt".',
+        "COMMENTS=a#b # c # d": "a#b # c",
+    }
+    write(".env", "\n".join(expected))
+    values, _ = env_file_values(YAML, "processes: {a: {command: a}}")
+    assert list(values.values()) == list(expected.values())
+    write(".env", "A=xxxx\n" + "A=$A$A\n" * 60)
+    with pytest.raises(ManifestError, match=r"\.env:\d+: expands to more than"):
+        checked_text(convert(YAML))
+
+
+def test_a_procfiles_env_file_is_read_as_foreman_and_honcho_agree_or_else_listed():
+    write(".env", 'A=a\nB="pa${A}"\nskipped by both')
+    assert env_file_values("Procfile", "a: a")[0] == {"A": "a", "B": "pa${A}"}
+    write(".env", "A=a\nB=two words\nC=secret # note\nexport D=1")
+    values, notes = env_file_values("Procfile", "a: a")
+    assert values == {"A": "a", "B": "two words", "C": "secret", "D": "1"}
+    for listed in ("2: B: honcho read", "3: C: foreman read", "4: D: foreman and honcho read"):
+        assert f".env:{listed}" in notes
+    assert "A:" not in notes and "secret" not in notes
 
 
 def test_templates():
@@ -194,6 +256,7 @@ def test_text_stays_text():
         text = "".join(generator.choices(pieces, k=6))
         process = {"entrypoint": ["a", text], "environment": [f"A={text}"], f"unknown{text}": 1}
         source = json.dumps({"processes": {"a": process}}).replace("$", "$$")
+        source = source.replace("\\", "\\\\")
         components, _ = converted(YAML, source)
         assert components.keys() == {"a"} and components["a"]["run"] == ["a", text]
         assert expand(components["a"]["env"]["A"], {}.get) == text
@@ -246,6 +309,7 @@ BAD = [
     (INI, "[group:a]\nprograms=b", r"2: .*there is no \[program:b\]"),
     (INI, "[include]\nfiles=*.ini", r" names no process .* no file matches \*.ini"),
     ("Procfile", "a: b\na: c", "2: an earlier line"),
+    ("Procfile", "a: b\n  c: d", "2: expected `name: command`, with no indent"),
 ]
 
 

@@ -46,7 +46,7 @@ READY           FIRST_START .           U:watch     .           .           .   
 READY           UP          .           U:watch     .           .           .           .
 READY           STOPPED     .           S:watch     .           .           .           .
 CRASHED         DOWN        .           D:clear     D:clear     .           .           .
-CRASHED         FIRST_START .           D:dead      D:dead      .           .           .
+CRASHED         FIRST_START .           F:wait      F:wait      .           .           .
 CRASHED         UP          .           U:wait      U:wait      .           .           .
 CRASHED         STOPPED     .           S:clear     S:clear     .           .           .
 GAVE_UP         DOWN        .           D:clear     D:clear     .           .           .
@@ -58,7 +58,7 @@ ENDED           FIRST_START .           .           .           F:spawn     .   
 ENDED           UP          .           .           .           U:spawn     .           .
 ENDED           STOPPED     .           .           .           S:idle      .           .
 DELAY_OVER      DOWN        .           .           .           .           .           .
-DELAY_OVER      FIRST_START .           .           .           .           .           .
+DELAY_OVER      FIRST_START .           .           .           .           F:spawn     .
 DELAY_OVER      UP          .           .           .           .           U:spawn     .
 DELAY_OVER      STOPPED     .           .           .           .           .           .
 """

@@ -23,7 +23,7 @@ def with_env_file(
     from revl.manifest.syntax.files import shown_path
     from revl.manifest.variables.addresses import readdressed
 
-    usual = values_in(settings.dotenv_files, caller)
+    usual = values_in(settings.dotenv_files, caller, {})
     numbers = {name: str(port) for name, port in ports.items()}
 
     def changed(values: Variables) -> list[str]:
@@ -36,8 +36,8 @@ def with_env_file(
 
     exported = changed(usual)
     if file:
-        values = values_in([*settings.dotenv_files, file], caller)
-        own = readdressed(values_in([file], {**usual, **caller}), settings.address_book)
+        values = values_in([file], caller, usual)
+        own = readdressed(values_in([file], {**usual, **caller}, {}), settings.address_book)
         # What would have been exported otherwise is exported from this file, changed or not.
         names = {*exported, *changed(values), *(own.keys() & {*settings.env, *caller})}
         addresses = readdressed(values, settings.address_book)
@@ -48,7 +48,7 @@ def with_env_file(
         }
         return settings._replace(env={**settings.env, **chosen})
     for rival in rivals_of(settings.dotenv_files):
-        values = values_in([*settings.dotenv_files, rival], caller)
+        values = values_in([rival], caller, usual)
         for name in (*exported, *changed(values)):
             if values[name] != usual.get(name) and name not in settings.env and name not in caller:
                 first, other = shown_path(settings.dotenv_files[-2]), shown_path(rival)

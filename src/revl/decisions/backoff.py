@@ -4,6 +4,7 @@ FIRST_DELAY = 0.1
 LONGEST_DELAY = 10.0
 RESTARTS_ON_FAILURE = 4
 HEALTHY_SECONDS = 60.0
+FIRST_START_SECONDS = 10.0
 
 
 def delay_after_failures(count: int) -> float:
@@ -14,6 +15,13 @@ def delay_after_failures(count: int) -> float:
 class Backoff:
     def __init__(self) -> None:
         self.crashes = 0
+        self._first_failure: float | None = None
+
+    def is_first_start_over(self, now: float) -> bool:
+        """Told of each failure. A boot waits for these restarts, so they cannot be endless."""
+        if self._first_failure is None:
+            self._first_failure = now
+        return now - self._first_failure >= FIRST_START_SECONDS
 
     def delay_after(
         self, restart: str, is_clean_exit: bool, healthy_for: float, max_restarts: int | None = None

@@ -77,13 +77,14 @@ _RULES: tuple[
     (_ANY_WANTED, _ANY, (ServiceEvent.HOST_RESTARTED,), _DOWN, _IDLE, ServiceAction.NOTHING),
     ((_FIRST,), (_STARTING,), (ServiceEvent.READY,), _UP, _RUNNING, ServiceAction.WATCH),
     (_ANY_WANTED, (_STARTING,), (ServiceEvent.READY,), _SAME, _RUNNING, ServiceAction.WATCH),
-    # What failed its first start is left for a rollback to stop, or for the user to look at.
-    ((_FIRST,), _LIVE, _FAILURES, _DOWN, _DEAD, ServiceAction.NOTHING),
+    ((_FIRST,), _LIVE, (ServiceEvent.CRASHED,), _FIRST, _WAITING, ServiceAction.BACK_OFF),
+    # What failed its first start for good is left for a rollback to stop, or to be looked at.
+    ((_FIRST,), _LIVE, (ServiceEvent.GAVE_UP,), _DOWN, _DEAD, ServiceAction.NOTHING),
     ((_UP,), _LIVE, (ServiceEvent.CRASHED,), _UP, _WAITING, ServiceAction.BACK_OFF),
     (_ANY_WANTED, _LIVE, _FAILURES, _SAME, _DEAD, ServiceAction.CLEAR),
     ((_FIRST, _UP), (_STOPPING,), (ServiceEvent.ENDED,), _SAME, _STARTING, ServiceAction.SPAWN),
     (_ANY_WANTED, (_STOPPING,), (ServiceEvent.ENDED,), _SAME, _IDLE, ServiceAction.NOTHING),
-    ((_UP,), (_WAITING,), (ServiceEvent.DELAY_OVER,), _UP, _STARTING, ServiceAction.SPAWN),
+    ((_FIRST, _UP), (_WAITING,), (ServiceEvent.DELAY_OVER,), _SAME, _STARTING, ServiceAction.SPAWN),
 )
 _CARRYING_ON = {
     _IDLE: ServiceAction.NOTHING,

@@ -2,6 +2,8 @@
 
 import os
 import re
+import shlex
+from contextlib import suppress
 
 from revl.importers.draft import Draft, Note, Table
 from revl.importers.source import Section
@@ -10,6 +12,7 @@ from revl.manifest.syntax.errors import FileError, ManifestError
 from revl.manifest.syntax.source_values import SourceLine, SourceValue, read_source
 from revl.manifest.templates import literal
 
+_NO_PROCESS = "expected `name: command`, with no indent, and letters, digits, _ or - in the name"
 _FIRST_PORT = 5000
 _PORT_STEP = 100
 _USES_PORT = r"\$\{?PORT\b"
@@ -31,12 +34,11 @@ def convert_procfile(path: str) -> Draft:
     folder = os.path.relpath(os.path.dirname(path) or ".")
     options = _foreman_options(folder)
     env_files = [_beside(folder, one.strip()) for one in options.text("env", ".env").split(",")]
-    draft.top.keys["env_file"] = [{"path": one, "optional": True} for one in env_files]
-    assigned = _assigned(draft, env_files)
+    assigned = _add_env_files(draft, env_files)
     first_port, is_in_env_file = _first_port(draft, options, assigned, folder)
     draft.top.note_unread(options)
-    # A port is visible to all, so its name must not be one that the project uses.
-    variables = {*assigned, *re.findall(r"\w+", " ".join(one for one, _ in commands.values()))}
+    # A port is visible to all, so its name must not be one that the project sets.
+    variables = {*assigned, *re.findall(r"\b(\w+)=", " ".join(x for x, _ in commands.values()))}
     for position, (name, (command, place)) in enumerate(commands.items()):
         table = Table(place)
         draft.add(name, table)
@@ -54,7 +56,7 @@ def convert_procfile(path: str) -> Draft:
             raise place.error(f"its PORT would be {port}, which is beyond 65535")
         listens = re.search(_USES_PORT, code) and not re.search(_SETS_PORT, code) and not is_task
         if listens and not is_in_env_file:
-            variable = re.sub(r"^(?=\d)|[.-]", "_", name).upper() + "_PORT"
+            variable = re.sub(r"^(?=\d)|-", "_", name).upper() + "_PORT"
             while variable in variables:
                 variable += "_"
             variables.add(variable)
@@ -71,14 +73,14 @@ def convert_procfile(path: str) -> Draft:
 def _parse(path: str) -> dict[str, tuple[str, SourceLine]]:
     commands: dict[str, tuple[str, SourceLine]] = {}
     errors = []
-    for number, line in enumerate(map(str.strip, read_source(path).split("\n")), 1):
-        if not line or line.startswith("#"):
+    for number, line in enumerate(map(str.rstrip, read_source(path).split("\n")), 1):
+        if not line or line.lstrip().startswith("#"):
             continue
-        match = re.fullmatch(r"([A-Za-z0-9_.-]+)\s*:\s*(\S.*)", line)
+        match = re.fullmatch(r"([A-Za-z0-9_-]+):\s*(\S.*)", line)
         if match and match[1] not in commands:
             commands[match[1]] = (match[2], SourceLine(path, number))
         else:
-            cause = "an earlier line has this name" if match else "expected `name: command`"
+            cause = "an earlier line has this name" if match else _NO_PROCESS
             errors.append(FileError(path, number, "", cause, line))
     if errors:
         raise ManifestError(errors[:10])
@@ -97,13 +99,51 @@ def _foreman_options(folder: str) -> Section:
     return Section(parse_yaml(read_source(path), path))
 
 
-def _assigned(draft: Draft, env_files: list[str]) -> dict[str, Assignment]:
+def _add_env_files(draft: Draft, paths: list[str]) -> dict[str, Assignment]:
+    """Returns what they assign."""
+    draft.top.keys["env_file"] = [{"path": path, "optional": True} for path in paths]
     assigned: dict[str, Assignment] = {}
-    for path in filter(os.path.isfile, env_files):
-        assigned |= {line.name: line for line in parse_env_file(read_source(path), path)}
-        text = "your environment now wins over this file, and ${NAME} in it is expanded"
-        draft.top.notes.append(Note(SourceLine(path), "", text))
+    for entry, path in zip(draft.top.keys["env_file"], paths, strict=True):
+        if not os.path.isfile(path):
+            continue
+        text = read_source(path)
+        lines = {line.name: line for line in parse_env_file(text, path, "foreman")}
+        readings = {"foreman": {k: x.template for k, x in lines.items()}, "honcho": _honcho(text)}
+        try:
+            own = {line.name: line for line in parse_env_file(text, path)}
+        except ManifestError:
+            if readings["foreman"] != readings["honcho"]:
+                raise
+            own = {}
+        # Nothing says which tool was used, and a third may read the lines that both skip.
+        if readings["foreman"] != readings["honcho"] or own.keys() - lines.keys():
+            lines = own
+        elif own != lines:
+            entry["format"] = "foreman"
+        for name, line in lines.items():
+            if tools := [
+                tool for tool in readings if readings[tool].get(name, "") != line.template
+            ]:
+                place = SourceLine(path, int(line.place.rpartition(":")[2]))
+                remark = f"{' and '.join(tools)} read this line differently; check its value"
+                draft.top.notes.append(Note(place, name, remark))
+        draft.top.notes.append(
+            Note(SourceLine(path), "", "your environment now wins over this file")
+        )
+        assigned |= lines
     return assigned
+
+
+def _honcho(text: str) -> dict[str, str]:
+    """Each variable's template. honcho joins a line's shell words, and expands nothing."""
+    templates = {}
+    for line in text.splitlines():
+        with suppress(ValueError):  # too few words, or an open quote
+            name, equals, first, *rest = shlex.shlex(line, posix=True)
+            if equals == "=" and re.match("[A-Za-z_]", name):
+                value = "".join((first, *rest)).replace(r"\n", "\n").replace(r"\t", "\t")
+                templates[name] = literal(value)
+    return templates
 
 
 def _first_port(

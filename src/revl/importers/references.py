@@ -20,7 +20,7 @@ REFERENCE = "\0[^\0]*\0"
 
 
 def reference(written: str) -> str:
-    """`written` is as a shell has it: `$NAME`, `${NAME}`, `${NAME:-default}` and so on."""
+    """`written` is as a shell has it: `${NAME}`, `${NAME:-default}` and so on."""
     return f"\0{written}\0"
 
 
@@ -47,8 +47,9 @@ def as_template(text: str, of_reference: Callable[[str], str] = str) -> str:
     parts = text.split("\0")
     for n, part in enumerate(parts):
         parts[n] = of_reference(part) if n % 2 else literal(part)
-        if n % 2 and parts[n - 1].endswith("$"):
-            parts[n - 1] = parts[n - 1][:-1] + DOLLAR
+        if n % 2:
+            before = parts[n - 1].rstrip("$")
+            parts[n - 1] = before + DOLLAR * (len(parts[n - 1]) - len(before))
     return "".join(parts)
 
 

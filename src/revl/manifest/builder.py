@@ -77,7 +77,7 @@ class Builder:
         # A table that lost a invalid key would otherwise be blamed for lacking it.
         self._incomplete = {key[:-1] for key in invalid} | invalid
         self._errors_in_kinds: set[FileError] = set()
-        self._env_files: dict[str, list[Assignment]] = {}
+        self._env_files: dict[tuple[str, str], list[Assignment]] = {}
 
     def with_server(
         self, name: str, table: Table, home: Home, image_packages: Sequence[str] | None
@@ -160,11 +160,11 @@ class Builder:
         return tuple(_step({"up": "", **table}) for table in tables)
 
     def env_files(
-        self, table: Key, files: Sequence[tuple[str, bool]], home: Home = MAIN
+        self, table: Key, files: Sequence[tuple[str, bool, str]], home: Home = MAIN
     ) -> dict[str, Any]:
         """The fields of a component, or of the settings, that these files give."""
         key, found = (*table, "env_file"), self.assignments.setdefault(table, [])
-        for written, optional in files:
+        for written, optional, dialect in files:
             path = os.path.join(self._folder_of(home), written)
             if path not in self.sources:
                 self.sources[path] = digest_of(path)
@@ -174,9 +174,10 @@ class Builder:
                     self._errors.add(key, f"{shown_path(path)} does not exist; {advice}")
                 continue
             try:
-                if path not in self._env_files:
-                    self._env_files[path] = parse_env_file(read_file(path), shown_path(path))
-                found += self._counted(key, self._env_files[path])
+                if (path, dialect) not in self._env_files:
+                    parsed = parse_env_file(read_file(path), shown_path(path), dialect)
+                    self._env_files[path, dialect] = parsed
+                found += self._counted(key, self._env_files[path, dialect])
             except ManifestError as refusal:
                 for error in refusal.errors:
                     self._errors.add(key, str(error))

@@ -12,7 +12,10 @@ from revl.manifest.syntax.yaml_file import parse_yaml
 _OVERRIDES = [
     f"{name}.override.{end}" for name in ("compose", "process-compose") for end in ("yml", "yaml")
 ]
-_VARIABLE = r"\$\$|\$[A-Za-z_][A-Za-z0-9_]*|\$\{#?[A-Za-z_](?:[^{}\n]|\{[^{}\n]*\})*\}"
+# A reference, with up to eight levels of others in it.
+_BRACED = r"\$\{#?\w(?:\$\$|(?!\$\{)[^}\n]|" * 8 + r"(?!)" + r")*+\}" * 8
+# drone/envsubst 1.0.3 runs over the whole file. It leaves `$NAME` alone, and halves `\\`.
+_SUBSTITUTED = rf"\$\$|\\[\\/]|{_BRACED}"
 # A variable may stand where YAML allows no braces, so it is parsed as a number between these.
 _OPEN, _CLOSE = "\U0010fffc", "\U0010fffd"
 _NO_EXPANSION = r"(?mi)^disable_env_expansion[ \t]*:[ \t]*(true|yes|on)\b"
@@ -74,15 +77,19 @@ def _parse(path: str) -> SourceValue:
     variables: dict[str, str] = {}
 
     def hidden(found: re.Match[str]) -> str:
-        if found[0] == "$$":
-            return "$"
-        variables[mark := f"{_OPEN}{len(variables)}{_CLOSE}"] = reference(found[0])
+        if not found[0].startswith("${"):
+            return found[0][1]
+        if re.fullmatch(r"\$\{\d\w*\}", found[0]):  # no shell sets such a variable
+            return ""
+        # To envsubst, `:+`, `:?`, `:=` and `=` all give a default.
+        written = re.sub(r"(\$\{\w+)(?::[+?=]|=)", r"\1:-", found[0]).replace("$$", "$")
+        variables[mark := f"{_OPEN}{len(variables)}{_CLOSE}"] = reference(written)
         return mark
 
     def restored(scalar: str) -> str:
         return re.sub(f"{_OPEN}[0-9]+{_CLOSE}", lambda x: variables.get(x[0], x[0]), scalar)
 
-    return parse_yaml(re.sub(_VARIABLE, hidden, text), path, restored)
+    return parse_yaml(re.sub(_SUBSTITUTED, hidden, text), path, restored)
 
 
 def _from_folder(top: Section, folder: str) -> SourceValue:

@@ -83,13 +83,17 @@ def _command(process: ComposeSection) -> Command | None:
     return as_command(words) if (words := process.texts("entrypoint")) else None
 
 
+def env_file_entry(path: str) -> dict[str, str | bool]:
+    return {"path": path, "optional": True, "format": "godotenv"}
+
+
 def _env_file(process: ComposeSection, cwd: str) -> None:
     if not (written := process.text("env_file")):
         return
     if has_references(path := os.path.normpath(os.path.join(cwd, written))):
         process.note("env_file", "not carried over: its path holds a variable")
         return
-    process.reader.table.keys.setdefault("env_file", []).append({"path": path, "optional": True})
+    process.reader.table.keys.setdefault("env_file", []).append(env_file_entry(path))
     process.note("env_file", "your environment and the top-level `env` now win over this file")
 
 
@@ -126,6 +130,8 @@ def _service(process: ComposeSection, command: Command) -> None:
         keys["ready"] = {"log": pattern, "timeout": "24h"}  # process-compose waits without a limit
         if has_references(line):
             process.note("ready_log_line", "any text now matches in place of its variables")
+    elif "restart" in keys:
+        keys["ready"] = {"uptime": 0.1}  # only a first start with a probe is tried again
     if "liveness_probe" in process:
         process.note(
             "liveness_probe", "left out: it only logged, and `health` would stop the service"

@@ -6,7 +6,12 @@ from typing import NamedTuple
 from revl.core.errors import did_you_mean
 from revl.importers.draft import MOST_COPIES, Draft, Note, Table
 from revl.importers.process_compose.files import read_project, with_bases
-from revl.importers.process_compose.processes import Kind, convert_process, starts_by_itself
+from revl.importers.process_compose.processes import (
+    Kind,
+    convert_process,
+    env_file_entry,
+    starts_by_itself,
+)
 from revl.importers.process_compose.values import ComposeSection, ValueReader
 from revl.importers.references import REFERENCE, as_line, has_references, referenced_names
 from revl.importers.source import Section
@@ -19,7 +24,7 @@ _STARTED, _ENDED, _SUCCEEDED = (
     f"process_{word}" for word in ("started", "completed", "completed_successfully")
 )
 _CONDITIONS = (_STARTED, _ENDED, _SUCCEEDED, "process_healthy", "process_log_ready")
-_DOT_ENV = {"path": ".env", "optional": True}
+_DOT_ENV = env_file_entry(".env")
 _NAME_OF_A_TASK = (
     r"(?i)(^|[-_. ])(init|setup|install|migrate|migrations?|seed|prepare|bootstrap)($|[-_. ])"
 )

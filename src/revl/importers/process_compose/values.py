@@ -21,7 +21,7 @@ from revl.importers.source import Section
 from revl.manifest.syntax.source_values import SourceValue
 from revl.manifest.syntax.values import IDENTIFIER
 
-_WITH_DEFAULT = rf"\$\{{({IDENTIFIER})(?::?[-=](.*))?\}}|\$({IDENTIFIER})"
+_WITH_DEFAULT = rf"\$\{{({IDENTIFIER})(?::?-(.*))?\}}"
 _SHELL_QUOTES = rf"""(?s){REFERENCE}|\\[^\0]|(?<!\S)#[^\n]*|"(?:\\.|[^"\\])*"|('[^']*')"""
 
 
@@ -71,7 +71,7 @@ class ComposeSection(Section):
                 self.note(key, f"revl cannot compute {written}, and takes the plain value")
                 return f"${{{referenced_names(f'{chr(0)}{written}')[0]}:-}}"
             default = re.sub(rf"\$\{{({IDENTIFIER})\}}", r"${\1:-}", found[2] or "")
-            return f"${{{found[1] or found[3]}:-{default}}}"
+            return f"${{{found[1]}:-{default}}}"
 
         self._check_shadowed(key, text, own_name)
         return as_template(text, converted)
@@ -80,7 +80,7 @@ class ComposeSection(Section):
         """The shell fills in the variables that process-compose put into the text."""
 
         def outside_quotes(found: re.Match[str]) -> str:
-            return rewritten(found[0], str, _out_of_quotes) if found[1] else found[0]
+            return rewritten(found[0], str, "'\"{}\"'".format) if found[1] else found[0]
 
         self._check_shadowed(key, text)
         line = shown(re.sub(_SHELL_QUOTES, outside_quotes, text))
@@ -106,8 +106,3 @@ class ComposeSection(Section):
 def _default_of(written: str) -> str:
     found = re.fullmatch(_WITH_DEFAULT, written)
     return found[2] if found and found[2] and "$" not in found[2] else ""
-
-
-def _out_of_quotes(written: str) -> str:
-    """A bare $NAME in single quotes is meant for another program, such as awk."""
-    return f"'\"{written}\"'" if written.startswith("${") else written

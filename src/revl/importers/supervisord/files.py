@@ -46,6 +46,8 @@ class IniSection(Section):
         for name in local_names:
             if f"%({name})" in text:
                 self.table.note(self, key, f"%({name})s is written out, and fits only this machine")
+        if key.endswith("_logfile") or self.label(key) == "[supervisord] environment":
+            text = text.replace("%%%%", "%%")  # supervisord expands these twice
         return re.sub(_EXPANSION, value, text)
 
     def setting(self, key: str, default: str = "") -> str:

@@ -64,7 +64,12 @@ def convert_supervisord(path: str) -> Draft:
         elif kind != "group":
             text = _OTHER_SECTIONS.get(kind, "not carried over")
             draft.top.notes.append(Note(node.place, f"[{title}]", text))
-    _order(draft, ranks)
+    # supervisord starts them in this order, but none waits for another.
+    draft.components = {
+        name: draft.components[name] for name in sorted(ranks, key=ranks.__getitem__)
+    }
+    if len(set(ranks.values())) > 1:
+        draft.advice = "They start together, in order of priority. Use `needs` to make one wait."
     for name, names in members.items():
         draft.add_target(name, names, draft.components[names[0]].place)
     return draft
@@ -251,16 +256,6 @@ def _convert_logs(draft: Draft, section: IniSection, known: dict[str, str], base
             table.note(section, "stderr_logfile", "both streams go to the file of stdout_logfile")
         elif len(files) == 1 and not is_merged:
             table.note(section, key, "both streams go to this file")
-
-
-def _order(draft: Draft, ranks: dict[str, tuple[int, int]]) -> None:
-    """Each priority starts after the one before it."""
-    earlier: list[str] = []
-    for rank in sorted(set(ranks.values())):
-        tables = {name: draft.components[name] for name in ranks if ranks[name] == rank}
-        for table in tables.values():
-            table.keys["after"] = earlier
-        earlier = [name for name in tables if "autostart" not in tables[name].keys] or earlier
 
 
 def _path(section: IniSection, key: str, base: str = "") -> str:

@@ -11,9 +11,12 @@ _MODES = ("test", "tests", "testing", "dev", "development")
 _NOT_READ = ("example", "sample", "dist", "template")
 
 
-def values_in(paths: Sequence[str], variables: Mapping[str, str]) -> dict[str, str]:
-    """A later file wins, and a missing one is empty. Raises ManifestError."""
-    given, values = {name: Text(value) for name, value in variables.items()}, dict[str, Text]()
+def values_in(
+    paths: Sequence[str], variables: Mapping[str, str], earlier: Mapping[str, str]
+) -> dict[str, str]:
+    """Over the `earlier` files' values. A missing file is empty. Raises ManifestError."""
+    given = {name: Text(value) for name, value in variables.items()}
+    values = {name: Text(value) for name, value in earlier.items()}
     for path in filter(os.path.isfile, paths):
         read_env_file(path, Interpolator(given, Inputs()), values)
     return {name: text.value for name, text in values.items()}

@@ -28,7 +28,7 @@ def read_env_file(
         if not name:
             raise place.error("not a NAME=value line")
         if not name[2]:
-            if inherited := outer.lookup(name[1]):
+            if inherited := outer.variables.get(name[1]):
                 values[name[1]] = inherited
             position = name.end()
             continue
@@ -47,7 +47,7 @@ def read_raw_env_file(path: str, outer: Interpolator, values: dict[str, Text]) -
             continue
         if name.split() != [name]:
             raise SourceLine(shown_path(path), number).error("not a NAME=value line")
-        if found := Text(value) if equals else outer.lookup(name):
+        if found := Text(value) if equals else outer.variables.get(name):
             values[name] = found
 
 

@@ -1,4 +1,4 @@
-"""Records the files and variables that a project depends on, and limits how far it can grow."""
+"""Records the files that a project depends on, and limits how far it can grow."""
 
 import os
 
@@ -15,7 +15,6 @@ _SIZE_OF_A_FILE = 4096
 class Inputs:
     def __init__(self) -> None:
         self.sources: dict[str, str] = {}
-        self.mentioned: set[str] = set()
         self._size = 0
 
     def has_file(self, path: str) -> bool:

@@ -23,10 +23,6 @@ class Interpolator(NamedTuple):
     variables: MutableMapping[str, Text]
     inputs: Inputs
 
-    def lookup(self, name: str) -> Text | None:
-        self.inputs.mentioned.add(name)
-        return self.variables.get(name)
-
     def expand(self, template: str, place: SourceLine, depth: int = 0) -> Text:
         if "$" not in template:
             return Text(template)
@@ -40,7 +36,7 @@ class Interpolator(NamedTuple):
             if found[0] == "$$":
                 part = Text("$")
             elif name and operator in (None, "}"):
-                part = self.lookup(name) or Text("", (name,))
+                part = self.variables.get(name) or Text("", (name,))
             elif name and (end := _closing_brace(template, position)) >= 0:
                 part = self._choose(name, operator, template[position:end], place, depth)
                 position = end + 1
@@ -55,7 +51,7 @@ class Interpolator(NamedTuple):
         )
 
     def _choose(self, name: str, operator: str, word: str, place: SourceLine, depth: int) -> Text:
-        found = self.lookup(name)
+        found = self.variables.get(name)
         if found is None or (operator.startswith(":") and not found.value):
             if operator.endswith("+"):
                 return Text("")

@@ -158,12 +158,12 @@ def _pass_through(settings: Settings, scope: Interpolator) -> None:
     """Resolves the names that an included project takes from its own variables."""
     variable = settings.get(("environment",))
     if isinstance(variable, Text):  # a secret or a config
-        if content := scope.lookup(variable.value):
+        if content := scope.variables.get(variable.value):
             settings["content",] = content
     elif settings.get(ENVIRONMENT_IS_LIST):
         for key, value in settings.items():
             if key[0] == "environment" and value is None:
-                settings[key] = scope.lookup(key[1])
+                settings[key] = scope.variables.get(key[1])
 
 
 def _merged(earlier: Settings, later: Settings) -> Settings:

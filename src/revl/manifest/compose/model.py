@@ -54,8 +54,6 @@ class Project(NamedTuple):
     files: list[str]  # those that were asked for
     folder: str
     services: dict[str, Service]  # whatever their profiles
-    dotenv: dict[str, str]
-    variables: dict[str, str]  # the caller's, over those of .env
+    dotenv: dict[str, str]  # the values of the .env in `folder`
     sources: dict[str, str]  # the digest of each file that was read or looked for
-    mentioned: set[str]  # the variables that the files interpolate or pass through
     profiles: tuple[str, ...]  # those that COMPOSE_PROFILES turns on

@@ -31,9 +31,7 @@ def read_project(paths: Sequence[str], variables: Mapping[str, str]) -> Project:
         folder=folder,
         services=build_services(Merger(scope).merge(files, folder), scope),
         dotenv={name: text.value for name, text in dotenv.items()},
-        variables={name: text.value for name, text in known.items()},
         sources=inputs.sources,
-        mentioned=inputs.mentioned,
         profiles=tuple(filter(None, map(str.strip, profiles))),
     )
 

@@ -92,7 +92,7 @@ class _ServiceBuilder:
 
     def _environment(self) -> dict[str, str]:
         own: dict[str, Text | None] = {
-            key[1]: value or self._scope.lookup(key[1])
+            key[1]: value or self._scope.variables.get(key[1])
             for key, value in self._settings.items()
             if key[0] == "environment" and len(key) == 2
         }
@@ -138,7 +138,7 @@ class _ServiceBuilder:
                 continue
             file, text = declared.get(("file",)), declared.get(("content",))
             if not text and (variable := declared.get(("environment",))):
-                text = self._scope.lookup(variable.value)
+                text = self._scope.variables.get(variable.value)
                 self._note(target, text or Text("", (variable.value,)))
             for one in declared.values():
                 self._note(target, one)

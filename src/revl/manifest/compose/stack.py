@@ -54,7 +54,8 @@ class ComposeStack:
         folders = [*(project.folder for project in self._projects), settings.folder]
         paths = list(dict.fromkeys(f"{folder}/{name}" for folder in folders for name in _DOTENV))
         files.sources.update({path: digest_of(path) for path in paths if path not in files.sources})
-        changed = readdressed(values_in(paths, self._caller), ports.book)
+        values = values_in(paths[1:], self._caller, self._projects[0].dotenv)
+        changed = readdressed(values, ports.book)
         preferred = dict(settings.preferred_ports)
         for variable, port in ports.preferred.items() if has_own_ports else ():
             if preferred.get(variable) == port:

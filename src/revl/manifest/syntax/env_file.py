@@ -1,12 +1,27 @@
 """The NAME=value lines of an env file."""
 
-import io
 import re
 from typing import NamedTuple
 
 from revl.manifest.syntax.errors import FileError, ManifestError
 from revl.manifest.syntax.files import CURLY_QUOTES
 from revl.manifest.templates import literal, repaired
+
+_BLANKS = r"[^\S\n]*+"
+# A colon is part of the name only in a line like `Logging:Level=debug`.
+_NAME = rf"""
+    (?P<before_colon>[\w.-]++){_BLANKS}:(?![\w.:-]++{_BLANKS}=)
+    | '(?P<quoted_name>[^'\n]++)'{_BLANKS}= | (?P<name>[^=\#\s'][^=\#\s]*+){_BLANKS}="""
+# A backquote that nothing closes is ordinary text, as a password may start with one.
+_VALUE = rf"""
+    [^\S\n]++\#.* | {_BLANKS}(?:
+        (?:"(?P<double>(?:\\[\s\S]|[^"\\])*+)" | '(?P<single>(?:\\[\s\S]|[^'\\])*+)'
+            | `(?P<back>[^`]*+)`){_BLANKS}(?:\#.*)?$
+        | (?!["'])(?P<plain>.*))"""
+# A bare name leaves the variable to the caller.
+_ENTRY = rf"""(?mx)^{_BLANKS}(?:export[^\S\n]++)?+
+    (?:(?:{_NAME})(?:{_VALUE}) | [\w.-]*+{_BLANKS}(?:\#.*)?$ | (?P<bad>.+))"""
+_ESCAPES = dict(zip("abfnrtv\"'\\", "\a\b\f\n\r\t\v\"'\\", strict=True))
 
 
 class Assignment(NamedTuple):
@@ -21,35 +36,47 @@ class Assignment(NamedTuple):
         return "${" in self.value or self.value.startswith("#")
 
 
-def _with_escapes(value: str, written: str) -> str:
-    """A backslash makes `${` literal unless it is escaped itself, which only the file shows."""
-    runs = iter(re.findall(r"(\\*)\$\{", written.partition("=")[2]))
-    return re.sub(r"\\?\$\{", lambda seen: "$${" if len(next(runs, "")) % 2 else seen[0], value)
+def parse_env_file(text: str, file: str, dialect: str = "") -> list[Assignment]:
+    """`dialect` is a manifest's `format`, or empty for revl's own."""
+    if dialect:
+        from revl.manifest.syntax.env_dialects import READERS
 
-
-def parse_env_file(text: str, file: str) -> list[Assignment]:
-    # `dotenv_values` only warns of a bad line, where the parser beneath it reports one.
-    from dotenv.parser import parse_stream
-
-    assignments = []
-    errors = []
-    for key, value, original, is_bad in parse_stream(io.StringIO(text)):
-        written = original.string.lstrip()
-        line = original.line + original.string.count("\n", 0, -len(written) or None)
-        opening = written.partition("=")[2].lstrip()[:1]
-        if is_bad or (key and not (key.isprintable() and "=" not in key)):
+        return [
+            Assignment(name, value, literal(value), f"{file}:{line}", False)
+            for name, value, line in READERS[dialect](text, file)
+        ]
+    assignments, errors = [], []
+    line, counted = 1, 0
+    for entry in re.finditer(_ENTRY, text):
+        line, counted = line + text.count("\n", counted, entry.start()), entry.start()
+        name = entry["name"] or entry["quoted_name"] or entry["before_colon"] or ""
+        if entry["bad"] or not name.isprintable() or "=" in name:
             errors.append(
                 FileError(file, line, "", "not a NAME=value line, or a quote is left open")
             )
-        elif key and value and opening in CURLY_QUOTES:
+        elif entry["plain"] and entry["plain"][0] in CURLY_QUOTES:
             cause = "the value has curly quotes; use straight ones, around them if they are meant"
-            errors.append(FileError(file, line, key, cause))
-        elif key and value is not None:  # a bare name leaves the variable to the caller
-            meant = literal(value) if opening == "'" else _with_escapes(value, written)
+            errors.append(FileError(file, line, name, cause))
+        elif name:
+            value, meant = _meaning(entry)
             template = repaired(meant) if "${" in meant else meant
             assignments.append(
-                Assignment(key, value, template, f"{file}:{line}", template != meant)
+                Assignment(name, value, template, f"{file}:{line}", template != meant)
             )
     if errors:
         raise ManifestError(errors)
     return assignments
+
+
+def _meaning(entry: re.Match[str]) -> tuple[str, str]:
+    """The value, and the template that it is meant as."""
+    if entry["single"] or entry["back"]:
+        value = entry["back"] or re.sub(r"\\([\\'])", r"\1", entry["single"])
+        return value, literal(value)
+    if written := entry["double"]:
+        value = re.sub(r"\\(.)", lambda escape: _ESCAPES.get(escape[1], escape[0]), written)
+    else:
+        value = written = re.split(r"\s#", entry["plain"] or "", maxsplit=1)[0].rstrip()
+    # A backslash makes `${` literal unless it is escaped itself, which only the file shows.
+    runs = iter(re.findall(r"(?<!\\)(\\*+)\$\{", written))
+    return value, re.sub(r"\\?\$\{", lambda x: "$${" if len(next(runs, "")) % 2 else x[0], value)

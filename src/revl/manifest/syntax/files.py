@@ -2,6 +2,8 @@
 
 import io
 import os
+import re
+from contextlib import suppress
 from typing import Any, BinaryIO
 
 import tomli
@@ -12,6 +14,11 @@ MOST_BYTES = 8 * 1024 * 1024
 MOST_NESTING = 32
 TOO_DEEP = f"is nested deeper than the limit of {MOST_NESTING} levels"
 CURLY_QUOTES = "\u2018\u2019\u201c\u201d\u201e"
+# Integers that Python would spell in another way, and dates and times.
+_RESPELLED = (
+    r"(?m)=[ \t]*+(0[xob]\w+|\+[\d_]+|-0|-?\d+_[\d_]+|\d\d:[\d:.]+"
+    r"|\d{4}-\d\d-\d\d(?:[Tt ]\d[\d:.Zz+-]+)?)(?=[ \t]*(?:[,}#]|$))"
+)
 
 
 class WrittenFloat(float):
@@ -19,6 +26,12 @@ class WrittenFloat(float):
 
     def __init__(self, text: str) -> None:
         self.text = text
+
+
+class WrittenInt(int):
+    """Likewise, so that `MODE = 0o755` stays 0o755."""
+
+    text: str
 
 
 def shown_path(path: str) -> str:
@@ -74,7 +87,31 @@ def parse_toml(text: str, file: str) -> dict[str, Any]:
         level = [item for item in items if isinstance(item, dict | list)]
     if level:
         raise too_deep
+    _keep_spellings(document, text)
     return document
+
+
+def _keep_spellings(document: dict[str, Any], text: str) -> None:
+    """tomli tells only a float's spelling, so a second parse has a numbered float for each."""
+    marks: dict[str, str] = {}
+    marked = re.sub(_RESPELLED, lambda x: "=" + marks.setdefault(x[1], f"{len(marks)}.0"), text)
+    spellings = list(marks)
+
+    def restore(holder: Any, twin: Any) -> None:
+        keys, twins = (holder, twin.values()) if type(twin) is dict else (range(len(twin)), twin)
+        for key, mark in zip(keys, twins, strict=True):
+            if isinstance(mark, dict | list):
+                restore(holder[key], mark)
+            elif isinstance(mark, float) and isinstance(holder[key], int):
+                holder[key] = WrittenInt(holder[key])
+                holder[key].text = spellings[int(mark)]
+            elif isinstance(mark, float) and not isinstance(holder[key], float):
+                holder[key] = spellings[int(mark)]
+
+    if marks:
+        # Only keys such as "a=0x1," and "a=0.0," could make the two differ in shape.
+        with suppress(ValueError):
+            restore(document, tomli.loads(marked))
 
 
 def _syntax_hint(source: str, error: tomli.TOMLDecodeError) -> str:

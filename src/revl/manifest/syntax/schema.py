@@ -26,24 +26,27 @@ def _one_or_many(item: Schema) -> Schema:
     return {"anyOf": [item, {"type": "array", "items": item}]}
 
 
-def _env_files(value: Any) -> list[tuple[str, bool]]:
+def _env_files(value: Any) -> list[tuple[str, bool, str]]:
     files = []
     for item in value if isinstance(value, list) else [value]:
         table = item if isinstance(item, dict) else {"path": item}
         optional = table.get("optional", False)
-        if "path" not in table or set(table) - {"path", "optional"} or type(optional) is not bool:
+        unknown = set(table) - {"path", "optional", "format"}
+        if "path" not in table or unknown or type(optional) is not bool:
             raise ValueError('expected a path, or { path = "...", optional = true }')
-        files.append((values.filled(table["path"]), optional))
+        if "format" in table and table["format"] not in _ENV_FORMATS:
+            raise ValueError(f"expected the format {' or '.join(map(repr, _ENV_FORMATS))}")
+        files.append((values.filled(table["path"]), optional, table.get("format", "")))
     return files
 
 
 def _whole_number(least: int, most: int = 10**6) -> Value:
     def parse(value: Any) -> int:
-        if type(value) is not int or value < least:
+        if not values.is_whole(value) or value < least:
             raise ValueError(f"expected a whole number, {least} or more")
         if value > most:
             raise ValueError(f"is more than the limit of {most}")
-        return value
+        return int(value)
 
     return Value(parse, {"type": "integer", "minimum": least, "maximum": most})
 
@@ -103,11 +106,13 @@ _SIGNAL: Schema = {
         _text(f"^({_any_case('SIG')})?({'|'.join(map(_any_case, values.SIGNALS))})$"),
     ]
 }
+_ENV_FORMATS = ["godotenv", "foreman"]
 _ENV_FILE: Schema = {
     "type": "object",
     "properties": {
         "path": {**_FILLED, "description": "The file, from the manifest's folder."},
         "optional": {"type": "boolean", "description": "Whether the file may be missing."},
+        "format": {"enum": _ENV_FORMATS, "description": "Read it as this other tool does."},
     },
     "required": ["path"],
     "additionalProperties": False,
@@ -160,7 +165,7 @@ Packages = Annotated[
 Signal = Annotated[str, Value(values.stop_signal, _SIGNAL)]
 Count = Annotated[int, _whole_number(1)]
 EnvFiles = Annotated[
-    list[tuple[str, bool]], Value(_env_files, _one_or_many({"anyOf": [_FILLED, _ENV_FILE]}))
+    list[tuple[str, bool, str]], Value(_env_files, _one_or_many({"anyOf": [_FILLED, _ENV_FILE]}))
 ]
 
 

@@ -39,6 +39,10 @@ def describe(value: Any) -> str:
     return next((name for kind, name in kinds if isinstance(value, kind)), other)
 
 
+def is_whole(value: Any) -> bool:
+    return isinstance(value, int) and not isinstance(value, bool)
+
+
 def text(value: Any) -> str:
     if not isinstance(value, str):
         raise ValueError(f"expected text in quotes, not {describe(value)}")
@@ -95,16 +99,16 @@ def ports(value: Any) -> list[tuple[str, int]]:
     if not isinstance(value, dict):
         return [(variable, 0) for variable in variable_names(value)]
     for variable, port in value.items():
-        if type(port) is not int or not 0 <= port < 65536:
+        if not is_whole(port) or not 0 <= port < 65536:
             raise ValueError(f"expected a port up to 65535 for {variable}, or 0 for any free one")
-    return list(zip(variable_names(list(value)), value.values(), strict=True))
+    return list(zip(variable_names(list(value)), map(int, value.values()), strict=True))
 
 
 def statuses(value: Any) -> tuple[int, ...]:
     items = value if isinstance(value, list) else [value]
-    if not items or not all(type(item) is int and 200 <= item < 600 for item in items):
+    if not items or not all(is_whole(item) and 200 <= item < 600 for item in items):
         raise ValueError("expected HTTP statuses from 200 to 599, as in [200, 401]")
-    return tuple(items)
+    return tuple(map(int, items))
 
 
 def watched(value: Any) -> bool | tuple[str, ...]:
@@ -223,6 +227,8 @@ def setting_name(value: Any) -> str:
 def setting(value: Any) -> str | bool:
     if isinstance(value, dict):
         raise ValueError('expected a value; a name with a dot needs quotes, as in "a.b" = 1')
+    if is_whole(value):  # a server would not read TOML's 1_000 or 0o770
+        return str(value)
     return value if isinstance(value, bool) else one_line(value)
 
 
@@ -281,7 +287,7 @@ def time_limit(value: Any) -> float:
 
 
 def stop_signal(value: Any) -> str:
-    if type(value) is int and value in SIGNAL_NUMBERS:
+    if is_whole(value) and value in SIGNAL_NUMBERS:
         value = signal.Signals(value).name
     short = str(value).upper().removeprefix("SIG")
     if short not in SIGNALS:
@@ -298,7 +304,7 @@ def regex(value: Any) -> str:
 
 
 def tcp_target(value: Any) -> str:
-    return str(value) if type(value) is int else filled(value)
+    return str(value) if is_whole(value) else filled(value)
 
 
 def tcp_address(target: str) -> tuple[str, int]:

@@ -47,7 +47,7 @@ class Wanted(StrEnum):
     """What was last asked of a service."""
 
     DOWN = "down"
-    FIRST_START = "first-start"  # a failure is the boot's to handle, and is not retried
+    FIRST_START = "first-start"  # a boot waits for it, and fails if its restarts run out
     UP = "up"
     STOPPED = "stopped"  # by the user
 

@@ -124,7 +124,8 @@ class Service:
             note=self.failure.cause if self.failure and wanted is Wanted.UP else "",
             restarts=before.restarts + is_restart,
         )
-        if event in (ServiceEvent.CRASHED, ServiceEvent.GAVE_UP) and wanted is Wanted.UP:
+        has_crashed = event in (ServiceEvent.CRASHED, ServiceEvent.GAVE_UP)
+        if has_crashed and wanted in (Wanted.FIRST_START, Wanted.UP):
             self._announce_crash()
         elif event is ServiceEvent.READY and before.wanted is Wanted.UP and not self._unanswered:
             component.tell("up", "restarted", current_time() - self._process.spawned)
@@ -141,6 +142,10 @@ class Service:
         self._delay = self._backoff.delay_after(
             declaration.restart, is_clean_exit, process.healthy_for, declaration.max_restarts
         )
+        if self.record.wanted is Wanted.FIRST_START and (
+            not process.child or self._backoff.is_first_start_over(current_time())
+        ):
+            self._delay = None
         if self._delay is None and self._backoff.crashes > 1:
             cause = f"{self.failure.cause}; gave up after {self._backoff.crashes} crashes"
             self.failure = self.failure._replace(cause=cause)
@@ -164,7 +169,8 @@ class Service:
             await self._end()
         if action is ServiceAction.END:
             return ServiceEvent.ENDED
-        self._answer()
+        if action is not ServiceAction.BACK_OFF or self.record.wanted is not Wanted.FIRST_START:
+            self._answer()
         if action is ServiceAction.WATCH:
             await process.watch(self._has_mail)
         if action is ServiceAction.BACK_OFF:
@@ -197,7 +203,8 @@ class Service:
         assert failure
         detail = failure.cause + ("" if wait is None else f"; restarting in {wait:g}s")
         component.log.note(detail)
-        if not self._unanswered:  # or whoever asked tells of it
+        # Otherwise whoever asked tells of it.
+        if not self._unanswered or self.record.wanted is Wanted.FIRST_START:
             component.tell("failed" if wait is None else "restarting", detail)
         if wait is None:
             for listener in list(component.stack.on_service_failed):
