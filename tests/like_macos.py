@@ -12,7 +12,9 @@ import fcntl
 import os
 import resource
 import runpy
+import select
 import signal
+import stat
 import struct
 import sys
 import sysconfig
@@ -116,6 +118,39 @@ def change_forks():
     )
 
 
+def change_poll():
+    """`poll` does not tell that a named pipe has lost its last writer."""
+    real = select.poll
+
+    def is_end_of_fifo(fd, event):
+        if event != select.POLLHUP:
+            return False
+        seen = os.fstat(fd)
+        return stat.S_ISFIFO(seen.st_mode) and seen.st_dev != unnamed_pipes
+
+    class Poll:
+        def __init__(self):
+            self._real = real()
+
+        def __getattr__(self, name):
+            return getattr(self._real, name)
+
+        def poll(self, timeout=None):
+            end = time.monotonic() + (UNLIMITED if timeout is None else timeout / 1000)
+            while True:
+                events = self._real.poll(timeout)
+                told = [event for event in events if not is_end_of_fifo(*event)]
+                if told or not events or time.monotonic() >= end:
+                    return told
+                time.sleep(0.01)
+
+    ends = os.pipe()
+    unnamed_pipes = os.fstat(ends[0]).st_dev
+    for fd in ends:
+        os.close(fd)
+    select.poll = Poll
+
+
 def refuse_proc(event, arguments):
     """To revl's own code. psutil has to use it here."""
     is_proc = event in ("open", "os.listdir") and str(arguments[0]).startswith("/proc")
@@ -129,6 +164,7 @@ if __name__ == "__main__":
     change_processes()
     change_locks()
     change_forks()
+    change_poll()
     del os.waitid, os.pidfd_open, signal.pidfd_send_signal, resource.prlimit, time.CLOCK_BOOTTIME
     sys.addaudithook(refuse_proc)
     [script] = entry_points(group="console_scripts", name="revl")

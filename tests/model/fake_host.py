@@ -198,7 +198,7 @@ class FakeMachine:
     def release_service(self, child, mark):
         pass
 
-    async def stop(self, marks, patience, hurry, group=None, group_signal=15):
+    async def stop(self, marks, patience, hurry, group=None, group_signal=15, has_terminal=False):
         if found := [process for process in self._host.alive() if process.mark in marks]:
             await anyio.sleep(0.05)
             for process in found:

@@ -80,3 +80,13 @@ def test_a_daemon_is_found_by_its_variable(mac):
     revl(mac, "boot")
     revl(mac, "teardown")
     mac.assert_nothing_left()
+
+
+def test_the_keeper_ends_with_the_last_writer_of_a_pipe(mac):
+    revl(mac.write("[component.a]\nrun = 'await go; echo heard; await end'"), "boot")
+    keeper = psutil.Process(mac.status().supervisor).ppid()
+    kill_supervisor(mac)
+    mac.touch("go")
+    until(lambda: "heard" in revl(mac, "logs").stdout)
+    mac.touch("end")
+    until(lambda: not is_alive(keeper), "the keeper's end")

@@ -24,12 +24,22 @@ def run_app(arguments: list[str]) -> int:
     except BrokenPipeError:
         return 128 + signal.SIGPIPE
     except Exception as error:
-        complain(message_of(error))
+        complain(_failure_to_print(error) or message_of(error))
         code = error.exit_code if isinstance(error, RevlError) else 1
     for stream in filter(None, (sys.stdout, sys.stderr)):
         with suppress(OSError):
             stream.flush()
     return code
+
+
+def _failure_to_print(error: Exception) -> str:
+    """Such an error names no file. What was not written is still waiting, and fails again."""
+    if isinstance(error, OSError) and sys.stdout:
+        try:
+            sys.stdout.flush()
+        except OSError as again:
+            return f"standard output cannot be written: {again.strerror}"
+    return ""
 
 
 def _run(arguments: list[str]) -> int:

@@ -1,7 +1,8 @@
 """The errors that reach a user as a message and an exit code."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 
 class RevlError(Exception):
@@ -16,12 +17,24 @@ class UsageError(RevlError):
     exit_code = 2
 
 
+@contextmanager
+def naming(path: str) -> Iterator[None]:
+    """An OSError from a descriptor or a socket names no file. This gives it one."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno and not isinstance(error.filename, str):
+            error.filename = path
+        raise
+
+
 def message_of(error: BaseException) -> str:
     """For the user. With REVL_DEBUG, an error of revl's own is raised again."""
     if isinstance(error, RevlError):
         return str(error)
     if isinstance(error, OSError):
-        return ": ".join(filter(None, (error.filename, error.strerror or str(error))))
+        cause, path = error.strerror or str(error), error.filename
+        return f"{os.fsdecode(path)}: {cause}" if path and not isinstance(path, int) else cause
     if os.environ.get("REVL_DEBUG"):
         raise error
     return f"revl met an error of its own: {error!r}; REVL_DEBUG=1 shows the traceback"

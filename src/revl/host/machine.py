@@ -14,6 +14,7 @@ from revl.core.errors import RevlError
 from revl.host.files.path_changes import PathChanges
 from revl.host.files.pipes import PipePool, make_pipe
 from revl.host.net.ports import Ports
+from revl.host.output import secrets
 from revl.host.output.capture import Capture, LateListeners, Sink
 from revl.host.output.log_file import LogFile
 from revl.host.output.logs import Log
@@ -136,6 +137,11 @@ class Machine:
         """Tell the keeper, which goes on writing the file if the supervisor is killed."""
         self._ledger.note_log_file(name, file)
 
+    def hide(self, secret: str) -> None:
+        """Mask it in all output from now on, and have the keeper do so too."""
+        if secret and secrets.hide(secret):
+            self._ledger.note("secret", secret)
+
     def new_attempt(self, mark: int) -> str:
         """Call this, record the result in the journal, and spawn, with no wait in between."""
         return self._ledger.new_attempt(mark)
@@ -214,15 +220,10 @@ class Machine:
         hurry: Flag,
         group: int | None = None,
         group_signal: int = signal.SIGTERM,
+        has_terminal: bool = False,
     ) -> Stopped:
         """End the processes with these marks."""
-        return await self._stopper.stop(marks, limit, hurry, group, group_signal)
-
-    async def stop_beneath_shell(
-        self, pid: int, mark: int, number: int, limit: TimeLimit, hurry: Flag
-    ) -> None:
-        """For a command on a terminal, just before `stop`."""
-        await self._stopper.stop_beneath_shell(pid, mark, number, limit, hurry)
+        return await self._stopper.stop(marks, limit, hurry, group, group_signal, has_terminal)
 
     async def inherit(
         self, services: Mapping[int, tuple[str, Identity | None]], log_of: Callable[[str], Log]

@@ -15,6 +15,7 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
+from revl.host.files.folders import make_open_folders
 from revl.host.files.small_files import write_json
 from revl.packages.lock_file import Files, PackageFile, checked_files
 
@@ -99,14 +100,10 @@ class Store:
 
     def create(self) -> None:
         """Raises OSError."""
-        mask = os.umask(0o022)
-        try:
-            os.makedirs(os.path.dirname(self.cache_root), exist_ok=True)
-            os.makedirs(self.cache_root, 0o700, exist_ok=True)
-            for part in ("sets", "pins", "locks"):
-                os.makedirs(f"{self.folder}/{part}", exist_ok=True)
-        finally:
-            os.umask(mask)
+        make_open_folders(os.path.dirname(self.cache_root))
+        os.makedirs(self.cache_root, 0o700, exist_ok=True)
+        for part in ("sets", "pins", "locks"):
+            make_open_folders(f"{self.folder}/{part}")
         if os.stat(self.folder).st_uid != os.geteuid():  # who could put any program there
             raise PermissionError(0, "it belongs to another user", self.folder)
         if self._is_apart and not os.path.islink(f"{self.folder}/cache"):

@@ -109,9 +109,12 @@ class _Listener:
             records = file.read(check_pages=True)
             self._files = StateFiles(location, needs_socket=not is_teardown)
         except (RevlError, OSError) as error:
-            _refuse(channel, error, self._keeper)
+            cause = location.unusable(error) if isinstance(error, OSError) else error
+            _refuse(channel, cause, self._keeper)
             return
         machine = Machine(location.scratch, self._keeper)
+        for record in records.components.values():
+            machine.hide(record.generated_password)
         async with TaskGroup() as tasks:
             stack = self._stack = LiveStack(
                 location, Journal(records, file, machine.soon), machine, tasks

@@ -56,6 +56,9 @@ def connect(location: Location) -> Connection | None:
     if supervisor_of(location) is None:
         return Connection(*start_supervisor(location))
     signal_holder(location.lock, signal.SIGCONT)  # one that was stopped would never answer
-    with suppress(FileNotFoundError, ConnectionError):
-        return Connection(connect_unix(location.socket, is_blocking=True))
+    try:
+        with suppress(FileNotFoundError, ConnectionError):
+            return Connection(connect_unix(location.socket, is_blocking=True))
+    except PermissionError as error:
+        raise location.unusable(error) from None
     return None

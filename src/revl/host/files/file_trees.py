@@ -13,6 +13,8 @@ from threading import Thread
 from typing import NamedTuple, Protocol, TypeVar
 from zlib import crc32
 
+from revl.core.errors import naming
+
 
 class _Sized(Protocol):
     @property
@@ -62,7 +64,7 @@ def make_folders(top: str, nodes: Sequence[TreeEntry]) -> None:
 def copy_with_checksum(source: str, copy: str, sought: bytes = b"") -> tuple[int, bool]:
     """Also tells whether the file holds the bytes that are sought."""
     checksum, is_found, tail = 0, False, b""
-    with open(source, "rb", buffering=0) as reader, open(copy, "xb") as writer:
+    with naming(copy), open(source, "rb", buffering=0) as reader, open(copy, "xb") as writer:
         while data := reader.read(_CHUNK):
             checksum = crc32(data, checksum)
             writer.write(data)
@@ -75,7 +77,7 @@ def copy_with_checksum(source: str, copy: str, sought: bytes = b"") -> tuple[int
 def checksum_of(path: str, size: int = sys.maxsize) -> int:
     """Of its first bytes, if a size is given."""
     checksum = 0
-    with open(path, "rb", buffering=0) as reader:
+    with naming(path), open(path, "rb", buffering=0) as reader:
         while data := reader.read(min(_CHUNK, size - reader.tell())):
             checksum = crc32(data, checksum)
     return checksum
@@ -87,7 +89,8 @@ def copy_as(source: str, copy: str, node: TreeEntry, owner: tuple[int, int] | No
     try:
         if node.size and not _copy_in_kernel(source, writer, node.size):
             shutil.copyfile(source, copy)
-        _give_attributes(writer, node, owner)
+        with naming(copy):
+            _give_attributes(writer, node, owner)
     finally:
         os.close(writer)
 

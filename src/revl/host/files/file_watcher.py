@@ -5,6 +5,8 @@ look: a change is a difference from what was seen before, so none is lost while 
 """
 
 import asyncio
+import os
+import re
 import threading
 import time
 import traceback
@@ -13,6 +15,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from revl.core.engine.flags import Flag
+from revl.host import platform
 from revl.host.files.watched_files import FileChange, Watch, WatchedFiles
 
 if TYPE_CHECKING:
@@ -22,6 +25,8 @@ if TYPE_CHECKING:
 _QUIET_MS = 50
 _LONGEST_BURST_MS = 1000
 _FIRST_RETRY, _LAST_RETRY = 0.1, 30.0
+_POLL_SECONDS = 0.3
+_POLL_SHARE = 0.1  # of a core; a large tree is walked less often
 
 
 class FileWatcher:
@@ -74,6 +79,9 @@ class FileWatcher:
         from watchfiles._rust_notify import RustNotify, WatchfilesRustInternalError
 
         folders = self._folders()
+        if _needs_polling(folders):
+            self._poll()
+            return
         try:
             events = RustNotify(list(folders), False, False, 0, False, False)
         except (FileNotFoundError, PermissionError):
@@ -90,6 +98,14 @@ class FileWatcher:
                 self._take(files)
                 self._report("")
                 self._follow(events, files)
+
+    def _poll(self) -> None:
+        """The poller of watchfiles would miss a second save within the same second."""
+        while not self._closed.is_set():
+            began = time.thread_time()
+            self._take(WatchedFiles(self._watches))
+            self._report("")
+            self._closed.wait(max(_POLL_SECONDS, (time.thread_time() - began) / _POLL_SHARE))
 
     def _folders(self) -> set[str]:
         return set(WatchedFiles(self._watches, only_folders=True).folders)
@@ -132,6 +148,17 @@ class FileWatcher:
             self._problem = problem
             self._soon(self._on_problem, problem)
         self._soon(self.has_begun.set)
+
+
+def _needs_polling(folders: set[str]) -> bool:
+    """As watchfiles chooses, by WATCHFILES_FORCE_POLLING or for WSL, and on network mounts."""
+    if choice := os.environ.get("WATCHFILES_FORCE_POLLING"):
+        return choice.lower() not in ("false", "disable", "disabled")
+    if re.search("[\udc80-\udcff]", "".join(folders)):  # watchfiles takes only UTF-8 names
+        return True
+    silent = tuple(f"{mount.rstrip('/')}/" for mount in platform.files.mounts_without_events())
+    is_wsl = "microsoft-standard" in os.uname().release.lower()
+    return is_wsl or any(f"{folder}/".startswith(silent) for folder in folders)
 
 
 def _explained(error: Exception, folders: int) -> str:

@@ -52,3 +52,12 @@ def _file_system(path: str, seen: os.stat_result) -> str:
     if seen.st_dev not in _file_systems:
         _file_systems[seen.st_dev] = files.file_system_of(path)
     return _file_systems[seen.st_dev]
+
+
+def make_open_folders(folder: str) -> None:
+    """Anyone may enter those that it makes. It leaves the umask alone, as threads share that."""
+    if not os.path.isdir(folder := os.path.abspath(folder)):
+        make_open_folders(os.path.dirname(folder))
+        with suppress(FileExistsError):
+            os.mkdir(folder, 0o755)
+            os.chmod(folder, 0o755)

@@ -6,6 +6,7 @@ It is a POSIX lock: unlike a `flock`, a forked child does not keep it, and it na
 import fcntl
 import os
 
+from revl.core.errors import naming
 from revl.host.platform import system
 from revl.host.processes import describe, send
 
@@ -14,7 +15,8 @@ def try_lock(path: str) -> bool:
     """Take the lock for as long as this process lives."""
     fd = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
     try:
-        fcntl.lockf(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        with naming(path):
+            fcntl.lockf(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except (BlockingIOError, PermissionError):
         os.close(fd)
         return False
@@ -32,7 +34,7 @@ def find_lock(path: str, start: int = 0, length: int = 0) -> tuple[int, int] | N
     wanted = {"type": fcntl.F_WRLCK, "start": start, "length": length}
     asked = system.FLOCK.pack(*(wanted.get(key, 0) for key in system.FLOCK_FIELDS))
     try:
-        with open(path, "rb") as stream:
+        with naming(path), open(path, "rb") as stream:
             answer = system.FLOCK.unpack(fcntl.fcntl(stream, fcntl.F_GETLK, asked))
     except (FileNotFoundError, NotADirectoryError):
         return None

@@ -5,6 +5,8 @@ import json
 import os
 from contextlib import suppress
 
+from revl.core.errors import naming
+
 Signature = tuple[int, int, int] | None  # inode, size and time of the last write
 
 
@@ -25,7 +27,10 @@ def write_whole(path: str, data: bytes, is_synced: bool = False) -> None:
     """Whole or not at all, and for the owner alone. Raises OSError."""
     draft = f"{path}.{os.urandom(4).hex()}"
     try:
-        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as stream:
+        with (
+            naming(path),
+            open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as stream,
+        ):
             stream.write(data)
             if is_synced:
                 stream.flush()
@@ -39,7 +44,10 @@ def write_whole(path: str, data: bytes, is_synced: bool = False) -> None:
 
 def write_checked(path: str, data: bytes) -> None:
     """In place, so that a kill leaves no draft: the checksum tells a file that is not whole."""
-    with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as stream:
+    with (
+        naming(path),
+        open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as stream,
+    ):
         stream.write(hashlib.sha256(data).digest() + data)
 
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
+from revl.core.errors import naming
 from revl.host.files.file_trees import in_parallel
 from revl.host.files.folders import is_inside
 from revl.host.platform import files
@@ -122,7 +123,8 @@ def can_clone(file: str, folder: str) -> bool:
 def sync_path(path: str) -> None:
     fd = os.open(path, os.O_RDONLY)
     try:
-        os.fsync(fd)
+        with naming(path):
+            os.fsync(fd)
     finally:
         os.close(fd)
 

@@ -238,8 +238,7 @@ def _way_to(path: str, root: str) -> list[str]:
 
 
 def _can_watch(folder: str) -> bool:
-    """watchfiles takes only names that are UTF-8."""
-    return os.access(folder, os.R_OK | os.X_OK) and not re.search("[\udc80-\udcff]", folder)
+    return os.access(folder, os.R_OK | os.X_OK)
 
 
 def _time_of_change(paths: Iterable[str]) -> float:

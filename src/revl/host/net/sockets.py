@@ -5,6 +5,7 @@ import socket
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+from revl.core.errors import naming
 from revl.host.platform import network
 
 _LONGEST_PATH = 100
@@ -27,7 +28,7 @@ def socket_address(path: str) -> Iterator[str]:
 
 def connect_unix(path: str, is_blocking: bool = False) -> socket.socket:
     """Raises OSError."""
-    with socket.socket(socket.AF_UNIX) as channel, socket_address(path) as address:
+    with naming(path), socket.socket(socket.AF_UNIX) as channel, socket_address(path) as address:
         channel.setblocking(is_blocking)
         channel.connect(address)
         return channel.dup()

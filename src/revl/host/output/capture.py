@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from revl.host.files.pipes import CHUNK, READS_TO_DRAIN
 from revl.host.output.lines import Lines, shown_so_far
+from revl.host.output.secrets import masked
 
 Sink = Callable[[bytes], None]
 
@@ -38,7 +39,7 @@ class Capture:
 
     def last_lines(self) -> list[str]:
         self.drain()
-        tail = self._tail + shown_so_far(self._lines.open)[:_LINE_BYTES]
+        tail = self._tail + masked(shown_so_far(self._lines.open))[:_LINE_BYTES]
         text = tail.decode(errors="replace").rstrip()
         return text.split("\n")[-_TAIL_LINES:] if text else []
 
@@ -80,7 +81,7 @@ class Capture:
                 self.on_end()
             return False
         lines = self._lines.feed(data).rsplit(b"\n", 4 * _TAIL_LINES)[-4 * _TAIL_LINES :]
-        self._tail += b"\n".join([line[:_LINE_BYTES] for line in lines])
+        self._tail += b"\n".join([masked(line)[:_LINE_BYTES] for line in lines])
         self._tail = self._tail[-_TAIL_BYTES:]
         for sink in self.sinks:
             sink(data)

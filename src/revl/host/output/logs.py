@@ -10,6 +10,7 @@ from functools import cache
 from typing import TYPE_CHECKING, BinaryIO
 
 from revl.host.output.lines import LONGEST_LINE, Lines
+from revl.host.output.secrets import masked, unfinished_secret
 
 if TYPE_CHECKING:
     from revl.host.output.log_file import LogFile
@@ -144,8 +145,13 @@ class Log:
                     self._resume(stream)
                 lines = Lines(self._open_line or b"")
                 finished = lines.feed(b"\n" if ends_line and self._open_line is not None else data)
+                # The open line is in these, so a password that came in pieces is whole here.
+                finished, lines.open = masked(finished), masked(lines.open)
                 if len(lines.open) >= LONGEST_LINE:
+                    begun = unfinished_secret(lines.open)
+                    lines.open = lines.open.removesuffix(begun)
                     finished += lines.break_line()
+                    lines.open += begun
                 problem = self._copy(finished) if finished else ""
                 is_full = bool(finished) and self._size + len(finished) >= ROTATE_BYTES
                 self._put(stream, finished if is_full else finished + lines.open)

@@ -10,6 +10,7 @@ processes. Later releases must go on reading these lines:
     ended ATTEMPT STATUS [TIME]     written before the process is reaped
     pipe PATH NAME                  output that comes here belongs in that component's log
     copy NAME FILE                  and in this `log_file`; both are JSON, and null ends that
+    secret TEXT                     a generated password, to be masked in that output
     found PID STARTED MARK          an adopted process that may be beneath no keeper
     emptied                         the keeper, as a subreaper, saw its last child end
     released                        the keeper no longer reads the pipes
@@ -58,6 +59,7 @@ class LedgerContents:
         self.attempts: dict[str, Attempt] = {}
         self.pipes: dict[str, str] = {}
         self.log_files: dict[str, LogFile | None] = {}
+        self.secrets: list[str] = []
         self.found: dict[Identity, int] = {}
         self.is_emptied = False
         self.is_released = False
@@ -86,6 +88,8 @@ class LedgerContents:
         elif kind == "copy":
             file = json.loads(fields[1])
             self.log_files[json.loads(fields[0])] = LogFile(*file) if file else None
+        elif kind == "secret":
+            self.secrets.append(fields[0])
         elif kind == "released":
             self.is_released = True
 

@@ -4,9 +4,11 @@ import errno
 import fcntl
 import os
 import resource
+import select
 import signal
 import subprocess
 import termios
+import threading
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
@@ -20,6 +22,7 @@ from revl.manifest.model import Command, Variables
 
 _IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
 _MOST_OPEN_FILES = (10240, 65536)  # macOS may refuse more than the first
+_FILES_FOR_A_SPAWN, _FILES_FOR_A_THREAD = 24, 4
 
 
 class Launch(NamedTuple):
@@ -33,10 +36,10 @@ class Launch(NamedTuple):
     has_terminal: bool = False  # its standard input becomes its controlling terminal
 
 
-def _on_path(name: str, variables: Variables) -> str:
+def _on_path(name: str, launch: Launch) -> str:
     """posix_spawnp would search this process's PATH, and `shutil.which` is slower."""
-    for folder in variables.get("PATH", os.defpath).split(":"):
-        path = f"{folder or '.'}/{name}"
+    for folder in launch.variables.get("PATH", os.defpath).split(":"):
+        path = f"{folder}/{name}" if folder.startswith("/") else f"{launch.cwd}/{folder}/{name}"
         if os.access(path, os.X_OK) and not os.path.isdir(path):
             return path
     raise FileNotFoundError(errno.ENOENT, "it is not found on PATH")
@@ -57,8 +60,23 @@ def _can_spawn_a_session() -> bool:
     return True
 
 
+def _has_room_below(limit: int) -> bool:
+    """Whether every thread could still open its files under this limit."""
+    needed, poller = (
+        _FILES_FOR_A_SPAWN + _FILES_FOR_A_THREAD * threading.active_count(),
+        select.poll(),
+    )
+    for fd in range(max(limit - needed, 0), limit):
+        poller.register(fd, 0)
+    return sum(event == select.POLLNVAL for _, event in poller.poll(0)) == needed
+
+
 class Spawner:
-    """A child inherits its folder and limits, so they are set here for the instant of a spawn."""
+    """A child inherits its folder, umask and limits, which all threads of a process share.
+
+    With one thread they are set here for the instant of a spawn, which is quickest. Otherwise the
+    child sets its folder and umask, and also its limits if a thread might run into those.
+    """
 
     def __init__(self) -> None:
         self._can_spawn = _can_spawn_a_session()
@@ -80,25 +98,21 @@ class Spawner:
         self, command: Command, launch: Launch, mark: int, output: int, stdin: int | None = None
     ) -> int:
         """Returns the pid. Raises RevlError if nothing was started."""
-        try:
-            os.chdir(launch.cwd)
-        except OSError as error:
-            raise RevlError(f"its folder {launch.cwd} cannot be used: {error.strerror}") from None
         launch = Launch({**launch.variables, marks.VARIABLE: str(mark)}, *launch[1:])
         streams = (self._null if stdin is None else stdin, output)
         try:
             return self._start(command, launch, mark, streams)
         except (OSError, ValueError, subprocess.SubprocessError) as error:
-            program = "/bin/sh" if isinstance(command, str) else command[0]
             cause = getattr(error, "strerror", None) or error
+            if getattr(error, "filename", None) == launch.cwd:
+                raise RevlError(f"its folder {launch.cwd} cannot be used: {cause}") from None
+            program = "/bin/sh" if isinstance(command, str) else command[0]
             raise RevlError(f"the program '{program}' cannot be started: {cause}") from None
-        finally:
-            os.chdir("/")  # or this process would keep a mount busy
 
     def _start(self, command: Command, launch: Launch, mark: int, streams: Sequence[int]) -> int:
         if launch.account or launch.has_terminal:
             words = _in_shell(command, launch) if isinstance(command, str) else command
-            return self._start_by_fork(words, launch, mark, streams)
+            return self._start_by_popen(words[0], words, launch, mark, streams)
         if not isinstance(command, str):
             return self._start_words(command, launch, mark, streams)
         plain = plain_words(command)
@@ -111,9 +125,10 @@ class Spawner:
     def _start_words(
         self, words: Sequence[str], launch: Launch, mark: int, streams: Sequence[int]
     ) -> int:
-        program = words[0] if "/" in words[0] else _on_path(words[0], launch.variables)
-        if not self._can_spawn:
-            return self._start_by_fork(words, launch, mark, streams)
+        program = words[0] if "/" in words[0] else _on_path(words[0], launch)
+        if not self._can_spawn or threading.active_count() > 1:
+            return self._start_by_popen(program, words, launch, mark, streams)
+        os.chdir(launch.cwd)
         is_high = max(streams) >= launch.open_files
         if is_high:
             streams = [os.dup2(fd, low, False) for fd, low in zip(streams, self._low, strict=True)]
@@ -131,15 +146,15 @@ class Spawner:
                 setsigdef=_IGNORED_BY_PYTHON,
             )
         finally:
+            os.chdir("/")  # or this process would keep a mount busy
             os.umask(own_umask)
-            resource.setrlimit(resource.RLIMIT_NOFILE, self._files)
-            system.set_limit_mark(None)
+            self._restore_limits()
             if is_high:
                 for low in self._low:
                     os.dup2(self._null, low, False)
 
-    def _start_by_fork(
-        self, words: Sequence[str], launch: Launch, mark: int, streams: Sequence[int]
+    def _start_by_popen(
+        self, program: str, words: Sequence[str], launch: Launch, mark: int, streams: Sequence[int]
     ) -> int:
         if account := launch.account:
             for fd in set(streams) - {self._null}:
@@ -150,17 +165,27 @@ class Spawner:
             if launch.has_terminal:
                 fcntl.ioctl(0, termios.TIOCSCTTY, 0)
 
-        process = subprocess.Popen(
-            words,
-            env=launch.variables,
-            stdin=streams[0],
-            stdout=streams[1],
-            stderr=streams[1],
-            umask=launch.umask,
-            start_new_session=True,
-            preexec_fn=in_child,
-            **(account.popen_options if account else {}),
-        )
+        # Without `preexec_fn`, Popen uses vfork, which takes a fraction of a fork's time.
+        is_harmless = launch.open_files >= self.open_files or _has_room_below(launch.open_files)
+        needs_fork = account or launch.has_terminal or not is_harmless
+        try:
+            if not needs_fork:
+                self._set_limits(launch, mark)
+            process = subprocess.Popen(
+                words,
+                executable=program,
+                env=launch.variables,
+                cwd=launch.cwd,
+                stdin=streams[0],
+                stdout=streams[1],
+                stderr=streams[1],
+                umask=launch.umask,
+                start_new_session=True,
+                preexec_fn=in_child if needs_fork else None,
+                **(account.popen_options if account else {}),
+            )
+        finally:
+            self._restore_limits()
         process.returncode = 0  # so that Popen never waits for it: `Children` does
         return process.pid
 
@@ -168,3 +193,7 @@ class Spawner:
         files = min(launch.open_files, self._hard_files)
         resource.setrlimit(resource.RLIMIT_NOFILE, (files, self._hard_files))
         system.set_limit_mark(mark)
+
+    def _restore_limits(self) -> None:
+        resource.setrlimit(resource.RLIMIT_NOFILE, self._files)
+        system.set_limit_mark(None)

@@ -4,13 +4,14 @@ import os
 import signal
 from collections.abc import Container
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
-from revl.core.engine.flags import Flag, TimeLimit, first, until
+from revl.core.engine.flags import Flag, TimeLimit, first
 from revl.core.engine.tasks import current_time as now
-from revl.host.platform import system
-from revl.host.process.children import Children, await_end
+from revl.host.process.children import Children
 from revl.host.process.descendants import Descendants
+from revl.host.process.relayed_signal import RelayedSignal, has_parent_and_child
 from revl.host.processes import Identity, Process, send
 
 _WAIT_AFTER_KILL = 5.0
@@ -27,17 +28,31 @@ class Stopper:
         self._descendants = descendants
 
     async def stop(
-        self, marks: Container[int], limit: TimeLimit, hurry: Flag, group: int | None, number: int
+        self,
+        marks: Container[int],
+        limit: TimeLimit,
+        hurry: Flag,
+        group: int | None,
+        number: int,
+        has_terminal: bool,
     ) -> Stopped:
         """The command's group gets the signal `number` first and alone.
 
         A shell there may exit while its server is still stopping, and PostgreSQL must be left to
         stop its own children.
         """
+
+        def find_in(groups: Container[int | None]) -> list[Process]:
+            return [one for one in self._descendants.find(marks) if one.group in groups]
+
         members = self._descendants.find(marks)
         if not members:
             return Stopped([])
-        if group and any(member.group == group for member in members):
+        in_group = [member for member in members if member.group == group]
+        if has_parent_and_child(in_group) and number != signal.SIGKILL:
+            relayed = RelayedSignal(number, limit, hurry, has_terminal)
+            await relayed.deliver(partial(find_in, {group}))
+        elif group and in_group:
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(group, number)
                 os.killpg(group, signal.SIGCONT)
@@ -45,35 +60,18 @@ class Stopper:
         pause = 0.002
         while members and not (limit.has_run_out or hurry):
             if not any(member.group == group for member in members):
-                for member in _next_to_ask(members, asked):
-                    send(member, signal.SIGTERM, signal.SIGCONT)
-                    asked.add(member.identity)
+                due = _next_to_ask(members, asked)
+                if has_parent_and_child(due):
+                    relayed = RelayedSignal(signal.SIGTERM, limit, hurry, has_terminal=False)
+                    due = await relayed.deliver(partial(find_in, {one.group for one in due}))
+                else:
+                    for member in due:
+                        send(member, signal.SIGTERM, signal.SIGCONT)
+                asked.update(member.identity for member in due)
             await limit.spend(pause, self._children.next_exit, hurry)
             pause = min(pause * 2, 0.05)
             members = self._descendants.find(marks)
         return Stopped(await self._kill(marks), was_killed=True) if members else Stopped([])
-
-    async def stop_beneath_shell(
-        self, pid: int, mark: int, number: int, limit: TimeLimit, hurry: Flag
-    ) -> None:
-        """Signal the rest of a shell's group, and wait for it while the shell is paused.
-
-        The end of a terminal's session leader sends SIGHUP, which would kill a server that is
-        still stopping.
-        """
-        shell = next((one for one in self._descendants.find((mark,)) if one.pid == pid), None)
-        if not (shell and system.is_shell_without_trap(pid, number)):
-            return
-        send(shell, signal.SIGSTOP)  # or it would go on to its next command
-        rest = [one for one in self._descendants.find((mark,)) if one.group == pid != one.pid]
-        for member in rest:
-            send(member, number, signal.SIGCONT)
-
-        async def await_rest() -> None:
-            for member in rest:
-                await await_end(member.identity)
-
-        await until(await_rest, hurry, limit=limit)
 
     async def _kill(self, marks: Container[int]) -> list[Process]:
         deadline = now() + _WAIT_AFTER_KILL

@@ -11,6 +11,7 @@ import signal
 from collections.abc import Callable
 
 from revl.host.files.pipes import CHUNK, READS_TO_DRAIN, open_to_read
+from revl.host.output import secrets
 from revl.host.output.logs import Log
 from revl.host.platform import system
 from revl.host.platform.shared import HIDDEN
@@ -20,6 +21,7 @@ from revl.host.process.signals import SignalPipe
 from revl.host.processes import Identity, describe, own_identity, reap_children
 
 RELEASE_SIGNAL = signal.SIGUSR1
+_MS_BETWEEN_READS = None if system.POLL_REPORTS_END_OF_FIFO else 500
 
 
 def fork_with_keeper(scratch: str, logs: str, let_go: Callable[[], None]) -> Identity:
@@ -46,6 +48,8 @@ class _Keeper:
         self._ledger = Ledger(path)
         self._poller = select.poll()
         self._pipes: dict[int, Log] = {}
+        for secret in contents.secrets:
+            secrets.hide(secret)
         by_name = {name: Log(logs, name) for name in contents.pipes.values()}
         for name, log in by_name.items():
             log.copy_to(contents.log_files.get(name))
@@ -70,7 +74,8 @@ class _Keeper:
             self._drain(fd)  # a pipe that has had no writer since it was opened is never reported
         # What the supervisor had adopted is no child of this process, but still needs a reader.
         while reap_children(self._note_ending) or self._pipes:
-            for fd, _ in self._poller.poll():
+            ready = [fd for fd, _ in self._poller.poll(_MS_BETWEEN_READS)]
+            for fd in ready or list(self._pipes):
                 if fd == signals.fileno() and RELEASE_SIGNAL in signals.read():
                     self._release()
                 elif fd in self._pipes:

@@ -11,6 +11,7 @@ One runs for each service with `tty`, so it imports nothing of revl's and stays 
 
 import fcntl
 import os
+import re
 import select
 import signal
 import socket
@@ -21,7 +22,8 @@ from contextlib import suppress
 
 KEYS, SIZE = 1, 2
 ROWS_AND_COLUMNS = struct.Struct("!HH")
-DEFAULT_SIZE = ROWS_AND_COLUMNS.pack(30, 120)
+_ROWS, _COLUMNS = 30, 120
+DEFAULT_SIZE = ROWS_AND_COLUMNS.pack(_ROWS, _COLUMNS)
 RECENT_LINES = 20
 
 _HEADER = struct.Struct("!BH")
@@ -32,6 +34,24 @@ _MOST_UNSENT = 1 << 20
 _MOST_VIEWERS = 64
 _SKIPPED = b"\x18\x1b[0m\r\nrevl: some output is skipped here; `revl logs` has it\r\n"
 _LONGEST_PAUSE = 0.1
+
+# What programs ask a terminal, and then wait for. They take silence about anything else as a "no",
+# once the answer to a later question has come.
+_QUERY = re.compile(
+    rb"\x1b(?:\[(\??6n|5n|>?0?c|>0?q|1[4689]t|\??\d{1,5}\$p)|\](1[012]);\?(\x07|\x1b\\))"
+)
+_LONGEST_QUERY = 16
+_ANSWERS = {
+    b"5n": b"\x1b[0n",  # status: in order
+    b"c": b"\x1b[?1;2c",  # model: a VT100
+    b">c": b"\x1b[>0;0;0c",
+    b">q": b"\x1bP>|revl\x1b\\",
+    b"14t": b"\x1b[4;480;960t",  # the window and a cell in pixels, then the window and the screen
+    b"16t": b"\x1b[6;16;8t",
+    b"18t": b"\x1b[8;%d;%dt" % (_ROWS, _COLUMNS),
+    b"19t": b"\x1b[9;%d;%dt" % (_ROWS, _COLUMNS),
+}
+_PIECE = r"\x1b\[(\d{0,5});?(\d{0,5})([A-DGHf])|\x1b\[[0-?]*[ -/]*.|\x1b\][^\x07\x1b]*|\x1b.|(.)"
 
 
 def frame(kind: int, data: bytes) -> bytes:
@@ -96,12 +116,20 @@ class _Relay:
             self._pause = min(2 * self._pause or 0.001, _LONGEST_PAUSE)
             return _exists(self._pid)
         self._pause = 0.0
+        if not any(viewer.size for viewer in self._viewers):  # or a real terminal answers
+            self._answer_queries(data)
         self._recent = (self._recent + data)[-_RECENT_BYTES:]
         for viewer in self._viewers:
             viewer.show(data)
         while data:
             data = data[os.write(_LOG, data) :]
         return True
+
+    def _answer_queries(self, data: bytes) -> None:
+        output, old = self._recent + data, len(self._recent)
+        for query in _QUERY.finditer(output, max(old - _LONGEST_QUERY, 0)):
+            if query.end() > old and len(self._typed) < _CHUNK:
+                self._typed += _answer(query)
 
     def _serve(self) -> None:
         master = [] if self._pause else [_MASTER]
@@ -148,6 +176,38 @@ class _Relay:
                 viewer.size = content
         if viewer.size:  # that of whoever typed last
             set_size(_MASTER, viewer.size)
+
+
+def _answer(query: re.Match[bytes]) -> bytes:
+    asked, colour, ending = query.groups()
+    if colour:  # white on black; 11 is the background
+        level = b"0000" if colour == b"11" else b"ffff"
+        return b"\x1b]%b;rgb:%b/%b/%b%b" % (colour, level, level, level, ending)
+    if asked.endswith(b"$p"):  # a mode, which is not known here
+        return b"\x1b[%b;0$y" % asked[:-2]
+    if asked.endswith(b"6n"):
+        before = query.string[max(query.start() - 1024, 0) : query.start()]
+        return b"\x1b[%b%d;%dR" % (asked[:-2], *_cursor_after(before))
+    return _ANSWERS[asked.replace(b"0", b"")]
+
+
+def _cursor_after(output: bytes) -> tuple[int, int]:
+    """Roughly. It matters most to programs that move far right or down to learn the size."""
+    lines = output.decode(errors="replace").split("\n")
+    row, column = min(len(lines), _ROWS), 1
+    for first, second, move, character in re.findall(_PIECE, lines[-1].rpartition("\r")[2]):
+        count = int(first or 1)
+        if move in ("H", "f"):
+            row, column = count, int(second or 1)
+        elif move == "G":
+            column = count
+        elif move:
+            row += {"A": -count, "B": count}.get(move, 0)
+            column += {"D": -count, "C": count}.get(move, 0)
+        elif character >= " ":
+            column += 1
+        row, column = max(min(row, _ROWS), 1), max(min(column, _COLUMNS), 1)
+    return row, column
 
 
 def split_frame(data: bytes) -> tuple[int, bytes, bytes] | None:

@@ -143,6 +143,15 @@ class ComponentRecord(NamedTuple):
     steps: Mapping[int, StepRecord] = MappingProxyType({})  # by position in the declaration
 
     @property
+    def generated_password(self) -> str:
+        """Or empty. A short one is the user's, kept after `with.password` was removed."""
+        server = self.declaration.server
+        if not (server and self.instance) or "password" in server.identity:
+            return ""
+        password = self.instance.identity.get("password", "")
+        return password if len(password) >= 16 else ""
+
+    @property
     def name(self) -> str:
         return self.declaration.name
 

@@ -118,6 +118,13 @@ class Location(NamedTuple):
                 "nothing was run; choose another with --state-dir or REVL_STATE_DIR"
             ) from None
 
+    def unusable(self, error: OSError) -> RevlError:
+        """For a stack that is recorded already, so another state folder is no way out."""
+        return RevlError(
+            f"the state folder {self.folder} cannot be written ({error.strerror}), so "
+            "nothing was changed; make it and its files writable, and try again"
+        )
+
     def check_owner(self) -> None:
         """A journal holds commands, so running another user's would hand them this account."""
         with suppress(FileNotFoundError, NotADirectoryError):

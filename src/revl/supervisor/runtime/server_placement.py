@@ -52,6 +52,8 @@ async def take_place(
         journal.commit()
     await on_disk(partial(occupy, placement, goal, home, earlier))
     journal.update(name, instance=instance)
+    if not stack.transcript:
+        stack.machine.hide(component.record.generated_password)
     stack.step(name, 0, change).count_as_done(serial, {})
     journal.update_step(name, 0, outputs=outputs)
     if earlier:

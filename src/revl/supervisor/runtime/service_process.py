@@ -253,10 +253,10 @@ class ServiceProcess:
             component.machine.send(child, self.stop_signal)
             await limit.wait(child.exited, hurry)
             group = None
-        elif group and component.machine.has_terminal(mark := component.run_mark):
-            await component.machine.stop_beneath_shell(group, mark, self.stop_signal, limit, hurry)
         marks, machine = (component.run_mark, component.helper_mark), component.machine
-        survivors, was_killed = await machine.stop(marks, limit, hurry, group, self.stop_signal)
+        survivors, was_killed = await machine.stop(
+            marks, limit, hurry, group, self.stop_signal, machine.has_terminal(component.run_mark)
+        )
         self.was_killed = was_killed and not hurry and declaration.stop_timeout > 0
         if self.was_killed:
             component.log.note(f"killed, as it did not stop within {declaration.stop_timeout:g}s")

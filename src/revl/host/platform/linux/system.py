@@ -17,6 +17,7 @@ START_TIMES_A_SECOND = os.sysconf("SC_CLK_TCK")
 FLOCK = struct.Struct("hhqqi4x")
 FLOCK_FIELDS = ("type", "whence", "start", "length", "pid")
 CAN_FORK_AFTER_SQLITE = True
+POLL_REPORTS_END_OF_FIFO = True
 
 _HAS_CHILD_LISTS = os.path.exists("/proc/thread-self/children")
 _RLIMIT_LOCKS = 10  # the resource module does not name it
@@ -50,15 +51,23 @@ def describe(pid: int) -> Process | None:
     return Process(pid, int(fields[19]), int(fields[1]), int(fields[2]), int(fields[3]), is_zombie)
 
 
-def is_shell_without_trap(pid: int, number: int) -> bool:
-    """Whether it is a shell that this signal ends at once, without a wait for its commands."""
-    try:
-        program = os.path.basename(os.readlink(f"/proc/{pid}/exe"))
-    except OSError:
-        return False
-    masks = re.findall(rb"^Sig(?:Cgt|Ign):\s*(\w+)", read_proc(f"{pid}/status"), re.MULTILINE)
-    is_trapped = any(int(mask, 16) >> number - 1 & 1 for mask in masks)
-    return program in ("sh", "dash", "bash", "zsh", "busybox") and not is_trapped
+def _is_in_masks(pid: int, number: int, names: bytes) -> bool:
+    masks = re.findall(rb"^(?:%b):\s*(\w+)" % names, read_proc(f"{pid}/status"), re.MULTILINE)
+    return any(int(mask, 16) >> number - 1 & 1 for mask in masks)
+
+
+def handles_signal(pid: int, number: int) -> bool:
+    """Whether it may outlive that signal. Pause it first: `sigwait` hides what it blocks."""
+    return _is_in_masks(pid, number, b"SigCgt|SigIgn|SigBlk")
+
+
+def is_signal_pending(pid: int, number: int) -> bool:
+    return _is_in_masks(pid, number, b"ShdPnd")
+
+
+def is_unpaused(pid: int) -> bool:
+    """False once SIGSTOP has taken effect, or the process has ended."""
+    return read_proc(f"{pid}/stat").rpartition(b")")[2][1:2] not in b"TtZX"
 
 
 def _describe_hidden(pid: int) -> Process | None:

@@ -14,6 +14,7 @@ START_TIMES_A_SECOND = 1000
 FLOCK = struct.Struct("qqihh8x")
 FLOCK_FIELDS = ("start", "length", "pid", "type", "whence")
 CAN_FORK_AFTER_SQLITE = False  # macOS's own build starts threads, which a fork then lacks
+POLL_REPORTS_END_OF_FIFO = False
 
 
 def describe(pid: int) -> Process | None:
@@ -28,11 +29,22 @@ def describe(pid: int) -> Process | None:
         return None
 
 
-def is_shell_without_trap(pid: int, number: int) -> bool:
-    """Traps cannot be seen, so only a command line that sets none counts."""
+def handles_signal(pid: int, number: int) -> bool:
+    """Handlers cannot be seen, so only a shell whose command line sets none counts as without."""
     with suppress(psutil.Error, OSError):
         words = psutil.Process(pid).cmdline()
-        return words[:2] == ["/bin/sh", "-c"] and "trap" not in " ".join(words)
+        return words[1:2] != ["-c"] or not words[0].endswith("sh") or "trap" in " ".join(words)
+    return False
+
+
+def is_signal_pending(pid: int, number: int) -> bool:
+    """That cannot be seen."""
+    return False
+
+
+def is_unpaused(pid: int) -> bool:
+    with suppress(psutil.Error, OSError):
+        return psutil.Process(pid).status() not in (psutil.STATUS_STOPPED, psutil.STATUS_ZOMBIE)
     return False
 
 
