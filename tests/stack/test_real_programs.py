@@ -174,16 +174,14 @@ def test_a_folder_whose_name_is_not_utf_8_is_watched(box):
     box.await_event("2")
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="it reads Linux's list of mounts")
-def test_network_mounts_are_polled(monkeypatch):
-    from revl.host.files.file_watcher import _needs_polling
+@pytest.mark.parametrize("kind", ["ext4", "nfs4", "9p"])
+def test_only_mounts_from_elsewhere_are_polled(monkeypatch, tmp_path, kind):
+    from revl.host.files import file_watcher, folders
 
-    mounts = b"/dev/a / ext4 rw 0 0\nhost:/x /my\\040work nfs4 rw 0 0\nC: /mnt/c 9p rw 0 0\n"
-    monkeypatch.setattr("revl.host.platform.linux.files.read_proc", lambda _: mounts)
+    monkeypatch.setattr(folders, "_file_systems", {tmp_path.stat().st_dev: kind})
     monkeypatch.setattr(os, "uname", lambda: os.uname_result(["Linux"] * 5))
     monkeypatch.delenv("WATCHFILES_FORCE_POLLING", raising=False)
-    folders = ("/my work/src", "/mnt/c", "/mnt/cd", "/home")
-    assert [_needs_polling({folder}) for folder in folders] == [True, True, False, False]
+    assert file_watcher._needs_polling({str(tmp_path)}) == (kind != "ext4")
 
 
 def test_a_spawn_leaves_other_threads_their_files_folder_and_umask(tmp_path):

@@ -425,3 +425,17 @@ def test_a_watch_outlives_the_installed_files(box):
     save(box, "src/app.py", 1)
     box.await_event("api 1")
     box.await_event("build 1")
+
+
+def test_the_state_folder_in_the_project_is_no_change(box):
+    box.write(BUILD.replace('["src"]', '[".", "!witness"]') + WITNESS)
+    save(box, "src/app.py", 1)
+    save(box, "witness", 0)
+    box.env["REVL_STATE_DIR"] = str(box.folder / ".state")
+    box.revl("boot")
+    box.await_event("witness 0")
+    box.revl("restart", "witness")
+    save(box, "src/app.py", 2)
+    box.await_event("build 2")
+    box.revl("teardown")
+    assert box.events().count("build 1") == 1

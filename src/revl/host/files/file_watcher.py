@@ -15,7 +15,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from revl.core.engine.flags import Flag
-from revl.host import platform
+from revl.host.files.folders import may_change_unheard
 from revl.host.files.watched_files import FileChange, Watch, WatchedFiles
 
 if TYPE_CHECKING:
@@ -156,9 +156,8 @@ def _needs_polling(folders: set[str]) -> bool:
         return choice.lower() not in ("false", "disable", "disabled")
     if re.search("[\udc80-\udcff]", "".join(folders)):  # watchfiles takes only UTF-8 names
         return True
-    silent = tuple(f"{mount.rstrip('/')}/" for mount in platform.files.mounts_without_events())
     is_wsl = "microsoft-standard" in os.uname().release.lower()
-    return is_wsl or any(f"{folder}/".startswith(silent) for folder in folders)
+    return is_wsl or any(map(may_change_unheard, folders))
 
 
 def _explained(error: Exception, folders: int) -> str:

@@ -8,6 +8,7 @@ from revl.host.platform import files
 from revl.host.processes import host_identity
 
 _SHARED = ("nfs", "nfs4", "cifs", "smb3", "smbfs", "afpfs", "afs", "ceph", "lustre", "fuse.sshfs")
+_FROM_A_HOST = ("9p", "drvfs", "vboxsf", "fuse.vmhgfs-fuse")  # of a virtual machine
 
 _host = cache(host_identity)
 _file_systems: dict[int, str] = {}
@@ -45,6 +46,13 @@ def is_inside(path: str, top: str) -> bool:
 def is_on_network(folder: str) -> bool:
     with suppress(OSError):
         return _file_system(folder, os.stat(folder)) in _SHARED
+    return False
+
+
+def may_change_unheard(folder: str) -> bool:
+    """Whether another machine can write there, which sends this one no event."""
+    with suppress(OSError):
+        return _file_system(folder, os.stat(folder)) in (*_SHARED, *_FROM_A_HOST)
     return False
 
 

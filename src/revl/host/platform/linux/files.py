@@ -2,12 +2,10 @@
 
 import fcntl
 import os
-import re
 import struct
 from functools import cache
 
 from revl.host.platform.linux.libc import libc
-from revl.host.platform.linux.system import read_proc
 
 _CURRENT_FOLDER = -100  # AT_FDCWD
 _BIRTH_TIME = 0x800  # STATX_BTIME
@@ -102,13 +100,3 @@ def watch_once(watcher: int, path: str) -> bool:
         return True
     is_watched = add(os.path.dirname(path), _ENTRY_MADE)
     return add(path, _FILE_CHANGED) or is_watched  # it may have been made just now
-
-
-def mounts_without_events() -> list[str]:
-    """Those whose files another machine may write, which inotify never hears of."""
-    kinds = rb"nfs4?|cifs|smb3|9p|drvfs|vboxsf|ceph|fuse\.(?:sshfs|rclone|vmhgfs-fuse)"
-    found = re.findall(rb"^\S+ (\S+) (?:%b) " % kinds, read_proc("self/mounts"), re.MULTILINE)
-    return [
-        os.fsdecode(re.sub(rb"\\([0-7]{3})", lambda code: bytes([int(code[1], 8)]), path))
-        for path in found
-    ]

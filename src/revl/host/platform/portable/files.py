@@ -40,8 +40,3 @@ def open_watcher() -> int | None:
 
 def watch_once(watcher: int, path: str) -> bool:
     return False
-
-
-def mounts_without_events() -> list[str]:
-    kinds = ("nfs", "smbfs", "afpfs", "webdav")
-    return [one.mountpoint for one in psutil.disk_partitions(all=True) if one.fstype in kinds]
