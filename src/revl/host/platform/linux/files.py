@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import re
 import struct
 from functools import cache
 
