@@ -63,11 +63,14 @@ time.sleep(1000)
 """
 # Prints the password whole, then in two pieces, the second once the log has the first.
 TELLER = """
+password=${CACHE_URL%@*} && password=${password##*:}
+start=$(printf %.20s "$password")
+note "$password"
 echo "url $CACHE_URL"
-printf 'split %.20s' "$CACHE_PASSWORD"
-until grep -rq "^[0-9.+]* split ${CACHE_PASSWORD%????????????}$" "$REVL_STATE_DIR"/*/logs; do sleep 0.01; done
-echo "${CACHE_PASSWORD#????????????????????} end"
-"""  # noqa: E501
+printf "split $start"
+until grep -rq "split $start$" "$REVL_STATE_DIR"/*/logs; do sleep 0.01; done
+echo "${password#"$start"} end"
+"""
 
 
 def stop_counters(box, commands, keys=""):
@@ -112,6 +115,15 @@ def test_what_a_step_left_running_gets_one_signal(box):
     assert box.events() == ["left 1"]
 
 
+def test_a_group_that_a_killed_supervisor_left_paused_is_resumed(box):
+    box.write("[component.a]\nrun = '(await go; note heard; sleep 1000); true'").revl("boot")
+    os.killpg(box.pid("a"), signal.SIGSTOP)
+    box.kill_supervisor()
+    box.revl("boot")
+    box.touch("go")
+    box.await_event("heard")
+
+
 def test_a_terminal_without_a_viewer_answers_queries(box):
     keys = "tty = true\nready = { log = 'answered', timeout = 15 }"
     box.write(ASKER, "asker.py").write(f"[component.a]\nrun = 'python asker.py'\n{keys}")
@@ -137,7 +149,7 @@ def test_a_generated_password_is_masked_wherever_output_is_kept(open_box):
         autostart = false
         up = 'tell; printf "%0790d$CACHE_PASSWORD"; false'
     """).revl("boot")
-    password = box.revl("exec", "app", "--", "printenv", "CACHE_PASSWORD").stdout.strip()
+    password = box.events()[0]
     copy = box.folder / "app.log"
     box.kill_supervisor()
     box.touch("orphaned")

@@ -428,7 +428,7 @@ def test_a_watch_outlives_the_installed_files(box):
 
 
 def test_the_state_folder_in_the_project_is_no_change(box):
-    box.write(BUILD.replace('["src"]', '[".", "!witness"]') + WITNESS)
+    box.write(BUILD.replace('["src"]', '["."]') + WITNESS)
     save(box, "src/app.py", 1)
     save(box, "witness", 0)
     box.env["REVL_STATE_DIR"] = str(box.folder / ".state")

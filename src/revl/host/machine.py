@@ -18,6 +18,7 @@ from revl.host.output import secrets
 from revl.host.output.capture import Capture, LateListeners, Sink
 from revl.host.output.log_file import LogFile
 from revl.host.output.logs import Log
+from revl.host.platform import system
 from revl.host.process.children import Child, Children
 from revl.host.process.descendants import Descendants
 from revl.host.process.ledger import Ledger, ledger_path
@@ -236,6 +237,9 @@ class Machine:
         is_all_kept = self._children.is_subreaper and takeover.is_all_kept
         takeover.vouch_for(self._children.sessions)
         self._descendants.inherit(takeover.commands() | known, takeover.keepers, is_all_kept)
+        for process, _ in self._descendants.inherited():
+            if not system.is_unpaused(process.pid):  # its supervisor may have died during a stop
+                send(process, signal.SIGCONT)
         if not is_all_kept:  # the older ledgers are about to be dropped
             for process, mark in self._descendants.inherited():
                 self._ledger.note_found(process, mark)
