@@ -90,6 +90,10 @@ class PydanticAi:
         output = self.result.output
         return [] if output == "finished" else [call.tool_call_id for call in output.approvals]
 
+    @property
+    def history(self):
+        return str(self.result.all_messages())
+
     async def resume(self, answers):
         from pydantic_ai import DeferredToolResults
 
@@ -109,12 +113,11 @@ class OpenAiAgents:
         tools = [
             t if isinstance(t, agents.FunctionTool) else agents.function_tool(t) for t in tools
         ]
-        self.agent = agents.Agent(
-            name="scripted",
-            model=openai_model(calls),
-            tools=tools if setup is None else gated(tools, **setup),
-            **options,
-        )
+        self.agent = agents.Agent(name="scripted", model=openai_model(calls), tools=tools, **options)
+        if setup is not None and "mcp_servers" in options:
+            self.agent = gated(self.agent, **setup)
+        elif setup is not None:
+            self.agent.tools = gated(tools, **setup)
 
     async def run(self, prompt="go", **options):
         from agents import RunConfig, Runner
@@ -123,6 +126,10 @@ class OpenAiAgents:
         self.result = await Runner.run(self.agent, prompt, run_config=config, **options)
         assert self.result.interruptions or self.result.final_output == "finished"
         return [item.call_id for item in self.result.interruptions]
+
+    @property
+    def history(self):
+        return str(self.result.to_input_list())
 
     async def resume(self, answers):
         state = self.result.to_state()
@@ -142,7 +149,7 @@ class LangGraph:
 
     def build(self, calls, tools, setup, checkpointer, **options):
         from langgraph.graph import START, MessagesState, StateGraph
-        from langgraph.prebuilt import ToolNode, tools_condition
+        from langgraph.prebuilt import ToolNode
 
         from revl.langgraph import GatedToolNode
 
@@ -152,9 +159,12 @@ class LangGraph:
         graph.add_node("model", lambda state: {"messages": [reply(state["messages"])]})
         graph.add_node("tools", node)
         graph.add_edge(START, "model")
-        graph.add_conditional_edges("model", tools_condition)
+        graph.add_conditional_edges("model", self.route)
         graph.add_edge("tools", "model")
         return graph.compile(checkpointer)
+
+    def route(self, state):
+        return "tools" if state["messages"][-1].tool_calls else "__end__"
 
     async def run(self, given=None, **config):
         invoke = (
@@ -166,6 +176,10 @@ class LangGraph:
         assert self.asked or self.result["messages"][-1].content == "finished"
         return [question.value.get("id") for question in self.asked]
 
+    @property
+    def history(self):
+        return str(self.result["messages"])
+
     async def resume(self, answers):
         """A node asks about one call at a time."""
         from langgraph.types import Command
@@ -174,6 +188,15 @@ class LangGraph:
             given = {question.id: answers[question.value["id"]] for question in self.asked}
             if not await self.run(Command(resume=given)):
                 return []
+
+
+class LangGraphWithSend(LangGraph):
+    """A graph that starts a task for each call."""
+
+    def route(self, state):
+        from langgraph.types import Send
+
+        return [Send("tools", [call]) for call in state["messages"][-1].tool_calls] or "__end__"
 
 
 class LangChain(LangGraph):
@@ -195,4 +218,9 @@ FRAMEWORKS = {
     "LangGraph, sync": partial(LangGraph, is_sync=True),
     "create_agent, async": LangChain,
     "create_agent, sync": partial(LangChain, is_sync=True),
+}
+WITH_SEND = {
+    **FRAMEWORKS,
+    "Send, async": LangGraphWithSend,
+    "Send, sync": partial(LangGraphWithSend, is_sync=True),
 }

@@ -34,7 +34,7 @@ _HOMES = {
     "agents.declaration": ("Call", "call", "emission"),
     "agents.emit.checking": ("CheckError", "check"),
     "agents.emit.current_call": ("in_this_call", "on_undo", "record", "restore_on_undo"),
-    "agents.emit.dispatcher": ("NotApproved",),
+    "agents.approval": ("NotApproved",),
     "agents.emit.emitting": ("emit", "plan"),
     "agents.emit.report": ("EmitError", "Report"),
     "agents.emit.running_call": ("Interrupted",),
@@ -46,10 +46,10 @@ _HOMES = {
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from revl.agents.approval import NotApproved
     from revl.agents.declaration import Call, call, emission
     from revl.agents.emit.checking import CheckError, check
     from revl.agents.emit.current_call import in_this_call, on_undo, record, restore_on_undo
-    from revl.agents.emit.dispatcher import NotApproved
     from revl.agents.emit.emitting import emit, plan
     from revl.agents.emit.report import EmitError, Report
     from revl.agents.emit.running_call import Interrupted

@@ -7,7 +7,7 @@ import sys
 import threading
 
 import pytest
-from agent_frameworks import FRAMEWORKS
+from agent_frameworks import FRAMEWORKS, WITH_SEND
 from agent_workspace import EDITS, READS, TABLE, edits, named
 
 import revl
@@ -191,12 +191,45 @@ def test_a_missing_extra_is_named(module, package):
     assert f"pip install '.[{module.replace('_', '-')}]'" in done.stderr.splitlines()[-1]
 
 
-@pytest.mark.parametrize("name", FRAMEWORKS)
-def test_where_an_approved_call_falls_in_its_turn_is_as_documented(name, work):
-    async def main():
-        made = FRAMEWORKS[name](work.tools, [*edits("1", "guarded"), *edits("2")], work.setup)
-        assert await made.run() == ["id0"]
-        await made.resume({"id0": True})
+@pytest.mark.parametrize("is_approved", [True, False])
+@pytest.mark.parametrize("name", WITH_SEND)
+def test_no_edit_overtakes_a_call_that_waits_for_approval(name, work, is_approved):
+    calls = [*edits("0"), *edits("1", "guarded"), *edits("2")]
+    made = WITH_SEND[name](work.tools, calls, work.setup)
+    assert asyncio.run(made.run()) == ["id1"]
+    asyncio.run(made.resume({"id1": is_approved}))
+    before = "01" if is_approved else "0"
+    if name in ("pydantic-ai", "OpenAI Agents"):
+        assert work.text == before
+        assert "an earlier call had to wait for approval" in made.history
+    else:
+        assert work.text == before + "2"
 
-    asyncio.run(main())
-    assert work.text == ("12" if name.startswith("LangGraph") else "21")
+
+@pytest.mark.parametrize("name", ASYNC)
+def test_a_declared_timeout_cuts_an_async_tool_off(name, work):
+    @revl.emission(writes="{path:path}", timeout=0.05)
+    async def stuck(path: str) -> str:
+        """Outlast the limit."""
+        await asyncio.sleep(5)
+        return work.edit(path, "late")
+
+    made = FRAMEWORKS[name]([stuck, work.edit], [("stuck", {"path": "a"}), *edits("2")], work.setup)
+    asyncio.run(made.run())
+    assert work.text == "2"
+    assert "timed out after 0.05" in made.history.lower()
+
+
+def test_a_tool_cannot_call_a_function_that_needs_approval_unless_it_is_approved(agent, work):
+    def indirect(path: str, text: str) -> str:
+        """Call a guarded function."""
+        try:
+            return work.guarded(path, text)
+        except revl.NotApproved:
+            return "refused"
+
+    asyncio.run(agent([indirect], edits("x", "indirect"), work.setup).run())
+    made = agent([indirect], edits("1", "indirect"), {"declarations": {"*": {"approval": True}}})
+    asyncio.run(made.run())
+    asyncio.run(made.resume({"id0": True}))
+    assert work.text == "1"

@@ -4,18 +4,12 @@ import asyncio
 import time
 
 import pytest
-from agent_frameworks import LangChain, LangGraph
+from agent_frameworks import LangChain, LangGraph, LangGraphWithSend
 from agent_workspace import EDITS, edits
 
-from revl.agents.gate import turn_order as arrivals
+import revl
 
 both_ways = pytest.mark.parametrize("is_sync", [False, True], ids=["async", "sync"])
-
-
-@pytest.fixture
-def endless_patience(monkeypatch):
-    """A call that waited for one that never arrives would now hang."""
-    monkeypatch.setattr(arrivals, "PATIENCE", 1000)
 
 
 def meddling_hooks():
@@ -46,7 +40,7 @@ MEDDLED = [("edit", {"path": f"to {text}", "text": text}) for text in "1x23"]
 
 
 @both_ways
-def test_the_nodes_own_hooks_may_delay_answer_and_rewrite(work, is_sync, endless_patience):
+def test_the_nodes_own_hooks_may_delay_answer_and_rewrite(work, is_sync):
     asyncio.run(LangGraph(work.tools, MEDDLED, work.setup, is_sync, **meddling_hooks()).run())
     assert work.text == "123"
 
@@ -62,7 +56,7 @@ def test_other_middleware_may_delay_answer_and_rewrite(work, is_sync):
 
 
 @both_ways
-def test_a_call_that_langchains_reviewer_rejects_holds_up_nobody(work, is_sync, endless_patience):
+def test_a_call_that_langchains_reviewer_rejects_holds_up_nobody(work, is_sync):
     from langchain.agents.middleware import HumanInTheLoopMiddleware
     from langgraph.types import Command
 
@@ -76,7 +70,7 @@ def test_a_call_that_langchains_reviewer_rejects_holds_up_nobody(work, is_sync, 
 
 @both_ways
 @pytest.mark.parametrize("make", [LangGraph, LangChain])
-def test_the_graphs_own_cap_keeps_the_order(work, make, is_sync, endless_patience):
+def test_the_graphs_own_cap_keeps_the_order(work, make, is_sync):
     asyncio.run(make(work.tools, edits("12345"), work.setup, is_sync).run(max_concurrency=2))
     assert work.text == "12345"
 
@@ -91,8 +85,6 @@ def test_only_true_approves(work, answer):
 
 def test_a_tool_class_is_declared_on_its_method(work):
     from langchain_core.tools import BaseTool
-
-    import revl
 
     class Append(BaseTool):
         name: str = "append"
@@ -119,7 +111,7 @@ def test_a_tool_whose_function_is_hidden_asks_for_approval(work):
     assert (asyncio.run(agent.run()), work.text) == (["id0"], "")
 
 
-def test_calls_with_one_id_under_another_key_keep_their_order(work, endless_patience):
+def test_calls_with_one_id_under_another_key_keep_their_order(work):
     from typing import TypedDict
 
     from langchain_core.messages import AIMessage
@@ -153,4 +145,83 @@ def test_a_streamed_graph_repeats_no_call_after_an_approval(work):
                 pass
 
     asyncio.run(main())
+    assert work.text == "12"
+
+
+EDITED = {"name": "guarded", "args": {"path": "a", "text": "edited"}}
+
+
+@pytest.mark.parametrize("make", [LangGraph, LangChain])
+@pytest.mark.parametrize(
+    ("answer", "text", "status", "said"),
+    [
+        ({"decisions": [{"type": "approve"}]}, "1", "success", "done"),
+        ({"type": "approve"}, "1", "success", "done"),
+        ({"decisions": [{"type": "edit", "edited_action": EDITED}]}, "edited", "success", "changed"),
+        ({"type": "edit", "edited_action": {**EDITED, "name": "edit"}}, "edited", "success", "done"),
+        ({"decisions": [{"type": "reject", "message": "too risky"}]}, "", "error", "too risky"),
+        ({"decisions": [{"type": "respond", "message": "I did it"}]}, "", "success", "I did it"),
+        ({"decisions": [{"type": "approve"}] * 2}, "", "error", "got 2 decisions"),
+    ],
+)
+def test_langchains_decisions_answer_the_question(work, make, answer, text, status, said):
+    from langgraph.types import Command
+
+    agent = make(work.tools, edits("1", "guarded"), work.setup)
+    asyncio.run(agent.run())
+    asyncio.run(agent.run(Command(resume=answer)))
+    message = agent.result["messages"][-2]
+    assert (work.text, message.status, said in message.content) == (text, status, True)
+
+
+def failing_once(work):
+    failures = [OSError("busy")]
+
+    @revl.emission(writes="{path:path}")
+    def edit(path: str, text: str) -> str:
+        """Append."""
+        if text == "a" and failures:
+            raise failures.pop()
+        return work.edit(path, text)
+
+    return edit
+
+
+@both_ways
+def test_a_call_that_middleware_tries_again_keeps_its_place(work, is_sync):
+    from langchain.agents.middleware import ToolRetryMiddleware
+
+    before = [ToolRetryMiddleware(initial_delay=0.2, jitter=False)]
+    agent = LangChain([failing_once(work)], edits("abcd"), work.setup, is_sync, before=before)
+    asyncio.run(agent.run())
+    assert work.text == "abcd"
+
+
+@both_ways
+def test_a_sent_call_that_the_graph_tries_again_keeps_its_place(work, is_sync):
+    from langgraph.types import RetryPolicy
+
+    agent = LangGraphWithSend([failing_once(work)], edits("abcd"), work.setup, is_sync)
+    agent.graph.retry_policy = [RetryPolicy(initial_interval=0.1, jitter=False, retry_on=OSError)]
+    asyncio.run(agent.run())
+    assert work.text == "abcd"
+
+
+@both_ways
+def test_no_edit_overtakes_a_call_that_other_middleware_interrupts(work, is_sync):
+    from langchain.agents.middleware import AgentMiddleware
+    from langgraph.types import interrupt
+
+    def wrap(self, request, handler):
+        if request.tool_call["id"] == "id0":
+            interrupt({"id": "id0"})
+        return handler(request)
+
+    async def awrap(self, request, handler):
+        return await wrap(self, request, handler)
+
+    other = type("Other", (AgentMiddleware,), {"wrap_tool_call": wrap, "awrap_tool_call": awrap})()
+    agent = LangChain(work.tools, EDITS, work.setup, is_sync, before=[other])
+    assert (asyncio.run(agent.run()), work.text) == (["id0"], "")
+    asyncio.run(agent.resume({"id0": True}))
     assert work.text == "12"

@@ -5,7 +5,8 @@ import importlib
 
 import pytest
 from agent_frameworks import OpenAiAgents
-from agent_workspace import EDITS, READS, edits
+from agent_mcp import openai_server, serving
+from agent_workspace import EDITS, READS, edits, named
 
 import revl
 
@@ -49,10 +50,10 @@ def test_an_approval_policy_that_awaits_does_not_reorder_calls(work, sdk):
         return arguments["text"] == "4"
 
     tool = sdk.function_tool(work.edit, name_override="own", needs_approval=policy)
-    calls = [*edits("14", "own"), *edits("2"), *edits("3", "own")]
+    calls = [*edits("1", "own"), *edits("2"), *edits("34", "own"), *edits("x")]
     agent = OpenAiAgents([work.edit, tool], calls, work.setup)
-    assert (asyncio.run(agent.run()), work.text) == (["id1"], "123")
-    asyncio.run(agent.resume({"id1": True}))
+    assert (asyncio.run(agent.run()), work.text) == (["id3"], "123")
+    asyncio.run(agent.resume({"id3": True}))
     assert work.text == "1234"
 
 
@@ -107,3 +108,47 @@ def test_a_bare_function_is_refused(work):
 
     with pytest.raises(TypeError, match=r"edit is a function.*function_tool"):
         gated([work.edit])
+
+
+def test_no_edit_overtakes_a_sub_agent_that_waits_for_approval(work):
+    inner = OpenAiAgents(work.tools, [("guarded", {"path": "a", "text": "1"})], work.setup)
+    calls = [("delegate", {"input": "go"}), *edits("x")]
+    agent = OpenAiAgents([work.edit, inner.agent.as_tool("delegate", "Edit.")], calls, work.setup)
+    assert (len(asyncio.run(agent.run())), work.text) == (1, "")
+
+
+def test_an_approved_call_does_not_overtake_one_that_is_still_unanswered(work):
+    agent = OpenAiAgents(work.tools, edits("1x", "guarded"), work.setup)
+    asyncio.run(agent.run())
+    state = agent.result.to_state()
+    state.approve(agent.result.interruptions[1])
+    assert (asyncio.run(agent.run(state)), work.text) == (["id0"], "")
+
+
+def test_a_handoff_in_the_turn_holds_up_nobody(work, sdk):
+    from agents.testing import ScriptedModel, assistant_message
+
+    other = sdk.Agent(name="other", model=ScriptedModel([[assistant_message("finished")]]))
+    calls = [("transfer_to_other", {}), *EDITS]
+    asyncio.run(OpenAiAgents(work.tools, calls, work.setup, handoffs=[other]).run())
+    assert work.text == "12"
+
+
+def test_local_and_mcp_tools_share_one_order(work, sdk):
+    from revl.openai_agents import gated
+
+    async def main():
+        async with serving([named("remote", work.undeclared[0])]) as client:
+            servers = [openai_server(client)]
+            calls = [*edits("1", "remote"), *edits("2"), *edits("1"), *edits("3", "remote")]
+            setup = {"declarations": {"remote": {"writes": "{path:path}"}}, **work.setup}
+            agent = OpenAiAgents([work.edit], calls, setup, mcp_servers=servers)
+            agent.agent = agent.agent.clone(name="clone")
+            await agent.run()
+            assert work.text == "1213"
+            half_gated = OpenAiAgents([], edits("x"), None, mcp_servers=servers)
+            half_gated.agent.tools = gated([sdk.function_tool(work.edit)])
+            with pytest.raises(sdk.UserError, match="gate the whole agent"):
+                await half_gated.run()
+
+    asyncio.run(main())

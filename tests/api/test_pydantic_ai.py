@@ -25,12 +25,12 @@ def test_arguments_that_are_no_json_hold_up_nobody(work):
     assert work.text == "12"
 
 
-def test_the_agents_own_approval_holds_up_nobody_and_resumed_calls_keep_their_order(work, ai):
+def test_the_agents_own_approval_holds_up_only_later_calls_that_conflict(work, ai):
     own = ai.Tool(work.edit, name="own", requires_approval=True)
-    calls = [READS[0], *edits("1x2", "own"), *edits("0"), READS[1]]
+    calls = [READS[0], *edits("0"), *edits("1x2", "own"), *edits("y"), READS[1]]
     agent = PydanticAi([*work.tools, own], calls, work.setup)
     assert (len(asyncio.run(agent.run())), work.text) == (3, "0")
-    asyncio.run(agent.resume({"id3": True, "id2": False, "id1": True}))
+    asyncio.run(agent.resume({"id4": True, "id3": False, "id2": True}))
     assert work.text == "012"
 
 
@@ -117,9 +117,9 @@ def test_declarations_in_the_place_of_root_are_refused():
         Emissions({"edit": {"writes": ["a"]}})
 
 
-@pytest.mark.parametrize("where", ["tool", "toolset", "agent"])
+@pytest.mark.parametrize("where", ["tool", "toolset", "agent", "decorator"])
 def test_a_plain_tool_that_timed_out_keeps_its_place_until_its_thread_ends(work, ai, where):
-    @revl.emission(writes="{path:path}")
+    @revl.emission(writes="{path:path}", timeout=0.1 if where == "decorator" else None)
     def slow(path: str) -> None:
         before = work.text
         time.sleep(0.3)
@@ -129,8 +129,27 @@ def test_a_plain_tool_that_timed_out_keeps_its_place_until_its_thread_ends(work,
         "tool": {"tools": [ai.Tool(slow, timeout=0.1)]},
         "toolset": {"toolsets": [ai.FunctionToolset([slow], timeout=0.1)]},
         "agent": {"tools": [slow], "tool_timeout": 0.1},
+        "decorator": {"tools": [slow]},
     }[where]
     tools = [ai.Tool(work.edit, timeout=20), *options.pop("tools", [])]
     calls = [("slow", {"path": "a"}), *edits("2")]
-    asyncio.run(PydanticAi(tools, calls, work.setup, **options).run())
-    assert work.text == "02"
+    agent = PydanticAi(tools, calls, work.setup, **options)
+    asyncio.run(agent.run())
+    assert (work.text, "Timed out" in agent.history) == ("02", True)
+
+
+@pytest.mark.parametrize("where", ["function", "validator"])
+def test_no_edit_overtakes_a_tool_that_asks_for_approval_itself(work, ai, where):
+    def ask(ctx: ai.RunContext, path: str, text: str) -> None:
+        if not ctx.tool_call_approved:
+            raise ai.ApprovalRequired
+
+    def own(ctx: ai.RunContext, path: str, text: str) -> None:
+        ask(ctx, path, text)
+        work.guarded(path, text)
+
+    tool = ai.Tool(own, args_validator=ask if where == "validator" else None)
+    agent = PydanticAi([work.edit, tool], [*edits("1", "own"), *edits("x")], work.setup)
+    assert asyncio.run(agent.run()) == ["id0"]
+    asyncio.run(agent.resume({"id0": True}))
+    assert work.text == "1"

@@ -106,3 +106,15 @@ def test_approval_is_refused_for_a_tool_that_bypasses_the_gate():
     asking = ShellTool(executor=str, needs_approval=True)
     assert gated([asking], gate) == [asking]
     assert gated([function_tool(named("shell", lambda: ""))], gate)[0].needs_approval is True
+
+
+@pytest.mark.parametrize("share", [dict, revl.Gate], ids=["table", "shared gate"])
+def test_approval_for_a_tool_that_is_missing_is_an_error_unless_it_is_optional(agent, work, share):
+    table = share({"shell": {"approval": True}})
+    with pytest.raises(ValueError, match=r"tools\.shell: .*no such tool.*`optional`"):
+        asyncio.run(agent(work.tools, EDITS, {"declarations": table}).run())
+    table = share({"shell": {"approval": True, "optional": True}})
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        asyncio.run(agent(work.tools, EDITS, {"declarations": table}).run())
+    assert (work.text, [one for one in caught if "revl" in str(one.message)]) == ("12", [])

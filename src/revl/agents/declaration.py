@@ -3,12 +3,13 @@
 import functools
 import inspect
 import logging
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from types import MethodType
 from typing import Any, NamedTuple, ParamSpec, TypeVar, cast
 
+from revl.agents.approval import require_approval
 from revl.agents.binding import Wrapping, bind, wrapping_of
 from revl.agents.claim import Claim
 from revl.agents.file_paths import Root
@@ -33,6 +34,7 @@ class Declaration(NamedTuple):
     timeout: float | None = None  # seconds
     thread: bool = True  # False keeps a plain function on the caller's thread
     wrapping: Wrapping = Wrapping.NONE
+    optional: bool = False  # of a table's entry: an agent may lack the tool
 
     def arguments(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> dict[str, Any] | None:
         """Returns the arguments by name, or None if they do not fit the parameters."""
@@ -89,7 +91,7 @@ def emission(
         _check_parameters(templates, signature, function)
         if callable(undo):
             _check_undo(undo, signature, function)
-        decorated = _copy_of(function)
+        decorated = _copy_of(function, approval)
         wrapping = wrapping_of(function, signature, _is_copy)
         declaration = Declaration(
             declared, idempotent, undo, approval, signature, timeout, thread, wrapping
@@ -145,13 +147,17 @@ def _check_undo(undo: Callable[..., Any], signature: inspect.Signature, function
     raise TypeError(f"`undo` gets the arguments of {name_of(function)}(), but takes {takes}")
 
 
-def _copy_of(function: F) -> F:
+def _copy_of(function: F, approval: bool) -> F:
     """The original stays undeclared: it may be a library's, or be declared twice."""
 
     async def awaited(*args: Any, **kwargs: Any) -> Any:
+        if approval:
+            require_approval(name_of(function))
         return await function(*args, **kwargs)
 
     def plain(*args: Any, **kwargs: Any) -> Any:
+        if approval:
+            require_approval(name_of(function))
         return function(*args, **kwargs)
 
     return cast(F, functools.wraps(function)(awaited if is_async(function) else plain))
@@ -185,11 +191,25 @@ class Call:
     function: Callable[..., Any]
     args: tuple[Any, ...]
     kwargs: Mapping[str, Any]
+    tool: str | None = None  # the name that a gate was given
+
+    @property
+    def name(self) -> str:
+        return self.tool or name_of(self.function)
+
+    def declaration(self) -> Declaration:
+        """A call that is handed a function, as `asyncio.to_thread` is, inherits its approval."""
+        made = self.unbound()
+        own = declaration_of(made.function)
+        for given in (made.function, *made.args, *made.kwargs.values()):
+            if callable(given) and declared_on(given).approval:
+                return own._replace(approval=True)
+        return own
 
     def __repr__(self) -> str:
         shown = [*map(repr, self.args), *(f"{key}={value!r}" for key, value in self.kwargs.items())]
         short = (text if len(text) <= 60 else f"{text[:57]}..." for text in shown)
-        return f"{name_of(self.function)}({', '.join(short)})"
+        return f"{self.name}({', '.join(short)})"
 
     def unbound(self) -> "Call":
         """The same call, with a method's `self` and a partial's values among its arguments."""
@@ -203,6 +223,26 @@ class Call:
                 function = function.func
             else:
                 return self if function is self.function else Call(function, args, kwargs)
+
+
+Approve = Callable[[Call], bool | Awaitable[bool]]
+
+
+def declared_on(*functions: Any) -> Declaration:
+    """The declaration on any of a tool's functions, seen through partials and callable objects."""
+    found = UNDECLARED
+    for function in functions:
+        if function is None:
+            continue
+        inner = function
+        while isinstance(inner, MethodType | functools.partial):
+            inner = inner.__func__ if isinstance(inner, MethodType) else inner.func
+        for layer in (function, inner, type(inner).__call__):
+            if (declaration := declaration_of(layer)).approval:
+                return declaration
+            if found is UNDECLARED:
+                found = declaration
+    return found
 
 
 def call(function: Callable[P, Any], /, *args: P.args, **kwargs: P.kwargs) -> Call:

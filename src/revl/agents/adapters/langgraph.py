@@ -4,31 +4,34 @@ graph.add_node("tools", GatedToolNode([read, edit]))
 agent = create_agent(model, [read, edit], middleware=[middleware()])
 """
 
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
+import concurrent.futures
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from revl.agents.adapters.graph_tasks import GraphTask
+from revl.agents.adapters.model_turn import NOT_RUN, TurnCall, all_placed
 from revl.agents.adapters.shared import (
     DEFAULT_LIMIT,
     UNREADABLE,
     Declarations,
     NameCheck,
-    declared_on,
     gate_for,
     needs_extra,
 )
-from revl.agents.declaration import Declaration
+from revl.agents.declaration import Declaration, declared_on
 from revl.agents.emit.emitting import Root
-from revl.agents.gate.gate import Turn
-from revl.agents.gate.threaded_calls import Starting, keeping_its_place
-from revl.agents.gate.turn_order import Arrival, TurnOrder
+from revl.agents.gate.gate import ToolUse, Turn
+from revl.agents.gate.threaded_calls import Starting, TimeIsUp, keeping_its_place, within
 
 with needs_extra("langgraph"):
-    from langchain_core.messages import AIMessage, ToolCall, ToolMessage
-    from langchain_core.runnables import RunnableConfig
+    from langchain_core.messages import ToolCall, ToolMessage
+    from langchain_core.runnables import RunnableConfig, ensure_config
     from langchain_core.tools import BaseTool, StructuredTool, Tool
+    from langgraph.errors import GraphInterrupt
     from langgraph.prebuilt import ToolNode
     from langgraph.prebuilt.tool_node import ToolCallRequest
     from langgraph.types import interrupt
@@ -40,8 +43,10 @@ if TYPE_CHECKING:
 _Execute = Callable[[ToolCallRequest], Any]
 _AsyncExecute = Callable[[ToolCallRequest], Awaitable[Any]]
 
-# By call id and tool name, the answers that the running node got before it started any call.
-_answers: ContextVar[Mapping[tuple[str | None, str], bool]] = ContextVar("revl_answers")
+_REFUSED = "This call was not approved, and did not run."
+
+# The calls of the running `GatedToolNode`.
+_batch: ContextVar["_Batch"] = ContextVar("revl_batch")
 
 
 class GatedToolNode(ToolNode):
@@ -61,35 +66,47 @@ class GatedToolNode(ToolNode):
         awrap_tool_call: Callable[[ToolCallRequest, _AsyncExecute], Awaitable[Any]] | None = None,
         **options: Any,
     ) -> None:
-        self._hooks = _Hooks(declarations, root, limit, options.get("messages_key", "messages"))
-        wrap = partial(self._hooks.wrap, around=wrap_tool_call)
-        awrap: Any = partial(self._hooks.awrap, around=awrap_tool_call)
-        if wrap_tool_call and not awrap_tool_call:
-            # ToolNode would run it on the event loop, where a wait at the gate blocks all else.
-            def awrap(request: ToolCallRequest, execute: _AsyncExecute) -> Any:
-                raise TypeError("to run this node asynchronously, give it `awrap_tool_call` too")
+        self._hooks = _Hooks(declarations, root, limit)
+
+        def wrap(request: ToolCallRequest, execute: _Execute) -> Any:
+            with _batch.get().arrive(request) as call:
+                gated = partial(call.run, execute=execute)
+                return wrap_tool_call(request, gated) if wrap_tool_call else gated(request)
+
+        async def awrap(request: ToolCallRequest, execute: _AsyncExecute) -> Any:
+            with _batch.get().arrive(request) as call:
+                gated = partial(call.run_async, execute=execute)
+                if awrap_tool_call:
+                    return await awrap_tool_call(request, gated)
+                if wrap_tool_call:
+                    # ToolNode would run it on the event loop, where a wait at the gate blocks all.
+                    raise TypeError("to run this node asynchronously, add `awrap_tool_call`")
+                return await gated(request)
 
         super().__init__(tools, wrap_tool_call=wrap, awrap_tool_call=awrap, **options)
         self._hooks.check_names(self.tools_by_name.values())
 
     def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
-        with self._asking_first(input):
+        with self._asking_first(input, config):
             return super().invoke(input, config, **kwargs)
 
     async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
-        with self._asking_first(input):
+        with self._asking_first(input, config):
             return await super().ainvoke(input, config, **kwargs)
 
     @contextmanager
-    def _asking_first(self, state: Any) -> Iterator[None]:
+    def _asking_first(self, input: Any, config: RunnableConfig | None) -> Iterator[None]:
         """A node that resumes starts again, so a call that ran before an interrupt would repeat."""
-        answers = {
-            (call["id"], call["name"]): _is_approved(call)
-            for call in self._hooks.calls_in(state, answered_too=True)
-            if self._hooks.needs_approval(call, self.tools_by_name.get(call["name"]))
-        }
-        with _answering(answers):
+        task = GraphTask(self._hooks.gate, ensure_config(config), input)
+        batch = _Batch(self._hooks, task, self._parse_input(input)[0])
+        token = _batch.set(batch)
+        try:
+            for tool_call, call in zip(batch.tool_calls, batch.calls, strict=True):
+                if self._hooks.needs_approval(tool_call, self.tools_by_name.get(tool_call["name"])):
+                    call.decide(tool_call)
             yield
+        finally:
+            _batch.reset(token)
 
 
 def middleware(
@@ -98,118 +115,186 @@ def middleware(
     """The same for `create_agent`. List it last, so that it sees the final arguments."""
     from langchain.agents.middleware import AgentMiddleware
 
-    hooks = _Hooks(declarations, root, limit, "messages")
+    hooks = _Hooks(declarations, root, limit)
+
+    def call_of(request: ToolCallRequest) -> _Call:
+        """`create_agent` has a task for each call, which earlier middleware may try again."""
+        task = GraphTask(hooks.gate, request.runtime.config)
+        return _Batch(hooks, task, [request.tool_call]).calls[0]
 
     class RevlMiddleware(AgentMiddleware[Any, Any]):
         def wrap_tool_call(self, request: ToolCallRequest, handler: _Execute) -> Any:
-            return hooks.wrap(request, handler)
+            return call_of(request).run(request, handler)
 
         async def awrap_tool_call(self, request: ToolCallRequest, handler: _AsyncExecute) -> Any:
-            return await hooks.awrap(request, handler)
+            return await call_of(request).run_async(request, handler)
 
     return RevlMiddleware()
 
 
 class _Hooks:
-    def __init__(
-        self, declarations: Declarations, root: Root, limit: int | None, messages_key: str
-    ) -> None:
-        self._gate, self._messages_key = gate_for(declarations, root, limit), messages_key
-        self._check_names = NameCheck(self._gate, is_shared=self._gate is declarations)
-        self._turn_order = TurnOrder()
-
-    def wrap(self, request: ToolCallRequest, execute: _Execute, around: Any = None) -> Any:
-        def gated(request: ToolCallRequest) -> Any:
-            if refusal := self._refusal(request):
-                return refusal
-            arrival.wait()
-            with self._enter(request, arrival), _answering({}):
-                return execute(request)
-
-        with self._arrive(request) as arrival:
-            return around(request, gated) if around else gated(request)
-
-    async def awrap(
-        self, request: ToolCallRequest, execute: _AsyncExecute, around: Any = None
-    ) -> Any:
-        async def held(request: ToolCallRequest, starting: Starting) -> Any:
-            await arrival.wait_async()
-            async with self._enter(request, arrival):
-                await starting()
-                with _answering({}):
-                    return await execute(request)
-
-        async def gated(request: ToolCallRequest) -> Any:
-            if refusal := self._refusal(request):
-                return refusal
-            return await keeping_its_place(partial(held, request), _is_threaded(request.tool))
-
-        with self._arrive(request) as arrival:
-            return await (around(request, gated) if around else gated(request))
-
-    def calls_in(self, state: Any, answered_too: bool = False) -> list[ToolCall]:
-        """The calls of the model's last message."""
-        if isinstance(state, Mapping):
-            state = state.get(self._messages_key, [])
-        elif not isinstance(state, list):
-            state = getattr(state, self._messages_key, [])
-        answered = set()
-        for message in reversed(state):
-            if isinstance(message, AIMessage):
-                return [call for call in message.tool_calls if call["id"] not in answered]
-            if isinstance(message, ToolMessage) and not answered_too:
-                answered.add(message.tool_call_id)
-        return []
+    def __init__(self, declarations: Declarations, root: Root, limit: int | None) -> None:
+        self.gate = gate_for(declarations, root, limit)
+        self._check_names = NameCheck(self.gate, is_shared=self.gate is declarations)
 
     def check_names(self, tools: Iterable[BaseTool | None]) -> None:
         by_name = {tool.name: tool for tool in tools if tool is not None}
         self._check_names(by_name, lambda name: _declaration_of(by_name[name]))
 
     def needs_approval(self, call: ToolCall, tool: BaseTool | None) -> bool:
-        return self._gate.declaration_for(call["name"], _declaration_of(tool)).approval
+        return self.gate.declaration_for(call["name"], _declaration_of(tool)).approval
 
-    def _arrive(self, request: ToolCallRequest) -> Arrival:
-        """Threads and tasks start in any order, so the model's is read from the state."""
-        calls, call = self.calls_in(request.state), request.tool_call
-        ids = [other["id"] for other in calls]
-        if call["id"] not in ids:
-            calls, ids = [call], [call["id"]]
-        # Some models give every call the same id, so the call itself is looked for first.
-        same = (index for index, other in enumerate(calls) if other is call)
-        step = getattr(request.runtime.execution_info, "checkpoint_id", id(request.state))
-        return self._turn_order.arrive((step, *ids), next(same, ids.index(call["id"])), len(ids))
 
-    def _enter(self, request: ToolCallRequest, arrival: Arrival) -> Turn:
-        call = request.tool_call
-        turn = self._gate.enter(call["name"], call["args"], _declaration_of(request.tool))
-        arrival.step_aside()
-        return turn
+class _Batch:
+    """The calls of one task: a whole turn, or the part of it that was sent here."""
 
-    def _refusal(self, request: ToolCallRequest) -> ToolMessage | None:
+    def __init__(self, hooks: _Hooks, task: GraphTask, tool_calls: list[ToolCall]) -> None:
+        self.hooks, self.task, self.tool_calls = hooks, task, tool_calls
+        self.places = [task.turn.call((task.number, index)) for index in range(len(tool_calls))]
+        self.calls = [_Call(self, index) for index in range(len(tool_calls))]
+        for place in self.places:
+            place.placed.add_done_callback(self._note_placed)
+
+    def _note_placed(self, _: object) -> None:
+        if all(place.placed.done() for place in self.places):
+            self.task.whole.step_aside()
+
+    @contextmanager
+    def arrive(self, request: ToolCallRequest) -> Iterator["_Call"]:
+        # Some models give every call the same id, so the call itself is looked for.
+        index = next(n for n, call in enumerate(self.tool_calls) if call is request.tool_call)
+        place, call = self.places[index], self.calls[index]
+        call.ends_before_its_task = len(self.calls) > 1
+        try:
+            yield call
+        except GraphInterrupt:
+            place.is_paused = True
+            raise
+        finally:
+            if call.ends_before_its_task:
+                place.end()
+
+
+class _Call:
+    def __init__(self, batch: _Batch, index: int) -> None:
+        self._batch, self._index, self._place = batch, index, batch.places[index]
+        self._is_approved = self._has_failed = self.ends_before_its_task = False
+        self._notice = ""  # tells the model that the user edited its call
+
+    def run(self, request: ToolCallRequest, execute: _Execute) -> Any:
+        request, refusal = self._reviewed(request)
+        if refusal:
+            return refusal
+        concurrent.futures.wait([earlier.placed for earlier in self._earlier()])
+        with self._attempt():
+            self._enter(request).__enter__()
+            return self._outcome(self._obstacle(request) or execute(request))
+
+    async def run_async(self, request: ToolCallRequest, execute: _AsyncExecute) -> Any:
+        async def start() -> Any:
+            if _is_threaded(request.tool):
+                return await execute(request)
+            call, timeout = request.tool_call, _declaration_of(request.tool).timeout
+            try:
+                return await within(timeout, call["name"], execute(request))
+            except TimeIsUp as error:
+                return _answer(call, str(error))
+
+        async def held(starting: Starting) -> Any:
+            await all_placed(self._earlier())
+            with self._attempt():
+                await self._enter(request).__aenter__()
+                await starting()
+                return self._outcome(self._obstacle(request) or await start())
+
+        request, refusal = self._reviewed(request)
+        return refusal or await keeping_its_place(held, _is_threaded(request.tool))
+
+    def decide(self, call: ToolCall) -> Any:
+        """Asks once, however often the call is tried. Returns one of LangChain's decisions."""
+        answers = self._place.answers
+        if call["name"] not in answers:
+            question = {"name": call["name"], "args": call["args"], "id": call["id"]}
+            answers[call["name"]] = _as_decision(interrupt(question))
+        return answers[call["name"]]
+
+    def _reviewed(self, request: ToolCallRequest) -> tuple[ToolCallRequest, ToolMessage | None]:
+        """The request as it was approved, or else the answer for the model."""
+        hooks, call = self._batch.hooks, request.tool_call
         # Other hooks may supply a tool that the node does not have.
-        self.check_names([*request.runtime.tools, request.tool])
+        hooks.check_names([*request.runtime.tools, request.tool])
+        self._is_approved, self._notice = False, ""
+        if not hooks.needs_approval(call, request.tool):
+            return request, None
+        match self.decide(call):
+            case {"type": "approve"}:
+                pass
+            case {"type": "edit", "edited_action": {"name": str(name), "args": dict(args)}}:
+                request = request.override(tool_call={**call, "name": name, "args": args})
+                if name != call["name"]:
+                    tools = {tool.name: tool for tool in request.runtime.tools}
+                    request = replace(request, tool=tools.get(name))
+                self._notice = f"The user changed this call to {name} with {args}.\n"
+            case {"type": "respond", "message": str(text)}:
+                return request, _answer(call, text, "success")
+            case {"type": "reject", "message": str(reason)}:
+                return request, _answer(call, f"{_REFUSED} The reason: {reason}")
+            case _:
+                return request, _answer(call, _REFUSED)
+        self._is_approved = True
+        return request, None
+
+    def _earlier(self) -> list[TurnCall]:
+        return [*self._batch.task.earlier, *self._batch.places[: self._index]]
+
+    def _enter(self, request: ToolCallRequest) -> Turn:
         call = request.tool_call
-        if not self.needs_approval(call, request.tool):
-            return None
-        answer = _answers.get({}).get((call["id"], call["name"]))
-        if _is_approved(call) if answer is None else answer:
-            return None
-        text = "This call was not approved, and did not run."
-        return ToolMessage(text, name=call["name"], tool_call_id=call["id"], status="error")
+        use = ToolUse(call["name"], call["args"], _declaration_of(request.tool))
+        return self._place.enter(use, self._is_approved)
+
+    def _obstacle(self, request: ToolCallRequest) -> ToolMessage | None:
+        obstacle = self._place.start()
+        # An earlier call of this task raises its own interrupt, which ours must not hide.
+        if obstacle == NOT_RUN and not any(p.is_paused for p in self._batch.places[: self._index]):
+            raise GraphInterrupt  # with no question: the task runs again when the graph resumes
+        return _answer(request.tool_call, obstacle) if obstacle else None
+
+    @contextmanager
+    def _attempt(self) -> Iterator[None]:
+        """A call that fails keeps its place for as long as something may try it again."""
+        self._has_failed = True
+        try:
+            yield
+        except GraphInterrupt:
+            self._place.is_paused, self._has_failed = True, False
+            raise
+        finally:
+            if not self._has_failed:
+                self._place.leave()
+            elif not self.ends_before_its_task:
+                self._batch.task.at_end(self._place.leave)
+
+    def _outcome(self, result: Any) -> Any:
+        self._has_failed = getattr(result, "status", None) == "error"
+        if self._notice and isinstance(result, ToolMessage) and isinstance(result.content, str):
+            result.content = self._notice + result.content
+        return result
 
 
-@contextmanager
-def _answering(answers: Mapping[tuple[str | None, str], bool]) -> Iterator[None]:
-    """A tool runs with none, as a sub-agent's calls may have the same ids."""
-    token = _answers.set(answers)
-    try:
-        yield
-    finally:
-        _answers.reset(token)
+def _as_decision(answer: object) -> object:
+    match answer:
+        case True:
+            return {"type": "approve"}
+        case {"decisions": [decision]}:
+            return decision
+        case {"decisions": [*decisions]}:
+            reason = f"the question was about one call, and got {len(decisions)} decisions"
+            return {"type": "reject", "message": reason}
+    return answer
 
 
-def _is_approved(call: ToolCall) -> bool:
-    return interrupt({"name": call["name"], "args": call["args"], "id": call["id"]}) is True
+def _answer(call: ToolCall, text: str, status: str = "error") -> ToolMessage:
+    return ToolMessage(text, name=call["name"], tool_call_id=call["id"], status=status)
 
 
 def _declaration_of(tool: BaseTool | None) -> Declaration:

@@ -1,6 +1,6 @@
 """Keeps conflicting tool calls of an OpenAI Agents SDK agent in the model's order.
 
-agent = Agent(name="coder", tools=gated([read, edit]))
+agent = gated(Agent(name="coder", tools=[read, edit]))
 
 The gate is entered in an input guardrail. The SDK runs that in the call's own task, before hooks
 that could reorder calls and before the tool's time limit starts.
@@ -9,24 +9,25 @@ that could reorder calls and before the tool's time limit starts.
 import asyncio
 import copy
 import inspect
-import json
+import math
 from collections.abc import Awaitable, Callable, Iterable
-from typing import Any
-from weakref import WeakSet, WeakValueDictionary
+from typing import Any, TypeGuard, overload
+from weakref import WeakKeyDictionary, WeakSet, WeakValueDictionary
 
+from revl.agents.adapters.model_turn import NOT_RUN
 from revl.agents.adapters.shared import (
     DEFAULT_LIMIT,
     UNREADABLE,
     Declarations,
     NameCheck,
-    declared_on,
     gate_for,
     needs_extra,
+    parsed,
 )
-from revl.agents.declaration import Declaration, is_async
+from revl.agents.declaration import Declaration, declared_on, is_async
 from revl.agents.emit.emitting import Root
-from revl.agents.gate.gate import Gate
-from revl.agents.gate.threaded_calls import Starting, keeping_its_place
+from revl.agents.gate.gate import Gate, ToolUse
+from revl.agents.gate.threaded_calls import Starting, keeping_its_place, within
 from revl.agents.gate.tool_tables import DeclarationError
 
 with needs_extra("openai-agents"):
@@ -41,6 +42,7 @@ with needs_extra("openai-agents"):
         UserError,
         function_tool,
     )
+    from agents.tool_context import ToolContext
 
 
 _Policy = Callable[[RunContextWrapper[Any], dict[str, Any], str], Awaitable[bool]]
@@ -50,29 +52,80 @@ _Policy = Callable[[RunContextWrapper[Any], dict[str, Any], str], Awaitable[bool
 _lines: WeakValueDictionary[int, asyncio.Lock] = WeakValueDictionary()
 _past_the_line: WeakSet[asyncio.Task[Any]] = WeakSet()
 
+# By the SDK's record of a call: the task of a sub-agent, and the model's request after which a call
+# was first seen to wait.
+_sub_agents: WeakKeyDictionary[Any, asyncio.Task[Any]] = WeakKeyDictionary()
+_waiting_since: WeakKeyDictionary[Any, int] = WeakKeyDictionary()
 
+
+@overload
+def gated(
+    tools: Agent[Any],
+    declarations: Declarations = ...,
+    *,
+    root: Root = ...,
+    limit: int | None = ...,
+) -> Agent[Any]: ...
+
+
+@overload
 def gated(
     tools: Iterable[Tool],
+    declarations: Declarations = ...,
+    *,
+    root: Root = ...,
+    limit: int | None = ...,
+) -> list[Tool]: ...
+
+
+def gated(
+    tools: Agent[Any] | Iterable[Tool],
     declarations: Declarations = None,
     *,
     root: Root = None,
     limit: int | None = DEFAULT_LIMIT,
-) -> list[Tool]:
-    """Copies of the function tools, whose calls pass through one gate. Others are unchanged.
+) -> Agent[Any] | list[Tool]:
+    """A copy of an agent, whose function tools and MCP tools pass through one gate.
 
+    Given a list of tools, it returns copies of the function tools, and the others unchanged.
     `declarations` is a `revl.Gate` to share, or the declarations that one takes.
     """
     gate = gate_for(declarations, root, limit)
-    tools = list(tools)
+    check_names = NameCheck(gate, is_shared=gate is declarations)
+    if not isinstance(tools, Agent):
+        return _all_gated(list(tools), gate, check_names)
+
+    # The class holds the gate, so that a clone of the agent has it too.
+    class GatedAgent(type(tools)):  # type: ignore[misc]
+        _gates_mcp_tools = True
+
+        async def get_all_tools(self, run_context: RunContextWrapper[Any]) -> list[Tool]:
+            offered = await super().get_all_tools(run_context)
+            return _all_gated(offered, gate, check_names, maybe_disabled=self.tools)
+
+    agent = copy.copy(tools)
+    agent.__class__ = GatedAgent
+    return agent
+
+
+def _all_gated(
+    tools: list[Tool], gate: Gate, check_names: NameCheck, maybe_disabled: Iterable[Tool] = ()
+) -> list[Tool]:
     for plain in filter(inspect.isroutine, tools):
         raise TypeError(f"{plain.__name__} is a function, not a tool; wrap it in function_tool")
-    by_name = {tool.qualified_name: tool for tool in tools if isinstance(tool, FunctionTool)}
+    known = [*maybe_disabled, *tools]
+    declared = {one.qualified_name: _declaration_of(one) for one in known if _is_function(one)}
     for tool in tools:
-        if not isinstance(tool, FunctionTool) and tool.name not in by_name:
+        if not _is_function(tool) and tool.name not in declared:
             _check_ungated(tool, gate)
-    check_names = NameCheck(gate, is_shared=gate is declarations)
-    check_names(by_name, lambda name: _declaration_of(by_name[name]))
-    return [_gated(tool, gate) if isinstance(tool, FunctionTool) else tool for tool in tools]
+            if getattr(tool, "needs_approval", False):
+                declared[tool.name] = Declaration(approval=True)
+    check_names(declared, declared.__getitem__)
+    return [_gated(tool, gate) if _is_function(tool) else tool for tool in tools]
+
+
+def _is_function(tool: Tool) -> TypeGuard[FunctionTool]:
+    return isinstance(tool, FunctionTool)
 
 
 def _check_ungated(tool: Tool, gate: Gate) -> None:
@@ -87,43 +140,81 @@ def _check_ungated(tool: Tool, gate: Gate) -> None:
 
 def _gated(tool: FunctionTool, gate: Gate) -> FunctionTool:
     name, declaration = tool.qualified_name, _declaration_of(tool)
+    needs_approval = gate.declaration_for(name, declaration).approval
 
     async def wait_for_turn(data: ToolInputGuardrailData) -> ToolGuardrailFunctionOutput:
         if not isinstance(data.agent, Agent):  # a realtime session may have no task for each call
             raise UserError("revl's gated tools work only in an Agent")
-        task = _current_task()
+        if data.agent.mcp_servers and not hasattr(data.agent, "_gates_mcp_tools"):
+            raise UserError(
+                f"the MCP tools of agent '{data.agent.name}' would race with its gated tools; "
+                "gate the whole agent instead: gated(Agent(...), declarations)"
+            )
+        task, context = _current_task(), data.context
         if task not in _past_the_line:
             async with _line_of(data.context):
                 _past_the_line.add(task)
-        turn = gate.enter(name, _parsed(data.context.tool_arguments), declaration)
+        is_approved = needs_approval or context.get_approval_status(
+            tool.name, context.tool_call_id, tool_namespace=context.tool_namespace
+        )
+        use = ToolUse(name, parsed(context.tool_arguments), declaration)
+        turn = gate._enter(use, bool(is_approved))
         # However the call ends, its task does.
         task.add_done_callback(lambda _: turn.leave())
         await turn.__aenter__()
+        if _follows_a_paused_call(context):
+            return ToolGuardrailFunctionOutput.reject_content(NOT_RUN)
+        if tool._is_agent_tool:
+            _sub_agents[context._tool_invocations[context.tool_call_id]] = task
         return ToolGuardrailFunctionOutput.allow()
 
     own = copy.copy(tool)
     guardrail: ToolInputGuardrail[Any] = ToolInputGuardrail(wait_for_turn, name="revl")
     own.tool_input_guardrails = [guardrail, *(tool.tool_input_guardrails or ())]
-    if gate.declaration_for(name, declaration).approval:
+    if needs_approval:
         own.needs_approval = True
     elif callable(tool.needs_approval):
         own.needs_approval = _in_line(tool.needs_approval)
-    if (function := getattr(tool, "__wrapped__", None)) and not is_async(function):
-        own.on_invoke_tool = _ThreadedInvoker(own.on_invoke_tool)
+    if function := getattr(tool, "__wrapped__", None):
+        own.on_invoke_tool = _Invoker(own.on_invoke_tool, is_threaded=not is_async(function))
+        if declaration.timeout and is_async(function):
+            own.timeout_seconds = min(declaration.timeout, tool.timeout_seconds or math.inf)
     return own
 
 
-class _ThreadedInvoker:
-    """Keeps a cancelled call's task alive until its thread ends.
+def _follows_a_paused_call(context: ToolContext[Any]) -> bool:
+    """The SDK calls nothing of ours for a call that it pauses, but it records all calls in order.
+
+    It does not record their arguments, so a paused call is taken to conflict with every other.
+    """
+    rejected = {id for answers in context._approvals.values() for id in answers.rejected}
+    for id, record in context._tool_invocations.items():
+        if id == context.tool_call_id:
+            break
+        if record.invocation_type != "function_call" or record.completed or id in rejected:
+            continue
+        if not record.executed or (record in _sub_agents and _sub_agents[record].done()):
+            # A context may be used again, with a call in it that nobody ever answered.
+            requests = context.usage.requests
+            if _waiting_since.setdefault(record, requests) == requests:
+                return True
+    return False
+
+
+class _Invoker:
+    """Keeps a cancelled call's task alive until its threads end.
 
     It passes for the invoker that it wraps. The SDK checks that an approval policy saw the real
     arguments only where it finds its own.
     """
 
-    def __init__(self, invoke: Callable[[Any, str], Awaitable[Any]]) -> None:
-        self._invoke = invoke
+    def __init__(self, invoke: Callable[[Any, str], Awaitable[Any]], is_threaded: bool) -> None:
+        self._invoke, self._is_threaded = invoke, is_threaded
 
     async def __call__(self, context: Any, arguments: str) -> Any:
+        if not self._is_threaded:
+            return await within(None, "", self._invoke(context, arguments))
+
         async def run(starting: Starting) -> Any:
             await starting()
             return await self._invoke(context, arguments)
@@ -173,12 +264,3 @@ def _declaration_of(tool: FunctionTool) -> Declaration:
 
 
 def _probe() -> None: ...
-
-
-def _parsed(text: str) -> dict[str, Any]:
-    """Without arguments a call covers all that its templates could name."""
-    try:
-        arguments = json.loads(text)
-    except (ValueError, RecursionError):
-        return {}
-    return arguments if isinstance(arguments, dict) else {}

@@ -1,11 +1,12 @@
 """What the adapters for agent frameworks share."""
 
+import json
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from revl.agents.declaration import UNDECLARED, Call, Declaration, declaration_of
+from revl.agents.declaration import Declaration
 from revl.agents.emit.emitting import Root
 from revl.agents.gate.gate import Gate
 from revl.agents.gate.tool_tables import Tools
@@ -53,14 +54,10 @@ class NameCheck:
                 warnings.warn(text, stacklevel=3)
 
 
-def declared_on(*functions: Any) -> Declaration:
-    """The declaration on any of a tool's functions, seen through partials and callable objects."""
-    found = [
-        declaration
-        for function in functions
-        if function is not None
-        for inner in [Call(function, (), {}).unbound().function]
-        for declaration in map(declaration_of, (function, inner, type(inner).__call__))
-        if declaration is not UNDECLARED
-    ]
-    return max(found, key=lambda declaration: declaration.approval, default=UNDECLARED)
+def parsed(text: str) -> dict[str, Any]:
+    """Without arguments a call covers all that its templates could name."""
+    try:
+        arguments = json.loads(text)
+    except (ValueError, RecursionError):
+        return {}
+    return arguments if isinstance(arguments, dict) else {}

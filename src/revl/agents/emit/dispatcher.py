@@ -2,7 +2,7 @@
 
 import math
 import threading
-from collections.abc import AsyncGenerator, AsyncIterable, Awaitable, Callable
+from collections.abc import AsyncGenerator, AsyncIterable
 from contextlib import AsyncExitStack
 from contextvars import copy_context
 from functools import partial
@@ -13,20 +13,15 @@ import anyio.lowlevel
 import anyio.to_thread
 from anyio.abc import TaskGroup
 
-from revl.agents.declaration import Call
+from revl.agents.approval import NotApproved, check_answer
+from revl.agents.declaration import Approve, Call
 from revl.agents.emit.running_call import RunningCall, Setting
 from revl.agents.invoking import in_context, invoke
 from revl.agents.shielding import cancellation_test
 from revl.core.planner.admission import Admission, Ticket
 
-Approve = Callable[[Call], bool | Awaitable[bool]]
-
 # For a cancelled call whose undo would be in doubt if it were cut off.
 SECONDS_TO_FINISH = 10.0
-
-
-class NotApproved(PermissionError):
-    """The error of a call that needed approval, and did not get it."""
 
 
 class Dispatcher:
@@ -257,11 +252,7 @@ class Dispatcher:
     async def _ask(self, call: Call) -> None:
         if self._approve is None:
             raise NotApproved(f"{call!r} needs approval, and emit has no `approve` callback")
-        answer = await invoke(partial(self._approve, call), self._setting.threads)
-        if answer and answer is not True:  # such as the "n" from input()
-            raise NotApproved(f"{call!r} is approved only by True, and `approve` gave {answer!r}")
-        if not answer:
-            raise NotApproved(f"{call!r} was not approved")
+        check_answer(call, await invoke(partial(self._approve, call), self._setting.threads))
 
 
 def _can_be_indexed_late(running_call: RunningCall) -> bool:

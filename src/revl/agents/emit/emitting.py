@@ -7,8 +7,8 @@ from collections.abc import AsyncIterable, Iterable
 from functools import partial
 from typing import Literal
 
-from revl.agents.declaration import Call
-from revl.agents.emit.dispatcher import Approve, Dispatcher
+from revl.agents.declaration import Approve, Call
+from revl.agents.emit.dispatcher import Dispatcher
 from revl.agents.emit.report import EmitError, Report
 from revl.agents.emit.running_call import RunningCall, Setting, emitting_threads
 from revl.agents.shielding import in_own_task

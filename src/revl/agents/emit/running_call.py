@@ -10,9 +10,10 @@ from typing import Any
 
 import anyio
 
+from revl.agents.approval import Emitted, run_as
 from revl.agents.binding import Wrapping
 from revl.agents.claim import only_reads
-from revl.agents.declaration import Call, declaration_of, is_async
+from revl.agents.declaration import Call, is_async
 from revl.agents.file_paths import Root
 from revl.agents.invoking import invoke
 from revl.agents.shared_order import Hold, Party, inside, note_thread
@@ -74,7 +75,7 @@ class RunningCall:
         self.setting = setting
         self._made = made = call.unbound()
         self._is_async = is_async(made.function)
-        self.declaration = declaration_of(made.function)
+        self.declaration = made.declaration()
         arguments = self.declaration.arguments(made.args, made.kwargs)
         self._is_bound = arguments is not None
         self.claim = self.declaration.claim(arguments, setting.root)
@@ -166,6 +167,7 @@ class RunningCall:
 
     def _become_current(self) -> None:
         current.set(self)
+        run_as(Emitted(self.declaration.approval))
         if self.hold:
             inside.set(self.hold)
 

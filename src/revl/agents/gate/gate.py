@@ -1,16 +1,18 @@
 """Holds each call until the earlier ones that conflict with it have left."""
 
+import inspect
 import os
 import threading
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextvars import ContextVar
 from functools import partial
-from typing import Any, Self, TypeVar, cast
+from typing import Any, NamedTuple, Self, TypeVar, cast
 
 from revl.agents import shared_order
 from revl.agents.claim import Claim, only_reads
-from revl.agents.declaration import UNDECLARED, Declaration, declaration_of, is_async
+from revl.agents.approval import NotApproved, check_answer, run_as
+from revl.agents.declaration import UNDECLARED, Approve, Call, Declaration, is_async
 from revl.agents.file_paths import Root
 from revl.agents.gate.tool_names import Stray, strays
 from revl.agents.gate.tool_tables import DeclarationError, Tools, load_tools
@@ -20,16 +22,22 @@ from revl.core.planner.admission import Admission, Ticket, check_limit
 W = TypeVar("W")
 
 
+class ToolUse(NamedTuple):
+    name: str
+    arguments: Mapping[str, Any] | None
+    declaration: Declaration | None  # the tool's own
+
+
 class _Place:
     """The gate's side of a turn. It does not refer to the turn, so a dropped turn is noticed."""
 
-    __slots__ = ("gate", "hold", "inner", "is_held", "ticket", "wake")
+    __slots__ = ("gate", "hold", "inner", "is_approved", "is_held", "ticket", "wake")
 
     def __init__(self, gate: "Gate") -> None:
         self.gate = gate
         self.ticket: Ticket[_Place] | None = None  # None once it has left
         self.inner: Admission[_Place] | None = None  # of the calls that enter inside this one
-        self.is_held = False
+        self.is_held = self.is_approved = False
         self.hold: shared_order.Hold | None = None  # keeps it apart from the calls of emits
         self.wake: Wake | None = None
 
@@ -42,7 +50,8 @@ class Gate:
     """Orders tool calls from any number of tasks, event loops and threads.
 
     `tools` maps names to declarations, lists decorated functions, or names a TOML file. File paths
-    start from `root`, and at most `limit` calls are held at once.
+    start from `root`, and at most `limit` calls are held at once. `approve` is asked about each
+    call that needs approval, and without it such a call is refused.
     """
 
     def __init__(
@@ -51,11 +60,13 @@ class Gate:
         *,
         root: str | os.PathLike[str] | None = None,
         limit: int | None = 4,
+        approve: Approve | None = None,
     ) -> None:
         check_limit(limit)
         self._tools = load_tools(tools)
         self._root = Root(root)
         self._limit = limit
+        self._approve = approve
         self._admission: Admission[_Place] = Admission(limit)
         self._lock = threading.Lock()
         self._leaving: deque[_Place] = deque()
@@ -79,7 +90,7 @@ class Gate:
     def _check_names(
         self, tools: Iterable[str], declared: Callable[[str], Declaration], is_shared: bool
     ) -> list[Stray]:
-        """For adapters: the table's names that no tool has. Raises for one that looks mistyped."""
+        """For adapters: the table's names that no tool has. Raises for a harmful one."""
         found = list(strays(self._tools, tools))
         for name, lookalikes, _ in found:
             for tool in lookalikes:
@@ -97,7 +108,14 @@ class Gate:
                     f"tools.{name}: the agent has no such tool, and its tool '{tool}' {harm}; "
                     f"correct the name or, if these are two tools, give '{tool}' an entry too"
                 )
-        return found
+        required = [stray for stray in found if not self._tools[stray.name].optional]
+        for stray in required:
+            if self._tools[stray.name].approval:
+                raise DeclarationError(
+                    f"tools.{stray.name}: this asks for approval, but the agent has no such tool; "
+                    f"correct the name or, if the tool may be absent, set `optional`{stray.hint}"
+                )
+        return required
 
     def enter(
         self,
@@ -106,11 +124,22 @@ class Gate:
         declaration: Declaration | None = None,
     ) -> "Turn":
         """Take a place in the order now. `async with` or `with` then waits for the turn."""
+        return self._enter(ToolUse(name, arguments, declaration))
+
+    def _enter(
+        self, use: ToolUse, is_approved: bool = False, function: Callable[..., Any] | None = None
+    ) -> "Turn":
+        """An adapter has its framework ask for approval, and passes the answer on."""
+        name, arguments, own = use
         known = arguments if type(arguments) is dict or isinstance(arguments, Mapping) else None
-        claim = self.declaration_for(name, declaration).claim(known, self._root)
+        declaration = self.declaration_for(name, own)
+        claim = declaration.claim(known, self._root)
         shared_order.note_use_of_gate()
         place = _Place(self)
+        place.is_approved = is_approved
         turn = Turn(place)
+        if declaration.approval and not is_approved:
+            turn._question = Call(function or _block, (), known or {}, name)
         try:
             with self._lock:
                 self._remove_leaving()
@@ -118,6 +147,15 @@ class Gate:
         finally:
             self._see_off()
         return turn
+
+    def _conflict(self, one: ToolUse, other: ToolUse) -> bool:
+        first, second = (
+            self.declaration_for(name, own).claim(arguments, self._root)
+            for name, arguments, own in (one, other)
+        )
+        first.resolve()
+        second.resolve()
+        return first.runs_alone or second.runs_alone or first.conflicts_with(second)
 
     async def run(
         self, name: str, arguments: Mapping[str, Any], function: Callable[..., Any]
@@ -127,19 +165,18 @@ class Gate:
         A plain function runs in a thread. Once that has started, a cancellation waits for its end.
         """
         # These load anyio, which `revl mcp` does without.
-        from revl.agents.gate.threaded_calls import keeping_its_place
+        from revl.agents.gate.threaded_calls import keeping_its_place, within
         from revl.agents.invoking import invoke
-        from revl.agents.side_work import ending_side_work, watch_running_loop
 
         async def held(starting: Callable[[], Awaitable[None]]) -> Any:
             async with turn:
                 await starting()
-                watch_running_loop()
                 work = invoke(call, in_thread=is_threaded)
-                return await ending_side_work(work, turn._only_reads)
+                return await within(None if is_threaded else own.timeout, name, work, turn._only_reads)
 
         call, is_threaded = partial(function, **arguments), not is_async(function)
-        turn = self.enter(name, arguments, declaration_of(function))
+        own = Call(function, (), arguments).declaration()
+        turn = self._enter(ToolUse(name, arguments, own), function=function)
         try:
             return await keeping_its_place(held, is_threaded)
         finally:
@@ -212,14 +249,19 @@ class Gate:
                 self._leaving.append(place)
 
 
+def _block(**_: Any) -> None:
+    """Stands for the function of a call that `enter` holds, as the gate is not given one."""
+
+
 class Turn:
     """One call's place at a gate, for one `async with` or `with`."""
 
-    __slots__ = ("__weakref__", "_is_used", "_place")
+    __slots__ = ("__weakref__", "_is_used", "_place", "_question")
 
     def __init__(self, place: _Place) -> None:
         self._place = place
         self._is_used = False
+        self._question: Call | None = None  # what `approve` is asked, once the turn has come
 
     def leave(self) -> None:
         """Give up the place, whether or not its turn has come. A second call does nothing."""
@@ -233,6 +275,10 @@ class Turn:
                 await wait()
             if hold := self._hold_to_wait_for():
                 await hold.wait()
+            if self._question:
+                from revl.agents.invoking import invoke
+
+                self._take_answer(await invoke(self._asking(self._question)))
         except BaseException:
             self.leave()
             raise
@@ -245,6 +291,12 @@ class Turn:
                 wait()
             if hold := self._hold_to_wait_for():
                 hold.wait_in_thread()
+            if self._question:
+                answer = self._asking(self._question)()
+                if inspect.iscoroutine(answer):
+                    answer.close()
+                    raise TypeError("`approve` is async, so write `async with gate.enter(...)`")
+                self._take_answer(answer)
         except BaseException:
             self.leave()
             raise
@@ -263,6 +315,16 @@ class Turn:
         ticket = self._place.ticket
         return ticket is not None and only_reads(ticket.item)
 
+    def _asking(self, question: Call) -> Callable[[], Any]:
+        if (approve := self._place.gate._approve) is None:
+            raise NotApproved(f"{question!r} needs approval, and the gate has no `approve`")
+        self._hold()  # the callback may use the gate
+        return partial(approve, question)
+
+    def _take_answer(self, answer: object) -> None:
+        check_answer(self._question, answer)
+        self._place.is_approved = True
+
     def _use(self) -> None:
         if self._is_used:
             raise RuntimeError("a turn is used once; call gate.enter again")
@@ -270,7 +332,7 @@ class Turn:
 
     def _hold_to_wait_for(self) -> shared_order.Hold | None:
         place = self._place
-        if (ticket := place.ticket) is None:
+        if (ticket := place.ticket) is None or place.hold:  # a retry has its hold already
             return None
         claim = cast("Claim", ticket.claim)
         hold = place.hold = shared_order.Hold(shared_order.GATES, claim, shared_order.inside.get())
@@ -284,4 +346,5 @@ class Turn:
         shared_order.inside.set(self._place.hold)
         # Never reset: a turn may end in another context, and a place that has left is skipped.
         _inside.set((self._place, *[outer for outer in _inside.get() if outer.is_held]))
+        run_as(self._place)
         return self

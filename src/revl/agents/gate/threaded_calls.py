@@ -8,9 +8,27 @@ import anyio
 import anyio.lowlevel
 
 from revl.agents.shielding import cancellation_test, in_own_task
+from revl.agents.side_work import ending_side_work, watch_running_loop
 
 T = TypeVar("T")
 Starting = Callable[[], Awaitable[None]]
+
+
+class TimeIsUp(TimeoutError):
+    """A call reached the `timeout` of its declaration."""
+
+
+def _never() -> bool:
+    return False
+
+
+async def within(timeout: float | None, name: str, work: Awaitable[T], may_abandon: Callable[[], bool] = _never) -> T:
+    """Await an async tool. If it is cut off, so is whatever it started, before the next call."""
+    watch_running_loop()
+    with anyio.move_on_after(timeout):
+        result: T = await ending_side_work(work, may_abandon)
+        return result
+    raise TimeIsUp(f"{name} timed out after {timeout:g}s, and was cut off")
 
 
 async def keeping_its_place(work: Callable[[Starting], Awaitable[T]], is_threaded: bool) -> T:

@@ -16,7 +16,7 @@ from revl.core.planner.capability import MODES
 
 Tools = Mapping[str, Any] | Iterable[Callable[..., Any]] | str | os.PathLike[str] | None
 
-_KEYS = (*MODES, "approval")
+_KEYS = (*MODES, "approval", "optional")
 _ONLY_FOR_EMIT = ("idempotent", "undo", "timeout", "thread")
 _PATTERN_SIGNS = frozenset("*?[{|,")
 
@@ -45,7 +45,9 @@ def load_tools(tools: Tools) -> dict[str, Declaration]:
             )
         if name in found:
             raise DeclarationError(f"two tools are named '{name}'; give them as a dict by name")
-        found[name] = declaration_of(function)
+        own = declaration_of(function)
+        # Its approval goes wherever the function does, so no name can miss it.
+        found[name] = own._replace(optional=True) if own.approval else own
     return found
 
 
@@ -92,8 +94,9 @@ def _declaration(name: object, given: object, source: str) -> Declaration:
         except (TypeError, ValueError) as error:
             raise DeclarationError(f"{where}.{key}: {error}") from None
     is_declared = any(given.get(mode) is not None for mode in MODES)
-    approval = given.get("approval", False)
-    return UNDECLARED._replace(templates=templates if is_declared else None, approval=approval)
+    approval, optional = given.get("approval", False), given.get("optional", False)
+    declared = templates if is_declared else None
+    return UNDECLARED._replace(templates=declared, approval=approval, optional=optional)
 
 
 def _check_key(key: object, value: object) -> None:
@@ -105,5 +108,5 @@ def _check_key(key: object, value: object) -> None:
     if key not in _KEYS:
         hint = did_you_mean(str(key), _KEYS) or f"; the keys are {', '.join(_KEYS)}"
         raise ValueError(f"unknown key{hint}")
-    if key == "approval" and not isinstance(value, bool):
+    if key not in MODES and not isinstance(value, bool):
         raise ValueError(f"expected true or false, not {value!r}")

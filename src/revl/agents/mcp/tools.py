@@ -123,6 +123,6 @@ class Tools:
             found = list(strays(self._declared, self._hints))
             self._maybe_meant = {tool for stray in found for tool in stray.lookalikes}
             for stray in found:
-                if stray.name in self._unchecked:
+                if stray.name in self._unchecked and not self._declared[stray.name].optional:
                     self._unchecked.remove(stray.name)
                     yield f"{self._file}: the server lists no tool '{stray.name}'{stray.hint}"

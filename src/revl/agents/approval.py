@@ -1,0 +1,47 @@
+"""Who may call a function that needs approval: inside an emit or a gate, only an approved call."""
+
+from contextvars import ContextVar
+from typing import NamedTuple, Protocol
+
+
+class NotApproved(PermissionError):
+    """The error of a call that needed approval, and did not get it."""
+
+
+class Caller(Protocol):
+    @property
+    def is_held(self) -> bool:
+        """False once the call is over, though a task that it started may go on."""
+
+    @property
+    def is_approved(self) -> bool: ...
+
+
+class Emitted(NamedTuple):
+    is_approved: bool
+    is_held: bool = True
+
+
+_callers: ContextVar[tuple[Caller, ...]] = ContextVar("revl_callers", default=())
+
+
+def run_as(caller: Caller) -> None:
+    """From now on, the current context is inside this call."""
+    _callers.set((caller, *[outer for outer in _callers.get() if outer.is_held]))
+
+
+def require_approval(name: str) -> None:
+    caller = next((one for one in _callers.get() if one.is_held), None)
+    if caller is not None and not caller.is_approved:
+        raise NotApproved(
+            f"{name}() needs approval, and was called from a call that has none; "
+            "declare that call with approval too"
+        )
+
+
+def check_answer(call: object, answer: object) -> None:
+    """Raises unless an `approve` callback gave True."""
+    if answer and answer is not True:  # such as the "n" from input()
+        raise NotApproved(f"{call!r} is approved only by True, and `approve` gave {answer!r}")
+    if not answer:
+        raise NotApproved(f"{call!r} was not approved")
