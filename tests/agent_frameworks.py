@@ -113,7 +113,9 @@ class OpenAiAgents:
         tools = [
             t if isinstance(t, agents.FunctionTool) else agents.function_tool(t) for t in tools
         ]
-        self.agent = agents.Agent(name="scripted", model=openai_model(calls), tools=tools, **options)
+        self.agent = agents.Agent(
+            name="scripted", model=openai_model(calls), tools=tools, **options
+        )
         if setup is not None and "mcp_servers" in options:
             self.agent = gated(self.agent, **setup)
         elif setup is not None:

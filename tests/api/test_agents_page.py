@@ -26,7 +26,14 @@ def test_the_example_keeps_both_edits(example, tmp_path, monkeypatch):
         exec(example, names)
         return names["agent"]
 
-    if "create_agent" in example:
+    if "DeferredToolResults" in example:
+        asked = []
+        names["input"] = lambda question: asked.append(question) or "y"
+        # `run_sync` leaves its event loop open, so it gets one that is closed afterwards.
+        with asyncio.Runner():
+            agent(pydantic_model(CALLS))
+        assert len(asked) == 2
+    elif "create_agent" in example:
         agent(chat_model(CALLS)).invoke({"messages": [("user", "go")]})
     elif "StateGraph" in example:
         agent(None).invoke({"messages": [langchain_script(CALLS)([])]})

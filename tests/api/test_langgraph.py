@@ -157,8 +157,18 @@ EDITED = {"name": "guarded", "args": {"path": "a", "text": "edited"}}
     [
         ({"decisions": [{"type": "approve"}]}, "1", "success", "done"),
         ({"type": "approve"}, "1", "success", "done"),
-        ({"decisions": [{"type": "edit", "edited_action": EDITED}]}, "edited", "success", "changed"),
-        ({"type": "edit", "edited_action": {**EDITED, "name": "edit"}}, "edited", "success", "done"),
+        (
+            {"decisions": [{"type": "edit", "edited_action": EDITED}]},
+            "edited",
+            "success",
+            "changed",
+        ),
+        (
+            {"type": "edit", "edited_action": {**EDITED, "name": "edit"}},
+            "edited",
+            "success",
+            "done",
+        ),
         ({"decisions": [{"type": "reject", "message": "too risky"}]}, "", "error", "too risky"),
         ({"decisions": [{"type": "respond", "message": "I did it"}]}, "", "success", "I did it"),
         ({"decisions": [{"type": "approve"}] * 2}, "", "error", "got 2 decisions"),

@@ -19,7 +19,7 @@ from agent_workspace import named
 
 import revl
 
-TURNS = int(os.environ.get("AGENT_TURNS", "12"))
+TURNS = int(os.environ.get("AGENT_TURNS", "20"))
 WRITES = {"writes": ["{path:path}"]}
 TABLE = {"mcp_edit": WRITES, "mcp_reset": {**WRITES, "approval": True}}
 FOR_ALL = ["edit", "edit", "mcp_edit", "mcp_edit", "flaky", "broken", "reset", "mcp_reset"]
@@ -121,7 +121,7 @@ def options_for(name, client):
 
         class Retry(ai.capabilities.AbstractCapability):
             async def wrap_tool_execute(self, ctx, *, call, tool_def, args, handler):
-                with suppress(ai.ModelRetry):
+                with suppress(ai.exceptions.ToolRetryError):
                     return await handler(args)
                 await asyncio.sleep(0.01)
                 return await handler(args)
@@ -148,7 +148,7 @@ async def check_turn(name, seed, files, client, seen):
     more_tools, options = options_for(name, client)
     setup = {"declarations": revl.Gate(TABLE, root=files.root, limit=chance.choice([1, 4, None]))}
     files.clear()
-    made, approved, succeeded = [], set(), set()
+    made, approved, succeeded, cut_off = [], set(), set(), set()
     for is_cancelled in [True, False] if is_async and seed % 3 == 0 else [False]:
         tools = chance.choices(FOR_ALL + ONLY_ASYNC * is_async, k=chance.randint(2, 7))
         if is_cancelled:
@@ -174,9 +174,8 @@ async def check_turn(name, seed, files, client, seen):
             files.is_hanging.clear()
             seen["cancelled"] += 1
             # The model hears nothing of a cancelled turn, so its calls count if they returned.
-            succeeded.add(range(len(made)))
-    for numbers in [one for one in succeeded if isinstance(one, range)]:
-        succeeded |= set(numbers) & set(files.written)
+            cut_off = set(range(len(made)))
+    succeeded |= cut_off & set(files.written)
 
     expected = {"a": "", "b": ""}
     for number, (tool, arguments) in enumerate(made):

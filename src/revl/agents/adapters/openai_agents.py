@@ -39,6 +39,8 @@ with needs_extra("openai-agents"):
         ToolGuardrailFunctionOutput,
         ToolInputGuardrail,
         ToolInputGuardrailData,
+        ToolOutputGuardrail,
+        ToolOutputGuardrailData,
         UserError,
         function_tool,
     )
@@ -171,6 +173,9 @@ def _gated(tool: FunctionTool, gate: Gate) -> FunctionTool:
     own = copy.copy(tool)
     guardrail: ToolInputGuardrail[Any] = ToolInputGuardrail(wait_for_turn, name="revl")
     own.tool_input_guardrails = [guardrail, *(tool.tool_input_guardrails or ())]
+    if tool._is_agent_tool:
+        ending: ToolOutputGuardrail[Any] = ToolOutputGuardrail(_note_answer, name="revl")
+        own.tool_output_guardrails = [ending, *(tool.tool_output_guardrails or ())]
     if needs_approval:
         own.needs_approval = True
     elif callable(tool.needs_approval):
@@ -180,6 +185,12 @@ def _gated(tool: FunctionTool, gate: Gate) -> FunctionTool:
         if declaration.timeout and is_async(function):
             own.timeout_seconds = min(declaration.timeout, tool.timeout_seconds or math.inf)
     return own
+
+
+def _note_answer(data: ToolOutputGuardrailData) -> ToolGuardrailFunctionOutput:
+    """A sub-agent whose task ends without an answer is waiting for an approval."""
+    _sub_agents.pop(data.context._tool_invocations[data.context.tool_call_id], None)
+    return ToolGuardrailFunctionOutput.allow()
 
 
 def _follows_a_paused_call(context: ToolContext[Any]) -> bool:

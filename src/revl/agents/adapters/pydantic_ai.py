@@ -121,8 +121,10 @@ class _Arrival(AbstractCapability[Any]):
     ) -> Any:
         try:
             return await handler(args)
-        except (ApprovalRequired, CallDeferred):
-            self._turn_call(ctx, call).is_paused = True
+        except Exception as error:
+            # What an `args_validator` raises arrives as the cause of another error.
+            if isinstance(error.__cause__ or error, ApprovalRequired | CallDeferred):
+                self._turn_call(ctx, call).is_paused = True
             raise
 
     async def wrap_tool_execute(

@@ -10,8 +10,8 @@ from functools import partial
 from typing import Any, NamedTuple, Self, TypeVar, cast
 
 from revl.agents import shared_order
-from revl.agents.claim import Claim, only_reads
 from revl.agents.approval import NotApproved, check_answer, run_as
+from revl.agents.claim import Claim, only_reads
 from revl.agents.declaration import UNDECLARED, Approve, Call, Declaration, is_async
 from revl.agents.file_paths import Root
 from revl.agents.gate.tool_names import Stray, strays
@@ -172,7 +172,9 @@ class Gate:
             async with turn:
                 await starting()
                 work = invoke(call, in_thread=is_threaded)
-                return await within(None if is_threaded else own.timeout, name, work, turn._only_reads)
+                return await within(
+                    None if is_threaded else own.timeout, name, work, turn._only_reads
+                )
 
         call, is_threaded = partial(function, **arguments), not is_async(function)
         own = Call(function, (), arguments).declaration()

@@ -22,7 +22,9 @@ def _never() -> bool:
     return False
 
 
-async def within(timeout: float | None, name: str, work: Awaitable[T], may_abandon: Callable[[], bool] = _never) -> T:
+async def within(
+    timeout: float | None, name: str, work: Awaitable[T], may_abandon: Callable[[], bool] = _never
+) -> T:
     """Await an async tool. If it is cut off, so is whatever it started, before the next call."""
     watch_running_loop()
     with anyio.move_on_after(timeout):
