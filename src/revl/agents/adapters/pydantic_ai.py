@@ -122,8 +122,8 @@ class _Arrival(AbstractCapability[Any]):
         try:
             return await handler(args)
         except Exception as error:
-            # What an `args_validator` raises arrives as the cause of another error.
-            if isinstance(error.__cause__ or error, ApprovalRequired | CallDeferred):
+            # What an `args_validator` raises arrives inside another error.
+            if isinstance(getattr(error, "deferral", error), ApprovalRequired | CallDeferred):
                 self._turn_call(ctx, call).is_paused = True
             raise
 

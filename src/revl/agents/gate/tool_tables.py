@@ -102,8 +102,7 @@ def _declaration(name: object, given: object, source: str) -> Declaration:
 def _check_key(key: object, value: object) -> None:
     if key in _ONLY_FOR_EMIT:
         raise ValueError(
-            "a gate only orders calls, so this would do nothing; "
-            "it is an option of @revl.emission"
+            "a gate only orders calls, so this would do nothing; it is an option of @revl.emission"
         )
     if key not in _KEYS:
         hint = did_you_mean(str(key), _KEYS) or f"; the keys are {', '.join(_KEYS)}"
