@@ -89,6 +89,8 @@ def test_a_server_gets_one_signal_beneath_any_wrapper(box):
         way: f"python wrapper.py {way} {{}}" for way in ("passes", "keeps", "leaves", "group")
     }
     commands["nested"] = "python wrapper.py passes python wrapper.py passes {}"
+    if shutil.which("timeout"):
+        commands["timeout"] = "timeout 1000 {}"
     commands["shell"] = "{}; note went on"
     commands["shell-between"] = "python wrapper.py group sh -c '{}; note went on'"
     stop_counters(box, commands)
@@ -113,6 +115,19 @@ def test_what_a_step_left_running_gets_one_signal(box):
     box.write(f"[component.a]\nup = '{left} until test -s out; do sleep 0.01; done'")
     box.revl("run", "true")
     assert box.events() == ["left 1"]
+
+
+def test_a_shell_whose_child_has_just_paused_is_not_taken_for_a_wrapper(box):
+    from revl.host.platform import system
+
+    shell = box.start("-c", "sleep 1000; true", program=["/bin/sh"], start_new_session=True).pid
+    [child] = until(lambda: system.children_of(shell))
+    for _ in range(20):
+        os.kill(child, signal.SIGSTOP)
+        os.kill(shell, signal.SIGSTOP)
+        until(lambda: not system.is_unpaused(shell))
+        assert not system.handles_signal(shell, signal.SIGTERM)
+        os.killpg(shell, signal.SIGCONT)
 
 
 def test_a_group_that_a_killed_supervisor_left_paused_is_resumed(box):

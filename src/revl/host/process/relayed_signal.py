@@ -33,6 +33,7 @@ class RelayedSignal:
         self._members: dict[int, Process] = {}
         self._handlers: set[int] = set()  # those that the signal does not end at once
         self._paused: set[int] = set()
+        self._seen_paused: set[int] = set()
         self._resumed: dict[int, float] = {}  # when each handler was
         self._had_it_early: set[int] = set()  # so a signal from the parent would not show
 
@@ -43,6 +44,7 @@ class RelayedSignal:
             self._handlers = {
                 pid for pid in self._members if system.handles_signal(pid, self._number)
             }
+            self._seen_paused = {pid for pid in self._handlers if not system.is_unpaused(pid)}
             look = _FIRST_LOOK
             while self._paused and not (self._hurry or self._limit.has_run_out):
                 if due := [pid for pid in self._paused if self._is_due(pid)]:
@@ -84,13 +86,21 @@ class RelayedSignal:
             return not (self._has_terminal and self._has_live_descendant(pid))
         if pid not in self._had_it_early and system.is_signal_pending(pid, self._number):
             return True
+        if self._was_resumed_by_a_wrapper(pid):
+            return True
         return not any(map(self._may_still_pass_it_on, wrappers))
+
+    def _was_resumed_by_a_wrapper(self, pid: int) -> bool:
+        """`timeout` sends SIGCONT after the signal, so its child has had that already."""
+        has_wrapper = any(one in self._resumed for one in self._ancestors(pid))
+        return has_wrapper and pid in self._seen_paused and system.is_unpaused(pid)
 
     def _may_still_pass_it_on(self, pid: int) -> bool:
         return now() < self._resumed[pid] + _TIME_TO_PASS_ON and self._is_alive(pid)
 
     def _resume(self, pids: list[int]) -> None:
         self._paused.difference_update(pids)
+        unasked = [pid for pid in pids if not self._was_resumed_by_a_wrapper(pid)]
         if resumed_handlers := self._handlers.intersection(pids):
             self._had_it_early.update(
                 pid
@@ -100,7 +110,7 @@ class RelayedSignal:
             )
             self._resumed.update(dict.fromkeys(resumed_handlers, now()))
         for number in (self._number, signal.SIGCONT):  # in turn, as siblings may signal each other
-            for pid in pids:
+            for pid in unasked:
                 send(self._members[pid], number)
 
     def _ancestors(self, pid: int) -> list[int]:

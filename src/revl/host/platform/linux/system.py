@@ -21,6 +21,7 @@ POLL_REPORTS_END_OF_FIFO = True
 
 _HAS_CHILD_LISTS = os.path.exists("/proc/thread-self/children")
 _RLIMIT_LOCKS = 10  # the resource module does not name it
+_SHELLS = ("sh", "dash", "bash", "zsh", "busybox")
 _SET_NAME = 15
 _SET_CHILD_SUBREAPER = 36
 
@@ -58,6 +59,10 @@ def _is_in_masks(pid: int, number: int, names: bytes) -> bool:
 
 def handles_signal(pid: int, number: int) -> bool:
     """Whether it may outlive that signal. Pause it first: `sigwait` hides what it blocks."""
+    with suppress(OSError):
+        # A shell blocks every signal while it notes that its child has paused, and waits for none.
+        if os.path.basename(os.readlink(f"/proc/{pid}/exe")) in _SHELLS:
+            return _is_in_masks(pid, number, b"SigCgt|SigIgn")
     return _is_in_masks(pid, number, b"SigCgt|SigIgn|SigBlk")
 
 
