@@ -241,6 +241,17 @@ def test_a_bad_option_of_emission(options):
         revl.emission(**options)
 
 
+def test_no_example_declares_unnamed_tools_as_reading():
+    """A tool that writes, and is added later, would race."""
+    pages = [
+        *ROOT.glob("docs/*.md"),
+        *ROOT.glob("examples/*/*.toml"),
+        *ROOT.glob("examples/*/*.py"),
+    ]
+    declares_the_rest = re.compile(r"""["']\*["'](: *\{["']|\]\s*)reads""")
+    assert [page.name for page in pages if declares_the_rest.search(page.read_text())] == []
+
+
 def test_the_examples_in_the_docs_run():
     page = (ROOT / "docs/gate.md").read_text()
     [table] = re.findall(r"^```\w*\n(\[tools.*?)^```", page, re.DOTALL | re.MULTILINE)

@@ -235,3 +235,44 @@ def test_no_edit_overtakes_a_call_that_other_middleware_interrupts(work, is_sync
     assert (asyncio.run(agent.run()), work.text) == (["id0"], "")
     asyncio.run(agent.resume({"id0": True}))
     assert work.text == "12"
+
+
+@pytest.mark.parametrize("is_wrapped", [False, True])
+def test_sends_of_other_shapes_keep_their_order_across_an_approval(work, is_wrapped):
+    from agent_frameworks import langchain_script
+    from langchain_core.messages import AIMessage
+    from langgraph.checkpoint.memory import InMemorySaver
+    from langgraph.graph import START, MessagesState, StateGraph
+    from langgraph.types import Command, Send
+
+    from revl.langgraph import GatedToolNode
+
+    def route(state):
+        calls = state["messages"][-1].tool_calls
+        return [Send("tools", {"messages": [AIMessage("", tool_calls=[call])]}) for call in calls]
+
+    node = GatedToolNode(work.tools, root=work.root)
+    graph = StateGraph(MessagesState)
+    graph.add_node("tools", (lambda state: node.invoke(dict(state))) if is_wrapped else node)
+    graph.add_conditional_edges(START, route)
+    agent, config = graph.compile(InMemorySaver()), {"configurable": {"thread_id": "1"}}
+    calls = [*edits("1"), *edits("2", "guarded"), *edits("34")]
+    agent.invoke({"messages": [langchain_script(calls)([])]}, config)
+    assert work.text == "1"
+    agent.invoke(Command(resume=True), config)
+    assert work.text == "1234"
+
+
+def test_middleware_that_changes_an_approved_call_must_ask_again(work):
+    from langchain.agents.middleware import wrap_tool_call
+    from langgraph.types import Command
+
+    @wrap_tool_call
+    def twice(request, handler):
+        handler(request)
+        changed = {**request.tool_call, "args": {"path": "a", "text": "x"}}
+        return handler(request.override(tool_call=changed))
+
+    agent = LangChain(work.tools, edits("1", "guarded"), work.setup, True, before=[twice])
+    asyncio.run(agent.run())
+    assert (asyncio.run(agent.run(Command(resume=True))), work.text) == (["id0"], "1")

@@ -21,6 +21,7 @@ class GraphTask:
     def __init__(self, gate: Gate, config: Mapping[str, Any], node_input: Any = None) -> None:
         self.turn, self.number = ModelTurn(gate), 0
         self.earlier: list[TurnCall] = []  # one for each earlier task, standing for all its calls
+        self.is_wrapped = False
         self._futures: dict[Any, Any] = {}
         settings = config.get("configurable", {})
         if "__pregel_task_id" not in settings:  # a node that is called outside any graph
@@ -34,13 +35,16 @@ class GraphTask:
                 "revl cannot see the order of calls in this version of LangGraph; "
                 "upgrade revl, or install langgraph 1.3"
             ) from error
-        # A node of the user's may pass on something else than it was sent, and more than once.
-        if not _is_sent(self._task) or (node_input and node_input is not self._task.input):
+        if not _is_sent(self._task):
             return
-        self.number, self._futures = self._task.path[1], futures
         # The runner makes its futures anew when a step is resumed, and so the turn is new too.
         turns = vars(futures).setdefault("revl_turns", {})
-        self.turn = turns.setdefault((gate, self._task.name), self.turn)
+        turn = turns.setdefault((gate, self._task.name), ModelTurn(gate))
+        # A node of the user's may wrap ours, and call it more than once. Only the first counts.
+        self.is_wrapped = node_input is not None and node_input is not self._task.input
+        if self.is_wrapped and (self._task.path[1], 0) in turn.calls:
+            return
+        self.turn, self.number, self._futures = turn, self._task.path[1], futures
         running = self._running()
         for task in tasks:
             if task.name == self._task.name and _is_sent(task) and task.path[1] < self.number:

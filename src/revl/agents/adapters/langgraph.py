@@ -103,7 +103,7 @@ class GatedToolNode(ToolNode):
         try:
             for tool_call, call in zip(batch.tool_calls, batch.calls, strict=True):
                 if self._hooks.needs_approval(tool_call, self.tools_by_name.get(tool_call["name"])):
-                    call.decide(tool_call)
+                    call.decide(tool_call, is_before_hooks=True)
             yield
         finally:
             _batch.reset(token)
@@ -164,7 +164,7 @@ class _Batch:
         # Some models give every call the same id, so the call itself is looked for.
         index = next(n for n, call in enumerate(self.tool_calls) if call is request.tool_call)
         place, call = self.places[index], self.calls[index]
-        call.ends_before_its_task = len(self.calls) > 1
+        call.ends_before_its_task = len(self.calls) > 1 or self.task.is_wrapped
         try:
             yield call
         except GraphInterrupt:
@@ -210,13 +210,18 @@ class _Call:
         request, refusal = self._reviewed(request)
         return refusal or await keeping_its_place(held, _is_threaded(request.tool))
 
-    def decide(self, call: ToolCall) -> Any:
-        """Asks once, however often the call is tried. Returns one of LangChain's decisions."""
-        answers = self._place.answers
-        if call["name"] not in answers:
+    def decide(self, call: ToolCall, is_before_hooks: bool = False) -> Any:
+        """Asks once, however often the call is tried. Returns one of LangChain's decisions.
+
+        The node asks before its hooks run, so that answer covers the arguments that they change.
+        """
+        answers, key = self._place.answers, call["name"]
+        if not (is_before_hooks or key in answers):
+            key += repr(call["args"])
+        if key not in answers:
             question = {"name": call["name"], "args": call["args"], "id": call["id"]}
-            answers[call["name"]] = _as_decision(interrupt(question))
-        return answers[call["name"]]
+            answers[key] = _as_decision(interrupt(question))
+        return answers[key]
 
     def _reviewed(self, request: ToolCallRequest) -> tuple[ToolCallRequest, ToolMessage | None]:
         """The request as it was approved, or else the answer for the model."""

@@ -39,7 +39,7 @@ class TurnCall:
         self.use = _UNKNOWN
         self.is_paused = False  # it may run when the turn is resumed
         self.placed: Future[None] = Future()  # done once it has a place at the gate, or needs none
-        self.answers: dict[str, Any] = {}  # to requests for approval, by the name of the tool
+        self.answers: dict[str, Any] = {}  # to requests for approval
         self._model_turn = model_turn
         self._has_started = False
         self._turn: Turn | None = None
