@@ -123,6 +123,21 @@ def test_an_unrelated_program_does_not_pass_for_a_service(box, port, probe):
     assert "b" not in box.events()
 
 
+def test_an_unrelated_socket_does_not_pass_for_a_service(box):
+    client = box.write("[component.a]\nrun = 'serve a'\nready = { unix = 's' }").start("boot")
+    box.await_event("start a")
+    bind = "import socket; s = socket.socket(socket.AF_UNIX); s.bind('s'); s.listen(); input()"
+    stranger = box.start("-c", bind, program=[sys.executable], stdin=subprocess.PIPE)
+    assert f"(pid {stranger.pid}), which this service did not" in box.finish(client, 1).stderr
+    box.finish(stranger, input="\n")
+
+
+def test_a_service_without_a_probe_is_tried_again_if_it_dies_at_once(box):
+    run = "test -e tried || { touch tried; exit 1; }; serve a"
+    box.write(f"[component.a]\nrun = '{run}'\nrestart = 'on-failure'").revl("run", "true")
+    assert box.events() == ["start a", "stop a"]
+
+
 def test_dockers_forwarder_may_listen_for_a_service(box, port):
     client = box.write(f"[component.a]\nrun = 'serve a'\nready = {{ tcp = {port} }}").start("boot")
     box.await_event("start a")

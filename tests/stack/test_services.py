@@ -161,7 +161,7 @@ def test_a_crash_degrades_the_stack_and_boot_starts_the_service_in_place(box):
     os.kill(box.pid("a"), signal.SIGKILL)
     until(lambda: box.status().state == "degraded")
     shown = box.revl("status", code=1).stdout
-    assert "a: `run` was killed by SIGKILL" in shown and "`revl boot` retries" in shown
+    assert "a: `run` was killed by SIGKILL" in shown and "`revl boot` starts" in shown
     box.revl("boot")
     assert box.events() == ["up a", "start a", "start b", "start a"]
     assert len([p for p in box.processes() if p.name() == "sleep"]) == 2

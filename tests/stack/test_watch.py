@@ -390,6 +390,7 @@ def test_a_stuck_watched_step_gives_way_and_runs_again(box):
     locked = BUILD.replace("! grep -q bad src/app.py", "grep -q 0 src/app.py || await unlocked")
     holder = """
     [component.holder]
+    needs = "build"
     run = 'trap "touch $SANDBOX/unlocked; exit" TERM; echo serving; sleep 1000 & wait'
     ready = { log = "serving" }
     """

@@ -109,4 +109,4 @@ def _advice(status: Status, target: Target) -> list[str]:
             f"A step was cut off, so revl cannot tell whether its `down` is safe to run. "
             f"Undo the step by hand and run `{forget}`, or run `{force}`."
         ]
-    return [f"`{target.command('logs')}` shows why; `{boot}` retries the failed components."]
+    return [f"`{target.command('logs')}` shows why; `{boot}` starts what is not up."]

@@ -130,8 +130,6 @@ def _service(process: ComposeSection, command: Command) -> None:
         keys["ready"] = {"log": pattern, "timeout": "24h"}  # process-compose waits without a limit
         if has_references(line):
             process.note("ready_log_line", "any text now matches in place of its variables")
-    elif "restart" in keys:
-        keys["ready"] = {"uptime": 0.1}  # only a first start with a probe is tried again
     if "liveness_probe" in process:
         process.note(
             "liveness_probe", "left out: it only logged, and `health` would stop the service"

@@ -10,7 +10,7 @@ from revl.decisions.precedents import Precedents
 from revl.decisions.service_states import ServiceEvent
 from revl.decisions.teardown_order import among_all_in_order, dependants_of, going_down
 from revl.manifest.model import Manifest
-from revl.state.journal.records import Owner, Records, State
+from revl.state.journal.records import Actual, Owner, Records, State
 from revl.supervisor.operations.bring_up import BringUp
 from revl.supervisor.operations.teardown import still_running, take_down_with_consent
 from revl.supervisor.runtime.change import Change
@@ -61,7 +61,10 @@ async def start(
     recorded = recorded_manifest(stack.records, names[0])
     change.precedents = Precedents(recorded)
     needed = recorded.select(chosen)
-    wanted = set(chosen) | {one.name for one in needed if live[one.name].state is not State.UP}
+    # A running service does not wait for a failed need, which may be waiting for its old process.
+    idle = [name for name in chosen if live[name].service.actual is not Actual.RUNNING]
+    missing = (one.name for one in (recorded.select(idle) if idle else ()))
+    wanted = {*chosen, *(name for name in missing if live[name].state is not State.UP)}
     goals = {one.name: Goal(one, live[one.name].context) for one in needed}
     is_complete = await bring_up.run(goals, recorded.plan(needed), only=wanted)
     await bring_up.conclude()

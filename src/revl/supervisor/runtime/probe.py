@@ -2,6 +2,7 @@
 
 import math
 import os
+import shlex
 from asyncio import sleep, timeout
 from contextlib import suppress
 
@@ -57,7 +58,7 @@ class Check:
         self._old_file: object = None
         self._address: tuple[str, int] | None = None
         self._reached: tuple[str, int] | str | None = None
-        self._written = probe.target if isinstance(probe.target, str) else " ".join(probe.target)
+        self._written = probe.target if isinstance(probe.target, str) else shlex.join(probe.target)
         self._target = self._written
         if probe.kind in EXPANDED_PROBES:
             self._resolve()

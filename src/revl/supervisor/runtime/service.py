@@ -13,10 +13,7 @@ from revl.protocol import Failure
 from revl.state.journal.records import Actual, ServiceRecord, Wanted
 from revl.supervisor.runtime.change import Failed
 from revl.supervisor.runtime.component import LiveComponent
-from revl.supervisor.runtime.service_process import ServiceProcess
-
-# A service without a probe is ready once started. One that cannot start dies within about this.
-TIME_TO_DIE = 0.1
+from revl.supervisor.runtime.service_process import TIME_TO_DIE, ServiceProcess
 
 
 class Reply:

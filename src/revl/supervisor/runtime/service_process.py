@@ -14,12 +14,14 @@ from revl.host.process.spawner import Launch
 from revl.host.processes import Process
 from revl.manifest.model import Probe
 from revl.manifest.variables.environment import Environment
-from revl.state.journal.records import Actual
+from revl.state.journal.records import Actual, Wanted
 from revl.supervisor.runtime.change import Failed
 from revl.supervisor.runtime.component import LiveComponent, launch_of
 from revl.supervisor.runtime.daemon import Daemon
 from revl.supervisor.runtime.probe import Check, Readiness
 
+# A service without a probe is ready once started. One that cannot start dies within about this.
+TIME_TO_DIE = 0.1
 _SHORTEST_HEALTH_ATTEMPT = 1.0
 _TIME_FOR_A_PID: float = Probe._field_defaults["timeout"]
 _FILE_CLOCK_LAG = 0.01  # files get the time of the kernel's last tick
@@ -159,6 +161,12 @@ class ServiceProcess:
             raise self.failure(self._problem)
         if self._daemon and not await self._await_pid(self._daemon, interrupted):
             return False
+        record = self._component.record
+        may_try_again = record.declaration.restart != "never"
+        if not readiness and may_try_again and record.service.wanted is Wanted.FIRST_START:
+            await delay(self.found + TIME_TO_DIE - now(), child.exited, interrupted)
+            if self.has_ended:
+                raise self.failure()
         is_ready = not readiness or await self._await_probe(readiness, child.exited, interrupted)
         if readiness and is_ready and (rival := await readiness.check.find_rival(has_passed=True)):
             raise self.failure(rival)

@@ -33,11 +33,10 @@ def claim_port(port: int) -> socket.socket | None:
 def listeners(address: int | str) -> list[tuple[str, int | None, str]]:
     """The IP address, pid and program of each on a port or path. Another user's has no pid."""
     if isinstance(address, str):
-        hosts = {inode: "" for inode, path in _unix_sockets() if path == address}
-    else:
-        rows = (line.split() for name in ("tcp", "tcp6") for line in _table(name))
-        port = f":{address:04X}"
-        hosts = {r[9]: _host(r[1][:-5]) for r in rows if r[3] == _LISTEN and r[1].endswith(port)}
+        return _listener_at(address)
+    rows = (line.split() for name in ("tcp", "tcp6") for line in _table(name))
+    port = f":{address:04X}"
+    hosts = {r[9]: _host(r[1][:-5]) for r in rows if r[3] == _LISTEN and r[1].endswith(port)}
     found: list[tuple[str, int | None, str]] = []
     pids = sorted(all_pids()) if hosts else []
     while hosts and pids:
@@ -45,6 +44,21 @@ def listeners(address: int | str) -> list[tuple[str, int | None, str]]:
         for inode in hosts.keys() & _sockets_of(pid):
             found.append((hosts.pop(inode), pid, _read(f"{pid}/comm").strip()))
     return found + [(host, None, "") for host in hosts.values()]
+
+
+def _listener_at(path: str) -> list[tuple[str, int | None, str]]:
+    """It is asked, as it may have bound the socket under another spelling of the path."""
+    with suppress(OSError), socket.socket(socket.AF_UNIX) as client:
+        client.setblocking(False)
+        handle = os.open(path, OPEN_FOLDER)  # an address has room only for a short path
+        try:
+            client.connect(f"/proc/self/fd/{handle}")
+        finally:
+            os.close(handle)
+        peer = client.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
+        pid = _CREDENTIALS.unpack(peer)[0]
+        return [("", pid or None, _read(f"{pid}/comm").strip())]
+    return []
 
 
 def unix_sockets_of(pid: int) -> list[str]:
