@@ -1,6 +1,8 @@
 """Inside an emit or a gate, a function that needs approval never runs without it."""
 
 import asyncio
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from functools import partial
 
 import pytest
@@ -32,6 +34,25 @@ def test_a_gate_without_approve_refuses(pay, paid):
         with pytest.raises(revl.NotApproved):
             asyncio.run(gate.run("pay", {"amount": 1}, function))
     assert paid == []
+
+
+@pytest.mark.parametrize("is_approved", [False, True])
+def test_a_thread_is_no_way_around_approval(pay, paid, is_approved):
+    async def in_an_executor():
+        await asyncio.get_running_loop().run_in_executor(None, pay, 1)
+
+    def in_a_pool(wrap):
+        with ThreadPoolExecutor() as pool:
+            pool.submit(wrap(pay), 1).result()
+
+    gate = revl.Gate({"tool": {"approval": is_approved}}, approve=lambda _: True)
+    for tool in (in_an_executor, partial(in_a_pool, revl.in_this_call)):
+        with nullcontext() if is_approved else pytest.raises(revl.NotApproved):
+            asyncio.run(gate.run("tool", {}, tool))
+    with pytest.raises(revl.NotApproved, match="in_this_call"):
+        asyncio.run(gate.run("tool", {}, partial(in_a_pool, lambda function: function)))
+    assert paid == ([1, 1] if is_approved else [])
+    in_a_pool(lambda function: function)  # while no call is running
 
 
 @pytest.mark.parametrize("is_async", [False, True])

@@ -3,6 +3,8 @@
 from contextvars import ContextVar
 from typing import NamedTuple, Protocol
 
+from revl.agents.shared_order import may_work_for_a_call
+
 
 class NotApproved(PermissionError):
     """The error of a call that needed approval, and did not get it."""
@@ -32,6 +34,11 @@ def run_as(caller: Caller) -> None:
 
 def require_approval(name: str) -> None:
     caller = next((one for one in _callers.get() if one.is_held), None)
+    if not _callers.get() and may_work_for_a_call():
+        raise NotApproved(
+            f"{name}() needs approval, and revl cannot tell which call this thread works for; "
+            "wrap the thread's function in revl.in_this_call"
+        )
     if caller is not None and not caller.is_approved:
         raise NotApproved(
             f"{name}() needs approval, and was called from a call that has none; "

@@ -30,13 +30,13 @@ GATES: Party = set()
 class Hold:
     """A call's place. Unless it `is_running` at once, wait for it."""
 
-    __slots__ = ("claim", "is_running", "outer", "party", "thread", "uses_gates", "wakes")
+    __slots__ = ("claim", "is_running", "origin", "outer", "party", "thread", "uses_gates", "wakes")
 
     def __init__(self, party: Party, claim: Claim, outer: "Hold | None") -> None:
         self.party = party
         self.claim = claim
         self.outer = outer and _innermost(outer)
-        self.thread = threading.get_ident()
+        self.origin = self.thread = threading.get_ident()
         self.uses_gates = False
         self.wakes: list[Wake] = []
         with _lock:
@@ -106,6 +106,13 @@ def note_thread() -> None:
     """The current call's function is about to run on this thread."""
     if hold := inside.get():
         hold.thread = threading.get_ident()
+
+
+def may_work_for_a_call() -> bool:
+    """For a thread without a call's context: whether a running call may have handed it work."""
+    running = [hold for hold in list(_holds) if hold.is_running]
+    makers = {threading.main_thread().ident, *(hold.origin for hold in running)}
+    return bool(running) and threading.get_ident() not in makers
 
 
 def note_use_of_gate() -> None:

@@ -5,13 +5,11 @@ import types
 from collections.abc import Awaitable, Callable, Generator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import suppress
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import anyio
-
-from revl.agents.shared_order import inside
 
 if TYPE_CHECKING:
     import psutil
@@ -121,7 +119,7 @@ def _start_job(
     func: Callable[..., Any],  # named as in asyncio
     *args: Any,
 ) -> asyncio.Future[Any]:
-    side_work, hold = _current.get(), inside.get()
+    side_work, context = _current.get(), copy_context()
     if side_work is None or not side_work.is_open:
         return start(executor, func, *args)
     job: Future[Any] = Future()
@@ -129,11 +127,9 @@ def _start_job(
     def run() -> Any:
         if not job.set_running_or_notify_cancel():
             return None
-        token = inside.set(hold)  # for an emit in the job
         try:
-            return func(*args)
+            return context.run(func, *args)  # so that the job is inside the call
         finally:
-            inside.reset(token)
             job.set_result(None)
 
     if executor is None or isinstance(executor, ThreadPoolExecutor):
