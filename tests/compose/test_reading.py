@@ -13,9 +13,8 @@ from sandbox import require
 
 from revl.manifest.compose.project import read_project
 from revl.manifest.syntax import yaml_file
-from revl.manifest.syntax.compose_names import find_in, is_compose_file, others_beside
 from revl.manifest.syntax.errors import ManifestError
-from revl.manifest.syntax.sources import are_unedited
+from revl.manifest.syntax.sources import are_unedited, find_in, is_compose_file, others_beside
 
 
 @pytest.fixture
@@ -303,5 +302,5 @@ def test_files_are_found_in_the_order_that_compose_prefers(write, tmp_path):
 
 
 def test_looking_for_a_file_loads_no_parser():
-    code = "import sys, revl.manifest.syntax.compose_names; sys.exit('yaml' in sys.modules)"
+    code = "import sys, revl.manifest.syntax.sources; sys.exit('yaml' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -12,7 +12,7 @@ from revl.host.files.folder_swap import once_settled, settle
 from revl.host.files.git_branch import branch_at
 from revl.host.files.tree_copy import size_of_tree
 from revl.manifest.model import Component, Manifest
-from revl.manifest.syntax.compose_names import is_compose_file
+from revl.manifest.syntax.sources import is_compose_file
 from revl.manifest.templates import expand
 from revl.manifest.variables.scope import Scope
 from revl.servers.data_folder import has_data, holds_data

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from revl.importers.references import DOLLAR, preceded
 from revl.importers.source import Section
-from revl.manifest.syntax.source_values import SourceLine
+from revl.manifest.syntax.errors import SourceLine
 
 # The most that `max_restarts` and `retries` take.
 ENDLESS = 10**6

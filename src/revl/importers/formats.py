@@ -4,8 +4,9 @@ import os
 import re
 
 from revl.importers.draft import Draft
-from revl.manifest.syntax.compose_names import find_in, is_compose_file
-from revl.manifest.syntax.source_values import SourceLine, read_source
+from revl.manifest.syntax.errors import SourceLine
+from revl.manifest.syntax.files import read_source
+from revl.manifest.syntax.sources import find_in, is_compose_file
 from revl.state.locations.location import earlier_choice
 
 # In order of preference. process-compose shares the name compose.yaml with Docker Compose.

@@ -8,8 +8,8 @@ from contextlib import suppress
 from revl.importers.draft import Draft, Note, Table
 from revl.importers.source import Section
 from revl.manifest.syntax.env_file import Assignment, parse_env_file
-from revl.manifest.syntax.errors import FileError, ManifestError
-from revl.manifest.syntax.source_values import SourceLine, SourceValue, read_source
+from revl.manifest.syntax.errors import FileError, ManifestError, SourceLine
+from revl.manifest.syntax.files import SourceValue, read_source
 from revl.manifest.templates import literal
 
 _NO_PROCESS = "expected `name: command`, with no indent, and letters, digits, _ or - in the name"

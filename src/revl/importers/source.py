@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from revl.manifest.syntax.errors import ManifestError
-from revl.manifest.syntax.source_values import SourceLine, SourceValue
+from revl.manifest.syntax.errors import ManifestError, SourceLine
+from revl.manifest.syntax.files import SourceValue
 
 _TRUE, _FALSE = ("true", "yes", "on", "y", "1"), ("false", "no", "off", "n", "0")
 

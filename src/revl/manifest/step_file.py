@@ -7,7 +7,7 @@ from typing import Any, BinaryIO
 from revl.manifest.builder import Builder
 from revl.manifest.model import Component
 from revl.manifest.needs import check_declared_once
-from revl.manifest.syntax.errors import ErrorList, FileError, ManifestError
+from revl.manifest.syntax.errors import ErrorList, SourceLine
 from revl.manifest.syntax.files import parse_toml, read_file, read_stream, shown_path
 from revl.manifest.syntax.schema import StepFileTable
 from revl.manifest.syntax.validator import validate
@@ -37,11 +37,9 @@ def _parse_json(text: str, file: str) -> dict[str, Any]:
         document = json.loads(text)
     except json.JSONDecodeError as error:
         cause = f"not valid JSON: {error.msg} (column {error.colno})"
-        raise ManifestError([FileError(file, error.lineno, "", cause)]) from None
+        raise SourceLine(file, error.lineno).error(cause) from None
     except (RecursionError, ValueError):
-        raise ManifestError(
-            [FileError(file, None, "", "is nested too deep, or has a huge number")]
-        ) from None
+        raise SourceLine(file).error("is nested too deep, or has a huge number") from None
     if not isinstance(document, dict) or not isinstance(document.get("step", []), list):
-        raise ManifestError([FileError(file, None, "", 'expected {"step": [{"up": ...}, ...]}')])
+        raise SourceLine(file).error('expected {"step": [{"up": ...}, ...]}')
     return document

@@ -19,6 +19,11 @@ def signature_of(path: str) -> Signature:
     return seen.st_ino, seen.st_size, seen.st_mtime_ns
 
 
+def hashed_name(text: str, length: int) -> str:
+    """A file's name that stands for this text."""
+    return hashlib.sha256(os.fsencode(text)).hexdigest()[:length]
+
+
 def write_json(path: str, value: object) -> None:
     write_whole(path, json.dumps(value).encode())
 

@@ -6,7 +6,7 @@ import re
 from revl.importers.draft import Draft
 from revl.importers.references import reference
 from revl.importers.source import Section
-from revl.manifest.syntax.source_values import SourceValue, read_source
+from revl.manifest.syntax.files import SourceValue, read_source
 from revl.manifest.syntax.yaml_file import parse_yaml
 
 _OVERRIDES = [

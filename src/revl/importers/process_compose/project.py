@@ -15,7 +15,7 @@ from revl.importers.process_compose.processes import (
 from revl.importers.process_compose.values import ComposeSection, ValueReader
 from revl.importers.references import REFERENCE, as_line, has_references, referenced_names
 from revl.importers.source import Section
-from revl.manifest.syntax.source_values import SourceValue
+from revl.manifest.syntax.files import SourceValue
 from revl.manifest.syntax.values import IDENTIFIER
 from revl.manifest.templates import literal
 

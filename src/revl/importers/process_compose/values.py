@@ -18,7 +18,7 @@ from revl.importers.references import (
     shown,
 )
 from revl.importers.source import Section
-from revl.manifest.syntax.source_values import SourceValue
+from revl.manifest.syntax.files import SourceValue
 from revl.manifest.syntax.values import IDENTIFIER
 
 _WITH_DEFAULT = rf"\$\{{({IDENTIFIER})(?::?-(.*))?\}}"

@@ -10,7 +10,8 @@ from collections.abc import Mapping
 from revl.importers.draft import Draft, Note, Table
 from revl.importers.references import has_references, reference, referenced_names, shown
 from revl.importers.source import Section
-from revl.manifest.syntax.source_values import SourceLine, SourceValue, read_source
+from revl.manifest.syntax.errors import SourceLine
+from revl.manifest.syntax.files import SourceValue, read_source
 
 _EXPANSION = r"%(?:%|\((\w+)\)([-+ 0#]*\d{0,2}[sd]))?"
 _MOST_BLANKS = 500

@@ -17,7 +17,7 @@ from revl.importers.references import (
     rewritten,
 )
 from revl.importers.supervisord.files import IniSection, read_sections
-from revl.manifest.syntax.source_values import SourceValue
+from revl.manifest.syntax.files import SourceValue
 from revl.manifest.syntax.values import stop_signal
 from revl.manifest.templates import literal
 

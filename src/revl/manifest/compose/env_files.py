@@ -4,8 +4,8 @@ import re
 from collections import ChainMap
 
 from revl.manifest.compose.interpolation import Interpolator, Text
+from revl.manifest.syntax.errors import SourceLine
 from revl.manifest.syntax.files import shown_path
-from revl.manifest.syntax.source_values import SourceLine
 
 _GAP = re.compile(r"(?:\s+|#.*)*+")
 _NAME = re.compile(r"(?:export[ \t]+)?([\w.\[\]-]*)[^\S\n]*(?:([=:])[^\S\n]*|\n|\Z)")

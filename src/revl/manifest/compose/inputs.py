@@ -2,8 +2,8 @@
 
 import os
 
-from revl.manifest.syntax.files import shown_path
-from revl.manifest.syntax.source_values import SourceLine, read_source
+from revl.manifest.syntax.errors import SourceLine
+from revl.manifest.syntax.files import read_source, shown_path
 from revl.manifest.syntax.sources import digest_of
 
 # The limits on one file do not stop files, variables and port ranges that multiply each other.

@@ -5,8 +5,8 @@ from collections.abc import MutableMapping
 from typing import NamedTuple
 
 from revl.manifest.compose.inputs import Inputs
+from revl.manifest.syntax.errors import SourceLine
 from revl.manifest.syntax.files import MOST_NESTING, TOO_DEEP
-from revl.manifest.syntax.source_values import SourceLine
 
 _REFERENCE = re.compile(r"\$(?:\$|([^\W\d]\w*)|\{(?:([^\W\d]\w*)(\}|:?[-+?]))?)", re.ASCII)
 

@@ -17,8 +17,8 @@ from revl.manifest.compose.settings import (
     content_settings,
     service_settings,
 )
-from revl.manifest.syntax.files import MOST_NESTING, TOO_DEEP, shown_path
-from revl.manifest.syntax.source_values import SourceLine, SourceValue
+from revl.manifest.syntax.errors import SourceLine
+from revl.manifest.syntax.files import MOST_NESTING, TOO_DEEP, SourceValue, shown_path
 from revl.manifest.syntax.yaml_file import OVERRIDE, RESET, parse_documents
 
 # By section and name, as in ("services", "db").

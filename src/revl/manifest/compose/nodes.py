@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from revl.manifest.compose.interpolation import Interpolator, Text
 from revl.manifest.compose.scalars import plain_text
-from revl.manifest.syntax.errors import ManifestError
-from revl.manifest.syntax.source_values import SourceLine, SourceValue
+from revl.manifest.syntax.errors import ManifestError, SourceLine
+from revl.manifest.syntax.files import SourceValue
 from revl.manifest.syntax.yaml_file import RESET
 
 KeyPath = tuple[str, ...]

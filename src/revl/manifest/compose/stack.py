@@ -8,11 +8,10 @@ from revl.manifest.compose.components import ChooseVersion, ComposeComponents
 from revl.manifest.compose.dotenv import values_in
 from revl.manifest.compose.model import Project
 from revl.manifest.model import Manifest, Settings, Variables
-from revl.manifest.syntax.compose_names import others_beside
 from revl.manifest.syntax.files import shown_path
 from revl.manifest.syntax.includes import ManifestFiles
 from revl.manifest.syntax.schema import ManifestTable
-from revl.manifest.syntax.sources import digest_of
+from revl.manifest.syntax.sources import digest_of, others_beside
 from revl.manifest.syntax.validator import validate
 from revl.manifest.variables.addresses import readdressed
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from revl.manifest.syntax.source_values import SourceLine
+from revl.manifest.syntax.errors import SourceLine
 from revl.manifest.templates import MOST_BYTES
 
 Lines = Iterator[tuple[str, str, int]]  # each name, its final value and its line

@@ -15,6 +15,17 @@ Key = tuple[str | int, ...]
 _MOST_SUGGESTIONS = 20
 
 
+class SourceLine(NamedTuple):
+    file: str
+    line: int | None = None
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}" if self.line else self.file
+
+    def error(self, cause: str, key: str = "", source: str = "") -> "ManifestError":
+        return ManifestError([FileError(self.file, self.line, key, cause, source)])
+
+
 class FileError(NamedTuple):
     file: str
     line: int | None
@@ -24,7 +35,7 @@ class FileError(NamedTuple):
 
     @property
     def place(self) -> str:
-        return f"{self.file}:{self.line}" if self.line else self.file
+        return str(SourceLine(self.file, self.line))
 
     def __str__(self) -> str:
         heading = ": ".join(filter(None, (self.place, self.key, self.cause)))

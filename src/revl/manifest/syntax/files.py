@@ -4,13 +4,15 @@ import io
 import os
 import re
 from contextlib import suppress
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import tomli
 
-from revl.manifest.syntax.errors import FileError, ManifestError
+from revl.manifest.syntax.errors import SourceLine
 
 MOST_BYTES = 8 * 1024 * 1024
+# The parsers of YAML and INI are slow, and real files are a hundredth of this.
+_MOST_SOURCE_CHARACTERS = 512 * 1024
 MOST_NESTING = 32
 TOO_DEEP = f"is nested deeper than the limit of {MOST_NESTING} levels"
 CURLY_QUOTES = "\u2018\u2019\u201c\u201d\u201e"
@@ -34,6 +36,15 @@ class WrittenInt(int):
     text: str
 
 
+class SourceValue(NamedTuple):
+    """A value in another tool's file, as it was written: numbers and booleans are still text."""
+
+    value: "str | list[SourceValue] | dict[str, SourceValue] | None"
+    place: SourceLine
+    is_plain: bool = False  # YAML without quotes, which may mean a number or a boolean
+    tag: str = ""  # one of the format's own YAML tags
+
+
 def shown_path(path: str) -> str:
     """The path as a user would type it from here."""
     try:
@@ -43,8 +54,15 @@ def shown_path(path: str) -> str:
     return path.removeprefix(here + os.sep)
 
 
-def _refuse(file: str, cause: str, line: int | None = None, source: str = "") -> ManifestError:
-    return ManifestError([FileError(file, line, "", cause, source)])
+def read_source(path: str) -> str:
+    """Another tool's file."""
+    if os.path.exists(path) and not os.path.isfile(path):
+        raise SourceLine(path).error("is not a regular file")
+    text = read_file(path)
+    if len(text) > _MOST_SOURCE_CHARACTERS:
+        limit = f"{_MOST_SOURCE_CHARACTERS // 1024} KiB"
+        raise SourceLine(path).error(f"is larger than the limit of {limit}")
+    return text
 
 
 def read_file(path: str) -> str:
@@ -52,35 +70,35 @@ def read_file(path: str) -> str:
         with open(path, "rb") as stream:
             return read_stream(stream, shown_path(path))
     except OSError as error:
-        raise _refuse(shown_path(path), f"cannot be read: {error.strerror}") from None
+        raise SourceLine(shown_path(path)).error(f"cannot be read: {error.strerror}") from None
 
 
 def read_stream(stream: BinaryIO, file: str) -> str:
     data = stream.read(MOST_BYTES + 1)
     if len(data) > MOST_BYTES:
-        raise _refuse(file, f"is larger than the limit of {MOST_BYTES // 2**20} MiB")
+        raise SourceLine(file).error(f"is larger than the limit of {MOST_BYTES // 2**20} MiB")
     try:
         text = data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise _refuse(file, "is not UTF-8 text; save it with the encoding UTF-8", line) from None
+        place = SourceLine(file, data.count(b"\n", 0, error.start) + 1)
+        raise place.error("is not UTF-8 text; save it with the encoding UTF-8") from None
     if "\0" in text:
-        raise _refuse(file, "is not UTF-8 text (it holds NUL bytes); save it as UTF-8")
+        raise SourceLine(file).error("is not UTF-8 text (it holds NUL bytes); save it as UTF-8")
     return io.StringIO(text, newline=None).read()
 
 
 def parse_toml(text: str, file: str) -> dict[str, Any]:
-    too_deep = _refuse(file, TOO_DEEP)
+    too_deep = SourceLine(file).error(TOO_DEEP)
     try:
         document = tomli.loads(text, parse_float=WrittenFloat)
     except tomli.TOMLDecodeError as error:
         source = text.split("\n")[error.lineno - 1]
         cause = f"not valid TOML: {error.msg} (column {error.colno}){_syntax_hint(source, error)}"
-        raise _refuse(file, cause, error.lineno, source) from None
+        raise SourceLine(file, error.lineno).error(cause, source=source) from None
     except RecursionError:
         raise too_deep from None
     except ValueError as error:  # an integer of thousands of digits
-        raise _refuse(file, f"not valid TOML: {error}") from None
+        raise SourceLine(file).error(f"not valid TOML: {error}") from None
     level: list[Any] = [document]
     for _ in range(MOST_NESTING):
         items = (item for one in level for item in (one.values() if type(one) is dict else one))

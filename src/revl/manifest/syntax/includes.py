@@ -6,10 +6,17 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from revl.manifest.syntax import values
-from revl.manifest.syntax.compose_names import OVERRIDE_NAMES, find_in, is_compose_file
 from revl.manifest.syntax.errors import ErrorList, Key, ManifestError, SourceFile
 from revl.manifest.syntax.files import parse_toml, read_file, shown_path
-from revl.manifest.syntax.sources import MANIFEST, belongs_to_another, digest_of, local_file_of
+from revl.manifest.syntax.sources import (
+    MANIFEST,
+    OVERRIDE_NAMES,
+    belongs_to_another,
+    digest_of,
+    find_in,
+    is_compose_file,
+    local_file_of,
+)
 
 _MOST_NESTED = 32
 

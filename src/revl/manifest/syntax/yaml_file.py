@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator
 
 import yaml
 
-from revl.manifest.syntax.files import MOST_NESTING, TOO_DEEP
-from revl.manifest.syntax.source_values import SourceLine, SourceValue
+from revl.manifest.syntax.errors import SourceLine
+from revl.manifest.syntax.files import MOST_NESTING, TOO_DEEP, SourceValue
 
 # With every alias expanded, a value counts for its characters and for this much more.
 _SIZE_OF_A_VALUE = 32

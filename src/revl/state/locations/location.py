@@ -11,8 +11,8 @@ from typing import NamedTuple
 from revl.core.errors import RevlError
 from revl.host.files.own_folders import mark_as_own
 from revl.host.files.small_files import write_json
-from revl.manifest.syntax.compose_names import find_in
 from revl.manifest.syntax.sources import MANIFEST as MANIFEST
+from revl.manifest.syntax.sources import find_in
 
 
 @cache

@@ -6,8 +6,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from revl.core.errors import RevlError, UsageError
-from revl.manifest.syntax.compose_names import find_in, is_compose_file
-from revl.manifest.syntax.sources import MANIFEST, belongs_to_another
+from revl.manifest.syntax.sources import MANIFEST, belongs_to_another, find_in, is_compose_file
 from revl.state.locations.location import Location, earlier_choice, earlier_targets
 from revl.state.locations.user_folders import user_folder
 
