@@ -60,6 +60,7 @@ def test_what_each_command_loads(box):
     assert modules(box, "boot")[2] is None, "a live stack needs no second supervisor"
     for line, unneeded in {
         "--version": {"sqlite3", "socket", "hashlib"},
+        "--help": {"sqlite3", "socket"},
         "status --json": {"socket", "subprocess"},
         "env": {"socket", "subprocess"},
         "logs --tail 1": {"sqlite3", "socket", "ctypes"},

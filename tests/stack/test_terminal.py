@@ -6,6 +6,10 @@ import subprocess
 import pytest
 from sandbox import ROOT, require, until
 
+from revl.host.files.tree_copy import Progress
+from revl.servers.data_home import DataHome
+from revl.servers.snapshots import Snapshots
+
 SHELLS = {
     "bash": ("bash --norc", "source {}"),
     "zsh": ("zsh -f", "autoload -U compinit; compinit -u -D; source {}"),
@@ -71,19 +75,67 @@ def test_quiet_shows_nothing_on_a_terminal(box, terminal):
     assert terminal.screen_with("done 0").startswith("done 0")
 
 
+COMPOSE = """
+services:
+  cache: {image: redis}
+  cabinet: {build: .}
+  debugger: {image: redis, profiles: [tools]}
+"""
+
+
+def complete(box, line, **options):
+    """What bash would be offered."""
+    words = {"COMP_WORDS": f"revl {line}", "COMP_CWORD": str(line.count(" ") + 1)}
+    result = box.revl(env={"_REVL_COMPLETE": "complete_bash", **words}, **options)
+    assert result.stderr == ""
+    return result.stdout.split()
+
+
+def save_snapshot(box, name):
+    (data := box.base / "saved").mkdir(exist_ok=True)
+    Snapshots(DataHome.of(box.location, box.env)).save(name, {"cache.redis": str(data)}, Progress())
+
+
 @pytest.mark.parametrize("shell", SHELLS)
-def test_completions_are_current_and_complete_component_names(box, terminal, shell):
+def test_completions_are_current_and_work_in_a_real_shell(box, terminal, shell):
     script = ROOT / "completions" / f"revl.{shell}"
     assert box.revl(env={"_REVL_COMPLETE": f"source_{shell}"}).stdout == script.read_text()
     require(shutil.which(shell), f"needs {shell}")
-    box.write("[component.database]\n[component.'data; touch ran']")
+    save_snapshot(box.write(COMPOSE, "compose.yaml"), "seeded")
     command, load = SHELLS[shell]
     terminal.open(command)
     terminal.type(load.format(script) + "; echo load''ed\n")
     terminal.screen_with("loaded")
-    terminal.type("revl tear\t")
-    terminal.screen_with("revl teardown")
-    terminal.type("--dry\t")
-    terminal.screen_with("revl teardown --dry-run")
-    terminal.type("dat\t")
-    terminal.screen_with("revl teardown --dry-run database")
+    terminal.type("revl snap\trest\tsee\t--on\tca\t")
+    terminal.screen_with("revl snapshot restore seeded --only cache")
+    terminal.type("\x15revl boot --profile t\t")
+    terminal.screen_with("revl boot --profile tools")
+    box.write("[component.database]\n[component.'data; touch ran']")
+    terminal.type("\x15revl teardown dat\t")
+    terminal.screen_with("revl teardown database")
+
+
+def test_completion_offers_only_what_fits(box):
+    box.write(COMPOSE, "compose.yaml").write("""
+        include = ['compose.yaml']
+        [component.db]
+        use = 'postgres'
+        [component.web]
+        needs = 'a mistake'
+    """)
+    save_snapshot(box, "seeded")
+    for line in ("connect ", "reset ", "snapshot save one --only "):
+        assert sorted(complete(box, line)) == ["cache", "db", "debugger"], line
+    assert complete(box, "snapshot ") == ["save", "restore", "list", "delete"]
+    assert complete(box, "snapshot delete ") == ["seeded"]
+    assert complete(box, "snapshot save ") == []
+    (other := box.base / "other").mkdir()
+    (other / "revl.toml").touch()
+    assert complete(box, f"snapshot restore --from {box.folder} ", cwd=other) == ["seeded"]
+
+
+def test_completion_is_silent_when_nothing_can_be_read(box):
+    assert complete(box, "connect ") == []
+    box.write("services: [", "compose.yaml")
+    for line in ("connect ", "boot --profile ", "snapshot restore --from gone ", "logs -n x "):
+        assert complete(box, line) == [], line

@@ -62,11 +62,6 @@ def test_every_option_is_in_the_reference_and_help_has_an_example(name):
         assert any(re.search(rf"[`\[ ]{flag}\b", reference) for flag in option.opts), option.opts
 
 
-def test_the_list_of_commands_cuts_no_summary_short():
-    lines = subprocess.check_output([*REVL, "--help"], text=True).partition("Commands:")[2]
-    assert "boot" in lines and not re.findall(r".*\.\.\.$", lines, re.MULTILINE)
-
-
 def test_links_lead_somewhere():
     for page in PAGES:
         for link in re.findall(r"\]\((?!http)([^)]+)\)", page.read_text()):

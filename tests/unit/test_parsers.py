@@ -1,13 +1,16 @@
-"""The parser of ordinary command lines reads each line as typer does."""
+"""The parser of ordinary command lines reads each line as typer does, and help is whole."""
 
 import random
+import re
+import shlex
 
 import pytest
 import typer
+from sandbox import ROOT
 
 from revl.cli.parsing.light_parser import parse
 from revl.cli.parsing.parameters import COMMANDS, load_command
-from revl.cli.parsing.typer_app import build_app
+from revl.cli.parsing.typer_app import build_app, run_with_typer
 
 VALUES = ("a", "b c", "", "0", "1", "07", "90s", "dot", "é", "٣", "x=y", "=", "-", "--", "-1", "-q")
 STRAYS = ("--", "--nothing", "-Z", "--jso", "-h", "--help", "-q-", "-qq", "-qj2", "-tn", "-=")
@@ -55,3 +58,27 @@ def test_no_option_needs_typer(name):
         value = [] if one.kind is bool else [(*one.choices, "3")[0]]
         for flag in one.declared.flags:
             assert parse(command, [flag, *value, *required]) is not None, flag
+
+
+def help_of(capsys, *words):
+    assert run_with_typer([*words, "--help"], *map(load_command, words)) == 0
+    text = capsys.readouterr().out
+    assert max(map(len, text.splitlines())) <= 80
+    return text
+
+
+def test_the_overview_has_each_command_once_with_a_whole_sentence(capsys):
+    text = help_of(capsys)
+    modules = [path.stem for path in ROOT.glob("src/revl/cli/commands/[a-z]*.py")]
+    assert sorted(re.findall(r"^  ([a-z]+) +[A-Z].*\w`?\.$", text, re.MULTILINE)) == sorted(modules)
+    options = typer.main.get_command(build_app()).params
+    assert all(f"  {option.opts[0]} " in text for option in options)
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_help_has_each_option_and_examples_that_parse(name, capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    text, command = help_of(capsys, name), load_command(name)
+    assert all(flag in text for one in command.parameters for flag in one.declared.flags)
+    examples = re.findall(rf"revl {name}\b((?:'.*'|[^|>&)\n])*)", text.partition("Examples:")[2])
+    assert examples and all(parse(command, shlex.split(one)) is not None for one in examples)

@@ -48,6 +48,11 @@ def _run(arguments: list[str]) -> int:
     if arguments == ["--version"]:
         print(VERSION_LINE)
         return 0
+    if arguments in (["--help"], ["-h"]):
+        from revl.cli.parsing.overview import overview
+
+        print(overview())
+        return 0
     named = [load_command(name) for name in arguments[:1] if name in COMMANDS]
     is_ordinary = named and not os.environ.get("_REVL_COMPLETE")
     if is_ordinary and (values := parse(named[0], arguments[1:])) is not None:

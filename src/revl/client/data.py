@@ -45,6 +45,22 @@ def stack_at(path: str, name: str, state_root: str) -> Location:
     )
 
 
+def other_stack(target: Target, folder: str | None) -> Target:
+    """The one that `--from` names, if it is given."""
+    if not folder:
+        return target
+    own = target.location
+    location = stack_at(folder, "", own.state_root)
+    if os.path.isdir(folder) and not os.path.exists(home_of(Target(location)).folder):
+        location = stack_at(
+            os.path.join(folder, os.path.basename(own.manifest)), "", own.state_root
+        )
+    other = Target.of(location, target.overrides.get("REVL_STATE_DIR"))
+    if not os.path.isdir(home_of(other).folder):
+        raise RevlError(f"the stack of {location.manifest} has no data and no snapshots")
+    return other
+
+
 def slots_in(manifest: Manifest, only: Sequence[str]) -> dict[str, Component]:
     servers = (one for one in manifest.components.values() if one.server)
     return {slot_of(one): one for one in servers if not only or one.name in only}

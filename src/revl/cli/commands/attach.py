@@ -12,9 +12,10 @@ def attach(
     name: options.Name = None,
     state_dir: options.StateDir = None,
 ) -> int:
-    """Type into a service, such as at a debugger's prompt.
+    """Type into a running service, such as at a debugger's prompt.
 
-    Ctrl-] leaves, and the service keeps running.
+    revl shows the service's recent output, and connects your terminal to it. Ctrl-] leaves, and the
+    service keeps running. For a debugger that needs a terminal, give the service `tty = true`.
     """
     from revl.cli.sessions.attach import attach_here
 

@@ -13,11 +13,12 @@ EXAMPLES = ("revl boot", "revl boot api --timeout 2m", "revl boot --foreground")
 
 def boot(
     names: Annotated[
-        list[str] | None, names_argument("Boot only these components and their needs.")
+        list[str] | None, names_argument("Start only these components and what they need.")
     ] = None,
     profiles: options.Profiles = None,
     foreground: Annotated[
-        bool, flag("--foreground", "Keep running and show the logs. Ctrl-C tears the stack down.")
+        bool,
+        flag("--foreground", "Stay and show the logs. Ctrl-C takes down what this boot added."),
     ] = False,
     dry_run: options.DryRun = False,
     no_rollback: Annotated[
@@ -37,7 +38,11 @@ def boot(
 ) -> int:
     """Start the stack, or apply your edits to a running stack.
 
-    If an edit needs a `down`, revl lists those commands and asks first.
+    revl waits until everything is ready, and leaves it running in the background. If something
+    fails, revl takes down what this boot added, and exits 1.
+
+    On a running stack, only what you changed is redone. If that needs a `down` (the command that
+    undoes a step), revl lists those commands and asks first.
     """
     from revl.protocol import Boot
     from revl.state.journal.records import Owner

@@ -8,11 +8,15 @@ EXAMPLES = ("revl cache", "revl cache --clear")
 def cache(
     clear: Annotated[
         bool,
-        options.flag("--clear", "Remove every entry, and the packages that no live stack uses."),
+        options.flag("--clear", "Remove every result, and packages that no running stack uses."),
     ] = False,
     as_json: options.Json = False,
 ) -> int:
-    """List or clear cached results and installed packages."""
+    """List or clear cached results and downloaded packages.
+
+    The cache has the results of steps with `cache = true`, and all of your projects share it.
+    Clearing it leaves your projects' files and the servers' data alone.
+    """
     import os
 
     from revl.cli.views.cache import show_cache

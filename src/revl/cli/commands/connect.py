@@ -11,15 +11,19 @@ EXAMPLES = ("revl connect db", "revl connect db -- -c 'select count(*) from user
 
 
 def connect(
-    server: Annotated[str, options.names_argument("The server.")],
+    server: Annotated[str, options.names_argument("A server that is running.", "servers")],
     arguments: Annotated[
-        list[str] | None, Argument(metavar="ARGS", help="For the client, after --.")
+        list[str] | None, Argument(metavar="ARGS", help="More arguments for the client, after --.")
     ] = None,
     file: options.File = None,
     name: options.Name = None,
     state_dir: options.StateDir = None,
 ) -> int:
-    """Open a server's own client, such as psql, already logged in."""
+    """Open a server's own client, such as psql, already logged in.
+
+    A server is a database or the like that revl runs for you: a component with `use`, or a Compose
+    service with an image that revl knows.
+    """
     from revl.client.status import read_status
     from revl.client.variables import record_of
     from revl.servers.folders import make_ready

@@ -15,9 +15,7 @@ EXAMPLES = ("revl emit steps.toml", """echo '{"step": [{"up": "date"}]}' | revl 
 def emit(
     steps: Annotated[
         str,
-        Argument(
-            metavar="FILE", help="A TOML file of [[step]] tables, or - to read JSON from stdin."
-        ),
+        Argument(metavar="FILE", help="A file of steps in TOML or JSON, or - for standard input."),
     ],
     keep_going: Annotated[
         bool,
@@ -32,7 +30,8 @@ def emit(
 ) -> int:
     """Run extra steps from a file, in parallel where that is safe.
 
-    `revl teardown` undoes these steps with the rest of the stack.
+    The steps have the same keys as a manifest's, and get the stack's variables. If one fails, revl
+    undoes them and exits 1. Otherwise `revl teardown` undoes them with the rest of the stack.
     """
     from revl.manifest.step_file import load_steps
 

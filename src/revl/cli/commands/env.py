@@ -34,7 +34,11 @@ def env(
     name: options.Name = None,
     state_dir: options.StateDir = None,
 ) -> int:
-    """Print the stack's top-level variables, ports and outputs."""
+    """Print the stack's variables, such as ports and database URLs.
+
+    The output is `export` lines for your shell to evaluate. It has the manifest's top-level `env`,
+    and the ports and outputs of the components that are up.
+    """
     from revl.client.status import read_status
     from revl.client.variables import component_variables, record_or_service, stack_variables
 

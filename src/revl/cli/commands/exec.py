@@ -22,6 +22,8 @@ def exec(
 ) -> int:
     """Run a command with a component's environment, folder and user.
 
+    revl exits with the command's status.
+
     Without CMD, revl stops the service, runs it in this terminal, and starts it again afterwards.
     """
     from revl.cli.sessions.component_command import run_as_component

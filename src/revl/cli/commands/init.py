@@ -33,10 +33,17 @@ ready = { http = "http://127.0.0.1:${WEB_PORT}/" }
 def init(
     source: Annotated[
         str | None,
-        Option("--from", metavar="FILE", help="The file to convert. Default: the one found here."),
+        Option(
+            "--from", metavar="FILE", help="The file to start from. Default: one in this folder."
+        ),
     ] = None,
 ) -> int:
-    """Create a revl.toml, or convert another tool's file to one."""
+    """Create a revl.toml, or convert another tool's file to one.
+
+    revl converts a Procfile, a process-compose file or a supervisord file. For a Compose file, it
+    writes a manifest that includes it. With none of these, it writes a short example. It never
+    overwrites a revl.toml.
+    """
     from revl.importers.formats import compose_files_for, convert, find_sources
 
     if os.path.lexists(MANIFEST):

@@ -14,7 +14,11 @@ def lock(
     as_json: options.Json = False,
     file: options.File = None,
 ) -> int:
-    """Pin packages and server versions in revl.lock, without booting."""
+    """Pin the versions of packages and servers in revl.lock.
+
+    This installs and starts nothing. `revl boot` also pins whatever is missing. Commit revl.lock,
+    so that everyone gets the same versions.
+    """
     from revl.client.packages import Locking, Pins, locked_versions
     from revl.packages.lock_file import read_lock
 

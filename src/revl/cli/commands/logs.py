@@ -28,7 +28,7 @@ _SECONDS_BETWEEN_READS = 0.02
 
 
 def logs(
-    names: Annotated[list[str] | None, names_argument("Only these components.")] = None,
+    names: Annotated[list[str] | None, names_argument("Show only these components.")] = None,
     follow: Annotated[bool, flag("--follow", "Keep printing new output, until Ctrl-C.")] = False,
     tail: Annotated[
         int | None,
@@ -41,11 +41,21 @@ def logs(
     ] = False,
     grep: Annotated[
         str | None,
-        Option("--grep", metavar="REGEX", help="Show only lines that match. (?i) ignores case."),
+        Option(
+            "--grep",
+            metavar="REGEX",
+            help="Show only lines that match this Python regular expression. Start it with (?i) to "
+            "ignore case.",
+        ),
     ] = None,
     since: Annotated[
         str | None,
-        Option("--since", metavar="TIME", help="Show only lines since 10m ago, or an ISO time."),
+        Option(
+            "--since",
+            metavar="TIME",
+            help="Show only lines newer than a duration such as 10m, or a time such as "
+            "2027-01-31T09:30.",
+        ),
     ] = None,
     as_json: Annotated[
         bool, flag("--json", "Print a JSON object for each line: name, time and text.")
@@ -54,7 +64,10 @@ def logs(
     name: options.Name = None,
     state_dir: options.StateDir = None,
 ) -> int:
-    """Show the components' output, merged in time order."""
+    """Show the components' output, merged in time order.
+
+    Logs outlast a teardown, and the next boot clears them.
+    """
     from revl.cli.views.logs import JsonLogView, LogView
     from revl.host.output.log_filter import LogFilter
     from revl.host.output.log_reader import LogReader, logged_names

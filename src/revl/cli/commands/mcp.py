@@ -24,7 +24,8 @@ def mcp(
     """Run an MCP server, and keep its tool calls in order.
 
     Give this to an MCP client as the server's command. Tools that the server marks as read-only
-    overlap, and all others run alone, in order of arrival, so no edit is lost.
+    overlap, and all others run alone, in order of arrival, so no edit is lost. It needs no
+    manifest.
     """
     import gc
 

@@ -23,7 +23,10 @@ def open(
     name: options.Name = None,
     state_dir: options.StateDir = None,
 ) -> int:
-    """Open a component's page in your browser, and print its URL."""
+    """Open a component's page in your browser, and print its URL.
+
+    A component has a page if it has a `url` or an `http` probe. BROWSER chooses the browser.
+    """
     import webbrowser
 
     from revl.client.status import read_status

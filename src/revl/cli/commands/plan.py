@@ -20,12 +20,16 @@ EXAMPLES = (
 
 def plan(
     names: Annotated[
-        list[str] | None, names_argument("Show only these components and their needs.")
+        list[str] | None, names_argument("Show only these components and what they need.")
     ] = None,
     profiles: Profiles = None,
     form: Annotated[
         Literal["text", "dot", "mermaid"],
-        Option("--format", help="Print a graph for Graphviz or Mermaid."),
+        Option(
+            "--format",
+            metavar="FORMAT",
+            help="text (the default), or a graph: dot for Graphviz, or mermaid.",
+        ),
     ] = "text",
     commands: Annotated[
         bool, Option("--commands", help="Also print each component's commands.")
@@ -35,7 +39,11 @@ def plan(
     name: Name = None,
     state_dir: StateDir = None,
 ) -> int:
-    """Check the manifest and show the boot order. Nothing runs."""
+    """Check the manifest and show the boot order. Nothing runs.
+
+    Components in one group can start together. The plan says why the others wait, and what a boot
+    would download. To see what a boot would change in a running stack, use `revl boot --dry-run`.
+    """
     from revl.cli.views.command_list import command_lines
     from revl.cli.views.downloads import download_lines, downloads_document
     from revl.cli.views.graph import as_dot, as_mermaid

@@ -9,7 +9,7 @@ EXAMPLES = ("revl reset", "revl reset db --yes")
 
 def reset(
     names: Annotated[
-        list[str] | None, options.names_argument("The servers to reset. Default: all.")
+        list[str] | None, options.names_argument("The servers to reset. Default: all.", "servers")
     ] = None,
     yes: Annotated[bool, Option("--yes", "-y", help="Do not ask first.")] = False,
     as_json: options.Json = False,
@@ -18,9 +18,10 @@ def reset(
     name: options.Name = None,
     state_dir: options.StateDir = None,
 ) -> int:
-    """Give servers new data, with `init` and `setup` applied.
+    """Replace the servers' data with a newly set up database.
 
-    The old data is kept as an automatic snapshot, and the services that need a server restart.
+    Each server starts empty, and its `init` and `setup` run again. revl asks first, keeps the old
+    data as an automatic snapshot, and restarts the services that need the server.
     """
     from revl.cli.sessions.data_requests import DataCommand
 

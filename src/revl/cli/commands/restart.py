@@ -18,8 +18,10 @@ def restart(
 ) -> int:
     """Restart services, or run tasks again.
 
-    A service gets a new process. A task is taken down and brought up again with the components
-    that depend on it. Its own `down` runs at once, and revl asks before it runs theirs.
+    A service gets a new process. A task is taken down and brought up again with the components that
+    depend on it. Its own `down` runs at once, and revl asks before it runs theirs.
+
+    This uses the settings of the last boot. To apply an edit, run `revl boot`.
     """
     from revl.cli.sessions.requests import control
     from revl.protocol import Restart

@@ -6,13 +6,18 @@ from revl.cli.views.notices import show_notices, show_second_stacks, teller
 from revl.client.addresses import check_env_file
 from revl.client.target import Target
 
-EXAMPLES = ("revl run -- pytest", "revl run --only db -- sh -c 'psql -p \"$PGPORT\"'")
+EXAMPLES = (
+    "revl run -- pytest",
+    "revl run --private -- npm test",
+    "revl run --only db -- sh -c 'psql \"$DB_URL\"'",
+)
 
 
 def run(
     command: Annotated[list[str], Argument(metavar="CMD", help="The command to run, after --.")],
     only: Annotated[
-        list[str] | None, options.names_option("--only", "Boot only this component and its needs.")
+        list[str] | None,
+        options.names_option("--only", "Start only this component and what it needs."),
     ] = None,
     private: Annotated[
         bool, options.flag("--private", "Use a separate stack, with its own ports and clean data.")
@@ -28,10 +33,12 @@ def run(
     name: options.Name = None,
     state_dir: options.StateDir = None,
 ) -> int:
-    """Boot the stack, run a command, and tear the stack down.
+    """Boot the stack, run a command such as your tests, and tear it down.
 
-    The command gets the stack's variables, and revl exits with the command's status. Components
-    that were already up stay up.
+    The command gets the variables that `revl env` prints, and revl exits with the command's status.
+
+    A database that this run starts has clean data. Components that were already up stay up, and the
+    command uses their data. To leave those alone, pass --private.
     """
     from revl.protocol import Boot
     from revl.state.journal.records import Owner

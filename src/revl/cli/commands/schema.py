@@ -8,9 +8,15 @@ EXAMPLES = ("revl schema > revl.schema.json", "revl schema --local > revl.local.
 
 def schema(
     local: Annotated[bool, flag("--local", "Print the schema of revl.local.toml instead.")] = False,
-    kind: Annotated[bool, flag("--kind", "Print the schema of a kind of server instead.")] = False,
+    kind: Annotated[
+        bool, flag("--kind", "Print the schema of a file that defines a kind of server.")
+    ] = False,
 ) -> int:
-    """Print the manifest's JSON Schema, for editors."""
+    """Print the manifest's JSON Schema, for editors.
+
+    Save it as revl.schema.json, and make `#:schema ./revl.schema.json` the first line of revl.toml.
+    An editor that uses Taplo then completes and checks the keys.
+    """
     from revl.core.errors import UsageError
     from revl.manifest.kinds.schema import REQUIRED, KindTable
     from revl.manifest.syntax.json_schema import json_schema, table_schema

@@ -18,16 +18,24 @@ def snapshot(
         Literal["save", "restore", "list", "delete"],
         Argument(metavar="ACTION", help="save, restore, list or delete."),
     ],
-    label: Annotated[str | None, Argument(metavar="NAME", help="The snapshot's name.")] = None,
+    label: Annotated[
+        str | None, Argument(metavar="NAME", help="The snapshot's name.", offers="snapshots")
+    ] = None,
     only: Annotated[
-        list[str] | None, options.names_option("--only", "Save or restore only this server.")
+        list[str] | None,
+        options.names_option("--only", "Save or restore only this server.", "servers"),
     ] = None,
     source: Annotated[
         str | None,
-        Option("--from", metavar="FOLDER", help="Restore or list those of another checkout."),
+        Option(
+            "--from",
+            metavar="FOLDER",
+            help="Restore or list the snapshots of another checkout. Without a NAME, `restore` "
+            "copies that checkout's current data.",
+        ),
     ] = None,
     yes: Annotated[
-        bool, Option("--yes", "-y", help="Replace a snapshot that has this name.")
+        bool, Option("--yes", "-y", help="Let `save` replace a snapshot that has this name.")
     ] = False,
     as_json: options.Json = False,
     quiet: options.Quiet = False,
@@ -37,8 +45,14 @@ def snapshot(
 ) -> int:
     """Save, restore, list or delete copies of the servers' data.
 
-    Without a name, `restore` takes the newest automatic snapshot whose inputs equal today's or,
-    with --from, that checkout's present data. It keeps the data that it replaces as a snapshot.
+    `save NAME` copies the data of every server. revl also takes automatic snapshots, such as before
+    a server's `setup` runs new migrations.
+
+    `restore NAME` puts a snapshot back, and keeps the data that it replaces as an automatic
+    snapshot. Without a NAME it takes the newest automatic snapshot whose `inputs`, such as
+    migration files, match those in your checkout now. Use that after you switch branches.
+
+    `list` shows each snapshot's time, size and git branch, and `delete NAME` deletes one.
     """
     from revl.cli.sessions.data_requests import DataCommand
 

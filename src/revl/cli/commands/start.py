@@ -16,7 +16,11 @@ def start(
     name: options.Name = None,
     state_dir: options.StateDir = None,
 ) -> int:
-    """Start components that are stopped or have failed."""
+    """Start components that are stopped or have failed.
+
+    revl waits until they are ready, and uses the settings of the last boot. To apply an edit, or to
+    start a component that was never booted, run `revl boot NAME`.
+    """
     from revl.cli.sessions.requests import control
     from revl.protocol import Start
 

@@ -15,19 +15,22 @@ _EXIT_CODES = {"up": 0, "changing": 0, "degraded": 1, "orphaned": 1, "down": 3}
 
 
 def status(
-    every: Annotated[bool, options.flag("--all", "List every stack in the state folder.")] = False,
+    every: Annotated[
+        bool, options.flag("--all", "List all of your stacks, and the data of deleted checkouts.")
+    ] = False,
     ready: Annotated[
         bool,
-        options.flag("--ready", "Exit 0 only if the stack is up, with no service stopped."),
+        options.flag("--ready", "Exit 0 if the stack is up with no service stopped, or else 1."),
     ] = False,
     as_json: options.Json = False,
     file: options.File = None,
     name: options.Name = None,
     state_dir: options.StateDir = None,
 ) -> int:
-    """Show the state of each component.
+    """Show the state, ports and URL of each component.
 
-    The exit status is 1 if something failed, and 3 if the stack is down.
+    The exit status is 0 if the stack is up or changing, 1 if something has failed, and 3 if the
+    stack is down.
     """
     from revl.cli.views.status import status_lines
     from revl.client.reports.status_document import status_document

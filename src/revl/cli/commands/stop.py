@@ -17,7 +17,8 @@ def stop(
 ) -> int:
     """Stop services, and leave the rest of the stack up.
 
-    No `down` runs, and the components that need these services keep running.
+    No `down` runs, and the components that need these services keep running. `revl start` starts
+    them again. To stop everything, run `revl teardown`.
     """
     from revl.cli.sessions.requests import control
     from revl.protocol import Stop

@@ -24,23 +24,31 @@ def teardown(
     ] = False,
     forget: options.Forget = False,
     delete_data: Annotated[
-        bool, flag("--delete-data", "Also delete the servers' lasting data and snapshots.")
+        bool,
+        flag(
+            "--delete-data",
+            "Also delete the servers' data and, without a NAME, the snapshots. revl asks first.",
+        ),
     ] = False,
     yes: Annotated[bool, Option("--yes", "-y", help="Do not ask before deleting data.")] = False,
     dry_run: options.DryRun = False,
-    every: Annotated[bool, flag("--all", "Take down every stack in the state folder.")] = False,
+    every: Annotated[
+        bool, flag("--all", "Take down all of your stacks, in every project.")
+    ] = False,
     as_json: options.Json = False,
     quiet: options.Quiet = False,
     file: options.File = None,
     name: options.Name = None,
     state_dir: options.StateDir = None,
 ) -> int:
-    """Stop the services and run each step's `down`, in reverse order.
+    """Stop the stack and undo its setup. Databases keep their data.
 
-    revl uses the commands that it recorded at boot, so this works without the manifest.
+    revl stops the services and runs each step's `down`, in reverse order. It uses the commands that
+    it recorded at boot, so this works without the manifest. If nothing is up, it exits 0.
 
     A `down` is "in doubt" when revl cannot tell whether it is safe to run, usually because its step
     was interrupted. A `down` is "held back" when it must wait for one that failed or is in doubt.
+    revl lists both kinds without running them, and exits 1.
     """
     from revl.cli.sessions.teardown_request import TeardownCommand
     from revl.decisions.debts import Policy

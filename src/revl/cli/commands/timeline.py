@@ -20,7 +20,12 @@ def timeline(
     name: options.Name = None,
     state_dir: options.StateDir = None,
 ) -> int:
-    """Show where the last boot spent its time, and its critical path."""
+    """Show where the last boot spent its time.
+
+    The chart marks the critical path: the chain of components that decided how long the boot took.
+    For the others it gives the slack: how much longer each could have taken without delaying the
+    boot.
+    """
     from revl.cli.views.timeline import as_svg, as_trace, print_chart
     from revl.client.reports.timeline import analyse
     from revl.state.timings import read_timings

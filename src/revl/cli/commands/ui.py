@@ -7,13 +7,17 @@ from revl.cli.views.text import is_terminal
 from revl.client.target import Target
 from revl.core.errors import UsageError
 
-EXAMPLES = ("revl ui", "revl ui -f examples/dev-stack")
+EXAMPLES = ("revl ui", "revl ui -f ../other-project")
 
 
 def ui(
     file: options.File = None, name: options.Name = None, state_dir: options.StateDir = None
 ) -> int:
-    """Watch and control the stack on an interactive screen."""
+    """Watch and control the stack on an interactive screen.
+
+    The screen has each component's state and logs. Press ? there for the keys, and q to leave.
+    Leaving changes nothing.
+    """
     # Textual draws on standard error.
     if not all(map(is_terminal, (sys.stdin, sys.stdout, sys.stderr))):
         raise UsageError(

@@ -17,15 +17,19 @@ _WARNING = (
 
 
 def verify(
-    yes: Annotated[bool, Option("--yes", "-y", help="Do not ask for confirmation.")] = False,
+    yes: Annotated[
+        bool, Option("--yes", "-y", help="Do not ask first. A script needs this.")
+    ] = False,
     seed: Annotated[
         int | None, Option("--seed", metavar="N", help="Repeat the run that printed this seed.")
     ] = None,
     rounds: Annotated[
-        int, Option("--rounds", min=1, metavar="N", help="Try at most N other boot orders.")
+        int,
+        Option("--rounds", min=1, metavar="N", help="Try at most N other boot orders. Default: 6."),
     ] = _DEFAULT_ROUNDS,
     ignore: Annotated[
-        list[str] | None, Option("--ignore", metavar="GLOB", help="Ignore files that match GLOB.")
+        list[str] | None,
+        Option("--ignore", metavar="GLOB", help="Ignore changes to files that match GLOB."),
     ] = None,
     as_json: options.Json = False,
     quiet: options.Quiet = False,
@@ -33,9 +37,10 @@ def verify(
     name: options.Name = None,
     state_dir: options.StateDir = None,
 ) -> int:
-    """Find mistakes in the manifest, such as a missing need.
+    """Find mistakes in the manifest, such as a missing `needs`.
 
-    This really boots and tears down the stack, several times and in different orders.
+    This really boots and tears down the stack, several times and in different orders, so the stack
+    must be down. It exits 1 if it finds a mistake.
     """
     import random
 

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from revl.cli.parsing.parameters import Argument, Option
+from revl.cli.parsing.parameters import Argument, Offer, Option
 
 
 def _time_limit(text: str) -> float:
@@ -11,12 +11,12 @@ def _time_limit(text: str) -> float:
     return time_limit(text)
 
 
-def names_argument(help: str) -> Argument:
-    return Argument(metavar="NAME", help=help, names_components=True)
+def names_argument(help: str, offers: Offer = "components") -> Argument:
+    return Argument(metavar="NAME", help=help, offers=offers)
 
 
-def names_option(flag: str, help: str) -> Option:
-    return Option(flag, metavar="NAME", help=help, names_components=True)
+def names_option(flag: str, help: str, offers: Offer = "components") -> Option:
+    return Option(flag, metavar="NAME", help=help, offers=offers)
 
 
 def flag(name: str, help: str) -> Option:
@@ -29,7 +29,8 @@ File = Annotated[
         "--file",
         "-f",
         metavar="PATH",
-        help="A manifest, a Compose file, or a folder. Default: the nearest, here or above.",
+        help="A manifest, a Compose file, or its folder. Default: the nearest revl.toml, here or "
+        "above, or else the nearest Compose file.",
     ),
 ]
 Name = Annotated[
@@ -38,7 +39,7 @@ Name = Annotated[
         "--name",
         metavar="TEXT",
         envvar="REVL_NAME",
-        help="Use a separate stack with this name, from the same manifest.",
+        help="Use a separate stack with this name, so that one project can run several.",
     ),
 ]
 StateDir = Annotated[
@@ -47,11 +48,11 @@ StateDir = Annotated[
         "--state-dir",
         metavar="PATH",
         envvar="REVL_STATE_DIR",
-        help="The folder for revl's records and logs.",
+        help="The folder for revl's records and logs. Default on Linux: ~/.local/state/revl.",
     ),
 ]
 Json = Annotated[bool, flag("--json", "Print the result as JSON.")]
-Quiet = Annotated[bool, Option("--quiet", "-q", help="Hide progress, and show only failures.")]
+Quiet = Annotated[bool, Option("--quiet", "-q", help="Hide progress, but not failures.")]
 DryRun = Annotated[bool, flag("--dry-run", "Show what would happen, without doing it.")]
 Jobs = Annotated[
     int | None,
@@ -60,7 +61,10 @@ Jobs = Annotated[
 Timeout = Annotated[
     float | None,
     Option(
-        "--timeout", metavar="T", parser=_time_limit, help="Cancel the boot after T, such as 90s."
+        "--timeout",
+        metavar="T",
+        parser=_time_limit,
+        help="Cancel the boot after T, such as 90s or 5m.",
     ),
 ]
 Grace = Annotated[
@@ -73,24 +77,30 @@ Grace = Annotated[
     ),
 ]
 Yes = Annotated[
-    bool, Option("--yes", "-y", help="Run any `down` without asking first, as REVL_YES=1 does.")
+    bool, Option("--yes", "-y", help="Run `down` commands without asking, as REVL_YES=1 does.")
 ]
-Locked = Annotated[bool, flag("--locked", "Fail if revl.lock would have to change.")]
+Locked = Annotated[
+    bool, flag("--locked", "Fail if revl.lock would have to change. Use this in CI.")
+]
 Fresh = Annotated[bool, flag("--fresh", "Run steps even if they are up to date or cached.")]
 Forget = Annotated[
     bool,
     flag(
         "--forget",
-        "Give up on each `down` that failed or is in doubt (revl cannot tell if it is safe).",
+        "Give up on each `down` that failed earlier, or is in doubt because revl cannot tell "
+        "whether it is safe. It never runs.",
     ),
 ]
 Profiles = Annotated[
     list[str] | None,
-    Option("--profile", metavar="TEXT", help="Also start the Compose services of this profile."),
+    names_option("--profile", "Also include the Compose services of this profile.", "profiles"),
 ]
 EnvFile = Annotated[
     str | None,
     Option(
-        "--env-file", metavar="PATH", help="Take Compose servers' addresses from it, over .env."
+        "--env-file",
+        metavar="PATH",
+        help="Read this file over .env, to find the variables that hold the addresses of "
+        "Compose servers, such as DATABASE_URL.",
     ),
 ]

@@ -11,13 +11,18 @@ from typing import Any, Literal, NamedTuple, get_args, get_origin
 from revl.core.version import __version__
 
 VERSION_LINE = f"revl {__version__}"
-COMMANDS = (
-    *("init", "plan", "boot", "run", "teardown", "stop", "start", "restart", "exec", "attach"),
-    *("open", "connect", "snapshot", "reset", "lock"),
-    *("emit", "verify", "status", "ui", "logs", "env", "timeline", "cache", "mcp", "schema"),
-)
+GROUPS = {
+    "Every day": ("boot", "status", "logs", "ui", "open", "run", "teardown"),
+    "Work on one service": ("restart", "stop", "start", "exec", "attach"),
+    "Work with a database": ("connect", "snapshot", "reset"),
+    "Write or check a manifest": ("init", "plan", "lock", "verify", "schema"),
+    "Look closer": ("env", "timeline", "cache"),
+    "Run scripts' and agents' actions in a safe order": ("emit", "mcp"),
+}
+COMMANDS = tuple(name for names in GROUPS.values() for name in names)
 # What follows the command of `revl run` or `revl mcp` is that command's own.
 OPTIONS_FIRST = ("run", "mcp")
+Offer = Literal["components", "servers", "profiles", "snapshots"]
 
 
 class Option:
@@ -29,7 +34,7 @@ class Option:
         envvar: str | None = None,
         min: int | None = None,
         parser: Callable[[str], Any] | None = None,  # raises ValueError
-        names_components: bool = False,  # so that a shell completes them
+        offers: Offer | None = None,  # what a shell completes it with
     ) -> None:
         self.flags = flags
         self.help = help
@@ -37,14 +42,11 @@ class Option:
         self.envvar = envvar
         self.min = min
         self.parser = parser
-        self.names_components = names_components
+        self.offers = offers
 
 
 class Argument(Option):
-    """A parameter that is given by its position."""
-
-    def __init__(self, *, help: str, metavar: str, names_components: bool = False) -> None:
-        super().__init__(help=help, metavar=metavar, names_components=names_components)
+    """A parameter that is given by its position, and so has no flags."""
 
 
 class Parameter(NamedTuple):

@@ -1,13 +1,13 @@
 """The typer app, which gives help, usage errors and completion."""
 
 import inspect
-import re
 from collections.abc import Callable
 from typing import Annotated, Any
 
 import typer
-from typer.core import TyperArgument, TyperCommand
+from typer.core import TyperCommand, TyperGroup
 
+from revl.cli.parsing.overview import overview
 from revl.cli.parsing.parameters import (
     COMMANDS,
     OPTIONS_FIRST,
@@ -15,9 +15,9 @@ from revl.cli.parsing.parameters import (
     Argument,
     Command,
     Option,
+    Parameter,
     load_command,
 )
-from revl.core.errors import RevlError
 
 
 class _Command(TyperCommand):
@@ -29,10 +29,43 @@ class _Command(TyperCommand):
             raise
 
     def format_help(self, ctx: Any, formatter: Any) -> None:
-        for parameter in self.params:
-            if isinstance(parameter, TyperArgument):  # `<list[str]>` means nothing at a shell
-                parameter.display_type_rich = lambda ctx: ""  # type: ignore[method-assign]
-        super().format_help(ctx, formatter)
+        """typer's own would show Python's types, and every option in one list."""
+        parameters = load_command(ctx.info_name).parameters
+        words = (_usage(one) for one in parameters if isinstance(one.declared, Argument))
+        formatter.write_usage(ctx.command_path, " ".join(["[OPTIONS]", *words]))
+        self.format_help_text(ctx, formatter)
+        for title in ("Arguments", "Options", "Choosing the stack"):
+            if rows := [_help_row(one) for one in parameters if _section(one) == title]:
+                with formatter.section(title):
+                    formatter.write_dl(rows)
+        formatter.write(f"\nExamples:\n{self.epilog}\n")
+
+
+class _Group(TyperGroup):
+    def format_help(self, ctx: Any, formatter: Any) -> None:
+        formatter.write(overview())
+
+
+def _usage(argument: Parameter) -> str:
+    word = f"{argument.declared.metavar}{'...' if argument.kind == list[str] else ''}"
+    if argument.declared.metavar in ("CMD", "ARGS"):
+        word = f"-- {word}"
+    return word if argument.is_required else f"[{word}]"
+
+
+def _section(parameter: Parameter) -> str:
+    if isinstance(parameter.declared, Argument):
+        return "Arguments"
+    return "Choosing the stack" if parameter.name in ("file", "name", "state_dir") else "Options"
+
+
+def _help_row(parameter: Parameter) -> tuple[str, str]:
+    declared, text = parameter.declared, parameter.declared.help
+    if declared.flags and parameter.kind == list[str]:
+        text += " You can repeat this option."
+    if declared.envvar:
+        text += f" {declared.envvar} sets this too."
+    return f"{', '.join(sorted(declared.flags, key=len))} {declared.metavar or ''}".strip(), text
 
 
 def _show_version(is_asked: bool) -> None:
@@ -47,16 +80,13 @@ def _root(
         typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
     ] = False,
 ) -> None:
-    """Start a project's services and setup tasks in dependency order, and clean up after them.
-
-    A manifest, revl.toml, lists them as components. Together they are a stack. To begin, run
-    `revl init` and then `revl boot`.
-    """
+    """Takes the options that stand before a command."""
 
 
 def build_app(*commands: Command) -> typer.Typer:
     """With these commands, or else with all."""
     app = typer.Typer(
+        cls=_Group,
         no_args_is_help=True,
         pretty_exceptions_enable=False,
         rich_markup_mode=None,  # so that `[component.api]` in a message stays text
@@ -64,11 +94,10 @@ def build_app(*commands: Command) -> typer.Typer:
     )
     app.callback()(_root)
     for command in commands or map(load_command, COMMANDS):
-        examples = "".join(f"\n  {line}" for line in command.examples)
         register = app.command(
             command.name,
             cls=_Command,
-            epilog=f"\b\nExamples:{examples}",
+            epilog="\n".join(f"  {line}" for line in command.examples),
             context_settings={"allow_interspersed_args": command.name not in OPTIONS_FIRST},
         )
         register(_callback(command))
@@ -112,6 +141,12 @@ def _for_typer(declared: Option) -> Any:
         except ValueError as error:
             raise typer.BadParameter(str(error)) from None
 
+    def _complete(ctx: typer.Context, incomplete: str) -> list[str]:
+        from revl.cli.parsing.completion import offers
+
+        assert declared.offers
+        return offers(declared.offers, ctx.params, incomplete)
+
     declare: Callable[..., Any] = typer.Argument if isinstance(declared, Argument) else typer.Option
     return declare(
         *declared.flags,
@@ -120,20 +155,5 @@ def _for_typer(declared: Option) -> Any:
         envvar=declared.envvar,
         min=declared.min,
         parser=_parse if declared.parser else None,
-        autocompletion=_component_names if declared.names_components else None,
+        autocompletion=_complete if declared.offers else None,
     )
-
-
-def _component_names(ctx: typer.Context, incomplete: str) -> list[str]:
-    from revl.cli.parsing.declared_names import declared_names
-    from revl.client.target import Target
-
-    given = ctx.params.get
-    try:
-        target = Target.find(given("file"), given("name"), given("state_dir"))
-    except (RevlError, OSError):  # completion stays silent, whatever is wrong
-        return []
-    declared = declared_names(target.location)
-    # typer's scripts put a name on the command line as it is, so only plain ones are offered.
-    names = (name for name in declared if re.fullmatch(r"\w[\w./@+-]*", name))
-    return [name for name in names if name.startswith(incomplete)]

@@ -49,7 +49,7 @@ class DataCommand(NamedTuple):
         return self._send(Save(self.target.manifest(), self.target.caller(), only, name, yes))
 
     def restore(self, name: str | None, only: Sequence[str], folder: str | None) -> int:
-        manifest, other = self.target.manifest(), self._other(folder)
+        manifest, other = self.target.manifest(), data.other_stack(self.target, folder)
         check_names(only, manifest.components)
         slots, caller = data.slots_in(manifest, only), self.target.caller()
         if name is None and folder:
@@ -85,7 +85,7 @@ class DataCommand(NamedTuple):
         return self._send(Delete(self.target.caller(), snapshot=name))
 
     def show_list(self, folder: str | None) -> int:
-        found = Snapshots(data.home_of(self._other(folder))).all()
+        found = Snapshots(data.home_of(data.other_stack(self.target, folder))).all()
         documents = [data.snapshot_document(snapshot) for snapshot in found]
         rows = [("NAME", "TAKEN", "SIZE", "SERVERS", "BRANCH", "BEFORE")]
         for one in documents:
@@ -151,20 +151,6 @@ class DataCommand(NamedTuple):
                 manifest=self.target.pin(request.manifest, teller(self.quiet))
             )
         return carry_out(self.target, request, self.quiet, self.as_json)[1]
-
-    def _other(self, folder: str | None) -> Target:
-        if not folder:
-            return self.target
-        own = self.target.location
-        location = data.stack_at(folder, "", own.state_root)
-        if os.path.isdir(folder) and not os.path.exists(data.home_of(Target(location)).folder):
-            location = data.stack_at(
-                os.path.join(folder, os.path.basename(own.manifest)), "", own.state_root
-            )
-        other = Target.of(location, self.target.overrides.get("REVL_STATE_DIR"))
-        if not os.path.isdir(data.home_of(other).folder):
-            raise RevlError(f"the stack of {location.manifest} has no data and no snapshots")
-        return other
 
     @contextmanager
     def _present_data(self, other: Target, slots: Mapping[str, Component]) -> Iterator[data.Source]:
