@@ -7,21 +7,10 @@ from typing import Any, NamedTuple
 
 from revl.core.planner.capability import MODES, Use
 from revl.manifest.model import NO_VARIABLES, Component, Probe, Step, Variables
+from revl.manifest.syntax import rules
 from revl.manifest.syntax.env_file import Assignment, parse_env_file
-from revl.manifest.syntax.errors import ErrorList, FileError, Key, ManifestError
+from revl.manifest.syntax.errors import ErrorList, Key, ManifestError
 from revl.manifest.syntax.files import read_file, shown_path
-from revl.manifest.syntax.rules import (
-    COMPANIONS,
-    EXCLUSIONS,
-    NEEDS_ALL,
-    NOT_BESIDE_A_LIST,
-    PROBE_COMPANIONS,
-    PROBES,
-    PROBES_OF_RUN,
-    REQUIRED_IN_A_STEP,
-    SERVER_COMPANIONS,
-    STEP_COMPANIONS,
-)
 from revl.manifest.syntax.sources import digest_of
 from revl.manifest.syntax.values import KINDS_FOLDER, split_version
 from revl.manifest.templates import size_of
@@ -35,24 +24,9 @@ _ADVICE = {
 # Each component holds its own copy of the env files that it names.
 _MOST_ENV_FILE_BYTES = 32 * 2**20
 _BYTES_PER_LINE = 64
-_COPIED = (
-    "run",
-    "restart",
-    "stop_signal",
-    "stop",
-    "stop_timeout",
-    "env",
-    "cwd",
-    "user",
-    "server",
-    "description",
-    "autostart",
-    "max_restarts",
-    "pid_file",
-    "tty",
-    "log_file",
-    "url",
-)
+# The other keys that are named like a field are that field.
+_WORKED_OUT = ("needs", "after", "replicas", "ports", "watch", "ready", "health")
+_COPIED = frozenset(Component._fields).difference(_WORKED_OUT)
 
 
 class Home(NamedTuple):
@@ -76,7 +50,6 @@ class Builder:
         self._errors = errors
         # A table that lost a invalid key would otherwise be blamed for lacking it.
         self._incomplete = {key[:-1] for key in invalid} | invalid
-        self._errors_in_kinds: set[FileError] = set()
         self._env_files: dict[tuple[str, str], list[Assignment]] = {}
 
     def with_server(
@@ -89,20 +62,18 @@ class Builder:
         from revl.manifest.kinds.loader import load_kind, path_of
 
         key, folder = ("component", name), self._folder_of(home)
-        self._check_companions(key, table, {"tty": COMPANIONS["tty"]})
-        self._check_companions((*key, "with"), table.get("with", {}), SERVER_COMPANIONS)
+        self._check_companions(key, table, {"tty": rules.COMPANIONS["tty"]})
+        self._check_companions((*key, "with"), table.get("with", {}), rules.SERVER_COMPANIONS)
         use, version = split_version(table["use"])
         path = path_of(use, folder)
         try:
             file = load_kind(path, self._note_kind_file)
             return expanded(key, table, file, version, folder, self._errors, image_packages)
         except ManifestError as refusal:
-            for error in refusal.errors:
-                if not os.path.isfile(path):
-                    self._errors.add((*key, "use"), str(error))
-                elif error not in self._errors_in_kinds:  # two servers may be of one kind
-                    self._errors_in_kinds.add(error)
-                    self._errors.add_located([error])
+            if os.path.isfile(path):
+                self._errors.add_located(refusal.errors)
+            else:
+                self._errors.add((*key, "use"), str(refusal))
         self._incomplete |= {key, (*key, "ready")}
         return table
 
@@ -116,17 +87,15 @@ class Builder:
             steps = tuple(map(_step, table["step"]))
         elif "step" in table:
             steps = self.steps((*key, "step"), table["step"])
-            for word in table:
-                if word in NOT_BESIDE_A_LIST:
-                    self._errors.add(
-                        (*key, word), "belongs on one of the steps, as there is a list"
-                    )
-            table = {word: table[word] for word in table if word not in NOT_BESIDE_A_LIST}
+            misplaced = [word for word in table if word in rules.NOT_BESIDE_A_LIST]
+            for word in misplaced:
+                self._errors.add((*key, word), "belongs on one of the steps, as there is a list")
+            table = {word: table[word] for word in table if word not in misplaced}
         else:
             steps = (_step(table),) if "up" in table else ()
-        self._check_companions(key, table, COMPANIONS)
+        self._check_companions(key, table, rules.COMPANIONS)
         uses = (*(_uses(table) or ()), *(use for step in steps for use in step.uses or ()))
-        fields = {word: table[word] for word in _COPIED if word in table}
+        fields = {word: table[word] for word in table if word in _COPIED}
         if "ports" in table:
             fields["ports"] = tuple(variable for variable, _ in table["ports"])
         if table.get("watch"):
@@ -134,7 +103,7 @@ class Builder:
         if "max_restarts" in table and table.get("restart") == "never":
             self._errors.add((*key, "max_restarts"), 'has no effect with restart = "never"')
         inherited: list[Assignment] = []
-        if home.key and any(word in table for word in COMPANIONS["env"]):
+        if home.key and any(word in table for word in rules.COMPANIONS["env"]):
             fields |= {"folder": home.folder} if home.folder else {}
             fields |= {"included_env": home.env} if home.env else {}
             inherited = self._counted((*home.key, "env_file"), self.assignments[home.key])
@@ -150,8 +119,8 @@ class Builder:
     def steps(self, key: Key, tables: Sequence[Table]) -> tuple[Step, ...]:
         labels = set()
         for position, table in enumerate(tables):
-            if REQUIRED_IN_A_STEP in table:
-                self._check_companions((*key, position), table, STEP_COMPANIONS)
+            if rules.REQUIRED_IN_A_STEP in table:
+                self._check_companions((*key, position), table, rules.STEP_COMPANIONS)
             elif (*key, position) not in self._incomplete:
                 self._errors.add((*key, position), "a step needs an `up` command")
             if "name" in table and table["name"] in labels:
@@ -213,31 +182,33 @@ class Builder:
             self._errors.add(key, f"with this, the env files come to more than {limit}; {advice}")
         return lines
 
-    def _check_companions(self, key: Key, table: Table, rules: Mapping[str, Sequence[str]]) -> None:
-        for word in table if key not in self._incomplete else ():
-            if word in rules and not any(other in table for other in rules[word]):
-                wanted = " or ".join(f"`{other}`" for other in rules[word])
+    def _check_companions(self, key: Key, table: Table, needed: Table) -> None:
+        if key in self._incomplete:
+            return
+        for word in table:
+            if word in needed and not any(other in table for other in needed[word]):
+                wanted = " or ".join(f"`{other}`" for other in needed[word])
                 advice = _ADVICE.get(word, "") if "run" in table else ""
                 self._errors.add((*key, word), f"has no effect without {wanted}{advice}")
-            if missing := [f"`{other}`" for other in NEEDS_ALL.get(word, ()) if other not in table]:
+            if missing := [f"`{x}`" for x in rules.NEEDS_ALL.get(word, ()) if x not in table]:
                 self._errors.add((*key, word), f"has no effect without {' and '.join(missing)}")
-            others, why = EXCLUSIONS.get(word, ((), ""))
-            for other in others if "server" not in table else ():
-                if other in table:
+            others, why = rules.EXCLUSIONS.get(word, ((), ""))
+            for other in others:
+                if other in table and "server" not in table:
                     self._errors.add((*key, other), f"cannot be used with `{word}`; {why}")
 
     def _probe(self, key: Key, table: Table, has_run: bool) -> Probe | None:
-        kinds = [kind for kind in PROBES[str(key[-1])] if kind in table]
+        kinds = [kind for kind in rules.PROBES[str(key[-1])] if kind in table]
         if len(kinds) > 1:
             self._errors.add(key, f"takes one probe, but has {' and '.join(kinds)}")
         elif not kinds and key not in self._incomplete:
-            self._errors.add(key, f"needs one of {', '.join(PROBES[str(key[-1])])}")
+            self._errors.add(key, f"needs one of {', '.join(rules.PROBES[str(key[-1])])}")
         if len(kinds) != 1:
             return None
-        self._check_companions(key, table, PROBE_COMPANIONS)
+        self._check_companions(key, table, rules.PROBE_COMPANIONS)
         if kinds[0] == "uptime" and float(table["uptime"]) >= table.get("timeout", math.inf):
             self._errors.add((*key, "timeout"), "must be longer than `uptime`")
-        if kinds[0] in PROBES_OF_RUN and not has_run and key[:-1] not in self._incomplete:
+        if kinds[0] in rules.PROBES_OF_RUN and not has_run and key[:-1] not in self._incomplete:
             self._errors.add((*key, kinds[0]), "has no effect without `run`")
         options = {word: value for word, value in table.items() if word != kinds[0]}
         return Probe(kinds[0], table[kinds[0]], **options)

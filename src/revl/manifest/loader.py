@@ -84,25 +84,16 @@ def load_manifest(
         variable: port for table in tables.values() for variable, port in ports_of(table).items()
     }
     of_servers = {k: v for table in tables.values() for k, v in table.get("variables", {}).items()}
+    env = document.get("env", {})
+    included_packages = (one for home in by_path.values() for one in home.packages)
     settings = Settings(
         folder=folder,
-        env=of_servers | document.get("env", {}),
-        server_defaults=[
-            name
-            for name in of_servers
-            if name not in document.get("env", {}) and not name.endswith("_URL")
-        ],
+        env=of_servers | env,
+        server_defaults=[x for x in of_servers if x not in env and not x.endswith("_URL")],
         ports=list(ports),
         outputs=[output for component in components.values() for output in component.outputs],
         server_outputs=[name for one in components.values() if one.server for name in one.outputs],
-        packages=list(
-            dict.fromkeys(
-                [
-                    *document.get("packages", ()),
-                    *(one for home in by_path.values() for one in home.packages),
-                ]
-            )
-        ),
+        packages=list(dict.fromkeys([*document.get("packages", ()), *included_packages])),
         parallel_teardown=document.get("teardown") == "parallel",
         **builder.env_files((), document.get("env_file", ())),
     )
@@ -118,14 +109,9 @@ def load_manifest(
     notices = Notices(manifest, builder.assignments, keys)
     TemplateCheck(manifest, caller, errors, notices, keys).run(order_of(components, errors))
     errors.raise_any()
-    lines = notices.lines()
-    if len(files.parts) > 1:
-        from revl.manifest.syntax.include_notices import include_notices
-
-        lines = (*include_notices(files, files.parts[path]), *lines)
     manifest = manifest._replace(
         components=with_replicas(components, tables),
-        notices=lines,
+        notices=(*files.notices(), *notices.lines()),
         files=files.declared_in,
         overrides=tuple(Override(as_written(key), file) for key, file in files.overrides.items()),
     )
@@ -137,6 +123,7 @@ def _in_worktree(
 ) -> Settings:
     """It leaves preferred ports to the main checkout, but for those of its own local files."""
     asked_for: dict[str, int] = {}
+    top = f"{worktree.top}/"
     for name, table in tables.items():
         key = ("component", name, "ports")
         for variable, port in table.get("ports", ()):
@@ -145,9 +132,7 @@ def _in_worktree(
             paths = (*map(files.overrides.get, keys), files.declared_in.get(name))
             path = next(filter(None, paths), "")
             # A link to the main checkout's file is not its own.
-            if path.endswith(LOCAL_SUFFIX) and os.path.realpath(path).startswith(
-                f"{worktree.top}/"
-            ):
+            if path.endswith(LOCAL_SUFFIX) and os.path.realpath(path).startswith(top):
                 asked_for |= ports_of({**table, "ports": [(variable, port)]})
     preferred = settings.preferred_ports
     return settings._replace(

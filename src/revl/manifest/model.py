@@ -106,6 +106,17 @@ class Kind(NamedTuple):
     list_packages: Variables = NO_VARIABLES
     page: str = ""
 
+    @property
+    def identity(self) -> dict[str, str]:
+        """Its default username, database and locale, as far as it has such."""
+        defaults = {"username": self.username, "database": self.database, "locale": self.locale}
+        return {word: value for word, value in defaults.items() if value is not None}
+
+
+def port_names(further: Iterable[str]) -> list[str]:
+    """As a kind's scripts have them."""
+    return ["port", *(f"{name.lower()}_port" for name in further)]
+
 
 class Server(NamedTuple):
     """What a component's `use` and `with` ask for."""
@@ -141,9 +152,8 @@ class Server(NamedTuple):
     @property
     def ports(self) -> dict[str, str]:
         """The stack's variable for each port, by the name that the kind's scripts have for it."""
-        names = ["port", *(f"{name.lower()}_port" for name in self.kind.ports)]
         prefix = f"REVL_{self.prefix}" if self.is_of_compose else self.prefix
-        return {name: f"{prefix}_{name.upper()}" for name in names}
+        return {name: f"{prefix}_{name.upper()}" for name in port_names(self.kind.ports)}
 
 
 class Component(NamedTuple):
@@ -345,9 +355,8 @@ class Manifest(NamedTuple):
         components = dict(self.components)
         for name, one in self.components.items():
             if one.server:
-                components[name] = one._replace(
-                    server=one.server._replace(data="", is_throwaway=True)
-                )
+                server = one.server._replace(data="", is_throwaway=True)
+                components[name] = one._replace(server=server)
         return self._replace(components=components)
 
     def file_of(self, name: str) -> str:
@@ -355,12 +364,7 @@ class Manifest(NamedTuple):
 
     def select(self, names: Iterable[str]) -> list[Component]:
         """These components and all that they need, in file order."""
-        chosen = set(names)
-        frontier = list(chosen)
-        for name in frontier:
-            fresh = set(self.components[name].needs) - chosen
-            chosen |= fresh
-            frontier += fresh
+        chosen = with_needs(self.components, names)
         return [component for name, component in self.components.items() if name in chosen]
 
     def plan(self, components: Sequence[Component]) -> Plan:
@@ -372,6 +376,17 @@ class Manifest(NamedTuple):
         numbers = {component.name: number for number, component in enumerate(components)}
         order = [numbers[names[node]] for node in whole.order if names[node] in numbers]
         return plan_graph(boot_graph_of(components), order)
+
+
+def with_needs(components: Mapping[str, Component], names: Iterable[str]) -> set[str]:
+    """These names, and those of all that they need."""
+    chosen = set(names)
+    frontier = list(chosen)
+    for name in frontier:
+        fresh = set(components[name].needs) - chosen
+        chosen |= fresh
+        frontier += fresh
+    return chosen
 
 
 def graph_of(components: Sequence[Component]) -> list[Node]:

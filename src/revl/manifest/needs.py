@@ -5,7 +5,7 @@ from itertools import pairwise
 
 from revl.core.planner import CycleError, canonical_order
 from revl.manifest.builder import Table
-from revl.manifest.model import Component, boot_graph_of
+from revl.manifest.model import Component, boot_graph_of, with_needs
 from revl.manifest.replicas import ports_of
 from revl.manifest.syntax.errors import ErrorList, Key
 
@@ -35,21 +35,11 @@ def link(
             after = tuple(other for other in resolve(name, "after") if other not in needs)
             component = component._replace(after=after)
         linked[name] = component
-    needed = _reached_unasked(linked)
+    needed = with_needs(linked, (name for name, one in linked.items() if one.autostart))
     for name, component in linked.items():
         if not (component.run or name in needed):
             linked[name] = component._replace(is_on_demand=True)
     return linked
-
-
-def _reached_unasked(components: Mapping[str, Component]) -> set[str]:
-    """Those that start by themselves, and all that they need."""
-    reached = {name for name, component in components.items() if component.autostart}
-    waiting = list(reached) if len(reached) < len(components) else []
-    for name in waiting:
-        waiting += [need for need in components[name].needs if need not in reached]
-        reached.update(components[name].needs)
-    return reached
 
 
 def order_of(components: Mapping[str, Component], errors: ErrorList) -> list[str] | None:
@@ -74,16 +64,14 @@ def order_of(components: Mapping[str, Component], errors: ErrorList) -> list[str
 def _providers(tables: Mapping[str, Table], errors: ErrorList) -> dict[str, str]:
     providers: dict[str, str] = {}
     for name, table in tables.items():
+        at = ("component", name, "provides")
         for key in table.get("provides", ()):
             if key in tables:
-                at = ("component", name, "provides")
                 place = errors.elsewhere(("component", key), at)
                 errors.add(at, f"'{key}' is a component's name too{place}")
             elif providers.setdefault(key, name) != name:
-                first, second = (("component", one, "provides") for one in (providers[key], name))
-                cause = f"'{key}' is already provided by '{providers[key]}'"
-                cause += errors.elsewhere(first, second)
-                errors.add(("component", name, "provides"), cause)
+                place = errors.elsewhere(("component", providers[key], "provides"), at)
+                errors.add(at, f"'{key}' is already provided by '{providers[key]}'{place}")
     return providers
 
 

@@ -1,1 +1,1 @@
-"""Docker Compose files. Import from the modules: `names` must load without the parser."""
+"""Reads Docker Compose files, and turns their services into components."""

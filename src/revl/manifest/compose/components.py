@@ -2,27 +2,27 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 from revl.core.errors import RevlError
+from revl.manifest.builder import Table
 from revl.manifest.compose.container import CannotRun, Container
 from revl.manifest.compose.images import Image, ImageName, image_for, image_of
 from revl.manifest.compose.model import Project, Service
 from revl.manifest.compose.server_ports import ServerPorts
 from revl.manifest.compose.servers import Served, served
-from revl.manifest.kinds.expansion import prefix_of, variables_of
+from revl.manifest.kinds.expansion import IDENTITY, prefix_of, variables_of
 from revl.manifest.kinds.loader import LISTS, load_kind, path_of
 from revl.manifest.model import Off, Server
-from revl.manifest.syntax.errors import SourceFile
+from revl.manifest.syntax.errors import Key, SourceFile
 from revl.manifest.syntax.includes import ManifestFiles
 from revl.manifest.syntax.values import server_kind, split_version
 from revl.manifest.templates import literal
 from revl.manifest.variables.addresses import LOCAL, readdressed
 
 _COMMANDS = ("run", "up", "step")
-_CREDENTIALS = ("username", "password", "root_password", "database", "locale")
 
 # The version to run for a server that a Compose file names, and whether it may be another. It
 # raises RevlError if there is none.
@@ -73,15 +73,9 @@ class ComposeComponents:
             except CannotRun as error:
                 reasons[name] = str(error)
         for name, reason in reasons.items():
-            entry = self._entries[name]
-            place = f"{entry.service.file}:{entry.service.line}"
-            self.off[name] = Off(
-                reason,
-                place,
-                entry.is_active,
-                self._env_of(entry.service),
-                _cure_for(entry.service, reason),
-            )
+            service, is_active = self._entries[name].service, self._entries[name].is_active
+            place, cure = f"{service.file}:{service.line}", _cure_for(service, reason)
+            self.off[name] = Off(reason, place, is_active, self._env_of(service), cure)
             self.off_tables[name] = files.components.pop(name)
             del files.homes[name], files.declared_in[name]
         self._check_needs()
@@ -121,10 +115,10 @@ class ComposeComponents:
         use = own.get("use") or self._use(service, result, image.version_in(name.tag))
         self.servers[service.name] = result
         variables = self.ports.add(service, result)
-        given = {k: literal(v) if k in _CREDENTIALS else v for k, v in result.options.items()}
+        given = {k: literal(v) if k in IDENTITY else v for k, v in result.options.items()}
         return {
             "use": use,
-            "with": {k: v for k, v in given.items() if v or v is False or k in _CREDENTIALS},
+            "with": {k: v for k, v in given.items() if v or v is False or k in IDENTITY},
             "ports": {variable: self.ports.preferred.get(variable, 0) for variable in variables},
         }
 
@@ -224,13 +218,7 @@ class ComposeComponents:
             del merged["with"]["init"]
         self._files.components[service.name] = merged
 
-    def _merged(
-        self,
-        table: Mapping[str, Any],
-        own: Mapping[str, Any],
-        key: tuple[str, ...],
-        file: SourceFile,
-    ) -> dict[str, Any]:
+    def _merged(self, table: Table, own: Table, key: Key, file: SourceFile) -> dict[str, Any]:
         merged = {**table, **own}
         for word, value in table.items():
             if word not in own:

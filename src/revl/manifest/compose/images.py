@@ -45,7 +45,7 @@ def image_for(repository: str) -> Image | None:
     wanted = name if owner in _REPACKAGERS else repository
     for kind, image in _shipped_images().items():
         if any(wanted in one.get("names", ()) for one in (image, *image.get("variant", ()))):
-            return image_of(shipped_kind(kind), repository)
+            return image_of(_shipped_kind(kind), repository)
     return None
 
 
@@ -61,7 +61,7 @@ def image_of(file: KindFile, repository: str) -> Image | None:
 
 
 @cache
-def shipped_kind(name: str) -> KindFile:
+def _shipped_kind(name: str) -> KindFile:
     return load_kind(path_of(name, ""))
 
 

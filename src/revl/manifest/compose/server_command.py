@@ -11,10 +11,8 @@ from revl.manifest.compose.container import CannotRun, Container
 _SHELLS = ("sh", "bash", "ash", "dash")
 _PASSED_OVER = ("exec", "docker-entrypoint.sh")
 _WITHOUT_EFFECT = ("set", "echo", "chown", "chmod")
-_QUOTED_OR_VARIABLE = (
-    r"""\\.|'[^']*'|"(?:\\.|[^"\\])*"|\$(\w+)|\$\{(\w+)(?::?([-?])([^${}]*))?\}|[$`]"""
-)
 _VARIABLE = r"""\\.|\$(\w+)|\$\{(\w+)(?::?([-?])([^${}]*))?\}|[$`]"""
+_QUOTED = r"""(?:'[^']*'|"(?:\\.|[^"\\])*")"""
 
 
 class ServerCommand(NamedTuple):
@@ -79,8 +77,8 @@ def _commands_in(script: str, container: Container) -> Iterator[list[str]]:
             return found[0]
         return shlex.join(value_of(found).split())
 
-    text = re.sub(_QUOTED_OR_VARIABLE, expanded, script.replace("\\\n", " "))
-    piece = r"""(?:\\.|'[^']*'|"(?:\\.|[^"\\])*"|[^\\'";&|<>()\n])+"""
+    text = re.sub(f"{_QUOTED}|{_VARIABLE}", expanded, script.replace("\\\n", " "))
+    piece = rf"""(?:\\.|{_QUOTED}|[^\\'";&|<>()\n])+"""
     if re.sub(rf"{piece}|&&|;|\n", "", text):
         raise unreadable
     lines = (line for line in re.findall(piece, text) if not line.lstrip().startswith("#"))

@@ -5,11 +5,8 @@ from collections.abc import Iterable
 from revl.manifest.compose.model import Port, Service
 from revl.manifest.compose.servers import Served
 from revl.manifest.kinds.expansion import prefix_of
+from revl.manifest.model import Server
 from revl.manifest.variables.addresses import LOCAL
-
-
-def port_variable(service: str, port: str) -> str:
-    return f"REVL_{prefix_of(service)}_{port.upper()}"
 
 
 class ServerPorts:
@@ -24,10 +21,10 @@ class ServerPorts:
 
     def add(self, service: Service, served: Served) -> list[str]:
         """Returns the variables of its ports."""
-        facts, variables = served.image.facts, []
+        facts, kind = served.image.facts, served.image.file.kind
+        variables = Server(kind, prefix_of(service.name), is_of_compose=True).ports
         for name, inner in served.ports.items():
-            variables.append(variable := port_variable(service.name, name))
-            published = _published(service, inner)
+            variable, published = variables[name], _published(service, inner)
             numbers = [port.published for port in published if port.published]
             if numbers:
                 self.preferred[variable] = numbers[0]
@@ -37,18 +34,18 @@ class ServerPorts:
                 self._spoken_for.add(inner)
             places = [(host, inner) for host in (service.name, *service.aliases)]
             for host, port in places + [(LOCAL, number) for number in numbers]:
-                schemes = facts.get("schemes", ()) if port == _usual_port(served, name) else ()
+                is_usual = name == "port" and port == facts["ports"]["port"]
+                schemes = facts.get("schemes", ()) if is_usual else ()
                 for word in (port, *schemes):
                     self.book.setdefault(f"{host}:{word}".lower(), [variable, str(port)])
             if name == "port" and "variable" in facts:
                 dialled = str(numbers[0] if numbers else inner)
                 self.dialled[variable] = [service.name, dialled, self._line_for(service, served)]
-        if lost := {x.target for x in service.ports if x.protocol == "tcp"} - {
-            *served.ports.values()
-        }:
+        targets = {port.target for port in service.ports if port.protocol == "tcp"}
+        if lost := targets.difference(served.ports.values()):
             listed = ", ".join(map(str, sorted(lost)))
             self.notices.append(f"{service.name} has nothing on its container's port {listed}")
-        return variables
+        return [variables[name] for name in served.ports]
 
     def _line_for(self, service: Service, served: Served) -> str:
         """The `env` line that would tell an application where it is."""
@@ -61,7 +58,3 @@ def _published(service: Service, inner: int) -> list[Port]:
     if service.network_mode == "host":
         return [Port(inner, inner, "", "tcp")]
     return [x for x in service.ports if x.target == inner and x.protocol == "tcp" and x.published]
-
-
-def _usual_port(served: Served, name: str) -> int | None:
-    return served.image.facts["ports"]["port"] if name == "port" else None

@@ -11,6 +11,8 @@ from revl.manifest.syntax.values import SETTING
 
 Setting = tuple[str, str | bool]
 
+_LINE = rf"""({SETTING})(\s*=\s*|\s+(?=[^\s#])|\s+#.*$|$)(?:'([^']*)'|"([^"]*)"|(.*?))(?:\s+#.*)?"""
+
 
 def settings_of(arguments: Sequence[str], container: Container, image: Image) -> list[Setting]:
     """In order, so a later one wins. Raises CannotRun."""
@@ -82,14 +84,8 @@ def _in_file(text: str, path: str, image: Image) -> Iterator[Setting]:
             if folder not in image.facts.get("config_folders", ()):
                 raise CannotRun(f"revl cannot honour line {number} of the file at {path}")
         elif is_ours and line and line[0] not in "#;":
-            found = re.fullmatch(
-                rf"""({SETTING})(\s*=\s*|\s+(?=[^\s#])|\s+#.*$|$)(?:'([^']*)'|"([^"]*)"|(.*?))(?:\s+#.*)?""",
-                line,
-            )
-            if not found:
+            if not (found := re.fullmatch(_LINE, line)):
                 raise CannotRun(f"revl cannot honour line {number} of the file at {path}")
-            value = found[3] or found[4] or found[5] or ""
-            is_switch = (
-                not value and "=" not in found[2].partition("#")[0] and found[3] is found[4] is None
-            )
-            yield found[1], is_switch or value
+            name, gap, single, double, plain = found.groups()
+            is_bare = "=" not in gap.partition("#")[0] and single is double is None
+            yield name, single or double or plain or (True if is_bare else "")

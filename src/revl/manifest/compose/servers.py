@@ -123,7 +123,7 @@ def _options_in_variables(
 
 def _take(setting: Setting, into: Served) -> bool:
     """Tells whether it could be honoured, or passed over without changing an answer."""
-    (name, value), facts, table = setting, into.image.facts, into.image.file.table
+    (name, value), facts = setting, into.image.facts
     meaning, settings = facts.get("meanings", {}).get(folded(name)), into.options["settings"]
     if meaning in into.ports:
         port = str(value).rpartition(":")[2]
@@ -134,7 +134,7 @@ def _take(setting: Setting, into: Served) -> bool:
         return True
     if re.fullmatch(facts.get("refused_settings", "$^"), f"{folded(name)}={value}".lower()):
         return False
-    is_revls = folded(name) in map(folded, table.get("reserved_settings", ()))
+    is_revls = into.image.file.reserves(name)
     if is_revls or re.fullmatch(facts.get("ignored_settings", "$^"), folded(name)):
         return True
     if str(value).startswith("/") or "\n" in str(value):  # a file in the container

@@ -9,12 +9,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from revl.core.errors import did_you_mean
+from revl.manifest.compose import short_syntax
 from revl.manifest.compose.inputs import Inputs, absolute
 from revl.manifest.compose.interpolation import Text
 from revl.manifest.compose.model import Port, Volume
 from revl.manifest.compose.nodes import KeyPath, Node
-from revl.manifest.compose.short_syntax import parse_ports, parse_volume, port_of, port_range
-from revl.manifest.compose.words import split_words
 from revl.manifest.syntax.errors import ManifestError
 
 Settings = dict[KeyPath, Any]
@@ -81,9 +80,7 @@ def _entries(key: str, node: Node, folder: str, inputs: Inputs) -> Entries:
             yield (key,), _command(node)
         case _ if node.value is None:
             pass
-        case "image" | "container_name" | "hostname":
-            yield (key,), node.text()
-        case _ if key in NAMESPACES:
+        case _ if key in ("image", "container_name", "hostname", *NAMESPACES):
             yield (key,), node.text()
         case "build" | "provider":
             yield (key,), True
@@ -131,7 +128,8 @@ def _entries(key: str, node: Node, folder: str, inputs: Inputs) -> Entries:
 def _command(node: Node) -> tuple[Text, ...] | None:
     if not isinstance(node.value, Text):
         return None if node.value is None else tuple(item.text() for item in node.items())
-    return tuple(node.value._replace(value=word) for word in split_words(node.value.value))
+    words = short_syntax.split_words(node.value.value)
+    return tuple(node.value._replace(value=word) for word in words)
 
 
 def _count(node: Node) -> int:
@@ -167,10 +165,11 @@ def _dependencies(node: Node) -> Entries:
 def _ports(item: Node) -> list[Port]:
     try:
         if not isinstance(item.value, dict):
-            return parse_ports(item.string())
-        target = port_range(item.get("target").string())[0]
+            return short_syntax.parse_ports(item.string())
+        target = short_syntax.port_range(item.get("target").string())[0]
         published, host_ip = item.get("published").string(""), item.get("host_ip").string("")
-        return [port_of(target, published, host_ip, item.get("protocol").string("tcp"))]
+        protocol = item.get("protocol").string("tcp")
+        return [short_syntax.port_of(target, published, host_ip, protocol)]
     except ValueError as error:
         raise item.error(str(error)) from None
 
@@ -181,7 +180,7 @@ def _volume(item: Node, folder: str) -> Volume:
         target = item.get("target").string()
     else:
         try:
-            kind, source, target = parse_volume(item.string())
+            kind, source, target = short_syntax.parse_volume(item.string())
         except ValueError as error:
             raise item.error(str(error)) from None
     source = absolute(source, folder) if kind == "bind" else source

@@ -1,4 +1,4 @@
-"""Ports and volumes that are written as one string. A bad one raises ValueError."""
+"""Ports, volumes and commands that are written as one string. A bad one raises ValueError."""
 
 import re
 
@@ -51,3 +51,42 @@ def parse_volume(text: str) -> Volume:
         return Volume("volume", "", parts[0])
     is_path = parts[0].startswith((".", "/", "~", "\\\\")) or ":" in parts[0]
     return Volume("bind" if is_path else "volume", parts[0], parts[1])
+
+
+def split_words(command: str) -> tuple[str, ...]:
+    """As Compose does. No shell is involved, and an operator ends the command."""
+    words: list[str] = []
+    word: str | None = None
+    quote = ""  # what closes the open quote or substitution
+    characters = iter(command)
+    for character in characters:
+        if character == "\\" and quote != "'":
+            character = next(characters, "")
+            if not character:
+                raise ValueError("it ends in a backslash")
+            character = {"n": "\n", "t": "\t"}.get(character, character)
+        elif quote:
+            if character == quote:
+                character = character.strip("'\"")
+                quote = ""
+        elif character in " \t\r\n":
+            if word is not None:
+                words.append(word)
+            word = None
+            continue
+        elif character in "'\"":
+            quote, character = character, ""
+        elif character == "`":
+            quote = "`"
+        elif character == "(" and word and word.endswith("$"):
+            quote = ")"
+        elif character in "()":
+            raise ValueError("a parenthesis needs quotes")
+        elif character in ";&|<>":
+            if character == ">" and word and word.isdecimal():
+                word = None  # the descriptor in `2>file`
+            break
+        word = (word or "") + character
+    if quote:
+        raise ValueError(f"a closing {quote} is missing")
+    return tuple(words if word is None else [*words, word])

@@ -5,14 +5,14 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from revl.manifest.kinds.loader import LISTS, KindFile, folded
+from revl.manifest.kinds.loader import LISTS, KindFile
 from revl.manifest.model import SERVER_PRELUDE, Kind, Server
 from revl.manifest.syntax.errors import ErrorList, Key
 from revl.manifest.syntax.rules import PROBES
 from revl.manifest.templates import expand
 
 _STOP_TIMEOUT = 60.0  # a large database takes long to write out
-_IDENTITY = ("username", "password", "root_password", "database", "locale")
+IDENTITY = ("username", "password", "root_password", "database", "locale")
 
 
 def prefix_of(name: str) -> str:
@@ -54,7 +54,7 @@ def expanded(
         data=os.path.realpath(os.path.join(folder, data)) if data else "",
         is_throwaway=data is False,
         user=table.get("user", ""),
-        identity={word: options[word] for word in _IDENTITY if word in options},
+        identity={word: options[word] for word in IDENTITY if word in options},
         settings=file.words_for(options.get("settings", {})),
         inputs=options.get("inputs", ()),
         lists={word: " ".join(options[word]) for word in LISTS if options.get(word)},
@@ -70,14 +70,14 @@ def expanded(
         **written,
         "run": table.get("run") or SERVER_PRELUDE + kind.run,
         "ready": _probe(file.table["ready"], table.get("ready", {}), ports),
-        "step": steps_of(server, options),
+        "step": _steps_of(server, options),
         "ports": list((dict.fromkeys(ports.values(), 0) | dict(table.get("ports", ()))).items()),
         "server": server,
         "variables": {f"{prefix}_{end}": f"${{REVL_{prefix}_{end}}}" for end in exported},
     }
 
 
-def steps_of(server: Server, options: Mapping[str, Any]) -> list[dict[str, Any]]:
+def _steps_of(server: Server, options: Mapping[str, Any]) -> list[dict[str, Any]]:
     outputs = tuple(f"REVL_{server.prefix}_{end}" for end in (*variables_of(server.kind), "BIN"))
     steps: list[dict[str, Any]] = [{"role": "prepare", "up": "", "outputs": outputs}]
     if "init" in options:
@@ -99,9 +99,7 @@ def _probe(own: Mapping[str, Any], given: Mapping[str, Any], ports: Mapping[str,
 def _check_options(key: Key, options: Mapping[str, Any], file: KindFile, errors: ErrorList) -> None:
     kind = file.kind
     lacks = {
-        "username": kind.username is None,
-        "database": kind.database is None,
-        "locale": kind.locale is None,
+        **{word: word not in kind.identity for word in ("username", "database", "locale")},
         "password": not kind.has_password,
         "root_password": not kind.has_root,
         "settings": not kind.setting,
@@ -110,7 +108,6 @@ def _check_options(key: Key, options: Mapping[str, Any], file: KindFile, errors:
     for word in options:
         if lacks.get(word):
             errors.add((*key, word), f"has no effect, as {kind.name} has no {word}")
-    reserved = {folded(name) for name in file.table.get("reserved_settings", ())}
     for name in options.get("settings", ()):
-        if folded(name) in reserved:
+        if file.reserves(name):
             errors.add((*key, "settings", name), "is set by revl, and cannot be changed")

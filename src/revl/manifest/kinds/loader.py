@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from revl.manifest.kinds.schema import REQUIRED, KindTable
-from revl.manifest.model import Kind
+from revl.manifest.model import Kind, port_names
 from revl.manifest.syntax.errors import ErrorList, Key
 from revl.manifest.syntax.files import parse_toml, read_file, shown_path
 from revl.manifest.syntax.validator import validate
@@ -27,6 +27,9 @@ class KindFile(NamedTuple):
 
     def words_for(self, settings: Mapping[str, str | bool]) -> dict[str, str]:
         return _worded(settings, self.table)
+
+    def reserves(self, setting: str) -> bool:
+        return folded(setting) in map(folded, self.table.get("reserved_settings", ()))
 
 
 def folded(setting: str) -> str:
@@ -105,7 +108,7 @@ def _worded(settings: Mapping[str, str | bool], table: Mapping[str, Any]) -> dic
 
 
 def _check(table: Mapping[str, Any], errors: ErrorList) -> None:
-    ports = ["port", *(f"{name.lower()}_port" for name in table.get("ports", ()))]
+    ports = port_names(table.get("ports", ()))
     ready = table.get("ready", {})
     templates: dict[Key, tuple[str, list[str]]] = {
         ("url",): (table.get("url", ""), [*ports, "credentials", "login", *_FACTS[1:4]]),
@@ -113,11 +116,9 @@ def _check(table: Mapping[str, Any], errors: ErrorList) -> None:
         **{(word,): (table.get(word, ""), ["name"]) for word in ("copy", "drop")},
         ("setting",): (table.get("setting", ""), ["name", "value"]),
         **{("ready", word): (ready.get(word, ""), ports) for word in ("tcp", "http")},
-        **{
-            ("client_env", k): (v, [*ports, *_FACTS])
-            for k, v in table.get("client_env", {}).items()
-        },
     }
+    for name, template in table.get("client_env", {}).items():
+        templates["client_env", name] = template, [*ports, *_FACTS]
     for key, (template, known) in templates.items():
         try:
             expand(template, dict.fromkeys(known, "").get)
@@ -140,14 +141,11 @@ def _check(table: Mapping[str, Any], errors: ErrorList) -> None:
     if "image" in table:
         if "with" not in table["image"]:
             errors.add(("image",), "needs `with`, which may be empty")
-        for image in (
-            table["image"],
-            *(x for x in table["image"].get("variant", ()) if "ports" in x),
-        ):
-            if "port" not in image.get("ports", ()) or not set(image["ports"]) <= set(ports):
-                errors.add(
-                    ("image", "ports"), f"needs `port`, and can only have {', '.join(ports)}"
-                )
+        variants = (one for one in table["image"].get("variant", ()) if "ports" in one)
+        for image in (table["image"], *variants):
+            if not {"port"} <= set(image.get("ports", ())) <= set(ports):
+                cause = f"needs `port`, and can only have {', '.join(ports)}"
+                errors.add(("image", "ports"), cause)
     if given := [word for word in _FOR_COPIES if word in table]:
         for word in (*_FOR_COPIES, "url", "database"):
             if word not in table:

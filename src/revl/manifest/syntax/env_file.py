@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 from revl.manifest.syntax.errors import FileError, ManifestError
-from revl.manifest.syntax.files import CURLY_QUOTES
+from revl.manifest.syntax.files import CURLY_QUOTES, matches_in
 from revl.manifest.templates import literal, repaired
 
 _BLANKS = r"[^\S\n]*+"
@@ -42,27 +42,21 @@ def parse_env_file(text: str, file: str, dialect: str = "") -> list[Assignment]:
         from revl.manifest.syntax.env_dialects import READERS
 
         return [
-            Assignment(name, value, literal(value), f"{file}:{line}", False)
-            for name, value, line in READERS[dialect](text, file)
+            Assignment(name, value, literal(value), str(place), False)
+            for name, value, place in READERS[dialect](text, file)
         ]
     assignments, errors = [], []
-    line, counted = 1, 0
-    for entry in re.finditer(_ENTRY, text):
-        line, counted = line + text.count("\n", counted, entry.start()), entry.start()
+    for entry, place in matches_in(text, _ENTRY, file):
         name = entry["name"] or entry["quoted_name"] or entry["before_colon"] or ""
         if entry["bad"] or not name.isprintable() or "=" in name:
-            errors.append(
-                FileError(file, line, "", "not a NAME=value line, or a quote is left open")
-            )
+            errors.append(FileError(*place, "", "not a NAME=value line, or a quote is left open"))
         elif entry["plain"] and entry["plain"][0] in CURLY_QUOTES:
             cause = "the value has curly quotes; use straight ones, around them if they are meant"
-            errors.append(FileError(file, line, name, cause))
+            errors.append(FileError(*place, name, cause))
         elif name:
             value, meant = _meaning(entry)
             template = repaired(meant) if "${" in meant else meant
-            assignments.append(
-                Assignment(name, value, template, f"{file}:{line}", template != meant)
-            )
+            assignments.append(Assignment(name, value, template, str(place), template != meant))
     if errors:
         raise ManifestError(errors)
     return assignments

@@ -76,7 +76,7 @@ class ErrorList:
     def __init__(self, file: str, text: str) -> None:
         self._files: dict[Key, SourceFile] = {(): SourceFile(file, text)}
         self._found: dict[tuple[Key, str], None] = {}
-        self._located: list[FileError] = []
+        self._located: dict[FileError, None] = {}  # once, though two servers are of a faulty kind
         self._places: dict[SourceFile, tuple[list[str], dict[Key, int]]] = {}
 
     def attribute(self, key: Key, file: SourceFile) -> None:
@@ -101,10 +101,10 @@ class ErrorList:
         self._found[key, cause] = None
 
     def add_located(self, errors: Iterable[FileError]) -> None:
-        self._located += errors
+        self._located |= dict.fromkeys(errors)
 
     def refuse(self, file: str, cause: str) -> None:
-        self._located.append(FileError(file, None, "", cause))
+        self.add_located([FileError(file, None, "", cause)])
 
     def suggest(self, word: str, choices: Iterable[str]) -> str:
         count = len(self._found) + len(self._located)

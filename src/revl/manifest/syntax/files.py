@@ -3,6 +3,7 @@
 import io
 import os
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, BinaryIO, NamedTuple
 
@@ -85,6 +86,14 @@ def read_stream(stream: BinaryIO, file: str) -> str:
     if "\0" in text:
         raise SourceLine(file).error("is not UTF-8 text (it holds NUL bytes); save it as UTF-8")
     return io.StringIO(text, newline=None).read()
+
+
+def matches_in(text: str, pattern: str, file: str) -> Iterator[tuple[re.Match[str], SourceLine]]:
+    """Each match, with the line on which it starts."""
+    line, counted = 1, 0
+    for found in re.finditer(pattern, text):
+        line, counted = line + text.count("\n", counted, found.start()), found.start()
+        yield found, SourceLine(file, line)
 
 
 def parse_toml(text: str, file: str) -> dict[str, Any]:

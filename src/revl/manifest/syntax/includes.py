@@ -2,7 +2,9 @@
 
 import os
 import re
-from collections.abc import Callable, Mapping, Sequence
+import shlex
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from revl.manifest.syntax import values
@@ -16,6 +18,7 @@ from revl.manifest.syntax.sources import (
     find_in,
     is_compose_file,
     local_file_of,
+    manifests_from,
 )
 
 _MOST_NESTED = 32
@@ -66,6 +69,24 @@ class ManifestFiles:
     def reaches(self, path: str) -> bool:
         return path in self._reached
 
+    def notices(self) -> Iterator[str]:
+        """One line for each thing that works otherwise because a manifest is included."""
+        if len(self.parts) == 1:
+            return
+        if (nearest := _nearest_manifest()) in self.parts and nearest != self._main:
+            alone = shlex.quote(os.path.relpath(os.path.dirname(nearest)))
+            advice = f"`-f {alone}` uses that one alone"
+            yield f"using {self._main}, which includes this folder's manifest; {advice}"
+        teardown = self.parts[self._main].table.get("teardown", "sequential")
+        for part in self.parts.values():
+            if part.table.get("teardown", teardown) != teardown:
+                place = self.errors.place_of((*part.key, "teardown"))
+                yield f"{place}: only the main manifest's `teardown` counts, and it is {teardown}"
+            for name in part.table.get("env", ()):
+                if part.key and (local := self.overrides.get(("env", name))):
+                    other = self.errors.file_of((*part.key, "env", name)).name
+                    yield f"{shown_path(local)}: {other} sets {name} again for its components"
+
     def _read(self, path: str) -> None:
         key = (len(self._reached),) if self._chain else ()
         self._reached[path] = {path}
@@ -80,17 +101,12 @@ class ManifestFiles:
         self.errors.attribute(key, file)
         is_empty = not (table.get("component") or table.get("include") or is_stood_in_for)
         declared = _take_components(table)
-        part, local = (
-            Part(path, key, table),
-            self._parse_local(local_file_of(path)) if self._has_local_files else None,
-        )
+        part = Part(path, key, table)
+        local = self._parse_local(local_file_of(path)) if self._has_local_files else None
         if is_empty and (key or (local and local[1])):
             # Going on would remove its components from a live stack, and run their `down`s.
-            advice = (
-                "take it out of `include`"
-                if key
-                else f"move those of {local_file_of(file.name)} here"
-            )
+            move = f"move those of {local_file_of(file.name)} here"
+            advice = "take it out of `include`" if key else move
             self.errors.refuse(file.name, f"has no components; if that is intended, {advice}")
             return
         if local:
@@ -168,11 +184,10 @@ class ManifestFiles:
                 self._reached[part.path] |= self._reached[path]
                 self.sources.setdefault(written, self.sources[path])  # a link can be redirected
         self._chain.pop()
-        if (
-            len(compose_files) == 1
-            and compose_files == (found := find_in(os.path.dirname(compose_files[0])))[:1]
-        ):
-            compose_files = found  # Compose's default file comes with its override file
+        if len(compose_files) == 1:
+            usual = find_in(os.path.dirname(compose_files[0]))
+            if compose_files == usual[:1]:
+                compose_files = usual  # Compose's default file comes with its override file
         if compose_files:
             self._declare_services(compose_files, part)
 
@@ -213,3 +228,10 @@ class ManifestFiles:
 def _take_components(table: dict[str, Any]) -> dict[str, Any]:
     """What is no table stays, for the validator to refuse."""
     return table.pop("component") if isinstance(table.get("component"), dict) else {}
+
+
+def _nearest_manifest() -> str:
+    """The one in the working folder, or closest above it."""
+    with suppress(FileNotFoundError):
+        return next(filter(os.path.isfile, manifests_from(os.getcwd())), "")
+    return ""

@@ -1,7 +1,7 @@
 """Merges a local file into a manifest: tables key by key, and anything else replaces."""
 
 from collections.abc import Collection
-from typing import Any
+from typing import Any, NamedTuple
 
 from revl.manifest.syntax.errors import ErrorList, Key, SourceFile
 from revl.manifest.syntax.rules import PROBE_COMPANIONS, PROBES
@@ -10,29 +10,25 @@ from revl.manifest.syntax.rules import PROBE_COMPANIONS, PROBES
 _DECLARING = ("run", "up", "step", "use", "ready", "needs")
 
 
-class Overrides:
-    def __init__(
-        self, path: str, file: SourceFile, errors: ErrorList, noted: dict[Key, str]
-    ) -> None:
-        """Each key that the file sets is `noted` with its path."""
-        self._path = path
-        self._file = file
-        self._errors = errors
-        self._noted = noted
+class Overrides(NamedTuple):
+    path: str
+    file: SourceFile
+    errors: ErrorList
+    noted: dict[Key, str]  # gets the path, for each key that the file sets
 
     def merge(self, table: dict[str, Any], local: dict[str, Any], key: Key) -> None:
         for word, value in local.items():
             at = (*key, word)
             if isinstance(value, dict) and word not in table:
                 table[word] = {}
-                self._errors.attribute(at, self._file)
+                self.errors.attribute(at, self.file)
             if isinstance(value, dict) and isinstance(table[word], dict):
                 self._drop_other_probe(table[word], value, at)
                 self.merge(table[word], value, at)
                 continue
             self._forget(table.get(word), at)
-            table[word], self._noted[at] = value, self._path
-            self._errors.attribute(at, self._file)
+            table[word], self.noted[at] = value, self.path
+            self.errors.attribute(at, self.file)
 
     def merge_components(
         self, components: dict[str, Any], local: dict[str, Any], ours: Collection[str]
@@ -44,8 +40,8 @@ class Overrides:
             if name in ours:
                 self.merge(components, {name: table}, ("component",))
             elif isinstance(table, dict) and not any(word in table for word in _DECLARING):
-                cause = f"there is no such component to override{self._errors.suggest(name, ours)}"
-                self._errors.add_located([self._errors.located(self._file, key, cause)])
+                cause = f"there is no such component to override{self.errors.suggest(name, ours)}"
+                self.errors.add_located([self.errors.located(self.file, key, cause)])
             else:
                 added[name] = table
         return added
@@ -62,5 +58,5 @@ class Overrides:
         """That another local file had set this, or a part of it."""
         for word, item in value.items() if isinstance(value, dict) else ():
             self._forget(item, (*key, word))
-        self._noted.pop(key, None)
-        self._errors.forget(key)
+        self.noted.pop(key, None)
+        self.errors.forget(key)

@@ -66,6 +66,10 @@ def _text(*patterns: str, never: str = r"\x00") -> Schema:
     return {"type": "string", "allOf": rules}
 
 
+def _whole(pattern: str) -> Schema:
+    return _text(f"^{pattern}$", never=_CONTROL)
+
+
 def _any_case(word: str) -> str:
     return "".join(f"[{x.upper()}{x.lower()}]" if x.isalpha() else x for x in word)
 
@@ -152,16 +156,11 @@ Env = dict[
 _SCALAR: Schema = {"anyOf": [_text(never=r"[\x00\n\r]"), {"type": "number"}]}
 Scalar = Annotated[str, Value(values.one_line, _SCALAR)]
 ServerSettings = dict[
-    Annotated[str, Value(values.setting_name, _text(f"^{values.SETTING}$", never=_CONTROL))],
+    Annotated[str, Value(values.setting_name, _whole(values.SETTING))],
     Annotated[str | bool, Value(values.setting, {"anyOf": [_SCALAR, {"type": "boolean"}]})],
 ]
-Words = Annotated[
-    tuple[str, ...], Value(values.words, _one_or_many(_text(f"^{values.WORD}$", never=_CONTROL)))
-]
-Packages = Annotated[
-    tuple[str, ...],
-    Value(values.packages, _one_or_many(_text(f"^{values.PACKAGE}$", never=_CONTROL))),
-]
+Words = Annotated[tuple[str, ...], Value(values.words, _one_or_many(_whole(values.WORD)))]
+Packages = Annotated[tuple[str, ...], Value(values.packages, _one_or_many(_whole(values.PACKAGE)))]
 Signal = Annotated[str, Value(values.stop_signal, _SIGNAL)]
 Count = Annotated[int, _whole_number(1)]
 EnvFiles = Annotated[
@@ -225,11 +224,7 @@ class HealthTable(_ProbeTable, total=False):
     """One probe, repeated while the service is up."""
 
     every: Annotated[TimeLimit, Means("The time between checks. Default: 10s.")]
-    failures: Annotated[
-        int,
-        _whole_number(1),
-        Means("Failed checks in a row that count as a crash. Default: 3."),
-    ]
+    failures: Annotated[Count, Means("Failed checks in a row that count as a crash. Default: 3.")]
 
 
 class _StepKeys(TypedDict, total=False):
@@ -259,7 +254,7 @@ class _StepKeys(TypedDict, total=False):
     ]
     input_env: Annotated[
         tuple[str, ...],
-        Value(values.input_names, _one_or_many(_text(f"^{values.IDENTIFIER}$", never=_CONTROL))),
+        Value(values.input_names, _one_or_many(_whole(values.IDENTIFIER))),
         Means("The variables that its scripts read. Default: the component's own `env`."),
     ]
     creates: Annotated[
@@ -302,15 +297,9 @@ class ServerTable(TypedDict, total=False):
     settings: Annotated[ServerSettings, Means("The server's own settings.")]
 
 
-_USE = _text(
-    rf"^({'|'.join(values.shipped_kinds())}|.*\.toml)(@{values.VERSION})?$", never=_CONTROL
-) | {"examples": values.shipped_kinds()}
-BaseKind = Annotated[
-    str,
-    Value(
-        values.base_kind, _text(rf"^({'|'.join(values.shipped_kinds())}|.*\.toml)$", never=_CONTROL)
-    ),
-]
+_KIND = rf"({'|'.join(values.shipped_kinds())}|.*\.toml)"
+_USE = _whole(f"{_KIND}(@{values.VERSION})?") | {"examples": values.shipped_kinds()}
+BaseKind = Annotated[str, Value(values.base_kind, _whole(_KIND))]
 # `with` is a keyword, so it cannot be written in a class.
 _ServerKeys = TypedDict(
     "_ServerKeys",
@@ -372,9 +361,7 @@ class ComponentTable(_StepKeys, _ServerKeys, total=False):
         Means("Restarts in a row before revl gives up. Default: 4 for on-failure, else no limit."),
     ]
     stop_signal: Annotated[
-        str,
-        Value(values.stop_signal, _SIGNAL),
-        Means("The signal to `run`'s process group that stops it. Default: TERM."),
+        Signal, Means("The signal to `run`'s process group that stops it. Default: TERM.")
     ]
     stop: Annotated[Run, Means("A command that stops `run`, in place of the signal.")]
     stop_timeout: Annotated[Duration, Means("The time from a stop until SIGKILL. Default: 10s.")]

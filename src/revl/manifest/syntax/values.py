@@ -1,6 +1,5 @@
 """Parsers for single values. Each raises ValueError with a cause that a user can act on."""
 
-import math
 import os
 import re
 import signal
@@ -71,6 +70,13 @@ def _items(value: Any) -> list[Any]:
     return [value] if isinstance(value, str) else value
 
 
+def _matching(value: Any, pattern: str, what: str) -> tuple[str, ...]:
+    for item in _items(value):
+        if not re.fullmatch(pattern, text(item)):
+            raise ValueError(f"'{item}' is not {what}")
+    return tuple(dict.fromkeys(_items(value)))
+
+
 def names(value: Any) -> tuple[str, ...]:
     return tuple(dict.fromkeys(name(item) for item in _items(value)))
 
@@ -80,18 +86,14 @@ def variable_names(value: Any) -> tuple[str, ...]:
         if isinstance(item, int) or re.fullmatch(r"[\d:]+", text(item)):
             advice = "a port that it prefers is written `ports = { PORT = 3000 }`"
             raise ValueError(f"expected a variable's name, not {item}; {advice}")
-        if not re.fullmatch(IDENTIFIER, item):
-            raise ValueError(f"'{item}' is not a variable's name (letters, digits and _)")
+        input_names(item)
         env_name(item)
     return tuple(_items(value))
 
 
 def input_names(value: Any) -> tuple[str, ...]:
     """Unlike the names that a manifest declares, these may be set by revl."""
-    for item in _items(value):
-        if not re.fullmatch(IDENTIFIER, text(item)):
-            raise ValueError(f"'{item}' is not a variable's name (letters, digits and _)")
-    return tuple(dict.fromkeys(_items(value)))
+    return _matching(value, IDENTIFIER, "a variable's name (letters, digits and _)")
 
 
 def ports(value: Any) -> list[tuple[str, int]]:
@@ -189,19 +191,12 @@ def split_version(use: str) -> tuple[str, str]:
 
 
 def words(value: Any) -> tuple[str, ...]:
-    for item in _items(value):
-        if not re.fullmatch(WORD, text(item)):
-            raise ValueError(f"'{item}' is not a name of letters, digits, _, . and -")
-    return tuple(dict.fromkeys(_items(value)))
+    return _matching(value, WORD, "a name of letters, digits, _, . and -")
 
 
 def packages(value: Any) -> tuple[str, ...]:
-    for item in _items(value):
-        if not re.fullmatch(PACKAGE, text(item)):
-            raise ValueError(
-                f"'{item}' is not a package's name or NAME=VERSION, like uv or nodejs=22"
-            )
-    return tuple(dict.fromkeys(item.replace(" ", "") for item in _items(value)))
+    specs = _matching(value, PACKAGE, "a package's name or NAME=VERSION, like uv or nodejs=22")
+    return tuple(dict.fromkeys(spec.replace(" ", "") for spec in specs))
 
 
 def data_folder(value: Any) -> str | bool:
@@ -275,7 +270,7 @@ def duration(value: Any) -> float:
     else:
         shown = f"'{value}'" if isinstance(value, str) else describe(value)
         raise ValueError(f'{shown} is not a duration; write seconds, or text like "500ms", "1m30s"')
-    if not 0 <= seconds <= MOST_SECONDS or math.isnan(seconds):
+    if not 0 <= seconds <= MOST_SECONDS:  # or it is nan
         raise ValueError("a duration must be from 0 to 1e9 seconds")
     return float(seconds)
 

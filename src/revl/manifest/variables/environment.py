@@ -127,10 +127,8 @@ class Resolver:
             fixed["REVL_STACK"] = self._stack_id
             # A port that was added since is visible too, but replaces nothing.
             later = {k: v for k, v in ports.items() if k not in settings.env_file_values}
-            self._scopes[id(context)] = (
-                context,
-                Scope(settings, {**later, **caller.variables}, fixed),
-            )
+            scope = Scope(settings, {**later, **caller.variables}, fixed)
+            self._scopes[id(context)] = context, scope
         return self._scopes[id(context)][1]
 
     def _guarded(self, environment: Environment, seen: Collection[str]) -> Environment:

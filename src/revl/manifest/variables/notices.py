@@ -48,9 +48,8 @@ class Notices:
         for key, env in with_shell.items():
             for name in env:
                 if not re.fullmatch(IDENTIFIER, name):
-                    self._lines[f"{format_key(as_written((*key, 'env')))}: {name} {_DROPPED}"] = (
-                        None
-                    )
+                    table = format_key(as_written((*key, "env")))
+                    self._lines[f"{table}: {name} {_DROPPED}"] = None
 
     def add(self, name: str, template: str, remark: str) -> None:
         """Of the line of an env file that has this name and template."""

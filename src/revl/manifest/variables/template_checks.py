@@ -3,21 +3,30 @@
 That finds each undefined name, each probe address that makes no sense, and what is too large.
 """
 
+import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 
 from revl.manifest.model import EXPANDED_PROBES, Component, Manifest, Variables
 from revl.manifest.syntax import values
 from revl.manifest.syntax.errors import ErrorList, Key
 from revl.manifest.templates import MOST_BYTES, Undefined, expand, names_in, size_of
-from revl.manifest.variables import exec_limits
 from revl.manifest.variables.notices import Notices
-from revl.manifest.variables.scope import INCLUDED_ENV, NO_COMPONENT, Scope, TooLarge
+from revl.manifest.variables.scope import (
+    INCLUDED_ENV,
+    MOST_ENVIRONMENT_BYTES,
+    NO_COMPONENT,
+    Scope,
+    TooLarge,
+)
 
 _STAND_IN = "\0"
 # The supervisor holds every component's values at once.
 _MOST_EXPANDED_BYTES = 64 * 2**20
+_OVERHEAD = 9  # bytes of each string that a program starts with: its pointer and its NUL
+_ADDED_LATER = 2048  # the shell's words, and the variables that revl sets for one command
+_TOO_LONG = f"is longer than the limit of {MOST_BYTES // 1024} KiB"
 
 
 def _stand_ins(names: Sequence[str]) -> dict[str, str]:
@@ -57,7 +66,7 @@ class TemplateCheck:
         fixed = _stand_ins([*ports, "REVL_STACK"])
         self._scope = Scope(settings, caller, fixed, self._env_error, notices.add)
         self._shared_sizes: dict[str, int] = {}  # of the variables that every component gets
-        self._room = exec_limits.most_bytes_in_all()  # that those leave
+        self._room = _most_bytes_in_all()  # that those leave
         self._expanded_bytes = 0  # outside variables
 
     def run(self, order: Sequence[str] | None) -> None:
@@ -68,12 +77,12 @@ class TemplateCheck:
     def _check_all(self, order: Sequence[str] | None) -> None:
         shared = self._scope.variables(NO_COMPONENT, _stand_ins(self._outputs))
         settings = self._manifest.settings
-        self._check_lengths(exec_limits.variable_sizes(shared, settings.env), "env")
+        self._check_lengths(_sizes(shared, settings.env), "env")
         in_files = settings.env_file_values.keys() - settings.env.keys()
-        self._check_lengths(exec_limits.variable_sizes(shared, in_files), "env_file")
-        self._shared_sizes = exec_limits.variable_sizes(shared, shared)
-        self._check_room(exec_limits.total(self._shared_sizes.values()))
-        self._room -= exec_limits.total(self._shared_sizes.values())
+        self._check_lengths(_sizes(shared, in_files), "env_file")
+        self._shared_sizes = _sizes(shared, shared)
+        self._check_room(size := _total(self._shared_sizes.values()))
+        self._room -= size
         self._check_braces((), self._manifest.settings.env)
         components = self._manifest.components
         visible: dict[str, int] = {}
@@ -107,22 +116,23 @@ class TemplateCheck:
         self._check_sizes(component, variables)
 
     def _check_sizes(self, component: Component, variables: Variables) -> None:
-        own = exec_limits.variable_sizes(variables, component.env)
-        in_files = exec_limits.variable_sizes(variables, component.env_file_values.keys() - own)
+        own = _sizes(variables, component.env)
+        in_files = _sizes(variables, component.env_file_values.keys() - own)
         self._check_lengths(own, "env")
         if component.included_env:
             self._check_braces(self._homes[component.name], component.included_env)
-            included = exec_limits.variable_sizes(variables, component.included_env.keys() - own)
+            included = _sizes(variables, component.included_env.keys() - own)
             self._check_lengths(included, "env", self._homes[component.name])
             own |= included
         self._check_lengths(in_files, "env_file")
-        commands = [exec_limits.word_sizes(command) for command in component.commands]
+        words = ([one] if isinstance(one, str) else one for one in component.commands)
+        commands = [list(map(size_of, one)) for one in words]
         if any(max(sizes) >= MOST_BYTES for sizes in commands):
-            self._errors.add(self._key, f"a command {exec_limits.TOO_LONG}; put it in a script")
+            self._errors.add(self._key, f"a command {_TOO_LONG}; put it in a script")
         own |= in_files
         replaced = (self._shared_sizes[name] for name in own if name in self._shared_sizes)
-        added = exec_limits.total(own.values()) - exec_limits.total(replaced)
-        self._check_room(added + max(map(exec_limits.total, commands), default=0))
+        added = _total(own.values()) - _total(replaced)
+        self._check_room(added + max(map(_total, commands), default=0))
         if self._expanded_bytes + self._scope.expanded_bytes > _MOST_EXPANDED_BYTES:
             limit = f"{_MOST_EXPANDED_BYTES // 2**20} MiB"
             self._give_up(f"with this, the manifest expands to more than the limit of {limit}")
@@ -130,11 +140,11 @@ class TemplateCheck:
     def _check_lengths(self, sizes: dict[str, int], word: str, table: Key = ()) -> None:
         for name, size in sizes.items():
             if size >= MOST_BYTES:
-                self._errors.add((*(table or self._key), word, name), exec_limits.TOO_LONG)
+                self._errors.add((*(table or self._key), word, name), _TOO_LONG)
 
     def _check_room(self, size: int) -> None:
         if size > self._room:
-            limit = f"{exec_limits.most_bytes_in_all() // 1024} KiB"
+            limit = f"{_most_bytes_in_all() // 1024} KiB"
             self._give_up(f"the environment is too large to start a command; the limit is {limit}")
 
     def _give_up(self, cause: str) -> None:
@@ -170,9 +180,8 @@ class TemplateCheck:
                 raise ValueError("expected a URL that starts with http:// or https://")
         except ValueError as error:
             # As it was written, since a variable in it may hold a password.
-            self._errors.add(
-                (*self._key, *key), str(error).replace(f"'{target}'", f"'{written}'", 1)
-            )
+            cause = str(error).replace(f"'{target}'", f"'{written}'", 1)
+            self._errors.add((*self._key, *key), cause)
 
     def _env_error(self, is_top: bool, key: Key, error: ValueError) -> None:
         if key[0] == INCLUDED_ENV:
@@ -202,3 +211,18 @@ def _templates(manifest: Manifest) -> list[str]:
         texts += [component.url] if component.url else ()
         texts += component.included_env.values() if component.included_env else ()
     return texts
+
+
+def _most_bytes_in_all() -> int:
+    """That the system allows for a command's words and variables together."""
+    limit = os.sysconf("SC_ARG_MAX") if hasattr(os, "sysconf") else -1
+    most = limit if 0 < limit < MOST_ENVIRONMENT_BYTES else MOST_ENVIRONMENT_BYTES
+    return most - _ADDED_LATER
+
+
+def _sizes(variables: Variables, names: Iterable[str]) -> dict[str, int]:
+    return {x: size_of(x) + 1 + size_of(variables[x]) for x in names if x in variables}
+
+
+def _total(sizes: Iterable[int]) -> int:
+    return sum(size + _OVERHEAD for size in sizes)
