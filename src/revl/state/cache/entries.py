@@ -17,7 +17,7 @@ from revl.core.errors import RevlError
 from revl.host.files import file_trees
 from revl.host.files.file_trees import TreeEntry, files_in, in_parallel, remove_tree
 from revl.host.files.folders import is_inside
-from revl.host.files.small_files import read_checked, write_checked, write_json
+from revl.host.files.small_files import hashed_name, read_checked, write_checked, write_json
 from revl.host.processes import host_identity
 from revl.state.cache import spares
 from revl.state.cache.spares import Loan, Original
@@ -107,12 +107,8 @@ class Cache:
         size = sum(node.size for nodes in trees for node in files_in(nodes))
         if size > limit:
             raise OSError(0, "it is larger than the whole cache may be")
-        links = [
-            (top + x.name, x.target)
-            for top, xs in zip(paths, trees, strict=True)
-            for x in xs
-            if x.target
-        ]
+        pairs = list(zip(paths, trees, strict=True))
+        links = [(top + x.name, x.target) for top, nodes in pairs for x in nodes if x.target]
         for link, target in links:
             end = os.path.normpath(os.path.join(os.path.dirname(link), target))
             if not any(is_inside(end, path) for path in paths):
@@ -121,7 +117,7 @@ class Cache:
         with self._draft() as draft:
             entry, checksums = f"{draft}/entry", []
             os.mkdir(entry, 0o700)
-            for number, (path, nodes) in enumerate(zip(paths, trees, strict=True)):
+            for number, (path, nodes) in enumerate(pairs):
                 copied = _copy_in(path, f"{entry}/{number}", nodes, os.fsencode(about.checkout))
                 checksums.append([checksum for checksum, _ in copied])
                 is_tied |= any(holds_path for _, holds_path in copied)
@@ -256,7 +252,7 @@ class Cache:
 
 
 def _key_for_one(key: str, checkout: str) -> str:
-    return hashlib.sha256(os.fsencode(key + checkout)).hexdigest()[:32]
+    return hashed_name(key + checkout, 32)
 
 
 def _identity(entry: str) -> tuple[int, int]:

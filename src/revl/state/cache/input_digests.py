@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from revl.core.errors import RevlError
 from revl.host.files.input_files import Input, Listing
-from revl.host.files.small_files import read_checked, write_checked
+from revl.host.files.small_files import hashed_name, read_checked, write_checked
 from revl.manifest.syntax.path_patterns import escape, with_exclusions
 from revl.state.cache.step_stamps import real_paths
 
@@ -46,8 +46,8 @@ def read_inputs(
         try:
             began = time.time_ns()
             listing = Input(folder, pattern, left_out, (*excluded, *cached)).list()
-            key = hashlib.sha256(os.fsencode("\0".join([folder, pattern, *excluded]))).hexdigest()
-            memo = _Memo(f"{cache_root}/digests/{key[:32]}")
+            key = hashed_name("\0".join([folder, pattern, *excluded]), 32)
+            memo = _Memo(f"{cache_root}/digests/{key}")
             readings[pattern] = _read(folder, listing, memo, began)
         except OSError as error:
             is_missing = isinstance(error, FileNotFoundError) and error.filename == pattern

@@ -29,10 +29,8 @@ def digest_programs(
     search = [os.path.join(folder, one) for one in variables.get("PATH", os.defpath).split(":")]
     found: dict[str, str] = {}
     for word in words:
-        candidates = (
-            [os.path.join(folder, word)] if "/" in word else [f"{x}/{word}" for x in search]
-        )
-        path = next((one for one in candidates if _is_program(one, created)), None)
+        paths = [os.path.join(folder, word)] if "/" in word else [f"{x}/{word}" for x in search]
+        path = next((one for one in paths if _is_program(one, created)), None)
         label = os.path.basename(word)  # a path may hold the checkout's own
         if path:
             digest, interpreter = _examine(cache_root, os.path.realpath(path), _version(path))
@@ -61,10 +59,9 @@ def _version(path: str) -> object:
 @lru_cache(maxsize=256)
 def _examine(cache_root: str, path: str, version: object) -> tuple[str, str]:
     """Its digest, and its interpreter if it is a script."""
+    folder, name = os.path.split(path)
     try:
-        [digest] = digest_inputs(
-            cache_root, os.path.dirname(path), [os.path.basename(path)]
-        ).values()
+        [digest] = digest_inputs(cache_root, folder, [name]).values()
         with open(path, "rb") as stream:
             interpreter = re.match(_INTERPRETER, stream.readline(256))
     except (RevlError, OSError):  # it may be run, but not read

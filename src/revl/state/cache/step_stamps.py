@@ -1,7 +1,6 @@
 """The record of a step's last success. It belongs to the created paths, and to no one stack."""
 
 import fcntl
-import hashlib
 import marshal
 import os
 from collections.abc import Sequence
@@ -10,7 +9,7 @@ from typing import NamedTuple
 
 from revl.core.errors import RevlError
 from revl.host.files.folders import is_inside
-from revl.host.files.small_files import read_checked, write_checked
+from revl.host.files.small_files import hashed_name, read_checked, write_checked
 from revl.host.files.tree_copy import sync_path
 from revl.manifest.model import NO_VARIABLES, Variables
 from revl.state.cache.result_files import FileList, Scan, as_file_list, checksums_of, damage_to
@@ -41,10 +40,7 @@ class LastRun(NamedTuple):
 class StepStamp:
     def __init__(self, cache_root: str, paths: Sequence[str]) -> None:
         self._folder = f"{cache_root}/stamps"
-        self._records = {
-            path: f"{self._folder}/{hashlib.sha256(os.fsencode(path)).hexdigest()[:32]}"
-            for path in sorted(paths)
-        }
+        self._records = {path: f"{self._folder}/{hashed_name(path, 32)}" for path in sorted(paths)}
         self._locks: list[int] = []
 
     def try_lock(self) -> bool:

@@ -123,14 +123,9 @@ class JournalFile:
             raise self._damaged(error) from None
 
     def _read_database(self, database: sqlite3.Connection, check_pages: bool) -> Records:
-        [application], [version], [tables] = (
-            database.execute(query).fetchone()
-            for query in (
-                "PRAGMA application_id",
-                "PRAGMA user_version",
-                "SELECT count(*) FROM sqlite_master",
-            )
-        )
+        [application] = database.execute("PRAGMA application_id").fetchone()
+        [version] = database.execute("PRAGMA user_version").fetchone()
+        [tables] = database.execute("SELECT count(*) FROM sqlite_master").fetchone()
         if not (application or version or tables):
             return Records()
         if version > FORMAT:

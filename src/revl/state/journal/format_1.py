@@ -56,9 +56,8 @@ def read(database: sqlite3.Connection) -> Records:
     end = 0
     for row in database.execute("SELECT * FROM component ORDER BY number"):
         record = _component(row, contexts[row[2]])
-        record = _with_environments(
-            record, steps.pop(record.serial, {}), records, resolvers[row[2]]
-        )
+        phases = steps.pop(record.serial, {})
+        record = _with_environments(record, phases, records, resolvers[row[2]])
         records.components[record.name] = record
         records.forget_offers(record.name)
         end = record.serial + 2 + 2 * len(record.declaration.steps)

@@ -78,9 +78,7 @@ class StepRecord(NamedTuple):
     folder: str  # the real path in which its `up` ran
     outputs: Variables = NO_VARIABLES
     attempt: str = ""  # the ledger's name for the command that is running
-    phase_before: Phase | None = (
-        None  # to go back to, if that command turns out not to have started
-    )
+    phase_before: Phase | None = None  # to go back to, if that command never started
     is_due: bool = False  # its `up` must run again, with no `down` first
     folder_identity: str = ""  # if it has a `down`
     basis: Variables = NO_VARIABLES  # digests of its inputs, as they were when it ran

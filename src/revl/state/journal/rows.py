@@ -135,10 +135,8 @@ class Rows:
                 yield "UPDATE component SET value = ? WHERE serial = ?", (value, serial)
         for serial, position in edits.steps:
             if step := current.get(serial, {}).get(position):
-                yield (
-                    "REPLACE INTO step VALUES (?, ?, ?)",
-                    (serial, position, _to_json(self._fields(step))),
-                )
+                value = _to_json(self._fields(step))
+                yield "REPLACE INTO step VALUES (?, ?, ?)", (serial, position, value)
             else:
                 yield "DELETE FROM step WHERE component = ? AND position = ?", (serial, position)
 

@@ -1,6 +1,5 @@
 """Where a stack's state is kept, and which files a link or -f has led to."""
 
-import hashlib
 import json
 import os
 import shlex
@@ -10,14 +9,14 @@ from typing import NamedTuple
 
 from revl.core.errors import RevlError
 from revl.host.files.own_folders import mark_as_own
-from revl.host.files.small_files import write_json
+from revl.host.files.small_files import hashed_name, write_json
 from revl.manifest.syntax.sources import MANIFEST as MANIFEST
 from revl.manifest.syntax.sources import find_in
 
 
 @cache
 def _stack_id(manifest: str, name: str) -> str:
-    return hashlib.sha256(os.fsencode(f"{manifest}\0{name}")).hexdigest()[:12]
+    return hashed_name(f"{manifest}\0{name}", 12)
 
 
 class Location(NamedTuple):
@@ -97,19 +96,19 @@ class Location(NamedTuple):
         """For advice. Whoever reads it has just found this stack by its manifest."""
         return shlex.join(("revl", *words, *(("--name", self.name) if self.name else ())))
 
+    def make_folder(self, *inner: str) -> None:
+        """A private one, which says whose it is. Raises OSError or RevlError."""
+        for folder in (self.state_root, self.folder, *inner):
+            os.makedirs(folder, 0o700, exist_ok=True)
+            self.check_owner()
+        mark_as_own(self.folder)
+        if not self.is_recorded:
+            write_json(f"{self.folder}/stack.json", {"manifest": self.manifest, "name": self.name})
+
     def record(self) -> None:
-        """Make its private folder."""
         try:
-            os.makedirs(self.state_root, 0o700, exist_ok=True)
-            for folder in (self.folder, self.logs, self.scratch):
-                os.makedirs(folder, 0o700, exist_ok=True)
-                self.check_owner()
+            self.make_folder(self.logs, self.scratch)
             os.chmod(self.folder, 0o700)
-            mark_as_own(self.folder)
-            if not self.is_recorded:
-                write_json(
-                    f"{self.folder}/stack.json", {"manifest": self.manifest, "name": self.name}
-                )
             if self.link:
                 remember_target(self.state_root, self.link, self.manifest)
         except OSError as error:
@@ -136,7 +135,7 @@ class Location(NamedTuple):
 
 
 def _path(root: str, link: str) -> str:
-    return f"{root}/links/{hashlib.sha256(os.fsencode(link)).hexdigest()[:24]}"
+    return f"{root}/links/{hashed_name(link, 24)}"
 
 
 def earlier_targets(root: str, link: str) -> list[str]:

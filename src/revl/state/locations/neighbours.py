@@ -1,7 +1,6 @@
 """The user's other stacks, which may be working in the same folder as this one."""
 
 import fcntl
-import hashlib
 import os
 import time
 from contextlib import suppress
@@ -9,6 +8,7 @@ from typing import NamedTuple
 
 from revl.core.errors import RevlError
 from revl.host.files.lock import lock_holder
+from revl.host.files.small_files import hashed_name, signature_of
 from revl.state.journal.file import JournalFile
 from revl.state.journal.records import Records
 from revl.state.locations.location import Location
@@ -67,7 +67,7 @@ class Neighbours:
             for each in (cache_root, folder):
                 os.makedirs(each, 0o700, exist_ok=True)
             self._turns[cache_root] = os.open(f"{cache_root}/turns", os.O_RDWR | os.O_CREAT, 0o600)
-            os.symlink(root, f"{folder}/{hashlib.sha256(os.fsencode(root)).hexdigest()[:24]}")
+            os.symlink(root, f"{folder}/{hashed_name(root, 24)}")
 
     def try_turn(self, cache_root: str, key: str) -> bool:
         """False while another stack has the turn for this hexadecimal key."""
@@ -87,19 +87,11 @@ class Neighbours:
             fcntl.lockf(self._turns[cache_root], operation, 1, int(key[:12], 16))
 
     def _records_of(self, location: Location) -> Records:
-        versions = [_version(location.journal), _version(f"{location.journal}-wal")]
+        versions = [signature_of(location.journal), signature_of(f"{location.journal}-wal")]
         known, records = self._journals.get(location, (None, Records()))
         if known != versions:
-            is_settled = all(written < time.time_ns() - _TICK_NS for written, _ in versions)
+            is_settled = all(one[2] < time.time_ns() - _TICK_NS for one in versions if one)
             with suppress(RevlError):  # it is being removed, or is another release's
                 records = JournalFile(location.journal).read()
             self._journals[location] = versions if is_settled else None, records
         return records
-
-
-def _version(path: str) -> tuple[int, int]:
-    try:
-        seen = os.stat(path)
-    except OSError:
-        return 0, 0
-    return seen.st_mtime_ns, seen.st_size

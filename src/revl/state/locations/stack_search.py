@@ -6,7 +6,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from revl.core.errors import RevlError, UsageError
-from revl.manifest.syntax.sources import MANIFEST, belongs_to_another, find_in, is_compose_file
+from revl.manifest.syntax import sources
+from revl.manifest.syntax.sources import MANIFEST, find_in, is_compose_file, manifests_from
 from revl.state.locations.location import Location, earlier_choice, earlier_targets
 from revl.state.locations.user_folders import user_folder
 
@@ -51,18 +52,14 @@ def locate(file: str | None, name: str, root: str, to_read: bool = False) -> Loc
     inside = _at(os.path.join(path, MANIFEST), name, root, to_read)
     if os.path.isdir(path) and not os.path.exists(inside.manifest) and find_in(path):
         return _of_compose(os.path.realpath(path), name, root, to_read)
-    if (
-        is_compose_file(path)
-        and not os.path.isdir(path)
-        and not _at(path, name, root, False).is_recorded
-    ):
+    may_be_compose = is_compose_file(path) and not os.path.isdir(path)
+    if may_be_compose and not _at(path, name, root, False).is_recorded:
         folder, file_name = os.path.split(path)
         location = _of_compose(f"{os.path.realpath(folder)}/{file_name}", name, root, to_read)
         if os.path.exists(path) or (location.is_recorded and not to_read):
             return location
-    location = (
-        inside if os.path.isdir(path) or inside.is_recorded else _at(path, name, root, to_read)
-    )
+    is_folder = os.path.isdir(path) or inside.is_recorded
+    location = inside if is_folder else _at(path, name, root, to_read)
     if not os.path.exists(location.manifest) and not location.is_recorded:
         missing = os.path.join(file, MANIFEST) if os.path.isdir(path) else file
         raise UsageError(f"{missing} does not exist, and no stack was booted from it")
@@ -77,34 +74,32 @@ def _of_compose(choice: str, name: str, root: str, to_read: bool) -> Location:
 
 def _search_upward(name: str, root: str, to_read: bool) -> Location:
     """A manifest wins over a Compose file, however far above it is."""
-    folder = start = working_folder()
+    start = working_folder()
     recorded, nearest = None, _chosen_in(start, name, root)
-    while True:
-        path = os.path.join(folder, MANIFEST)
+    for path in manifests_from(start):
         if os.path.isfile(path):
-            if belongs_to_another(path):
-                raise UsageError(
-                    f"{path} belongs to another user; if you trust it, name it with -f"
-                )
+            _check_owner(path)
             return _outermost(path, name, root, to_read)
         # A stack whose manifest was deleted must not give way to the one in a parent folder.
         if recorded is None:
             recorded = {stack.manifest for stack in recorded_stacks(root)}
         if path in recorded or earlier_targets(root, path):
             return _at(nearest or path, name, root, to_read)
-        if not nearest and find_in(folder):
+        if not nearest and find_in(os.path.dirname(path)):
             nearest = path
-        if folder == (folder := os.path.dirname(folder)):
-            break
     if not nearest:
         raise NoManifest(
             f"there is no {MANIFEST} in {start} or above it, and no Compose file; write one with "
             "`revl init`, or give its path with -f"
         )
     location = _at(nearest, name, root, to_read)
-    if os.path.exists(source := location.source) and belongs_to_another(source):
-        raise UsageError(f"{source} belongs to another user; if you trust it, name it with -f")
+    _check_owner(location.source)
     return location
+
+
+def _check_owner(path: str) -> None:
+    if os.path.exists(path) and sources.belongs_to_another(path):
+        raise UsageError(f"{path} belongs to another user; if you trust it, name it with -f")
 
 
 def _chosen_in(folder: str, name: str, root: str) -> str:
@@ -117,21 +112,20 @@ def _chosen_in(folder: str, name: str, root: str) -> str:
 
 def booted_alone_here(location: Location) -> Location | None:
     """The stack of this folder's own manifest, if it has had one and `location` includes it."""
-    folder = working_folder()
-    while not os.path.isfile(path := os.path.join(folder, MANIFEST)):
-        if folder == (folder := os.path.dirname(folder)):
-            return None
+    if not (path := next(filter(os.path.isfile, manifests_from(working_folder())), "")):
+        return None
     own = _at(path, location.name, location.state_root, to_read=False)
-    is_inner = folder.startswith(os.path.dirname(location.link or location.manifest) + "/")
+    top = os.path.dirname(location.link or location.manifest)
+    is_inner = os.path.dirname(path).startswith(f"{top}/")
     return own if is_inner and own != location and own.is_recorded else None
 
 
 def _outermost(path: str, name: str, root: str, to_read: bool) -> Location:
     """An included manifest means the stack that includes it, unless it was booted by itself."""
-    location, folder = _at(path, name, root, to_read), os.path.dirname(path)
-    while folder != (folder := os.path.dirname(folder)):
-        outer = os.path.join(folder, MANIFEST)
-        if not os.path.isfile(outer) or belongs_to_another(outer):
+    location = _at(path, name, root, to_read)
+    _, *above = manifests_from(os.path.dirname(path))
+    for outer in above:
+        if not os.path.isfile(outer) or sources.belongs_to_another(outer):
             continue
         if _includes(candidate := _at(outer, name, root, to_read), path, to_read):
             if _is_up(location):
