@@ -22,16 +22,9 @@ from revl.core.errors import RevlError, message_of
 from revl.host.files.file_trees import remove_tree
 from revl.host.files.folder_swap import draft_of
 from revl.host.files.tree_copy import size_of_tree
+from revl.packages import lock_file
 from revl.packages.jobs import Job, Unavailable, check_online
-from revl.packages.lock_file import (
-    CHANNEL,
-    Files,
-    PackageFile,
-    checked_files,
-    name_in,
-    specs_in,
-    version_in,
-)
+from revl.packages.lock_file import CHANNEL, Files, PackageFile, name_in, specs_in, version_in
 from revl.packages.store import NOTE, Store, read_set
 
 # The oldest systems that a lock is made for. They are fixed, so that it suits a whole team.
@@ -43,6 +36,7 @@ _SECONDS_BETWEEN_REPORTS = 1.0
 # py-rattler would wait for ever, and it reports no progress on the channel's index.
 _SECONDS_OF_SILENCE = 60
 _SECONDS_FOR_AN_INDEX = 300
+_NETWORK_FAILURE = "sending request|connect|dns|timed out|HTTP status|error decoding"
 _SET_BY_A_SHELL = ("PATH", "PWD", "OLDPWD", "SHLVL", "_", "CONDA_PREFIX")
 
 
@@ -56,14 +50,9 @@ def _channel() -> rattler.Channel:
 
 def _cause(error: BaseException) -> str:
     """A mirror's URL may hold a password."""
-    lines = (
-        line.strip() for line in str(error).splitlines() if line.strip() not in ("", "Caused by:")
-    )
-    return re.sub(
-        r"://[^/@\s]*@|(?<=/t/)[^/\s]+",
-        lambda found: "://" if found[0].endswith("@") else "***",
-        "; ".join(lines),
-    )
+    lines = (x for x in map(str.strip, str(error).splitlines()) if x not in ("", "Caused by:"))
+    text = re.sub(r"://[^/@\s]*@", "://", "; ".join(lines))
+    return re.sub(r"(?<=/t/)[^/\s]+", "***", text)
 
 
 async def _solve(job: Job, store: Store) -> Files:
@@ -104,7 +93,7 @@ async def _solve(job: Job, store: Store) -> Files:
             PackageFile(f"{x.subdir}/{x.file_name}", (x.sha256 or b"").hex(), x.size or 0)
             for x in records
         )
-        return checked_files(sorted(found))
+        return lock_file.checked_files(sorted(found))
     raise Unavailable(await _why_unsolved(job, gateway, failure))
 
 
@@ -122,13 +111,10 @@ async def _why_unsolved(job: Job, gateway: rattler.Gateway, error: Exception) ->
         if not (records := await _builds_of(name, job.platform, gateway)):
             return f"{CHANNEL} has no package named '{name}' for {job.platform}"
         if not any(map(rattler.MatchSpec(spec).matches, records)):
-            newest = {
-                _series_of(str(x)): str(x) for x in sorted(record.version for record in records)
-            }
-            known = ", ".join(newest.values())
-            return (
-                f"{CHANNEL} has no {spec} for {job.platform}; its newest of each series are {known}"
-            )
+            versions = map(str, sorted(record.version for record in records))
+            newest = ", ".join({_series_of(one): one for one in versions}.values())
+            series = f"its newest of each series are {newest}"
+            return f"{CHANNEL} has no {spec} for {job.platform}; {series}"
     return f"{CHANNEL} has no builds of {job.key} that go together: {_cause(error)[:600]}"
 
 
@@ -236,12 +222,8 @@ async def _link(job: Job, files: Files, store: Store, draft: str, folder: str) -
             raise RevlError(
                 f"a file of {job.key} is not the one that was locked, and was refused: {cause}"
             ) from None
-        is_network = re.search(
-            "sending request|connect|dns|timed out|HTTP status|error decoding", cause
-        )
-        raise (Unavailable if is_network else RevlError)(
-            f"{job.key} could not be installed: {cause}"
-        ) from None
+        failure = Unavailable if re.search(_NETWORK_FAILURE, cause) else RevlError
+        raise failure(f"{job.key} could not be installed: {cause}") from None
 
 
 def _activated(draft: str, folder: str) -> dict[str, str]:
@@ -250,14 +232,9 @@ def _activated(draft: str, folder: str) -> dict[str, str]:
     for file in sorted(Path(draft, "etc/conda/env_vars.d").glob("*.json")):
         variables |= json.loads(file.read_text())
     if scripts := sorted(Path(draft, "etc/conda/activate.d").glob("*.sh")):
+        activate = 'for script; do . "$script" >&2; done; exec env -0'
         printed = subprocess.run(
-            [
-                "/bin/sh",
-                "-c",
-                'for script; do . "$script" >&2; done; exec env -0',
-                "activate",
-                *scripts,
-            ],
+            ["/bin/sh", "-c", activate, "activate", *scripts],
             executable="/bin/bash" if os.path.exists("/bin/bash") else None,
             env={"CONDA_PREFIX": draft, "PATH": f"{draft}/bin:{os.defpath}"},
             stdin=subprocess.DEVNULL,

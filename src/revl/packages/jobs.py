@@ -6,7 +6,7 @@ It gets a `Job` as its argument, and prints a line of JSON for its progress and 
 import json
 import os
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -45,7 +45,7 @@ class Answers:
         self._on_progress = on_progress
         self._buffer = LineBuffer()
         self._outcome: dict[str, Any] = {}
-        self._noise: Sequence[bytes] = ()
+        self._noise = ""  # its last line that was no message
 
     def feed(self, data: bytes) -> None:
         for line in self._buffer.feed(data):
@@ -53,7 +53,7 @@ class Answers:
             with suppress(ValueError):
                 message = json.loads(line)
             if not isinstance(message, dict):
-                self._noise = [line] if line.strip() else self._noise
+                self._noise = line.decode(errors="replace").strip() or self._noise
             elif "progress" in message:
                 self._on_progress(message["progress"])
             else:
@@ -66,7 +66,7 @@ class Answers:
             return [PackageFile(*fields) for fields in outcome["files"]]
         if "error" in outcome:
             raise (Unavailable if outcome["is_unavailable"] else RevlError)(outcome["error"])
-        said = "".join(f": {line.decode(errors='replace').strip()}" for line in self._noise)
+        said = f": {self._noise}" if self._noise else ""
         raise RevlError(f"fetching {self._job.key} was cut off{said}")
 
 

@@ -23,12 +23,8 @@ class PackageFile(NamedTuple):
 
     @property
     def name_version_build(self) -> list[str]:
-        return (
-            self.file.partition("/")[2]
-            .removesuffix(".conda")
-            .removesuffix(".tar.bz2")
-            .rsplit("-", 2)
-        )
+        name = self.file.partition("/")[2]
+        return name.removesuffix(".conda").removesuffix(".tar.bz2").rsplit("-", 2)
 
 
 Files = Sequence[PackageFile]
@@ -62,9 +58,8 @@ def this_platform() -> str:
 def lock_path(manifest: str) -> str:
     """`ci.toml` has `ci.revl.lock`, so two manifests in one folder do not prune each other's."""
     folder, name = os.path.split(manifest)
-    return (
-        f"{folder}/revl.lock" if name == MANIFEST else f"{manifest.removesuffix('.toml')}.revl.lock"
-    )
+    stem = "" if name == MANIFEST else f"{name.removesuffix('.toml')}."
+    return f"{folder}/{stem}revl.lock"
 
 
 def read_lock(path: str) -> Lock:

@@ -7,7 +7,6 @@ channel/      what is known of the channel
 """
 
 import fcntl
-import hashlib
 import json
 import os
 import stat
@@ -16,7 +15,7 @@ from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 from revl.host.files.folders import make_open_folders
-from revl.host.files.small_files import write_json
+from revl.host.files.small_files import hashed_name, write_json
 from revl.packages.lock_file import Files, PackageFile, checked_files
 
 NOTE = ".revl-set.json"
@@ -38,7 +37,7 @@ def read_set(folder: str) -> InstalledSet | None:
 
 
 def _digest(text: str) -> str:
-    return hashlib.sha256(os.fsencode(text)).hexdigest()[:16]
+    return hashed_name(text, 16)
 
 
 def _is_open_to_all(folder: str) -> bool:
@@ -53,11 +52,9 @@ class Store:
     def __init__(self, cache_root: str) -> None:
         self.cache_root = os.path.realpath(cache_root)
         self._is_apart = not os.geteuid() and not _is_open_to_all(self.cache_root)
-        self.folder = (
-            f"{_FOR_ROOT}/{_digest(self.cache_root)}"
-            if self._is_apart
-            else f"{self.cache_root}/packages"
-        )
+        apart = f"{_FOR_ROOT}/{_digest(self.cache_root)}"
+        self.folder = apart if self._is_apart else f"{self.cache_root}/packages"
+        self._pins = f"{self.folder}/pins"
 
     def folder_of(self, files: Files) -> str:
         """A set holds its own path, so one that was copied with a cache has another name."""
@@ -65,38 +62,32 @@ class Store:
         return f"{self.folder}/sets/{_digest(repr([self.folder, listed]))}"
 
     def sets(self) -> list[InstalledSet]:
-        names = os.listdir(f"{self.folder}/sets") if os.path.isdir(f"{self.folder}/sets") else []
-        found = (
-            read_set(f"{self.folder}/sets/{name}") for name in sorted(names) if "." not in name
-        )
+        sets = f"{self.folder}/sets"
+        names = sorted(os.listdir(sets)) if os.path.isdir(sets) else []
+        found = (read_set(f"{sets}/{name}") for name in names if "." not in name)
         return [one for one in found if one]
 
     def downloads_of(self, folder: str) -> str:
         return f"{self.folder}/downloads/{os.path.basename(folder)}"
 
     def pinned(self, key: str) -> Files | None:
-        with (
-            suppress(OSError, ValueError, TypeError),
-            open(f"{self.folder}/pins/{_digest(key)}") as stream,
-        ):
+        path = f"{self._pins}/{_digest(key)}"
+        with suppress(OSError, ValueError, TypeError), open(path) as stream:
             return checked_files(PackageFile(*fields) for fields in json.load(stream))
         return None
 
     def pin(self, key: str, files: Files) -> None:
         self.create()
-        write_json(f"{self.folder}/pins/{_digest(key)}", files)
+        write_json(f"{self._pins}/{_digest(key)}", files)
 
     def versions_of(self, package: str) -> tuple[list[str] | None, float]:
         """Those that the channel had, and when it was asked."""
-        with (
-            suppress(OSError, ValueError),
-            open(f"{self.folder}/pins/{package}.versions") as stream,
-        ):
+        with suppress(OSError, ValueError), open(f"{self._pins}/{package}.versions") as stream:
             return json.load(stream), os.fstat(stream.fileno()).st_mtime
         return None, 0.0
 
     def note_versions(self, package: str, versions: list[str]) -> None:
-        write_json(f"{self.folder}/pins/{package}.versions", versions)
+        write_json(f"{self._pins}/{package}.versions", versions)
 
     def create(self) -> None:
         """Raises OSError."""

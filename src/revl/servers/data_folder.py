@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -36,11 +36,15 @@ class About(NamedTuple):
     is_half_migrated: bool = False  # as one of those attempts had other inputs
 
 
+def names_in_folder(folder: str) -> list[str]:
+    """A missing one is empty."""
+    with suppress(FileNotFoundError):
+        return os.listdir(folder)
+    return []
+
+
 def has_data(folder: str) -> bool:
-    try:
-        return bool(set(os.listdir(folder)) - _NO_DATA - {RETIREMENT})
-    except FileNotFoundError:
-        return False
+    return bool(set(names_in_folder(folder)) - _NO_DATA - {RETIREMENT})
 
 
 def holds_data(folder: str) -> bool:
@@ -61,10 +65,8 @@ def read_about(folder: str, kind: Kind) -> About | None:
         raise RevlError(
             f"{folder} holds no data of {kind.name}, and cannot be replaced; choose a new folder"
         )
-    defaults: Mapping[str, str | None] = {"username": kind.username, "database": kind.database}
-    about = about or About(
-        kind.name, fixed={k: v for k, v in defaults.items() if v and k in kind.fixed}
-    )
+    fixed = {word: value for word, value in kind.identity.items() if value and word in kind.fixed}
+    about = about or About(kind.name, fixed=fixed)
     if kind.version_file:
         with suppress(OSError), open(f"{folder}/{kind.version_file}", errors="replace") as stream:
             written = stream.readline().strip("\0 \n")

@@ -6,7 +6,6 @@ running/NAME.KIND/          throwaway data, and all else that ends with a teardo
 snapshots/SNAPSHOT/         snapshot.json, and NAME.KIND/ for each server
 """
 
-import json
 import os
 from collections.abc import Collection
 from contextlib import suppress
@@ -14,10 +13,9 @@ from typing import NamedTuple
 from urllib.parse import quote, unquote
 
 from revl.host.files.folder_swap import discard
-from revl.host.files.own_folders import mark_as_own
 from revl.host.files.small_files import write_whole
 from revl.manifest.model import Component, Variables
-from revl.servers.data_folder import holds_data
+from revl.servers.data_folder import holds_data, names_in_folder
 from revl.state.locations.location import Location
 from revl.state.locations.user_folders import data_root
 
@@ -59,21 +57,12 @@ class DataHome(NamedTuple):
         return f"{self.folder}/running/{slot}"
 
     def slots(self) -> list[str]:
-        with suppress(FileNotFoundError):
-            return sorted(
-                x for x in os.listdir(f"{self.folder}/servers") if not x.endswith(".revl-old")
-            )
-        return []
+        names = names_in_folder(f"{self.folder}/servers")
+        return sorted(name for name in names if not name.endswith(".revl-old"))
 
     def create(self) -> None:
         """Raises OSError."""
-        for folder in (os.path.dirname(self.folder), self.folder):
-            os.makedirs(folder, 0o700, exist_ok=True)
-        self.location._replace(state_root=os.path.dirname(self.folder)).check_owner()
-        mark_as_own(self.folder)
-        if not os.path.exists(path := f"{self.folder}/stack.json"):
-            about = {"manifest": self.location.manifest, "name": self.location.name}
-            write_whole(path, json.dumps(about).encode())
+        self.location._replace(state_root=os.path.dirname(self.folder)).make_folder()
 
     def remove_if_empty(self) -> None:
         with suppress(OSError):

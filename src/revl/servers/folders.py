@@ -80,11 +80,9 @@ def remove_stale_lock(kind: Kind, instance: Instance) -> None:
         return
     import psutil
 
+    data = os.path.realpath(instance.data)
     for process in psutil.process_iter(["name", "cwd"]):
-        if (
-            process.info["cwd"] == os.path.realpath(instance.data)
-            and process.info["name"] in kind.programs
-        ):
+        if process.info["cwd"] == data and process.info["name"] in kind.programs:
             raise RevlError(
                 f"another {kind.name}, pid {process.pid}, is using {instance.data}; stop it first"
             )

@@ -61,9 +61,9 @@ def place(
     running = home.running(slot)
     lasting = "" if is_for_a_run and not server.data else lasting_folder(component, home)
     data = lasting or f"{running}/data"
-    before = (
-        earlier.data if earlier else "" if is_for_a_run and not lasting else home.last_folder(slot)
-    )
+    before = "" if is_for_a_run and not lasting else home.last_folder(slot)
+    if earlier:
+        before = earlier.data
     moved_from = before if before and _moves(before, data, server, home, earlier, slot) else ""
     source = once_settled(moved_from or data) if replacement is None else replacement
     about = read_about(source, server.kind) if source else None
@@ -129,16 +129,11 @@ def _moves(
 
 
 def _identity(server: Server, variables: Variables, generated: str) -> dict[str, str]:
-    kind = server.kind
-    defaults = {"username": kind.username, "database": kind.database, "locale": kind.locale}
-    identity = {word: value for word, value in defaults.items() if value is not None}
-    if kind.has_password:
+    identity = server.kind.identity
+    if server.kind.has_password:
         identity["password"] = generated
     for word, template in server.identity.items():
-        try:
-            identity[word] = expand(template, variables.get)
-        except ValueError as error:
-            raise UnresolvedServer(f"with.{word}: {error}") from None
+        identity[word] = _expanded(f"with.{word}", template, variables)
         if not identity[word].isprintable() or not (identity[word] or word.endswith("password")):
             raise RevlError(f"with.{word} is empty, or holds a control character")
     return identity
@@ -146,18 +141,14 @@ def _identity(server: Server, variables: Variables, generated: str) -> dict[str,
 
 def fixed_in(kind: Kind, identity: Variables) -> dict[str, str]:
     """What new data remembers of these. A password is only recognised."""
-    names = (word for word in kind.fixed if word in identity)
-    return {
-        word: digest(identity[word]) if word == "password" else identity[word] for word in names
-    }
+    kept = {word: identity[word] for word in kind.fixed if word in identity}
+    return {word: digest(value) if word == "password" else value for word, value in kept.items()}
 
 
 def _check_fixed(name: str, kind: Kind, identity: Variables, about: About | None) -> None:
     for word, value in fixed_in(kind, identity).items():
-        if about and about.fixed.get(word, value) != value:
-            made_with = (
-                "another password" if word == "password" else f"the {word} '{about.fixed[word]}'"
-            )
+        if about and (old := about.fixed.get(word, value)) != value:
+            made_with = "another password" if word == "password" else f"the {word} '{old}'"
             raise RevlError(
                 f"the data of {name} was made with {made_with}, and keeps it. Put that back in "
                 f"`with.{word}`, or start anew with `revl reset {shlex.quote(name)}`"
@@ -166,12 +157,16 @@ def _check_fixed(name: str, kind: Kind, identity: Variables, about: About | None
 
 def _owner(server: Server, variables: Variables) -> str:
     if server.user:
-        try:
-            return expand(server.user, variables.get)
-        except ValueError as error:
-            raise UnresolvedServer(f"user: {error}") from None
+        return _expanded("user", server.user, variables)
     if not os.geteuid():
         for name in server.kind.users:
             with suppress(KeyError):
                 return pwd.getpwnam(name).pw_name
     return str(os.geteuid())
+
+
+def _expanded(key: str, template: str, variables: Variables) -> str:
+    try:
+        return expand(template, variables.get)
+    except ValueError as error:
+        raise UnresolvedServer(f"{key}: {error}") from None

@@ -47,6 +47,12 @@ def can_open(kind: Kind, version: str, written_by: str) -> bool:
     return own == theirs or (kind.opens_older_data and own > theirs)
 
 
+def may_open(server: Server, written_by: str) -> bool:
+    """`@8` may stand for the 8.0 that wrote the data."""
+    wanted = server.version
+    return is_version(written_by, wanted) or can_open(server.kind, wanted, written_by)
+
+
 def choose_program(
     name: str, server: Server, written_by: str, variables: Variables, folder: str, cache_root: str
 ) -> Program:
@@ -70,8 +76,7 @@ def choose_program(
         raise RevlError(f"{kind.programs[0]} is not installed{install}")
     versions = ", ".join(dict.fromkeys(program.version for program in found))
     is_asked_there = any(is_version(one.version, wanted) for one in found)
-    is_that_of_the_data = is_version(written_by, wanted)
-    if not is_asked_there and (is_that_of_the_data or can_open(kind, server.version, written_by)):
+    if not is_asked_there and may_open(server, written_by):
         raise RevlError(f"{kind.name} {server.version} is not installed, only {versions}{install}")
     raise unreadable_data(name, kind, written_by, server.version or versions)
 

@@ -16,7 +16,7 @@ from revl.host.files.git_branch import branch_at
 from revl.host.files.small_files import write_whole
 from revl.host.files.tree_copy import Progress, copy_tree, sync_path
 from revl.manifest.model import Variables
-from revl.servers.data_folder import About, read_note
+from revl.servers.data_folder import About, names_in_folder, read_note
 from revl.servers.data_home import DataHome
 
 _AUTOMATIC = "auto-"
@@ -48,13 +48,9 @@ def inputs_in(about: About | None) -> dict[str, str]:
     return dict(about.inputs) if about else {}
 
 
-def check_name(name: str) -> None:
+def check_name_to_save(name: str) -> None:
     if not re.fullmatch(r"\w[\w.+@-]{0,99}", name) or ".revl-" in name:
         raise UsageError(f"'{name}' cannot name a snapshot; use letters, digits, _, . and -")
-
-
-def check_name_to_save(name: str) -> None:
-    check_name(name)
     if name.startswith(_AUTOMATIC):
         raise UsageError(f"names that start with {_AUTOMATIC} are those of automatic snapshots")
 
@@ -65,7 +61,7 @@ class Snapshots:
 
     def all(self) -> list[Snapshot]:
         """The newest first."""
-        found = map(self._read, {name.partition(".revl-")[0] for name in self._names()})
+        found = map(self._read, self._names())
         return sorted((one for one in found if one and one.servers), key=lambda one: -one.time)
 
     def automatic(self) -> list[Snapshot]:
@@ -127,7 +123,7 @@ class Snapshots:
 
     def settle(self) -> None:
         """After a kill, and while nothing is being copied."""
-        for name in {name.partition(".revl-")[0] for name in self._names()}:
+        for name in self._names():
             settle(folder := f"{self._home.snapshots}/{name}")
             with suppress(FileNotFoundError, NotADirectoryError):
                 for inner in os.listdir(folder):
@@ -154,10 +150,9 @@ class Snapshots:
         write_whole(f"{folder}/{_NOTE}", note.encode(), is_synced=True)
         sync_path(folder)
 
-    def _names(self) -> list[str]:
-        with suppress(FileNotFoundError):
-            return os.listdir(self._home.snapshots)
-        return []
+    def _names(self) -> set[str]:
+        """Also of those that are being made or removed."""
+        return {name.partition(".revl-")[0] for name in names_in_folder(self._home.snapshots)}
 
     def _read(self, name: str) -> Snapshot | None:
         folder = once_settled(f"{self._home.snapshots}/{name}")

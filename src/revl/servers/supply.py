@@ -9,17 +9,9 @@ from revl.manifest.model import Server
 from revl.manifest.variables.environment import Environment
 from revl.packages.lock_file import Files, key_of, version_in
 from revl.packages.store import Store, read_set
+from revl.servers import programs
 from revl.servers.data_folder import About
-from revl.servers.programs import (
-    Program,
-    can_open,
-    choose_program,
-    installed_paths,
-    is_version,
-    major_of,
-    numbers_in,
-    unreadable_data,
-)
+from revl.servers.programs import Program, can_open, is_version
 from revl.state.journal.records import Instance
 
 
@@ -51,14 +43,14 @@ def program_for(
         return Program(earlier.program, earlier.version, earlier.package_folder)
 
     def installed() -> Program:
-        return choose_program(
+        return programs.choose_program(
             name, server, written_by, environment.variables, environment.cwd, store.cache_root
         )
 
     if not kind.packages:
         return installed()
-    if not _may_open(server, written_by):
-        raise unreadable_data(name, kind, written_by, server.version)
+    if not programs.may_open(server, written_by):
+        raise programs.unreadable_data(name, kind, written_by, server.version)
     is_strict = supply.is_locked and bool(server.version)
     is_bound = about and not about.is_of_fetched and kind.locale is not None
     if is_bound or (_prefers_installed(server, about) and not is_strict):
@@ -73,7 +65,7 @@ def program_for(
     key, files = _set_for(server, written_by, store, supply)
     locked = version_in(files or (), kind.packages[0])
     if not can_open(kind, locked, written_by):  # as after a switch to a branch with an older lock
-        raise unreadable_data(name, kind, written_by, locked)
+        raise programs.unreadable_data(name, kind, written_by, locked)
     if key not in supply.unavailable:
         return _fetched(server, key, files, store)
     if is_strict:
@@ -89,9 +81,9 @@ def foreseen_set(
 ) -> tuple[str, Files | None] | None:
     """The set that `program_for` would choose, as far as that shows without running a program."""
     kind, written_by = server.kind, about.version if about else ""
-    if not kind.packages or not _may_open(server, written_by):
+    if not kind.packages or not programs.may_open(server, written_by):
         return None
-    installed = installed_paths(kind, environment.variables, environment.cwd)
+    installed = programs.installed_paths(kind, environment.variables, environment.cwd)
     if _prefers_installed(server, about) and any(installed):
         return None
     return _set_for(server, written_by, Store(environment.context.caller.cache_root), supply)
@@ -115,22 +107,12 @@ def _other_build(name: str, server: Server) -> RevlError:
 
 def _still_fits(server: Server, earlier: Instance, written_by: str) -> bool:
     """A live server keeps its program when another shell, with another PATH, boots the stack."""
-    is_asked_version = is_version(earlier.version, server.version)
-    is_there = os.path.basename(earlier.program) in server.kind.programs and os.path.exists(
-        earlier.program
-    )
     return (
         bool(earlier.version)
-        and is_asked_version
-        and is_there
+        and is_version(earlier.version, server.version)
+        and os.path.basename(earlier.program) in server.kind.programs
+        and os.path.exists(earlier.program)
         and can_open(server.kind, earlier.version, written_by)
-    )
-
-
-def _may_open(server: Server, written_by: str) -> bool:
-    """`@8` may stand for the 8.0 that wrote the data."""
-    return is_version(written_by, server.version) or can_open(
-        server.kind, server.version, written_by
     )
 
 
@@ -138,16 +120,14 @@ def _set_for(
     server: Server, written_by: str, store: Store, supply: Supply
 ) -> tuple[str, Files | None]:
     """The one that the manifest asks for, unless its data needs an older major version."""
-    key = key_of(server.specs(server.version))
+    kind, key = server.kind, key_of(server.specs(server.version))
     files = supply.pins.get(key) or store.pinned(key)
-    if not written_by or (
-        files and can_open(server.kind, version_in(files, server.kind.packages[0]), written_by)
-    ):
+    locked = version_in(files or (), kind.packages[0])
+    if not written_by or (files and can_open(kind, locked, written_by)):
         return key, files
-    major = major_of(server.kind, written_by)
-    if server.version and (
-        len(numbers_in(server.version)) >= len(major) or server.kind.opens_older_data
-    ):
+    major = programs.major_of(kind, written_by)
+    names_its_major = len(programs.numbers_in(server.version)) >= len(major)
+    if server.version and (names_its_major or kind.opens_older_data):
         return key, files
     key = key_of(server.specs(".".join(map(str, major))))
     return key, store.pinned(key)
