@@ -9,7 +9,7 @@ from revl.decisions.debts import Debt, Fate, Policy, debts_of, fate_of, why_in_d
 from revl.decisions.edits import match_steps
 from revl.decisions.record_updates import steps_lost_with
 from revl.decisions.teardown_order import Ties, dependants_of
-from revl.manifest.model import Manifest, Settings
+from revl.manifest.model import Manifest
 from revl.manifest.variables.environment import Context, Resolver
 from revl.manifest.variables.naming import named_in
 from revl.state.journal.journal import Journal
@@ -65,14 +65,21 @@ def plan_boot(
     untouched = {n for n in booted if n not in goals or live[n].declaration.is_on_demand}
     untouched -= {name for name in repeated if not debts_of(live[name])}
     # A test's own variables must not reach the developer's services.
-    contexts = _WithSettings(manifest.settings)
+    updated: dict[int, Context] = {}  # so that equal contexts stay one object
+
+    def with_settings(recorded: Context) -> Context:
+        if id(recorded) not in updated:
+            present = Context(manifest.settings, recorded.caller)
+            updated[id(recorded)] = recorded if present == recorded else present
+        return updated[id(recorded)]
+
     for name in booted & goals.keys():
         if name in untouched:
             goals[name] = Goal(live[name].declaration, live[name].context)
         elif not live[name].declaration.is_on_demand:
-            goals[name] = Goal(goals[name].declaration, contexts.of(live[name].context))
+            goals[name] = Goal(goals[name].declaration, with_settings(live[name].context))
     if booted and records.facts.context:
-        context = contexts.of(records.facts.context)
+        context = with_settings(records.facts.context)
     asked = set(manifest.asked_for(names))
     planner = _Planner(records, goals, resolver, untouched)
     planner.repeat(name for name in repeated if name not in untouched)
@@ -88,20 +95,6 @@ def plan_boot(
     removed = (live[name] for name in live.keys() - goals.keys() - planner.undo.keys())
     _check_no_twin([record for record in removed if not record.is_emitted], chosen, live)
     return BootPlan(planner.undo, planner.reasons, chosen, untouched, context)
-
-
-class _WithSettings:
-    """Recorded contexts with the manifest's present settings. Equal ones stay one object."""
-
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
-        self._known: dict[int, Context] = {}
-
-    def of(self, recorded: Context) -> Context:
-        if id(recorded) not in self._known:
-            context = Context(self._settings, recorded.caller)
-            self._known[id(recorded)] = recorded if context == recorded else context
-        return self._known[id(recorded)]
 
 
 def _check_no_twin(

@@ -54,6 +54,11 @@ def is_done(step: Step, record: StepRecord | None) -> bool:
     return record.phase is Phase.UP_DONE and not missing_outputs(step, record)
 
 
+def has_steps_to_run(record: ComponentRecord) -> bool:
+    steps = enumerate(record.declaration.steps)
+    return not all(is_done(step, record.steps.get(position)) for position, step in steps)
+
+
 def has_new_outputs(record: ComponentRecord) -> bool:
     """Whether an edited step has given other outputs than those that its dependants got."""
     return any(
@@ -188,9 +193,7 @@ class _Comparison:
         record = self._record
         is_due = record.stale or record.is_refresh_due or record.service.is_due
         differs = self._is_edited or self._service_differences or any(self._differences.values())
-        if is_due or differs or record.state is not State.UP:
-            return False
-        return all(is_done(step, record.steps.get(n)) for n, step in enumerate(self._new.steps))
+        return record.state is State.UP and not (is_due or differs or has_steps_to_run(record))
 
     def _redone_with(self, cause: int) -> list[int]:
         """It and the later steps. Taking back an insertion spares what was up before that."""

@@ -1,7 +1,7 @@
 """What the user has edited: one declaration of a component, against the next."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 
 from revl.manifest.model import Component, Settings, Step, Variables, env_file_templates
 from revl.manifest.templates import made_from, names_in
@@ -12,28 +12,23 @@ def match_steps(old: Sequence[Step], new: Sequence[Step]) -> dict[int, int]:
     if old == new:
         return {position: position for position in range(len(new))}
     matches: dict[int, int] = {}
-    _match_by(matches, old, new, lambda steps, n, _: steps[n].name)
-    _match_by(matches, old, new, lambda steps, n, _: steps[n].up)
+    _match_by(matches, [step.name for step in old], [step.name for step in new])
+    _match_by(matches, [step.up for step in old], [step.up for step in new])
     # What is left after the same matched step, on both sides, is one step whose `up` was edited.
     old_anchors = _anchors(len(old), {before: before for before in matches.values()})
-    new_anchors = _anchors(len(new), matches)
-    _match_by(matches, old, new, lambda _, n, is_old: (old_anchors if is_old else new_anchors)[n])
+    _match_by(matches, old_anchors, _anchors(len(new), matches))
     return matches
 
 
-def _match_by(
-    matches: dict[int, int],
-    old: Sequence[Step],
-    new: Sequence[Step],
-    key: Callable[[Sequence[Step], int, bool], object],
-) -> None:
+def _match_by(matches: dict[int, int], old: Sequence[object], new: Sequence[object]) -> None:
+    """Adds the steps that are left and have equal keys, in order."""
     free: dict[object, list[int]] = {}
     taken = set(matches.values())
     for position in reversed(range(len(old))):
-        if position not in taken and (found := key(old, position, True)) is not None:
-            free.setdefault(found, []).append(position)
-    for position in range(len(new)):
-        if position not in matches and (candidates := free.get(key(new, position, False))):
+        if position not in taken and old[position] is not None:
+            free.setdefault(old[position], []).append(position)
+    for position, key in enumerate(new):
+        if position not in matches and (candidates := free.get(key)):
             matches[position] = candidates.pop()
 
 
@@ -41,7 +36,7 @@ def _anchors(count: int, matched: dict[int, int]) -> list[int]:
     anchors = [-1]
     for position in range(count):
         anchors.append(matched.get(position, anchors[-1]))
-    return anchors
+    return anchors[:-1]
 
 
 def edited_variables(
@@ -54,8 +49,7 @@ def edited_variables(
     before, after = _tables(old, old_settings), _tables(new, new_settings)
     edited = _edited_in_files(old_settings, new_settings) | _edited_in_files(old, new)
     for earlier, later in zip(before, after, strict=True):
-        if earlier != later:
-            edited |= {name for name in {*earlier, *later} if earlier.get(name) != later.get(name)}
+        edited |= _differing(earlier, later)
     if not edited:
         return edited
     templates = [item for table in (*before, *after) for item in table.items()]
@@ -71,17 +65,18 @@ def _tables(component: Component, settings: Settings) -> list[Variables]:
 
 def _edited_in_files(old: Component | Settings, new: Component | Settings) -> set[str]:
     if old.env_file_lines and new.env_file_lines:
-        earlier, later = _definitions(old), _definitions(new)
-        return {name for name in {*earlier, *later} if earlier.get(name) != later.get(name)}
+        return _differing(_definitions(old), _definitions(new))
     # A journal of format 1 has only the text, so the same text is no edit even if it now expands.
     # It may also hold the comment of `NAME= # comment` as the value.
     before, after = old.env_file_values, new.env_file_values
     comments = () if old.env_file_lines else {k for k, v in before.items() if v.startswith("#")}
-    return {
-        name
-        for name in {*before, *after}
-        if before.get(name) != after.get(name) and not (name in comments and after.get(name) == "")
-    }
+    return _differing(before, after) - {name for name in comments if after.get(name) == ""}
+
+
+def _differing(old: Mapping[str, object], new: Mapping[str, object]) -> set[str]:
+    if old == new:
+        return set()
+    return {name for name in {*old, *new} if old.get(name) != new.get(name)}
 
 
 def _definitions(holder: Component | Settings) -> dict[str, list[str]]:

@@ -65,11 +65,9 @@ def fingerprint_of(
     variables: Mapping[str, object],
     programs: Variables,
 ) -> dict[str, str]:
-    folder, system = (
-        os.path.relpath(environment.cwd, environment.context.settings.folder),
-        os.uname(),
-    )
-    packages = os.path.basename(environment.context.settings.package_folder)
+    settings, system = environment.context.settings, os.uname()
+    folder = os.path.relpath(environment.cwd, settings.folder)
+    packages = os.path.basename(settings.package_folder)
     return {
         **basis,
         "its `up`": digest([step.up, step.creates]),

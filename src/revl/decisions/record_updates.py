@@ -4,11 +4,12 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from revl.core.planner import plan_list
 from revl.decisions.component_diff import ComponentDiff, Goal, is_done, is_refreshable
-from revl.decisions.debts import Debt, can_run_in_place, debt_of
+from revl.decisions.debts import can_run_in_place, debts_of
 from revl.manifest.model import NO_VARIABLES
 from revl.state.journal.journal import Journal
 from revl.state.journal.records import (
     Actual,
+    ComponentRecord,
     Phase,
     Records,
     ServiceRecord,
@@ -78,9 +79,8 @@ def record_outdated(
         journal.update_step(name, position, is_outdated=not done.is_outdated)
     if is_kept or not cause:
         return False
-    for later in (
-        plan_list([step.item for step in steps]).with_later([position]) & record.steps.keys()
-    ):
+    plan = plan_list([step.item for step in steps])
+    for later in plan.with_later([position]) & record.steps.keys():
         if later == position or is_refreshable(steps[later]):
             journal.update_step(name, later, is_due=True)
     if record.declaration.run and not steps[position].role:
@@ -112,12 +112,10 @@ def drop_need(journal: Journal, need: str, dependants: Sequence[str]) -> None:
         if need in declaration.needed_replicas or record.declaration.is_on_demand:
             journal.declare(record._replace(declaration=declaration), record.steps)
             continue
-        steps = {
-            position: step._replace(is_due=True)
-            if is_refreshable(declaration.steps[position])
-            else step
-            for position, step in record.steps.items()
-        }
+        steps = dict(record.steps)
+        for position, step in record.steps.items():
+            if is_refreshable(declaration.steps[position]):
+                steps[position] = step._replace(is_due=True)
         service = record.service._replace(is_due=bool(declaration.run))
         journal.declare(record._replace(declaration=declaration, service=service), steps)
 
@@ -156,11 +154,7 @@ def record_interruptions(journal: Journal) -> None:
             journal.update(name, state=State.FAILED, note="its supervisor died before it was up")
 
 
-def holds_nothing(journal: Journal, name: str) -> bool:
+def holds_nothing(record: ComponentRecord) -> bool:
     """Whether none of its steps is done or owes anything."""
-    record = journal.records.components[name]
-    return not any(
-        step.phase is Phase.UP_DONE
-        or debt_of(record.declaration.steps[position], step) is not Debt.NONE
-        for position, step in record.steps.items()
-    )
+    is_any_up = any(step.phase is Phase.UP_DONE for step in record.steps.values())
+    return not (is_any_up or debts_of(record))

@@ -27,9 +27,8 @@ def stale_components(records: Records, manifest: Manifest | None) -> list[Stale]
             continue
         elif manifest and _differs(record, manifest):
             is_unasked = record.declaration.autostart or manifest.components[name].autostart
-            found.append(
-                Stale(name, "edited since the boot", "boot" if is_unasked else "boot NAME")
-            )
+            cause = "edited since the boot"
+            found.append(Stale(name, cause, "boot" if is_unasked else "boot NAME"))
         elif record.is_outdated:
             found.append(Stale(name, "its inputs or its results changed", "restart"))
         elif record.is_refresh_due or (record.state is State.UP and record.has_work_due):

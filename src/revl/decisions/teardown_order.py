@@ -91,10 +91,8 @@ def unleased(records: Records, leases: Collection[Owner]) -> set[str]:
 
 def abandoned(records: Records) -> set[str]:
     """What goes down when a stack is adopted: all that a lease held, and an unfinished emit."""
-    emits = (
-        n for n, one in records.components.items() if one.is_emitted and one.state is State.STARTING
-    )
-    return unleased(records, ()).union(emits)
+    emits = (one for one in records.components.values() if one.is_emitted)
+    return unleased(records, ()).union(one.name for one in emits if one.state is State.STARTING)
 
 
 def all_dependants(records: Records, names: Iterable[str]) -> list[str]:

@@ -5,18 +5,17 @@ import errno
 import os
 import signal
 import threading
-from collections.abc import Callable, Container, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple, TypeVar
 
-from revl.core.engine.flags import Flag, TimeLimit
+from revl.core.engine.flags import Flag
 from revl.core.errors import RevlError
 from revl.host.files.path_changes import PathChanges
 from revl.host.files.pipes import PipePool, make_pipe
 from revl.host.net.ports import Ports
 from revl.host.output import secrets
 from revl.host.output.capture import Capture, LateListeners, Sink
-from revl.host.output.log_file import LogFile
 from revl.host.output.logs import Log
 from revl.host.platform import system
 from revl.host.process.children import Child, Children
@@ -24,7 +23,7 @@ from revl.host.process.descendants import Descendants
 from revl.host.process.ledger import Ledger, ledger_path
 from revl.host.process.marks import marks_for
 from revl.host.process.spawner import Launch, Spawner
-from revl.host.process.stopper import Stopped, Stopper
+from revl.host.process.stopper import Stopper
 from revl.host.processes import Identity, describe, host_identity, process_with, send
 from revl.host.recovery.takeover import Takeover
 from revl.host.terminal.service_input import INPUT_FILES, ServiceInput
@@ -47,12 +46,12 @@ class Machine:
         self.identity = host_identity()
         self.ports = Ports()
         self._scratch = scratch
-        self._ledger = Ledger(ledger_path(scratch, keeper))
-        self._children = Children(self._ledger)
+        self.ledger = Ledger(ledger_path(scratch, keeper))
+        self.children = Children(self.ledger)
         self._spawner = Spawner()
-        self._descendants = Descendants(self._children, marks_for(0), keeper[0])
-        self._stopper = Stopper(self._children, self._descendants)
-        self._takeover = Takeover(scratch, self._ledger.path, self._children.wake)
+        self.descendants = Descendants(self.children, marks_for(0), keeper[0])
+        self.stop = Stopper(self.children, self.descendants).stop
+        self._takeover = Takeover(scratch, self.ledger.path, self.children.wake)
         self._pipes = PipePool(scratch)
         self._path_changes: PathChanges | None = None
         self._next_change = Flag()
@@ -62,10 +61,10 @@ class Machine:
     @property
     def marks(self) -> range:
         """Every mark that the stack's commands may carry."""
-        return self._descendants.stack_marks
+        return self.descendants.stack_marks
 
     def use_token(self, token: int) -> None:
-        self._descendants.stack_marks = marks_for(token)
+        self.descendants.stack_marks = marks_for(token)
 
     @property
     def open_files(self) -> int:
@@ -73,7 +72,7 @@ class Machine:
 
     @property
     def next_exit(self) -> Flag:
-        return self._children.next_exit
+        return self.children.next_exit
 
     def soon(self, callback: Callable[[], None]) -> None:
         """After a moment in which more of the same work can gather."""
@@ -94,32 +93,14 @@ class Machine:
         return await outcome
 
     def has_processes(self) -> bool:
-        return self._children.reap() or self._descendants.has_inherited()
+        return self.children.reap() or self.descendants.has_inherited()
 
     def has_ended(self, child: Child) -> bool:
         """As of this instant, even if the event loop has not heard of it yet."""
-        return self._children.has_ended(child) or self._takeover.has_ended(child)
-
-    def owner_of(self, pid: int) -> int | None:
-        """The mark of the command that a process descends from."""
-        return self._descendants.owner_of(pid)
-
-    def is_stranger(self, pid: int) -> bool:
-        return self._descendants.is_stranger(pid)
+        return self.children.has_ended(child) or self._takeover.has_ended(child)
 
     def has_processes_of(self, mark: int) -> bool:
-        return any(not process.is_zombie for process in self._descendants.find((mark,)))
-
-    def may_have_processes_of(self, mark: int) -> bool:
-        """Also counts processes that have lost their marks."""
-        return self._descendants.may_have(mark)
-
-    def claim(self, pid: int, mark: int, since: int | None) -> Identity | None:
-        """The live process that a pid file names, if it is this command's."""
-        return self._descendants.claim(pid, mark, since)
-
-    def follow(self, identity: Identity) -> Child:
-        return self._children.follow(identity)
+        return any(not process.is_zombie for process in self.descendants.find((mark,)))
 
     def send(self, child: Child, number: int) -> None:
         """Signal this process alone, and never a later one with its pid."""
@@ -134,18 +115,14 @@ class Machine:
                 asyncio.get_running_loop().add_reader(changes.watcher, self._on_change, changes)
         return self._next_change if self._path_changes.add(path) else None
 
-    def note_log_file(self, name: str, file: LogFile | None) -> None:
-        """Tell the keeper, which goes on writing the file if the supervisor is killed."""
-        self._ledger.note_log_file(name, file)
-
     def hide(self, secret: str) -> None:
         """Mask it in all output from now on, and have the keeper do so too."""
         if secret and secrets.hide(secret):
-            self._ledger.note("secret", secret)
+            self.ledger.note("secret", secret)
 
     def new_attempt(self, mark: int) -> str:
         """Call this, record the result in the journal, and spawn, with no wait in between."""
-        return self._ledger.new_attempt(mark)
+        return self.ledger.new_attempt(mark)
 
     def spawn_step(
         self, command: Command, launch: Launch, mark: int, attempt: str, name: str, sink: Sink
@@ -214,18 +191,6 @@ class Machine:
         """Whether someone is attached to this service."""
         return self._input_of(mark).has_viewers
 
-    async def stop(
-        self,
-        marks: Container[int],
-        limit: TimeLimit,
-        hurry: Flag,
-        group: int | None = None,
-        group_signal: int = signal.SIGTERM,
-        has_terminal: bool = False,
-    ) -> Stopped:
-        """End the processes with these marks."""
-        return await self._stopper.stop(marks, limit, hurry, group, group_signal, has_terminal)
-
     async def inherit(
         self, services: Mapping[int, tuple[str, Identity | None]], log_of: Callable[[str], Log]
     ) -> None:
@@ -234,17 +199,17 @@ class Machine:
         pipes = {self._service_pipe(mark): name for mark, (name, _) in services.items()}
         await takeover.take_over(pipes)
         known = {identity: mark for mark, (_, identity) in services.items() if identity}
-        is_all_kept = self._children.is_subreaper and takeover.is_all_kept
-        takeover.vouch_for(self._children.sessions)
-        self._descendants.inherit(takeover.commands() | known, takeover.keepers, is_all_kept)
-        for process, _ in self._descendants.inherited():
+        is_all_kept = self.children.is_subreaper and takeover.is_all_kept
+        takeover.vouch_for(self.children.sessions)
+        self.descendants.inherit(takeover.commands() | known, takeover.keepers, is_all_kept)
+        for process, _ in self.descendants.inherited():
             if not system.is_unpaused(process.pid):  # its supervisor may have died during a stop
                 send(process, signal.SIGCONT)
         if not is_all_kept:  # the older ledgers are about to be dropped
-            for process, mark in self._descendants.inherited():
-                self._ledger.note_found(process, mark)
+            for process, mark in self.descendants.inherited():
+                self.ledger.note("found", str(process.pid), f"{process.started}\t{mark}")
         for path, (fd, name) in takeover.pipes.items():
-            self._ledger.note_pipe(path, name)
+            self.ledger.note_pipe(path, name)
             capture = self._inherited_output[path] = Capture(fd, log_of(name).write)
             capture.drain()  # a pipe that has had no writer since it was opened is never reported
             capture.listen()
@@ -256,16 +221,13 @@ class Machine:
             child.capture = self._inherited_output.pop(self._service_pipe(mark), None)
         return child
 
-    def restore_ledger(self) -> None:
-        self._ledger.restore()
-
     def drop_spent_ledgers(self) -> None:
         self._takeover.drop_spent_ledgers()
 
     async def clear_up(self) -> None:
         """Call this once no process of the stack is left."""
         await self._takeover.await_keepers()
-        self._descendants.forget_inherited()
+        self.descendants.forget_inherited()
 
     def remove_scratch_files(self) -> None:
         """Call this as the supervisor exits, with no process left."""
@@ -315,7 +277,7 @@ class Machine:
         except OSError as error:
             os.close(output)
             raise _no_pipe(error) from None
-        self._ledger.note_pipe(pipe, name)
+        self.ledger.note_pipe(pipe, name)
         return self._start(job, reader, output, sinks, stdin)
 
     def _start(
@@ -336,11 +298,11 @@ class Machine:
             pid = self._spawner.spawn(job.command, job.launch, job.mark, writer, stdin)
         except RevlError:
             if job.attempt:
-                self._ledger.note("unstarted", job.attempt)
+                self.ledger.note("unstarted", job.attempt)
             raise
         finally:
             os.close(writer)
-        return self._children.watch(pid, job.mark, job.attempt)
+        return self.children.watch(pid, job.mark, job.attempt)
 
 
 def _remove(*paths: str) -> None:

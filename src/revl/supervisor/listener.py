@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import NoReturn
 
+from revl import protocol
 from revl.core.engine.flags import Flag, await_descriptor, first
 from revl.core.engine.tasks import TaskGroup
 from revl.core.errors import RevlError, UsageError
@@ -20,16 +21,7 @@ from revl.host.output.framing import LineBuffer, to_line
 from revl.host.platform import system
 from revl.host.processes import Identity, describe
 from revl.host.recovery.supervisor_locator import REPAIR_SIGNAL
-from revl.protocol import (
-    Message,
-    Release,
-    Request,
-    Result,
-    Teardown,
-    is_subscription,
-    refusal,
-    request_in,
-)
+from revl.protocol import Message, Release, Request, Result, Teardown, request_in
 from revl.state.journal.file import JournalFile
 from revl.state.journal.journal import Journal
 from revl.state.locations.location import Location
@@ -59,9 +51,8 @@ def serve(channel: socket.socket, keeper: Identity) -> NoReturn:
     gc.set_threshold(20_000, 20, 20)  # a large graph would be walked again and again
     gc.enable()
     try:
-        asyncio.new_event_loop().run_until_complete(
-            _Listener(location, keeper).run(channel, message, unread)
-        )
+        listener = _Listener(location, keeper)
+        asyncio.new_event_loop().run_until_complete(listener.run(channel, message, unread))
     except Exception:
         traceback.print_exc()
         os._exit(1)
@@ -116,9 +107,8 @@ class _Listener:
         for record in records.components.values():
             machine.hide(record.generated_password)
         async with TaskGroup() as tasks:
-            stack = self._stack = LiveStack(
-                location, Journal(records, file, machine.soon), machine, tasks
-            )
+            journal = Journal(records, file, machine.soon)
+            stack = self._stack = LiveStack(location, journal, machine, tasks)
             if is_replacing:
                 stack.why_orphaned = "this revl replaces the older supervisor, and adopts the stack"
             self._queue = ChangeQueue(stack)
@@ -157,17 +147,16 @@ class _Listener:
             self._repair()
             self._queue.submit(Teardown(), None)
 
-        self._stack.tasks.start_soon(
-            obey, (signal.SIGTERM, signal.SIGINT, signal.SIGHUP), tear_down
-        )
-        self._stack.tasks.start_soon(obey, (REPAIR_SIGNAL,), self._repair)
+        tasks = self._stack.tasks
+        tasks.start_soon(obey, (signal.SIGTERM, signal.SIGINT, signal.SIGHUP), tear_down)
+        tasks.start_soon(obey, (REPAIR_SIGNAL,), self._repair)
 
     def _repair(self) -> None:
         """Make again whatever was deleted from the state folder."""
         with suppress(RevlError, OSError):
             self._location.record()
             self._stack.journal.restore_file()
-            self._stack.machine.restore_ledger()
+            self._stack.machine.ledger.restore()
             if self._files.restore():
                 self._listen()
 
@@ -188,7 +177,7 @@ class _Listener:
 
     async def _greet(self, peer: Peer) -> None:
         message = await peer.receive()
-        if message and is_subscription(message):
+        if message and protocol.is_subscription(message):
             self._queue.part_with(peer)
             with suppress(OSError):  # out of open files; the viewer asks again
                 await self._queue.subscribers.serve(peer)
@@ -198,7 +187,7 @@ class _Listener:
             await self._converse(peer)
         else:
             if message:
-                peer.send(refusal())
+                peer.send(protocol.refusal())
             self._queue.part_with(peer)
             peer.close()
 

@@ -71,11 +71,9 @@ class ChangeQueue:
             except RevlError as error:
                 self._reply(peer, _refused(change.result, error))
                 return
-            is_leased = isinstance(request, Boot) and request.owner is not Owner.BOOT
+            owner = request.owner if isinstance(request, Boot) else Owner.BOOT
             peer.change = change
-            self._set_lease(
-                peer, request.owner if isinstance(request, Boot) and is_leased else None
-            )
+            self._set_lease(peer, None if owner is Owner.BOOT else owner)
         if isinstance(request, Boot) and request.timeout is not None:
             self._stack.tasks.start_soon(self._cancel_later, change, request.timeout)
         self._enqueue(change, peer)
@@ -222,8 +220,10 @@ class ChangeQueue:
     def _is_own_command(self, pid: int) -> bool:
         """Whether the stack is waiting for the process that asks."""
         stack = self._stack
-        mark = stack.machine.owner_of(pid)
-        for name, record in stack.records.components.items() if mark else ():
+        mark = stack.machine.descendants.owner_of(pid)
+        if not mark:
+            return False
+        for name, record in stack.records.components.items():
             if mark in (component := stack.component(name)).marks:
                 is_busy = record.state in (State.STARTING, State.STOPPING)
                 is_busy |= any(step.attempt for step in record.steps.values())
@@ -252,11 +252,9 @@ class ChangeQueue:
 @cache
 def _load_the_rest() -> None:
     """A first boot loads only what it needs. One that stays must outlive an upgrade of revl."""
-    for module in (
-        "watching",
-        *(f"operations.{x}" for x in ("adopt", "rehearsal", "emit", "data", "server_checks")),
-    ):
-        import_module(f"revl.supervisor.{module}")
+    import_module("revl.supervisor.watching")
+    for module in ("adopt", "rehearsal", "emit", "data", "server_checks"):
+        import_module(f"revl.supervisor.operations.{module}")
     for module in ("service", "server_start", "step_result", "edited_inputs"):
         import_module(f"revl.supervisor.runtime.{module}")
     import_module("revl.host.output.log_reader")

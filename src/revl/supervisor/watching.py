@@ -46,10 +46,8 @@ class _Watched:
         self.held = [change for change in self.held if self.covers(change)]
 
     def covers(self, change: FileChange) -> bool:
-        heard = change.watch
-        return any(
-            (one.folder, one.pattern) == (heard.folder, heard.pattern) for one in self.watches
-        )
+        folder, pattern = change.watch.folder, change.watch.pattern
+        return any(one.folder == folder and one.pattern == pattern for one in self.watches)
 
 
 class Watching:
@@ -136,28 +134,23 @@ class Watching:
             if record.instance:
                 paths.update((record.instance.data, *companions_of(record.instance.data)))
                 paths.add(claim_link(record.instance.data))
-            for template in filter(
-                None, (record.declaration.log_file, record.declaration.pid_file)
-            ):
+            declaration = record.declaration
+            for template in filter(None, (declaration.log_file, declaration.pid_file)):
                 environment = stack.component(name).environment()
                 with suppress(ValueError):  # which its start has reported
                     if path := expand(template, environment.variables.get):
                         paths.add(os.path.join(environment.cwd, path))
-        return tuple(
-            sorted(
-                real
-                for path in paths
-                if path
-                for real in (os.path.realpath(path), os.path.normpath(path))
-            )
-        )
+        paths.discard("")
+        return tuple(sorted([*map(os.path.realpath, paths), *map(os.path.normpath, paths)]))
 
     def _watches_of(self, record: ComponentRecord, own: tuple[str, ...]) -> Iterator[Watch]:
         declaration, root = record.declaration, record.context.settings.folder
         folder = real_folder(self._stack.component(record.name).environment())
         for pattern, excluded in with_exclusions(declaration.watch).items():
             yield Watch(record.name, pattern, folder, root, own, excluded, skips_git_ignored=True)
-        for step in declaration.steps if declaration.watches_inputs else ():
+        if not declaration.watches_inputs:
+            return
+        for step in declaration.steps:
             left_out = (*own, *real_paths(folder, step.creates))
             for pattern, excluded in with_exclusions(step.inputs).items():
                 yield Watch(record.name, pattern, folder, root, left_out, excluded)

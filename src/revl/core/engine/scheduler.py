@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager
 from enum import Enum, auto
-from heapq import heapify, heappop, heappush
+from heapq import heappop, heappush
 from typing import Any
 
 from revl.core.planner import Plan
@@ -44,7 +44,7 @@ async def run(
     `task_group` makes a group with `start_soon`, of whichever event loop the caller uses.
     """
     scheduler = _Scheduler(plan, act, on_failure, limit or plan.size, stopped)
-    if scheduler.is_serial():
+    if plan.size <= 1 or limit == 1:
         await scheduler.work(None)  # nothing can overlap, so spare the task group
     else:
         async with task_group() as tasks:
@@ -73,14 +73,11 @@ class _Scheduler:
         self._rank = [0] * plan.size
         for rank, node in enumerate(plan.order):
             self._rank[node] = rank
-        self._ready = [self._rank[node] for node in plan.order if not self._pending[node]]
-        heapify(self._ready)
+        # A heap of ranks, which it is from the start, as it is sorted.
+        self._ready = [rank for rank, node in enumerate(plan.order) if not self._pending[node]]
         self._cutoff = plan.size  # no node of this rank or a later one starts
         self._workers = 1
         self._hiring = False
-
-    def is_serial(self) -> bool:
-        return min(self._limit, self._plan.size) <= 1
 
     async def work(self, tasks: Any) -> None:
         self._hiring = False

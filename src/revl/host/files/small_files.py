@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 from contextlib import suppress
+from functools import partial
 
 from revl.core.errors import naming
 
@@ -24,6 +25,9 @@ def hashed_name(text: str, length: int) -> str:
     return hashlib.sha256(os.fsencode(text)).hexdigest()[:length]
 
 
+_open_for_owner = partial(os.open, mode=0o600)
+
+
 def write_json(path: str, value: object) -> None:
     write_whole(path, json.dumps(value).encode())
 
@@ -32,10 +36,7 @@ def write_whole(path: str, data: bytes, is_synced: bool = False) -> None:
     """Whole or not at all, and for the owner alone. Raises OSError."""
     draft = f"{path}.{os.urandom(4).hex()}"
     try:
-        with (
-            naming(path),
-            open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as stream,
-        ):
+        with naming(path), open(draft, "xb", opener=_open_for_owner) as stream:
             stream.write(data)
             if is_synced:
                 stream.flush()
@@ -49,10 +50,7 @@ def write_whole(path: str, data: bytes, is_synced: bool = False) -> None:
 
 def write_checked(path: str, data: bytes) -> None:
     """In place, so that a kill leaves no draft: the checksum tells a file that is not whole."""
-    with (
-        naming(path),
-        open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as stream,
-    ):
+    with naming(path), open(path, "wb", opener=_open_for_owner) as stream:
         stream.write(hashlib.sha256(data).digest() + data)
 
 

@@ -3,7 +3,7 @@
 import errno
 import os
 import stat
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -133,6 +133,6 @@ def sync_tree(top: str) -> None:
     if files.sync_file_system(top):  # one flush of the disk's cache, and not one for each file
         sync_path(top)
         return
-    kinds: tuple[Callable[[int], bool], ...] = (stat.S_ISREG, stat.S_ISDIR)
-    items = [item for item in _items(top) if any(test(item.seen.st_mode) for test in kinds)]
+    kinds = (stat.S_IFREG, stat.S_IFDIR)
+    items = [item for item in _items(top) if stat.S_IFMT(item.seen.st_mode) in kinds]
     in_parallel(lambda item: sync_path(top + item.name), items, waits_for_disk=True)

@@ -79,9 +79,8 @@ class PortReservation:
             paths |= _linked_files()
         own = os.path.realpath(self._path)
         found = ((path, _read(path)) for path in paths)
-        return {
-            p for path, ports in found if ports and os.path.realpath(path) != own for p in ports
-        }
+        others = (ports for path, ports in found if ports and os.path.realpath(path) != own)
+        return set().union(*others)
 
 
 def _read(path: str) -> set[int]:

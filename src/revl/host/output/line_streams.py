@@ -7,6 +7,7 @@ import selectors
 from collections import deque
 from collections.abc import AsyncIterator, Callable
 
+from revl.core.engine.flags import await_descriptor
 from revl.host.output.framing import LineBuffer
 
 _CHUNK = 1 << 16
@@ -28,15 +29,11 @@ async def read_lines(fd: int) -> AsyncIterator[bytes]:
 
 
 async def _read(fd: int) -> bytes:
-    loop, readable = asyncio.get_running_loop(), asyncio.Event()
-    loop.add_reader(fd, readable.set)
+    await await_descriptor(fd)
     try:
-        await readable.wait()
         return os.read(fd, _CHUNK)
     except OSError:  # a socket that was reset, or a terminal that has gone
         return b""
-    finally:
-        loop.remove_reader(fd)
 
 
 class LineWriter:

@@ -139,10 +139,6 @@ class _Cursor:
                 self._file, self._offset, self._open = before
         return end, False
 
-    def has_more_than(self, count: int) -> bool:
-        """Whether more than `count` lines are unread."""
-        return copy(self).skip_all_but(count)[1]
-
     def orders_back(self) -> Iterator[tuple[int, str]]:
         """The place among all logs of each line, the last first, with this log's name."""
         given = 0
@@ -350,7 +346,7 @@ class LogReader:
     def read_latest(self, most: int) -> tuple[list[Line], list[str]]:
         """About this many unread lines, shared among the logs, and the logs that had more."""
         busy = [cursor for cursor in self._current() if cursor.has_news()]
-        loud = sum(cursor.has_more_than(_RECENT_LINES) for cursor in busy)
+        loud = sum(copy(cursor).skip_all_but(_RECENT_LINES)[1] for cursor in busy)
         share = max(most // max(loud, 1), _RECENT_LINES)
         ends = {cursor: cursor.skip_all_but(share) for cursor in busy}
         lines = _merged(cursor.read_until(end, False) for cursor, (end, _) in ends.items())

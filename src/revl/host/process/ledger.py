@@ -138,14 +138,12 @@ class Ledger:
     def note_ending(self, attempt: str, status: int) -> None:
         self.note("ended", attempt, f"{status}\t{system.start_time_now()}")
 
-    def note_found(self, process: Process, mark: int) -> None:
-        self.note("found", str(process.pid), f"{process.started}\t{mark}")
-
     def note_pipe(self, path: str, name: str) -> None:
         self._lines.pop(path, None)
         self.note("pipe", path, name)
 
     def note_log_file(self, name: str, file: LogFile | None) -> None:
+        """For the keeper, which goes on writing the file if the supervisor is killed."""
         subject = json.dumps(name)  # the quotes keep it apart from attempts and pipes
         self._lines.pop(subject, None)
         self.note("copy", subject, json.dumps(file))

@@ -62,10 +62,8 @@ def _can_spawn_a_session() -> bool:
 
 def _has_room_below(limit: int) -> bool:
     """Whether every thread could still open its files under this limit."""
-    needed, poller = (
-        _FILES_FOR_A_SPAWN + _FILES_FOR_A_THREAD * threading.active_count(),
-        select.poll(),
-    )
+    needed = _FILES_FOR_A_SPAWN + _FILES_FOR_A_THREAD * threading.active_count()
+    poller = select.poll()
     for fd in range(max(limit - needed, 0), limit):
         poller.register(fd, 0)
     return sum(event == select.POLLNVAL for _, event in poller.poll(0)) == needed

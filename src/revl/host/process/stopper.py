@@ -32,11 +32,11 @@ class Stopper:
         marks: Container[int],
         limit: TimeLimit,
         hurry: Flag,
-        group: int | None,
-        number: int,
-        has_terminal: bool,
+        group: int | None = None,
+        number: int = signal.SIGTERM,
+        has_terminal: bool = False,
     ) -> Stopped:
-        """The command's group gets the signal `number` first and alone.
+        """Ends the processes with these marks. `group` gets the signal `number` first and alone.
 
         A shell there may exit while its server is still stopping, and PostgreSQL must be left to
         stop its own children.

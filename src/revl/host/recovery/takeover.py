@@ -114,9 +114,8 @@ class Takeover:
                 return not process or process.parent not in (keeper[0], HIDDEN)
 
             await _wait_until(is_reaped)
-            status = (
-                LedgerContents(self._ledgers[keeper]).attempts.get(child.attempt, attempt).status
-            )
+            latest = LedgerContents(self._ledgers[keeper]).attempts
+            status = latest.get(child.attempt, attempt).status
         del self._watched[child]
         child.end(status)
         self._on_exit()

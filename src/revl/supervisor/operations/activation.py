@@ -7,7 +7,13 @@ from typing import TYPE_CHECKING
 from revl.core.engine import GaveUp
 from revl.core.engine.tasks import current_time
 from revl.core.errors import RevlError
-from revl.decisions.component_diff import ComponentDiff, Goal, diff_of, has_new_outputs, is_done
+from revl.decisions.component_diff import (
+    ComponentDiff,
+    Goal,
+    diff_of,
+    has_new_outputs,
+    has_steps_to_run,
+)
 from revl.decisions.record_updates import accept_new_outputs, record_diff
 from revl.decisions.service_states import ServiceEvent
 from revl.host.output.capture import Sink
@@ -66,10 +72,9 @@ class Activation:
         elif self._stack.transcript and before and self._first_diff:
             self._stack.transcript.updated(before, self._goal.declaration, self._first_diff)
         if component.record.state is not State.UP:
-            is_anew = state is not State.UP or self.inserted
-            completed = (
-                self._stack.journal.next_completion() if is_anew else component.record.completed
-            )
+            completed = component.record.completed
+            if state is not State.UP or self.inserted:
+                completed = self._stack.journal.next_completion()
             component.set_state(State.UP, completed=completed)
         if component.began is not None:
             component.tell("up", "; ".join(component.notes), current_time() - component.began)
@@ -78,15 +83,11 @@ class Activation:
         component = self.component
         if component.unrecorded:
             component.unrecorded = None
-        elif component.record.state is State.STARTING or self._has_steps_due():
+            return
+        record = component.record
+        is_behind = record.state is State.UP and has_steps_to_run(record)
+        if record.state is State.STARTING or is_behind:
             component.set_state(State.FAILED, note)
-
-    def _has_steps_due(self) -> bool:
-        record = self.component.record
-        steps = enumerate(record.declaration.steps)
-        return record.state is State.UP and not all(
-            is_done(s, record.steps.get(n)) for n, s in steps
-        )
 
     async def _stages(
         self, state: State | None, event: ServiceEvent | None, echo: Sink | None
@@ -174,9 +175,8 @@ class Activation:
         began = change.elapsed()
         event = ServiceEvent.RESTART if record.is_due else asked or ServiceEvent.START
         # A rollback never stops what was up before, so its restart is seen through.
-        reply = await service.ask(
-            event, change.hurried, change.cancelled if was_up else change.waits_ended
-        )
+        give_up = change.cancelled if was_up else change.waits_ended
+        reply = await service.ask(event, change.hurried, give_up)
         component.spans.append(Span("until ready", began, change.elapsed()))
         if reply.was_killed:
             change.result.killed.append(self._name)

@@ -9,7 +9,7 @@ from revl.decisions.service_states import ServiceEvent
 from revl.decisions.teardown_order import abandoned
 from revl.protocol import Teardown
 from revl.state.journal.records import Actual, Phase
-from revl.supervisor.operations.teardown import take_down
+from revl.supervisor.operations.teardown import TakeDown
 from revl.supervisor.runtime.change import Change, Failed
 from revl.supervisor.runtime.stack import LiveStack
 from revl.supervisor.runtime.step_result import StepResult
@@ -29,9 +29,8 @@ async def adopt(stack: LiveStack, change: Change) -> None:
         for name, record in stack.records.components.items():
             for position, step in record.steps.items():
                 if step.phase in (Phase.UP_RUNNING, Phase.DOWN_RUNNING):
-                    tasks.start_soon(
-                        _see_to_its_end, stack.result(name, position, step.serial, change)
-                    )
+                    result = stack.result(name, position, step.serial, change)
+                    tasks.start_soon(_see_to_its_end, result)
     loose = abandoned(stack.records)
     record_interruptions(stack.journal)
     stack.is_orphaned = False
@@ -40,7 +39,7 @@ async def adopt(stack: LiveStack, change: Change) -> None:
     request = change.request
     if loose and not (isinstance(request, Teardown) and not request.names):
         reasons = dict.fromkeys(loose, "the command that started it has ended")
-        await take_down(stack, change, dict.fromkeys(loose), reasons=reasons)
+        await TakeDown(stack, change, dict.fromkeys(loose), reasons=reasons).run()
         if not change.is_teardown:  # a boot tries again, and may replace the debt
             change.result.left.clear()
 

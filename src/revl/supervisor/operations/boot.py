@@ -25,7 +25,7 @@ from revl.protocol import Boot, Leftover
 from revl.state.journal.records import Owner, State
 from revl.state.locations.user_folders import data_root
 from revl.supervisor.operations.bring_up import BringUp
-from revl.supervisor.operations.teardown import take_down_with_consent
+from revl.supervisor.operations.teardown import TakeDown
 from revl.supervisor.runtime.change import Change
 from revl.supervisor.runtime.stack import LiveStack
 
@@ -61,13 +61,10 @@ async def boot(stack: LiveStack, change: Change, request: Boot) -> None:
             break
         stack.prepare_to_start()
         _take_ownership(stack, plan, request.owner)
+        declared = manifest.components
+        descriptions = {name: one.description for name, one in declared.items() if one.description}
         journal.set_facts(
-            context=plan.context,
-            declared=list(manifest.components),
-            descriptions={
-                k: v.description for k, v in manifest.components.items() if v.description
-            },
-            sources={},
+            context=plan.context, declared=list(declared), descriptions=descriptions, sources={}
         )
         change.precedents = Precedents(manifest)
         graph = manifest.plan([manifest.components[name] for name in plan.goals])
@@ -78,9 +75,8 @@ async def boot(stack: LiveStack, change: Change, request: Boot) -> None:
     result = change.result
     result.ports = {name: records.facts.ports[name] for name in manifest.settings.ports}
     await bring_up.conclude()
-    if not stack.transcript and os.path.isdir(
-        f"{data_root(stack.location.state_root, request.caller.variables)}/{stack.location.id}"
-    ):
+    data = data_root(stack.location.state_root, request.caller.variables)
+    if not stack.transcript and os.path.isdir(f"{data}/{stack.location.id}"):
         from revl.supervisor.operations.server_checks import notes_on_data, prune_snapshots
 
         await prune_snapshots(stack, change)
@@ -126,10 +122,8 @@ def _follow_renames(stack: LiveStack, change: Change, request: Boot) -> None:
 
 
 def _newly_due(stack: LiveStack, change: Change, plan: BootPlan, manifest: Manifest) -> list[str]:
-    live, others = (
-        stack.records.components,
-        manifest.components.keys() - plan.goals - plan.untouched,
-    )
+    live = stack.records.components
+    others = manifest.components.keys() - plan.goals - plan.untouched
     above = {name for need in plan.goals for name in change.dependants.get(need, ())}
     return [name for name in above & others if name in live and live[name].is_refresh_due]
 
@@ -137,9 +131,8 @@ def _newly_due(stack: LiveStack, change: Change, plan: BootPlan, manifest: Manif
 async def _undo(stack: LiveStack, change: Change, plan: BootPlan) -> None:
     """Raises RevlError if the boot cannot go on past what is left."""
     result, live = change.result, stack.records.components
-    if not change.policy.forget and (
-        doubt := foreseen_obstacle(stack.records, plan, stack.resolver)
-    ):
+    doubt = None if change.policy.forget else foreseen_obstacle(stack.records, plan, stack.resolver)
+    if doubt:
         result.left.append(Leftover(doubt[0], "in doubt", doubt[1], []))
         raise RevlError("nothing was changed, because a step is in doubt")
     if plan.undo:
@@ -150,7 +143,7 @@ async def _undo(stack: LiveStack, change: Change, plan: BootPlan) -> None:
         coming_back = {
             name for name in plan.coming_back if name in live and live[name].state is not State.LEFT
         }
-        await take_down_with_consent(stack, change, plan.undo, coming_back, plan.reasons)
+        await TakeDown(stack, change, plan.undo, coming_back, plan.reasons).run_with_consent()
     if change.halted:
         return
     is_stuck = any(leftover.kind == "still running" for leftover in result.left)

@@ -6,18 +6,32 @@ from collections.abc import Callable, Collection, Mapping
 from revl.core.engine import run
 from revl.core.engine.flags import first
 from revl.core.engine.tasks import TaskGroup
-from revl.core.planner import Plan
+from revl.core.planner import CycleError, Plan
 from revl.decisions.component_diff import Goal
+from revl.decisions.precedents import Precedents
 from revl.decisions.record_updates import holds_nothing, record_taken_down
 from revl.decisions.service_states import ServiceEvent
-from revl.decisions.teardown_order import dependants_of, free_to_go
-from revl.protocol import Failure
-from revl.state.journal.records import Actual, Owner, Phase, State, Wanted
+from revl.decisions.teardown_order import among_all_in_order, dependants_of, free_to_go
+from revl.manifest.model import Manifest
+from revl.protocol import Event, Failure
+from revl.state.journal.records import Actual, Owner, Phase, Records, State, Wanted
 from revl.state.timings import Timing, Timings
 from revl.supervisor.operations.activation import Activation, MustUndoFirst
-from revl.supervisor.operations.teardown import take_down
+from revl.supervisor.operations.teardown import TakeDown
 from revl.supervisor.runtime.change import Change
 from revl.supervisor.runtime.stack import LiveStack
+
+
+def recorded_manifest(records: Records, name: str) -> Manifest:
+    """The live components as the journal has them, with the settings of this one."""
+    live = among_all_in_order(records, records.components)
+    settings = records.components[name].context.settings
+    manifest = Manifest(settings, {one.name: one.declaration for one in live})
+    try:
+        manifest.plan(())
+    except CycleError:  # the records are from different edits of the file
+        return Manifest(settings, {one.name: one.declaration._replace(after=()) for one in live})
+    return manifest
 
 
 class BringUp:
@@ -66,7 +80,7 @@ class BringUp:
             if goals[name].declaration.only_names_replicas:
                 self._unshown.add(name)
             elif name not in self._timings and not (name in live and live[name].is_up):
-                stack.tell_waiting(name)
+                stack.tell(Event(name, "waiting"))
 
         async def act(number: int) -> None:
             nonlocal is_complete
@@ -89,16 +103,28 @@ class BringUp:
             stack.on_service_failed.remove(self._on_service_failed)
         return is_complete or bool(change.halted or self._errors)
 
+    async def run_recorded(
+        self,
+        recorded: Manifest,
+        names: Collection[str],
+        has_work: Callable[[str], bool] | None = None,
+        edited: Mapping[str, Goal] | None = None,
+    ) -> bool:
+        """Runs these as the journal has them, unless they are `edited`, and concludes."""
+        live, needed = self._stack.records.components, recorded.select(names)
+        goals = {one.name: Goal(one, live[one.name].context) for one in needed}
+        goals |= {name: goal for name, goal in (edited or {}).items() if name in goals}
+        self._change.precedents = Precedents(recorded)
+        is_complete = await self.run(goals, recorded.plan(needed), names, has_work)
+        await self.conclude()
+        return is_complete
+
     async def conclude(self) -> None:
         """Roll back after a failure, and say what became of each component."""
         change, result, live = self._change, self._change.result, self._stack.records.components
         ran = [name for name, timing in self._timings.items() if timing.outcome == "up"]
         # A server can fail before it has begun, as when its program is missing.
-        passed = {
-            *self._timings,
-            *self._unshown,
-            *(one.name for one in result.failures if one.name not in self._finished),
-        }
+        passed = {*self._timings, *self._unshown, *self._failed}
         idle = [name for name in self._names if name not in passed]
         result.started = [name for name in ran if name not in self._unshown]
         result.skipped = [
@@ -116,17 +142,18 @@ class BringUp:
 
     def timings(self, plan: Plan) -> Timings | None:
         """None if nothing was run."""
-        result = self._change.result
-        outcomes = dict.fromkeys(result.skipped, "skipped")
-        outcomes |= {
-            one.name: "failed" for one in result.failures if one.name not in self._finished
-        }
+        outcomes = dict.fromkeys(self._change.result.skipped, "skipped")
+        outcomes |= dict.fromkeys(self._failed, "failed")
         components = [
             self._timings.get(name) or Timing(name, outcomes.get(name, "unchanged"), 0.0, 0.0, ())
             for name in self._names
         ]
         began = time.time() - self._change.elapsed()
         return Timings(began, components, plan.waits) if self._timings else None
+
+    @property
+    def _failed(self) -> set[str]:
+        return {failure.name for failure in self._change.result.failures} - self._finished
 
     async def _activate(self, activation: Activation) -> None:
         change, component, outcome = self._change, activation.component, ""
@@ -146,15 +173,9 @@ class BringUp:
                 failed = (one.name for one in change.result.failures)
                 is_blamed = any(one == name or one.startswith(f"{name}[") for one in failed)
                 outcome = outcome or ("failed" if is_blamed else "cancelled")
-                start = component.began - change.began
-                self._timings[name] = Timing(
-                    name,
-                    outcome,
-                    start,
-                    change.elapsed(),
-                    component.spans,
-                    "; ".join(component.notes),
-                )
+                start, end = component.began - change.began, change.elapsed()
+                notes = "; ".join(component.notes)
+                self._timings[name] = Timing(name, outcome, start, end, component.spans, notes)
 
     def _on_service_failed(self, failure: Failure) -> None:
         if failure.name in self._finished:
@@ -188,24 +209,20 @@ class BringUp:
         unfinished = [n for n in self._timings if n in live and n not in {*undo, *self._finished}]
         for name in unfinished:
             record = live[name]
-            if record.declaration.run and record.service.wanted in (
-                Wanted.DOWN,
-                Wanted.FIRST_START,
-            ):
+            was_never_up = record.service.wanted in (Wanted.DOWN, Wanted.FIRST_START)
+            if record.declaration.run and was_never_up:
                 await stack.service(name).ask(ServiceEvent.TAKE_DOWN, change.hurried)
             inserted = self._inserted.get(name, frozenset()) & record.steps.keys()
             if inserted:
                 undo[name] = {n for n in inserted if record.steps[n].phase is not Phase.UNDONE}
         if undo:
             pending = [name for name in undo if self._before.get(name) is State.PENDING]
-            await take_down(stack, change, undo, [name for name in pending if undo[name] is None])
+            coming_back = [name for name in pending if undo[name] is None]
+            await TakeDown(stack, change, undo, coming_back).run()
         for name in unfinished:
             is_redone = name in change.result.undone and name not in undo
-            if (
-                is_redone
-                and live[name].state is State.FAILED
-                and holds_nothing(stack.journal, name)
-            ):
+            is_failed = is_redone and live[name].state is State.FAILED
+            if is_failed and holds_nothing(live[name]):
                 component = stack.component(name)
                 if not await component.end(component.marks, change.hurried):
                     record_taken_down(stack.journal, name)

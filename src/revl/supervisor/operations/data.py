@@ -8,7 +8,6 @@ from typing import NamedTuple
 from revl.core.engine import GaveUp
 from revl.core.errors import RevlError, UsageError, check_names, message_of
 from revl.decisions.component_diff import Goal, is_done, is_refreshable
-from revl.decisions.precedents import Precedents
 from revl.decisions.service_states import ServiceEvent
 from revl.decisions.staleness import stale_components
 from revl.decisions.teardown_order import all_dependants, among_all_in_order
@@ -22,9 +21,8 @@ from revl.servers.data_home import DataHome, name_in, slot_of
 from revl.servers.folders import check_unclaimed, make_folder, owner_of, remove_stale_lock
 from revl.servers.instances import check_throwaway
 from revl.servers.snapshots import BEFORE_RESET, BEFORE_RESTORE, Snapshots, inputs_in
-from revl.state.journal.records import Instance, Owner, Phase, State, Wanted
-from revl.supervisor.operations.bring_up import BringUp
-from revl.supervisor.operations.restart import recorded_manifest
+from revl.state.journal.records import ComponentRecord, Instance, Owner, Phase, State, Wanted
+from revl.supervisor.operations.bring_up import BringUp, recorded_manifest
 from revl.supervisor.runtime.change import Change, Failed
 from revl.supervisor.runtime.server_data import placement_for, stop_server, with_progress
 from revl.supervisor.runtime.stack import LiveStack
@@ -54,23 +52,19 @@ async def change_data(stack: LiveStack, change: Change, request: DataRequest) ->
 
 
 def _delete(stack: LiveStack, home: DataHome, request: Delete) -> None:
+    live = stack.records.components
+    up = [name for name in live if live[name].instance and name in (request.names or live)]
     if request.snapshot:
         Snapshots(home).delete(request.snapshot)
-    elif up := [
-        n
-        for n, one in stack.records.components.items()
-        if one.instance and n in (request.names or [n])
-    ]:
+    elif up:
         raise RevlError(f"{up[0]} is up, so no data was deleted")
-    elif request.names:
-        for slot in home.slots():
-            if name_in(slot) in request.names:
-                _delete_data_of(home, slot)
     else:
         for slot in home.slots():
-            _delete_data_of(home, slot)
-        discard(home.snapshots)
-        discard(f"{home.folder}/running")
+            if not request.names or name_in(slot) in request.names:
+                _delete_data_of(home, slot)
+        if not request.names:
+            discard(home.snapshots)
+            discard(f"{home.folder}/running")
     home.remove_if_empty()
 
 
@@ -83,6 +77,15 @@ def _delete_data_of(home: DataHome, slot: str) -> None:
     discard(own)
     if not has_data(last):
         remove_tree(os.path.dirname(own))
+
+
+def _check_settled(record: ComponentRecord, is_for_tests: bool) -> None:
+    is_of_a_run = record.owner is Owner.RUN and not record.context.settings.is_private
+    if is_of_a_run and not is_for_tests:
+        raise RevlError(f"a `revl run` is using {record.name}; try again when it has ended")
+    if record.state is State.LEFT or (record.instance and record.instance.is_of_format_2):
+        name = record.name
+        raise RevlError(f"{name} is half undone, or from an older revl; run `revl boot` first")
 
 
 class _DataChange:
@@ -101,14 +104,10 @@ class _DataChange:
         servers = self._choose()
         stack.journal.prepare_to_start()
         stack.begin(self._change)
-        live = [server.name for server in servers if server.is_live]
-        above = all_dependants(stack.records, live)
-        running = [
-            n
-            for n in above
-            if (one := stack.records.components[n]).declaration.run
-            and one.service.wanted is Wanted.UP
-        ]
+        live = stack.records.components
+        above = all_dependants(stack.records, [one.name for one in servers if one.is_live])
+        services = (live[name] for name in above if live[name].declaration.run)
+        running = [one.name for one in services if one.service.wanted is Wanted.UP]
         self._change.result.ports = dict(stack.records.facts.ports)
         try:
             await self._stop(servers, () if isinstance(request, Save) else running)
@@ -139,44 +138,31 @@ class _DataChange:
             slot = slot_of(component)
             if isinstance(request, Restore) and slot not in request.folders:
                 continue
-            is_live = bool(
-                record
-                and record.instance
-                and record.declaration.server
-                and slot_of(record.declaration) == slot
+            goal, running = (
+                Goal(component, Context(request.manifest.settings, request.caller)),
+                None,
             )
-            goal = Goal(component, Context(request.manifest.settings, request.caller))
-            if record and is_live:
-                is_of_a_run = record.owner is Owner.RUN and not record.context.settings.is_private
-                if is_of_a_run and not is_for_tests:
-                    raise RevlError(f"a `revl run` is using {name}; try again when it has ended")
-                if record.state is State.LEFT or (
-                    record.instance and record.instance.is_of_format_2
-                ):
-                    raise RevlError(
-                        f"{name} is half undone, or from an older revl; run `revl boot` first"
-                    )
-                # A reset is the way to new credentials, so the manifest's settings count.
-                old = record.declaration
-                declaration = component._replace(
-                    needs=old.needs, needed_replicas=old.needed_replicas, after=()
-                )
-                goal = Goal(declaration, goal.context._replace(caller=record.context.caller))
-                if isinstance(request, Save) or set(component.ports) != set(old.ports):
-                    goal = Goal(old, record.context)
-            if instance := self._instance_for(
-                goal, record.instance if record and is_live else None, slot
-            ):
+            is_server = record and record.instance and record.declaration.server
+            if record and is_server and slot_of(record.declaration) == slot:
+                _check_settled(record, is_for_tests)
+                goal, running = self._live_goal(goal, record), record.instance
+            if instance := self._instance_for(goal, running, slot):
                 if is_for_tests:
                     check_throwaway(name, instance)
-                chosen.append(_Chosen(goal, slot, instance, is_live))
+                chosen.append(_Chosen(goal, slot, instance, is_live=bool(running)))
+        if not declared:
+            raise RevlError("the manifest has no built-in server")
         if not chosen:
-            raise RevlError(
-                "there is no server with data"
-                if declared
-                else "the manifest has no built-in server"
-            )
+            raise RevlError("there is no server with data")
         return chosen
+
+    def _live_goal(self, declared: Goal, record: ComponentRecord) -> Goal:
+        """A reset is the way to new credentials, so the manifest's settings count."""
+        old, new = record.declaration, declared.declaration
+        if isinstance(self._request, Save) or set(new.ports) != set(old.ports):
+            return Goal(old, record.context)
+        new = new._replace(needs=old.needs, needed_replicas=old.needed_replicas, after=())
+        return Goal(new, declared.context._replace(caller=record.context.caller))
 
     def _instance_for(self, goal: Goal, live: Instance | None, slot: str) -> Instance | None:
         """None for throwaway data that is not there."""
@@ -186,9 +172,7 @@ class _DataChange:
             return live
         source = request.folders[slot] if isinstance(request, Restore) else ""
         if isinstance(request, Save):  # any installed version will do for a copy
-            goal = goal._replace(
-                declaration=goal.declaration._replace(server=server._replace(version=""))
-            )
+            goal = Goal(goal.declaration._replace(server=server._replace(version="")), goal.context)
         placement = placement_for(self._stack, goal, Owner.BOOT, source)
         instance = placement.instance._replace(data=placement.moved_from or placement.instance.data)
         if live and live.data != instance.data:
@@ -202,14 +186,13 @@ class _DataChange:
 
     async def _stop(self, servers: Sequence[_Chosen], dependants: Sequence[str]) -> None:
         stack, names = self._stack, {server.name for server in servers if server.is_live}
+        is_saving = isinstance(self._request, Save)
         for record in reversed(among_all_in_order(stack.records, {*names, *dependants})):
             if record.service.wanted is Wanted.UP:
                 self._stopped.append(record.name)
             if record.name not in names:
                 await stack.service(record.name).ask(ServiceEvent.TAKE_DOWN, self._change.hurried)
-            elif not await stop_server(stack, self._change, record.name) and isinstance(
-                self._request, Save
-            ):
+            elif not await stop_server(stack, self._change, record.name) and is_saving:
                 raise Failed(record.name, "it did not stop cleanly, so no snapshot was taken")
 
     def _settle(self, servers: Sequence[_Chosen], _: Progress) -> None:
@@ -222,9 +205,7 @@ class _DataChange:
         data = {one.slot: one.instance.data for one in servers if has_data(one.instance.data)}
         if not data:
             raise RevlError("there is no data to save yet; `revl boot` makes it")
-        if not request.replaces and any(
-            one.name == request.snapshot for one in self._snapshots.all()
-        ):
+        if not request.replaces and request.snapshot in (one.name for one in self._snapshots.all()):
             raise RevlError(f"a snapshot is named '{request.snapshot}' already; --yes replaces it")
         await self._stack.machine.in_thread(self._snapshots.settle)
         await self._on_disk("saving", partial(self._snapshots.save, request.snapshot, data))
@@ -291,32 +272,17 @@ class _DataChange:
             return
         due = [n for n in all_dependants(stack.records, goals) if live[n].has_work_due]
         # One that was down is tried too if its data is new, as that may be what it lacked.
-        anew = [
-            n
-            for n in goals
-            if self._change.result.servers
-            and not isinstance(self._request, Save)
-            and not live[n].is_stopped
-        ]
-        names = {*stopped, *due, *anew}
+        result = self._change.result
+        has_new_data = result.servers and not isinstance(self._request, Save)
+        anew = [name for name in goals if has_new_data and not live[name].is_stopped]
         recorded = recorded_manifest(stack.records, next(iter(goals)))
-        needed = recorded.select(names)
-        if not self._change.result.servers:  # the data is as it was, and so are its settings
+        if not result.servers:  # the data is as it was, and so are its settings
             goals = {}
-        goals = {
-            one.name: goals.get(one.name) or Goal(one, live[one.name].context) for one in needed
-        }
         change = Change(self._request)  # which no earlier failure or cancellation has halted
-        change.result, change.hurried, change.rollback = (
-            self._change.result,
-            self._change.hurried,
-            False,
-        )
-        change.precedents = Precedents(recorded)
+        change.result, change.hurried, change.rollback = result, self._change.hurried, False
         stack.begin(change)
         bring_up = BringUp(stack, change, Owner.BOOT, {})
-        await bring_up.run(goals, recorded.plan(needed), only=names)
-        await bring_up.conclude()
+        await bring_up.run_recorded(recorded, {*stopped, *due, *anew}, edited=goals)
         change.result.stale = stale_components(stack.records, None)
 
     async def _on_disk(self, doing: str, work: "partial[None]") -> None:

@@ -13,7 +13,7 @@ from revl.manifest.variables.environment import Context
 from revl.protocol import Emit
 from revl.state.journal.records import Owner, State
 from revl.supervisor.operations.activation import Activation
-from revl.supervisor.operations.teardown import take_down
+from revl.supervisor.operations.teardown import TakeDown
 from revl.supervisor.runtime.change import Change
 from revl.supervisor.runtime.stack import LiveStack
 
@@ -33,7 +33,7 @@ async def emit(stack: LiveStack, change: Change, request: Emit) -> None:
             await activation.run(echo=echo)
             change.result.started.append(name)
     if change.halted and name in stack.records.components:
-        await take_down(stack, change, {name: None})
+        await TakeDown(stack, change, {name: None}).run()
 
 
 def _join(stack: LiveStack, change: Change, request: Emit) -> Goal:
@@ -62,11 +62,8 @@ def _join(stack: LiveStack, change: Change, request: Emit) -> Goal:
     covered = {need for component in up for need in component.needs}
     needs = tuple(component.name for component in up if component.name not in covered)
     emitted = request.steps._replace(name=f"emit-{number}", needs=needs)
-    booted = {
-        one.name: one._replace(after=())
-        for one in up
-        if not records.components[one.name].is_emitted
-    }
+    declared = (one for one in up if not records.components[one.name].is_emitted)
+    booted = {one.name: one._replace(after=()) for one in declared}
     on_top = {emitted.name: emitted._replace(needs=tuple(booted))}
     change.precedents = Precedents(Manifest(settings, booted | on_top))
     return Goal(emitted, context)

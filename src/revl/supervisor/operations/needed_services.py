@@ -49,12 +49,11 @@ class NeededServices:
         service, hurried = self._stack.service(name), self._change.hurried
         if name in self._failures:
             raise self._failures[name]
-        if name not in self._revived and service.record.actual is not Actual.STARTING:
-            self._stack.component(name).tell(
-                "restarting", "started again, because a `down` needs it"
-            )
         if name not in self._revived:
             self._revived.append(name)
+            if service.record.actual is not Actual.STARTING:
+                why = "started again, because a `down` needs it"
+                self._stack.component(name).tell("restarting", why)
         reply = await service.ask(ServiceEvent.REVIVE, hurried, hurried)
         if service.is_running and service.unproven_for:
             await sleep(service.unproven_for)

@@ -5,14 +5,11 @@ It goes by the journal and not by the manifest, and never undoes anything.
 
 from collections.abc import Collection, Sequence
 
-from revl.decisions.component_diff import Goal
-from revl.decisions.precedents import Precedents
 from revl.decisions.teardown_order import dependants_of
 from revl.manifest.model import Manifest
 from revl.protocol import Refresh
 from revl.state.journal.records import ComponentRecord, Owner, State
-from revl.supervisor.operations.bring_up import BringUp
-from revl.supervisor.operations.restart import recorded_manifest
+from revl.supervisor.operations.bring_up import BringUp, recorded_manifest
 from revl.supervisor.runtime.change import Change
 from revl.supervisor.runtime.stack import LiveStack
 
@@ -49,10 +46,10 @@ async def refresh(stack: LiveStack, change: Change, names: Sequence[str]) -> Non
 
 
 def _is_due(record: ComponentRecord) -> bool:
-    from revl.supervisor.runtime.edited_inputs import edited_input
+    from revl.supervisor.runtime.edited_inputs import first_edited
 
     is_marked = record.state is State.FAILED or record.is_outdated or record.has_work_due
-    return is_marked or bool(edited_input(record))
+    return is_marked or bool(first_edited(record))
 
 
 async def _round(
@@ -71,13 +68,7 @@ async def _round(
             stack.component(name).log.note(f"it does not run again until {missing} is up")
         return not missing
 
-    needed = recorded.select(names)
-    goals = {one.name: Goal(one, live[one.name].context) for one in needed}
-    change.precedents = Precedents(recorded)
-    bring_up = BringUp(stack, change, Owner.BOOT, {})
-    is_complete = await bring_up.run(goals, recorded.plan(needed), names, has_work)
-    await bring_up.conclude()
-    if not is_complete:
+    if not await BringUp(stack, change, Owner.BOOT, {}).run_recorded(recorded, names, has_work):
         change.result.error = "something must be undone first, which a watch never does"
         change.result.error += "; run `revl boot`"
     return unreached

@@ -2,28 +2,15 @@
 
 from functools import partial
 
+from revl import protocol
 from revl.decisions.service_states import ServiceEvent
 from revl.decisions.teardown_order import going_down, unleased
-from revl.protocol import (
-    Boot,
-    Delete,
-    Emit,
-    Refresh,
-    Release,
-    Reset,
-    Restart,
-    Restore,
-    Save,
-    Start,
-    Stop,
-    Teardown,
-)
 from revl.state.journal.records import Owner, State
 from revl.supervisor.operations.boot import boot
 from revl.supervisor.operations.checks import check_request, meant_by
 from revl.supervisor.operations.refresh import refresh
 from revl.supervisor.operations.restart import start, stop
-from revl.supervisor.operations.teardown import take_down
+from revl.supervisor.operations.teardown import TakeDown
 from revl.supervisor.runtime.change import Change
 from revl.supervisor.runtime.stack import LiveStack
 
@@ -58,36 +45,36 @@ async def perform(stack: LiveStack, change: Change) -> None:
 
 async def _dispatch(stack: LiveStack, change: Change) -> None:
     match request := change.request:
-        case Boot():
+        case protocol.Boot():
             await boot(stack, change, request)
-        case Emit():
+        case protocol.Emit():
             from revl.supervisor.operations.emit import emit
 
             await emit(stack, change, request)
-        case Save() | Restore() | Reset() | Delete():
+        case protocol.Save() | protocol.Restore() | protocol.Reset() | protocol.Delete():
             from revl.supervisor.operations.data import change_data
 
             await change_data(stack, change, request)
-        case Stop():
+        case protocol.Stop():
             await stop(stack, change, meant_by(request, stack.records))
-        case Start():
+        case protocol.Start():
             await start(stack, change, meant_by(request, stack.records), ServiceEvent.START)
-        case Restart():
+        case protocol.Restart():
             await start(stack, change, meant_by(request, stack.records), ServiceEvent.RESTART)
-        case Refresh():
+        case protocol.Refresh():
             await refresh(stack, change, request.names)
-        case Teardown():
+        case protocol.Teardown():
             names = going_down(stack.records, request.names)
             if names or stack.has_processes or stack.records.facts.is_changing:
                 stack.begin(change)
                 along = names.difference(request.names or names)
                 reasons = dict.fromkeys(along, "it goes down with a named component")
-                await take_down(stack, change, dict.fromkeys(names), reasons=reasons)
-        case Release():
+                await TakeDown(stack, change, dict.fromkeys(names), reasons=reasons).run()
+        case protocol.Release():
             # What the adoption could not undo just now is not tried a second time.
             names = set() if change.result.left else unleased(stack.records, stack.leases)
             if Owner.RUN in stack.leases and unleased(stack.records, ()):
                 stack.notice("a `revl run` is using the stack, and takes it down when it ends")
             if names or (stack.has_processes and not stack.records.components):
                 stack.begin(change)
-                await take_down(stack, change, dict.fromkeys(names))
+                await TakeDown(stack, change, dict.fromkeys(names)).run()

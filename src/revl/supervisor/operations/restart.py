@@ -3,16 +3,12 @@
 from collections.abc import Sequence
 
 from revl.core.errors import RevlError
-from revl.core.planner import CycleError
 from revl.decisions.boot_plan import TAKEN_ALONG
-from revl.decisions.component_diff import Goal
-from revl.decisions.precedents import Precedents
 from revl.decisions.service_states import ServiceEvent
 from revl.decisions.teardown_order import among_all_in_order, dependants_of, going_down
-from revl.manifest.model import Manifest
-from revl.state.journal.records import Actual, Owner, Records, State
-from revl.supervisor.operations.bring_up import BringUp
-from revl.supervisor.operations.teardown import still_running, take_down_with_consent
+from revl.state.journal.records import Actual, Owner, State
+from revl.supervisor.operations.bring_up import BringUp, recorded_manifest
+from revl.supervisor.operations.teardown import TakeDown, still_running
 from revl.supervisor.runtime.change import Change
 from revl.supervisor.runtime.stack import LiveStack
 
@@ -50,7 +46,7 @@ async def start(
     back = {name for name in cycled if name in names or not live[name].is_one_off}
     if cycled:
         reasons = dict.fromkeys(cycled, TAKEN_ALONG) | dict.fromkeys(tasks, "it is restarted")
-        await take_down_with_consent(stack, change, dict.fromkeys(cycled), back, reasons)
+        await TakeDown(stack, change, dict.fromkeys(cycled), back, reasons).run_with_consent()
         if change.result.left:
             raise RevlError("nothing was started, because something could not be undone")
         stack.prepare_to_start()
@@ -59,25 +55,9 @@ async def start(
     for name in chosen:
         chosen += [n for n in dependants.pop(name, ()) if live[n].state is State.PENDING]
     recorded = recorded_manifest(stack.records, names[0])
-    change.precedents = Precedents(recorded)
-    needed = recorded.select(chosen)
     # A running service does not wait for a failed need, which may be waiting for its old process.
     idle = [name for name in chosen if live[name].service.actual is not Actual.RUNNING]
     missing = (one.name for one in (recorded.select(idle) if idle else ()))
     wanted = {*chosen, *(name for name in missing if live[name].state is not State.UP)}
-    goals = {one.name: Goal(one, live[one.name].context) for one in needed}
-    is_complete = await bring_up.run(goals, recorded.plan(needed), only=wanted)
-    await bring_up.conclude()
-    if not is_complete:
+    if not await bring_up.run_recorded(recorded, wanted):
         raise RevlError("something must be undone before it can start; run `revl boot`")
-
-
-def recorded_manifest(records: Records, name: str) -> Manifest:
-    live = among_all_in_order(records, records.components)
-    settings = records.components[name].context.settings
-    manifest = Manifest(settings, {one.name: one.declaration for one in live})
-    try:
-        manifest.plan(())
-    except CycleError:  # the records are from different edits of the file
-        return Manifest(settings, {one.name: one.declaration._replace(after=()) for one in live})
-    return manifest

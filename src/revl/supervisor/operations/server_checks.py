@@ -28,18 +28,13 @@ def check_servers(stack: LiveStack, request: Boot, context: Context) -> None:
             continue
         record, goal = live.get(component.name), Goal(component, context)
         is_of_a_run = record and record.owner is Owner.RUN and record.state is not State.LEFT
-        if (
-            record
-            and is_of_a_run
-            and record.instance
-            and not record.instance.is_lasting
-            and request.owner is not Owner.RUN
-        ):
+        instance = record.instance if record else None
+        if is_of_a_run and instance and not instance.is_lasting and request.owner is not Owner.RUN:
             raise RevlError(
                 f"a `revl run` has started {component.name} with throwaway data, so nothing was "
                 "changed. Boot once it has ended; `revl run --private` never holds up a boot"
             )
-        is_of_format_2 = record and record.instance and record.instance.is_of_format_2
+        is_of_format_2 = instance and instance.is_of_format_2
         if record and is_of_format_2 and slot_of(record.declaration) != slot_of(component):
             command = stack.real_location.command("teardown", component.name)
             raise RevlError(
@@ -68,23 +63,18 @@ async def prune_snapshots(stack: LiveStack, change: Change) -> None:
 
 
 def notes_on_data(stack: LiveStack, request: Boot) -> list[str]:
-    home = DataHome.of(stack.location, request.caller.variables)
+    home, live = DataHome.of(stack.location, request.caller.variables), stack.records.components
     servers = [one for one in request.manifest.components.values() if one.server]
     if request.owner is not Owner.RUN:
-        live = (
-            one.declaration for one in stack.records.components.values() if one.declaration.server
-        )
-        left = home.newly_left({slot_of(one) for one in (*servers, *live)})
+        declared = (*servers, *(record.declaration for record in live.values()))
+        left = home.newly_left({slot_of(one) for one in declared if one.server})
         return [
             f"{name} has left the manifest, and its data stays in {path}"
             for name, path in left.items()
         ]
     notes = []
     for component in servers:
-        record, lasting = (
-            stack.records.components.get(component.name),
-            lasting_folder(component, home),
-        )
+        record, lasting = live.get(component.name), lasting_folder(component, home)
         if record and record.instance and component.server and component.server.data:
             notes.append(f"{component.name} uses your lasting data in {record.instance.data}")
         elif record and record.instance and record.instance.is_lasting:

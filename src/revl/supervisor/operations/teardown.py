@@ -30,22 +30,6 @@ from revl.supervisor.runtime.step import LiveStep
 _PATIENCE_WITH_STRAYS = 10.0
 
 
-async def take_down_with_consent(
-    stack: LiveStack,
-    change: Change,
-    undo: Undo,
-    coming_back: Collection[str],
-    reasons: Mapping[str, str],
-) -> None:
-    """Raises RevlError. A rehearsal notes what it lacks, which is how the user is asked first."""
-    lacking = change.consent.lacking(stack.records, undo, reasons)
-    if stack.transcript:
-        change.result.unapproved += lacking
-    elif lacking:
-        raise refusal_of(change, lacking, "the change stopped halfway")
-    await take_down(stack, change, undo, coming_back, reasons)
-
-
 def refusal_of(change: Change, downs: list[Down], outcome: str) -> RevlError:
     change.result.unapproved = downs
     if change.consent.is_run:
@@ -58,71 +42,16 @@ def refusal_of(change: Change, downs: list[Down], outcome: str) -> RevlError:
     )
 
 
-async def take_down(
-    stack: LiveStack,
-    change: Change,
-    undo: Undo,
-    coming_back: Collection[str] = (),
-    reasons: Mapping[str, str] = NO_VARIABLES,
-) -> None:
-    """What cannot be finished stays in the journal, and is listed in the change's result.
-
-    Those that are `coming_back` keep their declarations there too.
-    """
-    stack.journal.prepare_to_undo()
-    records = among_all_in_order(stack.records, undo)
-    components = [stack.component(record.name) for record in records]
-    for component in reversed(components):
-        if _is_worth_telling(component.record, undo[component.name], coming_back):
-            component.tell("leaving")
-    context = stack.records.facts.context
-    is_parallel = change.policy.parallel or bool(context and context.settings.parallel_teardown)
-    # With a need that leads through a component which stays, only one at a time keeps the order.
-    is_parallel &= all(positions is None for positions in undo.values())
-    teardown = _Teardown(stack, change, undo, coming_back, reasons)
-
-    async def take(number: int) -> None:
-        before = records[number]
-        is_left = await teardown.take(components[number])
-        if stack.transcript:
-            is_whole = undo[before.name] is None
-            stack.transcript.undone(before, reasons.get(before.name, ""), is_whole, is_left)
-
-    plan = plan_teardown(records, is_parallel and not stack.transcript)
-    outcome = await run(plan, take, TaskGroup, OnFailure.CONTINUE)
-    await teardown.services.release()
-    if all(one.state in (State.LEFT, State.PENDING) for one in stack.records.components.values()):
-        await _end_strays(stack, change)
-    if context and not (stack.records.components or stack.transcript):
-        _remove_throwaway_data(stack, context)
-    for error in outcome.failures.values():
-        raise error
-
-
 def _remove_throwaway_data(stack: LiveStack, context: Context) -> None:
     """Of servers that left the manifest while the stack was up."""
-    location = stack.location
-    if os.path.isdir(
-        running
-        := f"{data_root(location.state_root, context.caller.variables)}/{location.id}/running"
-    ):
+    location, variables = stack.location, context.caller.variables
+    running = f"{data_root(location.state_root, variables)}/{location.id}/running"
+    if os.path.isdir(running):
         from revl.host.files.folder_swap import discard
         from revl.servers.data_home import DataHome
 
         discard(running)
-        DataHome.of(location, context.caller.variables).remove_if_empty()
-
-
-def _is_worth_telling(
-    record: ComponentRecord, positions: Collection[int] | None, coming_back: Collection[str]
-) -> bool:
-    """Not for one that never came up and holds nothing, nor for steps that were only just added."""
-    if record.declaration.only_names_replicas:
-        return False
-    if positions is not None:
-        return record.name in coming_back
-    was_up = record.state in (State.UP, State.STOPPING, State.LEFT)
-    return was_up or bool(record.service.pid or debts_of(record))
+        DataHome.of(location, variables).remove_if_empty()
 
 
 async def _end_strays(stack: LiveStack, change: Change) -> None:
@@ -140,30 +69,84 @@ def still_running(name: str, survivors: list[Process]) -> Leftover:
     return Leftover(name, "still running", f"SIGKILL did not end pid {pids}", [])
 
 
-class _Teardown:
+class TakeDown:
+    """What cannot be finished stays in the journal, and is listed in the change's result.
+
+    Those that are `coming_back` keep their declarations there too.
+    """
+
     def __init__(
         self,
         stack: LiveStack,
         change: Change,
         undo: Undo,
-        coming_back: Collection[str],
-        reasons: Mapping[str, str],
+        coming_back: Collection[str] = (),
+        reasons: Mapping[str, str] = NO_VARIABLES,
     ) -> None:
-        self.services = NeededServices(stack, change)
         self._stack = stack
         self._change = change
         self._undo = undo
-        self._dependants = dependants_of(stack.records)
         self._coming_back = coming_back
+        self._reasons = reasons
+        self._services = NeededServices(stack, change)
+        self._dependants = dependants_of(stack.records)
         # A server that only leaves the manifest keeps even throwaway data, until a teardown.
         self._removed = {name for name, reason in reasons.items() if reason == "removed"}
         self._held_by: dict[str, str] = {}  # what stays, and the step above it that is to blame
 
-    async def take(self, component: LiveComponent) -> bool:
+    async def run_with_consent(self) -> None:
+        """Raises RevlError. A rehearsal notes what it lacks, so that the user is asked first."""
+        lacking = self._change.consent.lacking(self._stack.records, self._undo, self._reasons)
+        if self._stack.transcript:
+            self._change.result.unapproved += lacking
+        elif lacking:
+            raise refusal_of(self._change, lacking, "the change stopped halfway")
+        await self.run()
+
+    async def run(self) -> None:
+        stack, change, undo = self._stack, self._change, self._undo
+        stack.journal.prepare_to_undo()
+        records = among_all_in_order(stack.records, undo)
+        components = [stack.component(record.name) for record in records]
+        for component in reversed(components):
+            if self._is_worth_telling(component.record):
+                component.tell("leaving")
+        context, live = stack.records.facts.context, stack.records.components
+        is_parallel = change.policy.parallel or bool(context and context.settings.parallel_teardown)
+        # With a need that leads through a component which stays, only a sequence keeps the order.
+        is_parallel &= all(positions is None for positions in undo.values())
+
+        async def take(number: int) -> None:
+            before = records[number]
+            is_left = await self._take(components[number])
+            if stack.transcript:
+                reason, is_whole = self._reasons.get(before.name, ""), undo[before.name] is None
+                stack.transcript.undone(before, reason, is_whole, is_left)
+
+        plan = plan_teardown(records, is_parallel and not stack.transcript)
+        outcome = await run(plan, take, TaskGroup, OnFailure.CONTINUE)
+        await self._services.release()
+        if all(one.state in (State.LEFT, State.PENDING) for one in live.values()):
+            await _end_strays(stack, change)
+        if context and not (live or stack.transcript):
+            _remove_throwaway_data(stack, context)
+        for error in outcome.failures.values():
+            raise error
+
+    def _is_worth_telling(self, record: ComponentRecord) -> bool:
+        """Not for one that never came up and holds nothing, nor for steps that were just added."""
+        if record.declaration.only_names_replicas:
+            return False
+        if self._undo[record.name] is not None:
+            return record.name in self._coming_back
+        was_up = record.state in (State.UP, State.STOPPING, State.LEFT)
+        return was_up or bool(record.service.pid or debts_of(record))
+
+    async def _take(self, component: LiveComponent) -> bool:
         """Tells whether something of it is left."""
         name, began, needs = component.name, current_time(), component.declaration.needs
         positions = self._undo[name]
-        is_told = _is_worth_telling(component.record, positions, self._coming_back)
+        is_told = self._is_worth_telling(component.record)
         unfinished = State.LEFT if positions is None else State.FAILED
         try:
             left = await self._settle_all(component, positions)
@@ -187,21 +170,16 @@ class _Teardown:
         if positions is None and name in self._coming_back and not component.record.is_emitted:
             record_taken_down(self._stack.journal, name)
         elif positions is None:
-            await self._release(component)
+            if component.record.instance and not self._stack.transcript:
+                from revl.supervisor.runtime.server_data import release_server
+
+                await release_server(self._stack, self._change, name, name in self._removed)
             self._stack.remove(name)
             drop_need(self._stack.journal, name, self._dependants.get(name, ()))
         if is_told:
             self._change.result.undone.append(name)
             component.tell("down", "", current_time() - began)
         return False
-
-    async def _release(self, component: LiveComponent) -> None:
-        if component.record.instance and not self._stack.transcript:
-            from revl.supervisor.runtime.server_data import release_server
-
-            await release_server(
-                self._stack, self._change, component.name, component.name in self._removed
-            )
 
     async def _settle_all(
         self, component: LiveComponent, positions: Collection[int] | None
@@ -218,31 +196,9 @@ class _Teardown:
         elif record.state is not State.FAILED:
             component.set_state(State.FAILED, "a change undid some of its steps, and then failed")
         has_work = stops_service or runs_a_down(record, order)
-        if has_work and _is_worth_telling(record, positions, self._coming_back):
+        if has_work and self._is_worth_telling(record):
             component.tell("stopping")
-        survivors = []
-        if stops_service:
-            server, instance, service = (
-                record.declaration.server,
-                record.instance,
-                self._stack.service(name),
-            )
-            is_own_stop = bool(
-                server and instance and service.is_running and not server.has_own_commands
-            )
-            is_final = name not in self._coming_back and name not in self._removed
-            is_lasting = bool(instance and instance.is_lasting)
-            component.is_discarded = is_own_stop and is_final and not is_lasting
-            reply = await service.ask(ServiceEvent.TAKE_DOWN, hurry)
-            # A rehearsal stops nothing, and data that was deleted cannot be saved.
-            has_data = bool(instance and os.path.isdir(instance.data))
-            must_save = is_own_stop and is_lasting and has_data and not self._stack.transcript
-            if must_save and not (reply.has_stopped_cleanly or hurry):
-                cause = "it did not stop cleanly, so it may not have saved its latest changes"
-                self._change.fail(Failure(name, cause, []))
-            survivors += reply.survivors
-            if reply.was_killed:
-                self._change.result.killed.append(name)
+        survivors = list(await self._stop_service(component)) if stops_service else []
         for step in steps:
             survivors += await step.end_cut_off_attempt()
         left = [still_running(name, survivors)] if survivors else []
@@ -254,6 +210,26 @@ class _Teardown:
         if not survivors and (survivors := await component.end(marks, hurry)):
             left.append(still_running(name, survivors))
         return left
+
+    async def _stop_service(self, component: LiveComponent) -> list[Process]:
+        """Returns the processes that cannot be ended."""
+        name, hurry = component.name, self._change.hurried
+        server, instance = component.declaration.server, component.record.instance
+        service = self._stack.service(name)
+        is_own_stop = server and instance and service.is_running and not server.has_own_commands
+        is_final = name not in self._coming_back and name not in self._removed
+        is_lasting = instance and instance.is_lasting
+        component.is_discarded = bool(is_own_stop and is_final and not is_lasting)
+        reply = await service.ask(ServiceEvent.TAKE_DOWN, hurry)
+        # A rehearsal stops nothing, and data that was deleted cannot be saved.
+        has_data = instance and os.path.isdir(instance.data)
+        must_save = is_own_stop and is_lasting and has_data and not self._stack.transcript
+        if must_save and not (reply.has_stopped_cleanly or hurry):
+            cause = "it did not stop cleanly, so it may not have saved its latest changes"
+            self._change.fail(Failure(name, cause, []))
+        if reply.was_killed:
+            self._change.result.killed.append(name)
+        return reply.survivors
 
     async def _settle(self, name: str, step: LiveStep, holder: str | None) -> Leftover | None:
         policy = self._change.policy
@@ -307,7 +283,7 @@ class _Teardown:
 
     async def _run_down(self, name: str, step: LiveStep) -> None:
         try:
-            await self.services.start_for(name)
+            await self._services.start_for(name)
         except Failed as error:
             if not self._change.policy.force:
                 step.fail_to_undo()

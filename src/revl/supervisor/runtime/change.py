@@ -3,24 +3,13 @@
 from asyncio import Semaphore
 from collections.abc import Mapping, Sequence
 
+from revl import protocol
 from revl.core.engine.flags import Flag
 from revl.core.engine.tasks import current_time
 from revl.decisions.consent import Consent
 from revl.decisions.debts import Policy
 from revl.decisions.precedents import Precedents
-from revl.protocol import (
-    Boot,
-    Emit,
-    Failure,
-    Release,
-    Request,
-    Reset,
-    Restart,
-    Restore,
-    Result,
-    Start,
-    Teardown,
-)
+from revl.protocol import Boot, Emit, Failure, Request, Restart, Result, Start, Teardown
 from revl.state.journal.records import Owner
 
 
@@ -46,8 +35,8 @@ class Change:
             self.consent = Consent(is_run=True)
         elif isinstance(request, Boot | Start | Restart):
             self.consent = Consent(request.approved, request.names)
-        self.is_restoring = isinstance(request, Restore)
-        self.is_replacing_data = isinstance(request, Restore | Reset)
+        self.is_restoring = isinstance(request, protocol.Restore)
+        self.is_replacing_data = isinstance(request, protocol.Restore | protocol.Reset)
         self.is_fresh = isinstance(request, Boot) and request.fresh
         self.reads_inputs = isinstance(request, Boot)  # of the steps that are done
         self.restarted = request.names if isinstance(request, Restart) else ()  # and never skipped
@@ -68,7 +57,7 @@ class Change:
 
     @property
     def is_teardown(self) -> bool:
-        return isinstance(self.request, Teardown | Release)
+        return isinstance(self.request, Teardown | protocol.Release)
 
     def fail(self, failure: Failure) -> None:
         if failure not in self.result.failures:

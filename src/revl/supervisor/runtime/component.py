@@ -73,7 +73,7 @@ class LiveComponent:
         if file != self._log_file:
             self._log_file = file
             self._log.copy_to(file, lambda problem: self.stack.notice(f"{self.name}: {problem}"))
-            self.machine.note_log_file(self.name, file)
+            self.machine.ledger.note_log_file(self.name, file)
 
     def rename(self, name: str) -> None:
         self.name = name

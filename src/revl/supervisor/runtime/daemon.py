@@ -102,7 +102,7 @@ class Daemon:
                 self.ending = f"`run` {launcher.ending}"
             elif self._look():
                 return
-            elif launcher.exited and not machine.may_have_processes_of(mark):
+            elif launcher.exited and not machine.descendants.may_have(mark):
                 self.ending = f"`run` left no process, and no daemon's pid in {self._written}"
                 self.ending += f" ({self._problem})"
             if self.ending:
@@ -129,7 +129,7 @@ class Daemon:
             self._problem = "it is unchanged since before this start"
             return False
         since = None if self.is_found else self._launcher.started
-        identity = component.machine.claim(reading.pid, component.run_mark, since)
+        identity = component.machine.descendants.claim(reading.pid, component.run_mark, since)
         if identity is None:
             self._problem = "it names no live process that `run` started"
             return False
@@ -139,8 +139,9 @@ class Daemon:
         return True
 
     def _take(self, identity: Identity) -> None:
-        is_launcher = identity == (self._launcher.pid, self._launcher.started)
-        self._current = self._launcher if is_launcher else self._component.machine.follow(identity)
+        self._current = self._launcher
+        if identity != (self._launcher.pid, self._launcher.started):
+            self._current = self._component.machine.children.follow(identity)
         self.service.pid, self.service.started = identity
         self._on_pid(self.service)
         self.is_found.set()

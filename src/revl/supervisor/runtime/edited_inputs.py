@@ -14,35 +14,26 @@ from revl.state.journal.records import ComponentRecord, State
 
 def with_edited_inputs(records: Iterable[ComponentRecord]) -> list[Stale]:
     """The components with a step whose own inputs have changed since it ran."""
-    edited = (_first_edited(record) for record in records)
-    return [stale for stale in edited if stale]
+    return list(filter(None, map(first_edited, records)))
 
 
-def edited_input(record: ComponentRecord) -> str:
-    """What has changed for the first such step of a component. Empty if there is none."""
-    return stale.cause if (stale := _first_edited(record)) else ""
-
-
-def _first_edited(record: ComponentRecord) -> Stale | None:
-    if record.state is not State.UP:
+def first_edited(record: ComponentRecord) -> Stale | None:
+    if record.state is not State.UP or record.is_one_off:
         return None
+    root = record.context.caller.cache_root
     for position, done in record.steps.items():
         step = record.declaration.steps[position]
-        if (
-            (step.inputs or step.creates)
-            and is_done(step, done)
-            and not (record.is_one_off or done.is_outdated)
-        ):
-            root = record.context.caller.cache_root
-            try:
-                basis = basis_of(digest_inputs(root, done.folder, step.inputs, step.creates), None)
-            except RevlError as error:
-                return Stale(record.name, str(error), "boot")
-            gone = (x for x in step.creates if not os.path.lexists(os.path.join(done.folder, x)))
-            cause = first_difference({k: done.basis.get(k, "") for k in basis}, basis)
-            if cause := cause or next((f"{path} is missing" for path in gone), ""):
-                # The restart of a service runs its step again only once a boot has marked it.
-                is_service = record.declaration.run or record.declaration.replicas
-                is_for_boot = can_run_in_place(step, done) or is_service
-                return Stale(record.name, cause, "boot" if is_for_boot else "restart")
+        if not (step.inputs or step.creates) or not is_done(step, done) or done.is_outdated:
+            continue
+        try:
+            basis = basis_of(digest_inputs(root, done.folder, step.inputs, step.creates), None)
+        except RevlError as error:
+            return Stale(record.name, str(error), "boot")
+        gone = (x for x in step.creates if not os.path.lexists(os.path.join(done.folder, x)))
+        cause = first_difference({k: done.basis.get(k, "") for k in basis}, basis)
+        if cause := cause or next((f"{path} is missing" for path in gone), ""):
+            # The restart of a service runs its step again only once a boot has marked it.
+            is_service = record.declaration.run or record.declaration.replicas
+            is_for_boot = can_run_in_place(step, done) or is_service
+            return Stale(record.name, cause, "boot" if is_for_boot else "restart")
     return None

@@ -105,7 +105,8 @@ class Check:
             return
         holder = next(iter(holders_of(answer.reached)), None) if answer.reached else None
         # A proxy, of this stack or on another machine, may be waiting for this very service.
-        is_ours = bool(holder and holder.pid and self._component.machine.owner_of(holder.pid))
+        descendants = self._component.machine.descendants
+        is_ours = bool(holder and holder.pid and descendants.owner_of(holder.pid))
         may_be_proxy = self.probe.kind == "http" and (is_ours or not holder)
         if may_be_proxy and (await self._ask(1.0)).problem:
             return
@@ -131,16 +132,16 @@ class Check:
         return f"{self} is held by {holders[0]}, which {owners[0]}"
 
     def _rival_owner(self, holder: Holder) -> str:
-        component = self._component
-        if not holder.pid or holder.program.startswith(_FORWARDERS):
+        machine, pid = self._component.machine, holder.pid
+        if not pid or holder.program.startswith(_FORWARDERS):
             return ""
-        mark = component.machine.owner_of(holder.pid) or mark_of(holder.pid, ANY_STACKS_MARKS)
-        if mark and mark in component.machine.marks:
+        mark = machine.descendants.owner_of(pid) or mark_of(pid, ANY_STACKS_MARKS)
+        if mark and mark in machine.marks:
             return f"{twin} started" if (twin := self._twins().get(mark)) else ""
         # What runs inside a command of another stack carries that one's mark.
         if mark and mark != mark_of(os.getpid(), ANY_STACKS_MARKS):
             return "another stack started"
-        return _UNRELATED if component.machine.is_stranger(holder.pid) else ""
+        return _UNRELATED if machine.descendants.is_stranger(pid) else ""
 
     def _twins(self) -> dict[int, str]:
         """By mark, the other services that wait for this address. With `http`, one is a proxy."""
@@ -248,7 +249,7 @@ class Readiness:
             self.variables["NOTIFY_SOCKET"] = self._socket.address
 
     def _is_member(self, pid: int, uid: int) -> bool:
-        if uid == os.geteuid() or (pid and self._component.machine.owner_of(pid)):
+        if uid == os.geteuid() or (pid and self._component.machine.descendants.owner_of(pid)):
             return True
         # The service may have changed its user, and the sender may have exited already.
         pids = [self.pid] if self.pid else []

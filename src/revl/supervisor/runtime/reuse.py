@@ -96,7 +96,12 @@ class Reuse:
         basis = self.read_basis()
         if not self.step.creates:
             return Verdict(Source.RUN, "", basis, basis)
-        fingerprint, last = self._fingerprint(basis, self._variables), self.stamp.last()
+        step, environment = self.step, self._environment
+        programs = digest_programs(
+            self.root, step.up, environment.variables, self.folder, self.paths
+        )
+        fingerprint = fingerprint_of(step, environment, basis, self._variables, programs)
+        last = self.stamp.last()
         if UNKNOWN in self._variables.values():  # it is taken to be what it was before
             unknown = {part for part, found in fingerprint.items() if found == digest(UNKNOWN)}
             fingerprint |= {k: found for k, found in last.fingerprint.items() if k in unknown}
@@ -126,25 +131,16 @@ class Reuse:
         inputs = now.basis.keys() - {EARLIER}
         others = {part for part in done.basis if part == EARLIER or part.startswith(PROGRAM)}
         parts = sorted(inputs | (others & now.recorded.keys()))
-        then, present = (
-            {part: one.get(part, "") for part in parts} for one in (done.basis, now.recorded)
-        )
+        then = {part: done.basis.get(part, "") for part in parts}
+        present = {part: now.recorded.get(part, "") for part in parts}
         if (difference := first_difference(then, present)) or not self.step.creates:
             return difference
         if is_fresh and was_reused:
             return FRESH
-        if now.last.fingerprint and without_doubt(now.last.fingerprint) != without_doubt(
-            done.basis
-        ):
+        latest = now.last.fingerprint
+        if latest and without_doubt(latest) != without_doubt(done.basis):
             return "another stack has rebuilt its results"
         return "" if now.last.edited or now.last.problem == NO_SUCCESS else now.last.problem
-
-    def _fingerprint(self, basis: Variables, variables: dict[str, object]) -> dict[str, str]:
-        step, environment = self.step, self._environment
-        programs = digest_programs(
-            self.root, step.up, environment.variables, self.folder, self.paths
-        )
-        return fingerprint_of(step, environment, basis, variables, programs)
 
     def _why_not_current(self, last: LastRun, fingerprint: Variables) -> str:
         if not last.fingerprint:

@@ -38,9 +38,8 @@ def rival_for(
             difference = first_difference(without_doubt(done.basis), fingerprint)
             if is_live and difference:
                 cause = f"{other.title} is using {path}, and {difference} since that was made"
-                rivals.append(
-                    Rival(cause, other.is_private and not is_private, _advice(difference))
-                )
+                will_end = other.is_private and not is_private
+                rivals.append(Rival(cause, will_end, _advice(difference)))
     return min(rivals, key=lambda rival: rival.will_end, default=None)
 
 

@@ -35,9 +35,8 @@ def home_of(stack: LiveStack, goal: Goal) -> DataHome:
     """A live server stays in its own, whatever REVL_DATA_DIR a later command has."""
     record = stack.records.components.get(goal.declaration.name)
     if record and record.instance and not record.instance.is_of_format_2:
-        return DataHome(
-            os.path.dirname(os.path.dirname(record.instance.running)), stack.real_location
-        )
+        folder = os.path.dirname(os.path.dirname(record.instance.running))
+        return DataHome(folder, stack.real_location)
     return DataHome.of(stack.real_location, goal.context.caller.variables)
 
 
@@ -47,11 +46,8 @@ def placement_for(
     """Raises RevlError or OSError."""
     component, record = goal.declaration, stack.records.components.get(goal.declaration.name)
     earlier = record.instance if record else None
-    if (
-        earlier
-        and not earlier.is_of_format_2
-        and os.path.basename(earlier.running) != slot_of(component)
-    ):
+    is_in_a_slot = earlier and not earlier.is_of_format_2
+    if earlier and is_in_a_slot and os.path.basename(earlier.running) != slot_of(component):
         earlier = None  # it was another kind
     # What a run has started stays throwaway, and what a boot has started stays lasting.
     is_for_a_run = (record.owner if record else owner) is Owner.RUN
@@ -60,9 +56,8 @@ def placement_for(
     # that is down any port or output. Those stand for themselves.
     settings = goal.context.settings
     unknown = component.outputs if replacement is None else settings.outputs
-    outputs = {name: name for name in unknown if not name.endswith("_BIN")} | dict(
-        inherited.outputs
-    )
+    outputs = {name: name for name in unknown if not name.endswith("_BIN")}
+    outputs.update(inherited.outputs)
     resolver = stack.resolver.with_ports_by_name(set(settings.ports) - stack.resolver.ports.keys())
     environment = resolver.for_service(component, goal.context, inherited._replace(outputs=outputs))
     home, salt = home_of(stack, goal), stack.records.facts.salt
@@ -73,8 +68,10 @@ def placement_for(
 
 async def with_progress(
     stack: LiveStack, change: Change, doing: str, work: Callable[[Progress], T]
-) -> T:
-    """For work on files that may take long. Raises OSError, or GaveUp if it was cancelled."""
+) -> T | None:
+    """For long work on files, which a rehearsal skips. Raises OSError, or GaveUp if cancelled."""
+    if stack.transcript:
+        return None
     progress, is_over = Progress(), Flag()
 
     async def report() -> None:
@@ -123,11 +120,8 @@ def occupy(
         folders.claim(instance, earlier)
     elif earlier:
         folders.release_claim(earlier)
-    if (
-        instance.is_lasting
-        and "password" in instance.identity
-        and "password" not in server.identity
-    ):
+    is_generated = "password" in instance.identity and "password" not in server.identity
+    if instance.is_lasting and is_generated:
         home.keep_password(slot, instance.identity["password"])
     settle(instance.data)
     if placement.moved_from:
@@ -176,20 +170,12 @@ async def release_server(
 ) -> None:
     """Once its processes have ended, and just before it leaves the journal. Raises OSError."""
     component = stack.component(name)
-    record, server, instance = (
-        component.record,
-        component.declaration.server,
-        component.record.instance,
-    )
+    record = component.record
+    server, instance = record.declaration.server, record.instance
     assert instance
-    goal = Goal(record.declaration, record.context)
-    home = home_of(stack, goal)
-    is_left_over = (
-        server
-        and server.kind.recover
-        and os.path.exists(f"{instance.data}/{server.kind.lock_file}")
-    )
-    if server and is_left_over and 0 in record.steps:
+    home = home_of(stack, Goal(record.declaration, record.context))
+    can_recover = server and server.kind.recover and 0 in record.steps
+    if server and can_recover and os.path.exists(f"{instance.data}/{server.kind.lock_file}"):
         with suppress(Failed, GaveUp, RevlError, OSError):  # its next start recovers it anyway
             folders.remove_stale_lock(server.kind, instance)
             await run_script(component, "recover", instance, change.abandoned, _TIME_TO_RECOVER)

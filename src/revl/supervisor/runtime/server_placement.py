@@ -1,13 +1,18 @@
 """The first step of a built-in server: its program, folders and variables, on record."""
 
 import os
-from collections.abc import Callable
 from functools import partial
 
+from revl.core.engine import GaveUp
+from revl.core.engine.flags import Flag, first
+from revl.core.errors import RevlError
 from revl.decisions.component_diff import Goal
 from revl.decisions.record_updates import record_refresh
 from revl.host.files.folder_swap import settle
-from revl.host.files.tree_copy import Progress
+from revl.host.process.spawner import Launch
+from revl.packages.jobs import Answers, Job, Unavailable, check_online
+from revl.packages.lock_file import this_platform
+from revl.packages.store import Store
 from revl.servers.data_home import DataHome
 from revl.servers.folders import release
 from revl.servers.instances import Placement
@@ -15,7 +20,6 @@ from revl.servers.variables import outputs_of
 from revl.state.journal.records import Phase
 from revl.supervisor.runtime.change import Change
 from revl.supervisor.runtime.server_data import occupy, placement_for, stop_server, with_progress
-from revl.supervisor.runtime.server_fetch import placement_with_program
 from revl.supervisor.runtime.stack import LiveStack
 
 
@@ -28,14 +32,12 @@ async def take_place(
     component, journal = stack.component(name), stack.journal
     earlier, owner = component.record.instance, component.record.owner
 
-    async def on_disk(work: Callable[[Progress], object]) -> None:
-        if not stack.transcript:
-            await with_progress(stack, change, f"moving the data of {name}", work)
+    on_disk = partial(with_progress, stack, change, f"moving the data of {name}")
 
     if earlier and not stack.service(name).is_running:
         await stop_server(stack, change, name)
         await on_disk(lambda _: settle(earlier.data))
-    placement = await placement_with_program(stack, change, goal, reason)
+    placement = await _placement_with_program(stack, change, goal, reason)
     done = component.record.steps.get(0)
     all_outputs = outputs_of(server, placement.instance, stack.records.facts.ports)
     outputs = {k: v for k, v in all_outputs.items() if k in component.declaration.outputs}
@@ -45,7 +47,7 @@ async def take_place(
     component.begin(reason)
     await stop_server(stack, change, name)
     if earlier and earlier.is_of_format_2:  # it may have written its data only just now
-        placement = await placement_with_program(stack, change, goal, reason)
+        placement = await _placement_with_program(stack, change, goal, reason)
     instance = placement.instance
     if earlier is None:  # so that a teardown finds its folders, whatever happens next
         journal.update(name, instance=instance._replace(data=placement.moved_from or instance.data))
@@ -81,3 +83,44 @@ def _notes_on(name: str, placement: Placement, is_named: bool) -> list[str]:
         until = " until the teardown" if left.startswith(f"{instance.running}/") else ""
         return [f"{name} has other data now. What it had stays in {left}{until}"]
     return []
+
+
+async def _placement_with_program(
+    stack: LiveStack, change: Change, goal: Goal, reason: str
+) -> Placement:
+    """Fetches that if need be, while the boot goes on. Raises RevlError, OSError or GaveUp."""
+    component, tried = stack.component(goal.declaration.name), set()
+    while True:
+        placement = placement_for(stack, goal, component.record.owner)
+        if not (key := placement.program.to_fetch):
+            return placement
+        if key in tried:
+            raise RevlError(f"{key} was removed as soon as it was installed")
+        tried.add(key)
+        try:
+            check_online(key, goal.context.caller.variables)
+            if stack.transcript:
+                stack.transcript.add(component.name, "fetch", key)
+                return placement
+            component.begin(reason, stays_up=True)
+            await _fetch(stack, change, goal, key)
+        except Unavailable as error:
+            stack.supply.unavailable[key] = str(error)
+
+
+async def _fetch(stack: LiveStack, change: Change, goal: Goal, key: str) -> None:
+    component, caller = stack.component(goal.declaration.name), goal.context.caller
+    job = Job(caller.cache_root, key, this_platform(), stack.supply.pins.get(key))
+    answers = Answers(job, lambda progress: component.tell("starting", progress))
+    launch = Launch(caller.variables, "/", None, caller.umask, stack.machine.open_files)
+    # Not the mark of its probes, which end all that carries theirs.
+    mark = component.mark(stack.journal.new_serials(1)[0])
+    child = stack.machine.spawn_helper(job.command, launch, mark, answers.feed)
+    await first(child.exited, change.waits_ended)
+    if is_given_up := not child.exited:
+        await component.end((mark,), Flag(is_set=True), child.pid)
+    await stack.machine.in_thread(Store(caller.cache_root).sweep)
+    if is_given_up:
+        raise GaveUp
+    child.drain()
+    answers.files()

@@ -27,14 +27,10 @@ def _launch(component: LiveComponent, instance: Instance, launch: Launch) -> Lau
     server, ports = component.declaration.server, component.stack.records.facts.ports
     assert server
     make_ready(server, instance, ports)
-    variables = {
-        **with_its_packages(instance, launch.variables),
-        **script_variables(server, instance, ports),
-        "PWD": instance.data,
-    }
-    return launch._replace(
-        cwd=instance.data, account=find_account(instance.owner), variables=variables
-    )
+    variables = with_its_packages(instance, launch.variables)
+    variables = {**variables, **script_variables(server, instance, ports), "PWD": instance.data}
+    account = find_account(instance.owner)
+    return launch._replace(cwd=instance.data, account=account, variables=variables)
 
 
 def script_mark(component: LiveComponent) -> int:
@@ -52,10 +48,8 @@ async def run_script(
     """`key` is the script's in the kind's file. Raises Failed, GaveUp, RevlError or OSError."""
     assert component.declaration.server
     script = SERVER_PRELUDE + getattr(component.declaration.server.kind, key)
-    launch, mark = (
-        _launch(component, instance, launch_of(component.environment())),
-        script_mark(component),
-    )
+    launch = _launch(component, instance, launch_of(component.environment()))
+    mark = script_mark(component)
     child = component.machine.spawn_helper(script, launch, mark, component.log.write)
     await first(child.exited, give_up, timeout=timeout)
     if child.status is None:

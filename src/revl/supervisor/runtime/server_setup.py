@@ -47,9 +47,8 @@ class SetupBasis:
         """A digest of `setup`, with the values that it mentions, other than addresses."""
         up, settings = self._component.steps[-1].up, self._record.context.settings
         names = named_in(up) - addresses_of(self._component, settings, self._stack.resolver.ports)
-        return digest(
-            [up, {name: self._environment.variables.get(name) for name in names - {"PWD"}}]
-        )
+        values = {name: self._environment.variables.get(name) for name in names - {"PWD"}}
+        return digest([up, values])
 
     async def read(self) -> None:
         """Its inputs, once. Raises Failed."""
@@ -88,26 +87,14 @@ class SetupBasis:
         precedent = self._change.precedents.of(stack.records, self._record, 0, with_servers=True)
         if precedent.flaw or self._needs_a_service():
             return None
-        steps, variables = (
-            [step for step in component.steps if not step.is_built_in],
-            dict[str, object](),
-        )
+        steps, ports = [one for one in component.steps if not one.is_built_in], stack.resolver.ports
+        variables: dict[str, object] = {}
         for step in steps:
-            variables |= deciding_variables(
-                component, step, self._environment, stack.resolver.ports
-            )
-        identity = {
-            word: value
-            for word, value in instance.identity.items()
-            if word != "password" or word in server.kind.fixed
-        }
-        made_by = [
-            server.kind.initialise,
-            server.kind.run,
-            dict(server.settings),
-            identity,
-            dict(server.lists),
-        ]
+            variables |= deciding_variables(component, step, self._environment, ports)
+        kind, identity = server.kind, dict(instance.identity)
+        if "password" not in kind.fixed:
+            identity.pop("password", None)
+        made_by = [kind.initialise, kind.run, dict(server.settings), identity, dict(server.lists)]
         parts = {
             "the server": digest([instance.version, self._digest_of(instance.program), made_by]),
             "the steps": digest([precedent.digest, [[step.role, step.up] for step in steps]]),
@@ -146,7 +133,5 @@ class SetupBasis:
         except RevlError as error:
             if self._stack.transcript:  # an earlier step may be the one that makes it
                 return {}
-            role = self._component.steps[-1].role
-            raise Failed(
-                self._component.step_label(-1), f"`{role}` did not start: {error}"
-            ) from None
+            label, role = self._component.step_label(-1), self._component.steps[-1].role
+            raise Failed(label, f"`{role}` did not start: {error}") from None

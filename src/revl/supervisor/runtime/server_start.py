@@ -23,11 +23,7 @@ from revl.state.cache.spares import Original, lend
 from revl.state.journal.records import Instance
 from revl.supervisor.runtime.change import Change, Failed
 from revl.supervisor.runtime.reuse import Source
-from revl.supervisor.runtime.server_data import (
-    home_of,
-    stop_server,
-    with_progress,
-)
+from revl.supervisor.runtime.server_data import home_of, stop_server, with_progress
 from revl.supervisor.runtime.server_placement import take_place
 from revl.supervisor.runtime.server_scripts import run_script
 from revl.supervisor.runtime.server_setup import SetupBasis
@@ -237,10 +233,8 @@ class ServerStart:
         draft, cache = draft_of(self._instance.data), basis.cache
         if not cache.has(key):
             return False
-        initialising, self._about = (
-            self._about,
-            self._set_up(self._about, basis)._replace(is_initialising=False),
-        )
+        initialising = self._about
+        self._about = self._set_up(initialising, basis)._replace(is_initialising=False)
 
         def restore(_: Progress) -> bool:
             try:
@@ -252,9 +246,7 @@ class ServerStart:
             finally:
                 settle(self._instance.data)
 
-        if not self._stack.transcript and not await with_progress(
-            self._stack, self._change, "", restore
-        ):
+        if not (self._stack.transcript or await self._on_disk(restore)):
             self._about = initialising
             return False
         for position in filter(None, (self._init, self._setup)):
@@ -280,12 +272,12 @@ class ServerStart:
         origin = Origin(self._goal.declaration.step_label(-1), self._stack.location.manifest, "")
         change.caches_to_trim[caller.cache_root] = caller.cache_size
         data = self._instance.data
+
+        def store(_: Progress) -> None:
+            self._borrow(basis.cache.store(key, [data], origin, caller.cache_size), data)
+
         try:
-            await self._on_disk(
-                lambda _: self._borrow(
-                    basis.cache.store(key, [data], origin, caller.cache_size), data
-                )
-            )
+            await self._on_disk(store)
         except OSError as error:
             self._stack.notice(f"{origin.step} was not stored in the cache: {error.strerror}")
         await self._start_service()
@@ -330,20 +322,15 @@ class ServerStart:
         step, process = self._stack.step(self._name, position, self._change), self._process
         role = step.declaration.role
         if not self._is_running:
-            raise Failed(
-                step.label,
-                f"`{role}` cannot run while it is stopped; run `revl start {self._name}`",
-            )
+            advice = f"run `revl start {self._name}`"
+            raise Failed(step.label, f"`{role}` cannot run while it is stopped; {advice}")
         async with self._change.slots:
             if self._change.halted:
                 raise GaveUp
             self._begin()
             self._component.tell("starting", f"running `{role}`")
-            await step.up(
-                self._serials[position],
-                self._component.log.write,
-                basis.inputs if role == "setup" else {},
-            )
+            inputs = basis.inputs if role == "setup" else {}
+            await step.up(self._serials[position], self._component.log.write, inputs)
         self._component.log.end_line()
         if not self._is_running or self._process != process:
             self._stack.journal.update_step(self._name, position, is_due=True)
@@ -362,11 +349,8 @@ class ServerStart:
             write_about(self._instance.data, about, self._instance.is_lasting)
         self._about = about
 
-    async def _on_disk(self, work: Callable[[Progress], object], doing: str = "") -> None:
-        if not self._stack.transcript:
-            await with_progress(
-                self._stack, self._change, f"{doing} the data of {self._name}", work
-            )
+    async def _on_disk(self, work: Callable[[Progress], object]) -> object:
+        return await with_progress(self._stack, self._change, f"the data of {self._name}", work)
 
     async def _stop(self) -> bool:
         return await stop_server(self._stack, self._change, self._name)

@@ -86,9 +86,8 @@ class Service:
                     event = await self._carry_out(self._apply(event))
         except Exception as error:  # an error of revl's own must not leave anyone waiting
             traceback.print_exc()
-            self.failure = Failure(
-                self._component.name, f"the supervisor met an error: {error!r}", []
-            )
+            cause = f"the supervisor met an error: {error!r}"
+            self.failure = Failure(self._component.name, cause, [])
             self._unanswered += [reply for _, reply in self._inbox]
             self._inbox.clear()
             self._answer()
@@ -181,10 +180,9 @@ class Service:
         self._survivors = await self._process.end(self._hurry)
         if not (self._process.was_killed or self._hurry):
             clean.append(None)  # nobody sees the status of one that this supervisor adopted
+        is_clean = bool(child and child.status in clean and not self._survivors)
         for reply in self._unanswered:
-            reply.has_stopped_cleanly = bool(
-                child and child.status in clean and not self._survivors
-            )
+            reply.has_stopped_cleanly = is_clean
             reply.was_killed |= self._process.was_killed
 
     def _answer(self) -> None:

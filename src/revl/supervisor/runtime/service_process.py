@@ -122,10 +122,9 @@ class ServiceProcess:
 
                 launch = launch_for_server(component, launch)
             launch = _with_terminal(launch, environment) if declaration.tty else launch
-            daemon = (
-                Daemon(component, environment, self._record_pid) if declaration.pid_file else None
-            )
-            if daemon:
+            daemon = None
+            if declaration.pid_file:
+                daemon = Daemon(component, environment, self._record_pid)
                 daemon.ignore_old_file()
             component.log.make_copy()
             attempt = machine.new_attempt(mark)
@@ -142,8 +141,7 @@ class ServiceProcess:
                 command, launch, mark, attempt, component.name, *sinks
             )
         except (RevlError, OSError) as error:
-            cause = message_of(error)
-            raise Failed(component.name, f"`run` did not start: {cause}") from None
+            raise Failed(component.name, f"`run` did not start: {message_of(error)}") from None
         self.spawned = self.found = now()
         self._record_pid(self.child)
         if daemon:

@@ -52,10 +52,8 @@ class SetupSnapshot:
 
     def _way_back(self, inputs: Variables, branch: str | None = None) -> Snapshot | None:
         for snapshot in self._snapshots.automatic():
-            if snapshot.has_inputs(self._slot, inputs) and branch in (
-                None,
-                snapshot.branch or None,
-            ):
+            is_on_branch = branch in (None, snapshot.branch or None)
+            if snapshot.has_inputs(self._slot, inputs) and is_on_branch:
                 self._change.spared_snapshots.add(snapshot.name)
                 return snapshot
         return None

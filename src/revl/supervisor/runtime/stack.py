@@ -19,7 +19,7 @@ from revl.host.process.accounts import account_variables
 from revl.host.process.marks import new_token
 from revl.manifest.model import NO_VARIABLES, Settings
 from revl.manifest.variables.environment import Resolver
-from revl.protocol import Boot, Event, Request, Reset, Restore
+from revl.protocol import Boot, Request, Reset, Restore
 from revl.state.journal.journal import Journal
 from revl.state.journal.records import Owner, State
 from revl.state.locations.location import Location
@@ -40,6 +40,7 @@ _OTHER_OPEN_FILES = 192
 
 class LiveStack(Surroundings):
     transcript: Transcript | None = None  # only a rehearsal keeps one
+    component_class = LiveComponent
 
     def __init__(
         self, location: Location, journal: Journal, machine: Machine, tasks: TaskGroup
@@ -68,10 +69,8 @@ class LiveStack(Surroundings):
 
         request = self.request
         if not self._supply and isinstance(request, Boot | Restore | Reset):
-            pins = {
-                key: [PackageFile(*x) for x in files]
-                for key, files in request.manifest.pins.items()
-            }
+            locked = request.manifest.pins.items()
+            pins = {key: [PackageFile(*fields) for fields in files] for key, files in locked}
             is_locked = isinstance(request, Boot) and request.is_locked
             self._supply = Supply(pins, dict(request.manifest.unavailable), is_locked, True)
         self._supply = self._supply or Supply({}, {})
@@ -79,7 +78,7 @@ class LiveStack(Surroundings):
 
     def component(self, name: str) -> LiveComponent:
         if name not in self._components:
-            self._components[name] = self._new_component(name)
+            self._components[name] = self.component_class(self, name)
         return self._components[name]
 
     def service(self, name: str) -> "Service":
@@ -94,9 +93,6 @@ class LiveStack(Surroundings):
         from revl.supervisor.runtime.step_result import StepResult
 
         return StepResult(self.step(name, position, change), serial)
-
-    def _new_component(self, name: str) -> LiveComponent:
-        return LiveComponent(self, name)
 
     def _new_service(self, name: str) -> "Service":
         from revl.supervisor.runtime.service import Service
@@ -119,9 +115,6 @@ class LiveStack(Surroundings):
         self._components.pop(name, None)
         self._services.pop(name, None)
         self.journal.remove(name)
-
-    def tell_waiting(self, name: str) -> None:
-        self.tell(Event(name, "waiting"))
 
     def allocate_ports(
         self, settings: Settings, required: Mapping[str, str] = NO_VARIABLES
@@ -205,18 +198,15 @@ class LiveStack(Surroundings):
         is_supervised = self.is_orphaned or is_leased or self.is_watching or self.has_processes
         self.journal.set_facts(is_changing=False, is_supervised=is_supervised, is_leased=is_leased)
         if context := self.records.facts.context:
-            declared = (
-                port for one in self.records.components.values() for port in one.declaration.ports
-            )
-            named = {*context.settings.ports, *declared}
+            named = set(context.settings.ports)
+            named.update(*(one.declaration.ports for one in self.records.components.values()))
             self._set_ports({k: port for k, port in self.records.facts.ports.items() if k in named})
         self.journal.settle()
 
     def _set_ports(self, ports: dict[str, int]) -> None:
         """A stack that is down remembers its ports, but leaves them to any that prefers them."""
-        PortReservation(self.location.folder).hold(
-            ports.values() if self.records.components else ()
-        )
+        held = ports.values() if self.records.components else ()
+        PortReservation(self.location.folder).hold(held)
         self._record_ports(ports)
 
     def _record_ports(self, ports: dict[str, int]) -> None:

@@ -36,8 +36,13 @@ from revl.supervisor.runtime.step_result import StepResult, UnreadableInput
 T = TypeVar("T")
 
 
+class _Component(LiveComponent):
+    def update_log_file(self) -> None: ...
+
+
 class RehearsedStack(LiveStack):
     transcript: Transcript
+    component_class = _Component
 
     def __init__(
         self, location: Location, records: Records, host: str, is_orphaned: bool, tasks: TaskGroup
@@ -57,9 +62,6 @@ class RehearsedStack(LiveStack):
 
     def result(self, name: str, position: int, serial: int, change: Change) -> StepResult:
         return _Result(self, _Step(self, name, position, change), serial)
-
-    def _new_component(self, name: str) -> LiveComponent:
-        return _Component(self, name)
 
     def _new_service(self, name: str) -> Service:
         return Service(self.component(name), _Process(self, name))
@@ -104,10 +106,6 @@ class _Machine:
 class _Neighbours(Neighbours):
     def introduce(self, cache_root: str) -> None:
         """Then it takes no turns either."""
-
-
-class _Component(LiveComponent):
-    def update_log_file(self) -> None: ...
 
 
 class _Process(ServiceProcess):

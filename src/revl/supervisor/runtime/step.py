@@ -9,13 +9,13 @@ from revl.core.engine.flags import Flag, delay, first
 from revl.core.engine.tasks import current_time
 from revl.core.errors import RevlError
 from revl.decisions.backoff import delay_after_failures
-from revl.decisions.debts import Debt, debt_of, phase_after
+from revl.decisions.debts import DOWN_PHASES, Debt, debt_of, phase_after
 from revl.host.files.folders import folder_identity, was_replaced
 from revl.host.output.capture import Sink
 from revl.host.process.children import Child
 from revl.host.process.spawner import Launch
 from revl.host.processes import Process
-from revl.manifest.model import NO_VARIABLES, Variables
+from revl.manifest.model import NO_VARIABLES, Command, Variables
 from revl.manifest.templates import names_in
 from revl.manifest.variables.environment import Context, Environment
 from revl.manifest.variables.naming import declared_by, named_in, templates_of, withheld_from
@@ -49,6 +49,14 @@ class LiveStep:
     def label(self) -> str:
         return self.component.declaration.step_label(self.position)
 
+    def remark(self, text: str) -> str:
+        """For a line about its component, which tells the step only if there are several."""
+        return f"{self.label.removeprefix(self.component.name)} {text}".strip()
+
+    def _mark_of(self, record: StepRecord) -> int:
+        """That of its latest command. A `down` has the one after that of its `up`."""
+        return self.component.mark(record.serial + (record.phase in DOWN_PHASES))
+
     def set_phase(self, phase: Phase) -> None:
         ended = {"phase": phase, "attempt": "", "phase_before": None, "is_due": False}
         self.component.journal.update_step(self.component.name, self.position, **ended)
@@ -65,8 +73,7 @@ class LiveStep:
             except _TryFailed as error:
                 await self._prepare_retry(error.failure, tries, was_up)
         if tries > 1:
-            own = self.label.removeprefix(component.name)
-            component.notes.append(f"{own} succeeded on try {tries}".strip())
+            component.notes.append(self.remark(f"succeeded on try {tries}"))
 
     async def _prepare_retry(self, failure: Failure, tries: int, was_up: bool) -> None:
         """Raises Failed or GaveUp unless another try is due. No `down` runs between two tries."""
@@ -79,8 +86,7 @@ class LiveStep:
             why = "it is not tried again, as it may have taken effect and is not idempotent"
             raise Failed(self.label, f"{failure.cause}; {why}", failure.log)
         wait = delay_after_failures(tries)
-        detail = f"{failure.cause}; try {tries + 1} of {step.retries + 1} in {wait:g}s"
-        detail = f"{self.label.removeprefix(component.name)} {detail}".strip()
+        detail = self.remark(f"{failure.cause}; try {tries + 1} of {step.retries + 1} in {wait:g}s")
         component.log.note(detail)
         component.tell("starting", detail)
         # What it left may hold a port or a lock, but a `down` or an earlier success may need that.
@@ -98,18 +104,16 @@ class LiveStep:
         record = self._record_for_up(earlier, serial, basis)
         outputs = OutputFile(component, step, record.serial)
 
-        def spawn(attempt: str, mark: int) -> Child:
+        def prepare() -> Launch:
             launch = launch_of(record.environment, record.folder, REVL_OUTPUT=outputs.path)
             launch = self._as_client(launch) if step.role else launch
             launch = self._without_addresses(launch, record.environment) if step.creates else launch
             outputs.prepare(launch.account)
-            return component.machine.spawn_step(
-                step.up, launch, mark, attempt, component.name, sink
-            )
+            return launch
 
         try:
             async with exclusive_turn(component, self.position, record, self.change.cancelled):
-                child = self._start(record, record.serial, spawn)
+                child = self._start(record, step.up, prepare, sink)
         except RevlError as error:
             outputs.remove()
             raise Failed(self.label, f"`up` did not start: {error}") from None
@@ -158,13 +162,8 @@ class LiveStep:
             try:
                 launch, sink = self._launch_for_down(cleanup), component.log.write
                 await self._erase_stamp(cleanup)
-                child = self._start(
-                    record._replace(phase=Phase.DOWN_RUNNING),
-                    record.serial + 1,
-                    lambda attempt, mark: component.machine.spawn_step(
-                        command, launch, mark, attempt, component.name, sink
-                    ),
-                )
+                running = record._replace(phase=Phase.DOWN_RUNNING)
+                child = self._start(running, command, lambda: launch, sink)
             except RevlError as error:
                 self.fail_to_undo()
                 raise Failed(self.label, f"`down` did not start: {error}") from None
@@ -174,8 +173,7 @@ class LiveStep:
         """See to its end the command that a killed supervisor started. Raises Failed or GaveUp."""
         component, record, change = self.component, self.record, self.change
         is_up = record.phase is Phase.UP_RUNNING
-        mark = component.mark(record.serial + (not is_up))
-        child = component.machine.inherited_child(record.attempt, mark, None)
+        child = component.machine.inherited_child(record.attempt, self._mark_of(record), None)
         if child is None:
             self._take_back(record)
             return
@@ -195,19 +193,15 @@ class LiveStep:
 
     async def end_cut_off_attempt(self) -> list[Process]:
         """Returns the processes that cannot be ended."""
-        record, component = self.record, self.component
-        if record.phase not in (Phase.UP_CUT, Phase.DOWN_CUT):
+        if self.record.phase not in (Phase.UP_CUT, Phase.DOWN_CUT):
             return []
-        mark = component.mark(record.serial + (record.phase is Phase.DOWN_CUT))
-        return await component.end((mark,), self.change.hurried)
+        return await self.component.end((self._mark_of(self.record),), self.change.hurried)
 
     def _without_addresses(self, launch: Launch, environment: Environment) -> Launch:
         component, (settings, caller) = self.component.declaration, environment.context
         ports = self.component.stack.records.facts.ports
         withheld = withheld_from(component, self.declaration, settings, ports)
-        variables = {
-            name: value for name, value in launch.variables.items() if name not in withheld
-        }
+        variables = {k: value for k, value in launch.variables.items() if k not in withheld}
         for name in withheld & caller.variables.keys():
             if any(name in names_in(one) for one in templates_of(name, component, settings)):
                 variables[name] = caller.variables[name]  # which the manifest only extended
@@ -223,11 +217,11 @@ class LiveStep:
         from revl.servers.variables import client_variables
 
         record, ports = self.component.record, self.component.stack.records.facts.ports
-        assert record.declaration.server and record.instance
-        variables = client_variables(
-            record.declaration.server, record.instance, ports, launch.variables
+        server, instance = record.declaration.server, record.instance
+        assert server and instance
+        return launch._replace(
+            variables=client_variables(server, instance, ports, launch.variables)
         )
-        return launch._replace(variables=variables)
 
     async def _erase_stamp(self, cleanup: ExitStack) -> None:
         if self.declaration.creates:
@@ -275,16 +269,20 @@ class LiveStep:
         inherited = stack.records.inherited_by(record.declaration, outputs | dict(own))
         return stack.resolver.for_step(record.declaration, self.declaration, context, inherited)
 
-    def _start(self, record: StepRecord, serial: int, spawn: Callable[[str, int], Child]) -> Child:
+    def _start(
+        self, record: StepRecord, command: Command, prepare: Callable[[], Launch], sink: Sink
+    ) -> Child:
         """Write ahead, and take the record back if the command then does not start."""
         component, journal = self.component, self.component.journal
-        mark, before = component.mark(serial), component.record.steps.get(self.position)
+        mark, before = self._mark_of(record), component.record.steps.get(self.position)
         attempt = component.machine.new_attempt(mark)
         started = record._replace(attempt=attempt, phase_before=before and before.phase)
         journal.set_step(component.name, self.position, started)
         try:
             journal.commit(sync=self.declaration.down is not None)
-            return spawn(attempt, mark)
+            return component.machine.spawn_step(
+                command, prepare(), mark, attempt, component.name, sink
+            )
         except RevlError:
             journal.set_step(component.name, self.position, before)
             raise
@@ -362,14 +360,14 @@ class LiveStep:
         component, status = self.component, child.status
         if status is None:
             # Recorded first, or after a kill the signal would pass for the command's own failure.
-            running, serial = self.record.phase, self.record.serial
-            if running is Phase.DOWN_RUNNING:
+            if self.record.phase is Phase.DOWN_RUNNING:
                 self.set_phase(Phase.DOWN_CUT)
             else:
                 component.journal.update_step(component.name, self.position, attempt="")
             component.journal.try_commit()
-            mark = component.mark(serial + (running is Phase.DOWN_RUNNING))
-            await component.end((mark,), self.change.hurried, child.pid or None)
+            await component.end(
+                (self._mark_of(self.record),), self.change.hurried, child.pid or None
+            )
         child.drain()
         return status
 

@@ -15,7 +15,6 @@ from revl.decisions.fingerprints import DOUBT, digest
 from revl.decisions.record_updates import record_outdated
 from revl.host.output.capture import Sink
 from revl.host.process.accounts import find_account
-from revl.manifest.model import Variables
 from revl.state.cache.entries import Origin, remove_unfinished_restores
 from revl.state.cache.result_files import OldFiles, paths_in, scan
 from revl.state.cache.step_stamps import NO_SUCCESS, LastRun
@@ -100,8 +99,7 @@ class StepResult:
         else:
             text = f"ran, as {reason}" if reason else ""
         if text:
-            own = self.step.label.removeprefix(self._component.name)
-            self._component.notes.append(f"{own} {text}".strip())
+            self._component.notes.append(self.step.remark(text))
         if source is not Source.RUN:
             self._change.result.reused[self.step.label] = source.value
 
@@ -193,10 +191,8 @@ class StepResult:
         """Raises Failed for one that will not end by itself."""
         if not reuse.paths:
             return None
-        stack, is_private = (
-            self._component.stack,
-            self._component.record.context.settings.is_private,
-        )
+        stack = self._component.stack
+        is_private = self._component.record.context.settings.is_private
 
         def find() -> Rival | None:
             others, host = stack.neighbours.read(reuse.root), stack.machine.identity
@@ -274,7 +270,11 @@ class StepResult:
     async def _has_trusted_inputs(self, reuse: Reuse, verdict: Verdict) -> bool:
         """Whether they held still while it ran. If not, its record is made to match nothing."""
         versions, recorded = reuse.versions, self.step.record.basis
-        if changed := await self._changed(reuse, verdict.basis):
+        try:
+            now = await self.read(reuse.read_basis)
+        except Failed:
+            now = {}
+        if changed := [part for part, found in verdict.basis.items() if now.get(part) != found]:
             # Nobody knows what it read, so neither its result nor one made from that may match.
             self._update(basis={**recorded, **{part: os.urandom(16).hex() for part in changed}})
             return False
@@ -283,13 +283,6 @@ class StepResult:
             self._update(basis={**recorded, DOUBT: os.urandom(16).hex()})
             return False
         return True
-
-    async def _changed(self, reuse: Reuse, basis: Variables) -> list[str]:
-        try:
-            now = await self.read(reuse.read_basis)
-        except Failed:
-            now = {}
-        return [part for part in basis if now.get(part) != basis[part]]
 
     def _update(self, **changes: Any) -> None:
         self._component.journal.update_step(self._component.name, self.position, **changes)

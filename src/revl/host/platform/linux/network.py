@@ -3,7 +3,6 @@
 import os
 import socket
 import struct
-from collections.abc import Iterator
 from contextlib import suppress
 
 from revl.host.platform.linux.system import all_pids, read_proc
@@ -64,7 +63,8 @@ def _listener_at(path: str) -> list[tuple[str, int | None, str]]:
 def unix_sockets_of(pid: int) -> list[str]:
     """The path of each that a process has bound or accepted."""
     held = _sockets_of(pid)
-    return [path for inode, path in _unix_sockets() if inode in held]
+    rows = (line.split(None, 7) for line in _table("unix"))  # which end with an inode and a path
+    return [row[7] for row in rows if len(row) == 8 and row[6] in held]
 
 
 def bind_notify_socket(receiver: socket.socket, folder: str, user: int) -> str:
@@ -118,9 +118,3 @@ def _sockets_of(pid: int) -> set[str]:
             with suppress(OSError):
                 inodes.add(os.readlink(f"/proc/{pid}/fd/{fd}").removeprefix("socket:[")[:-1])
     return inodes
-
-
-def _unix_sockets() -> Iterator[tuple[str, str]]:
-    """The inode and path of each that is bound, or was accepted by one that is."""
-    rows = (line.split(None, 7) for line in _table("unix"))
-    return ((row[6], row[7]) for row in rows if len(row) == 8)
