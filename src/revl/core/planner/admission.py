@@ -19,6 +19,7 @@ others are *placed* in the index, where each watches only its latest conflict.
 from bisect import bisect_left, insort
 from collections import OrderedDict
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 from enum import Enum, auto
 from operator import attrgetter
 from typing import Generic, NamedTuple, Protocol, TypeVar
@@ -61,41 +62,23 @@ class _Stage(Enum):
 _WAITING, _FREE, _STARTED, _FINISHED = _Stage
 
 
+@dataclass(slots=True, eq=False)
 class Ticket(Generic[T]):
     """One call. Only `owner`, `item` and `admission` are for the caller to read."""
 
-    __slots__ = (
-        "admission",
-        "blocker",
-        "claim",
-        "followers",
-        "is_present",
-        "item",
-        "node",
-        "number",
-        "owner",
-        "redirects",
-        "resolved_at",
-        "stage",
-        "waits_for_all",
-    )
-
-    def __init__(
-        self, admission: "Admission[T]", owner: T, claim: Claimant, is_present: bool
-    ) -> None:
-        self.admission = admission
-        self.owner = owner
-        self.claim = claim
-        self.is_present = is_present
-        self.item = _UNRESOLVED
-        self.redirects: Sequence[Use] = ()
-        self.stage = _WAITING
-        self.number = 0  # in the order of arrival
-        self.node = -1  # in the order of placing; -1 while it is deferred
-        self.resolved_at = 0
-        self.waits_for_all = False
-        self.blocker: Ticket[T] | None = None
-        self.followers: dict[Ticket[T], None] = {}
+    admission: "Admission[T]"
+    owner: T
+    claim: Claimant
+    is_present: bool
+    item: Item = _UNRESOLVED
+    redirects: Sequence[Use] = ()
+    stage: _Stage = _WAITING
+    number: int = 0  # in the order of arrival
+    node: int = -1  # in the order of placing; -1 while it is deferred
+    resolved_at: int = 0
+    waits_for_all: bool = False
+    blocker: "Ticket[T] | None" = None
+    followers: "dict[Ticket[T], None]" = field(default_factory=dict)
 
 
 def check_limit(limit: int | None) -> None:

@@ -39,12 +39,10 @@ def why_not_taken_back(items: Sequence[Item], lasting: set[Use] | None = None) -
     return reasons
 
 
-def plan_list(
-    items: Sequence[Item], keep_going: bool = False, lasting: set[Use] | None = None
-) -> Plan:
+def plan_list(items: Sequence[Item], keep_going: bool = False) -> Plan:
     """With `keep_going` every item runs whatever fails, so an early start is no bet."""
     waits: Waits = [()] * len(items)
-    cannot_bet = [None] * len(items) if keep_going else why_not_taken_back(items, lasting)
+    cannot_bet = [None] * len(items) if keep_going else why_not_taken_back(items)
     index = ConflictIndex(waits)
     all_earlier: list[int] = []  # waiting for these is waiting for every item so far
     barriers: list[int] = []  # every later item waits for these

@@ -1,6 +1,6 @@
 """The one-at-a-time orders that a plan allows, for testing whether they all end alike."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from random import Random
 
 from revl.core.planner.graph import canonical_order
@@ -35,13 +35,7 @@ class Orders:
 
     def nearest(self, wish: Sequence[int]) -> Order:
         """Repeatedly take the first node of `wish` that is free to go."""
-        left, order, taken = list(wish), [], 0
-        while left:
-            node = next(node for node in left if not self._earlier[node] & ~taken)
-            left.remove(node)
-            order.append(node)
-            taken |= 1 << node
-        return tuple(order)
+        return _take_in_turn(self._earlier, wish, next)
 
     def postponing(self, node: int, order: Order) -> Order:
         return self.nearest(sorted(order, key=lambda other: other == node))
@@ -73,12 +67,19 @@ class Orders:
         for first, then in pairs:
             if not (earlier[then] >> first | earlier[first] >> then) & 1:
                 _require(earlier, first, then)
-        left, order, taken = list(range(len(earlier))), [], 0
-        while left:
-            order.append(random.choice([node for node in left if not earlier[node] & ~taken]))
-            left.remove(order[-1])
-            taken |= 1 << order[-1]
-        return tuple(order)
+        return _take_in_turn(earlier, range(len(earlier)), lambda free: random.choice(list(free)))
+
+
+def _take_in_turn(
+    earlier: list[int], nodes: Iterable[int], choose: Callable[[Iterator[int]], int]
+) -> Order:
+    left, order, taken = list(nodes), [], 0
+    while left:
+        node = choose(node for node in left if not earlier[node] & ~taken)
+        left.remove(node)
+        order.append(node)
+        taken |= 1 << node
+    return tuple(order)
 
 
 def _require(earlier: list[int], first: int, then: int) -> None:
