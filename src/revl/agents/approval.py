@@ -24,17 +24,18 @@ class Emitted(NamedTuple):
     is_held: bool = True
 
 
-_callers: ContextVar[tuple[Caller, ...]] = ContextVar("revl_callers", default=())
+# The calls that the current code runs inside, innermost first. Some may be over.
+callers: ContextVar[tuple[Caller, ...]] = ContextVar("revl_callers", default=())
 
 
 def run_as(caller: Caller) -> None:
     """From now on, the current context is inside this call."""
-    _callers.set((caller, *[outer for outer in _callers.get() if outer.is_held]))
+    callers.set((caller, *[outer for outer in callers.get() if outer.is_held]))
 
 
 def require_approval(name: str) -> None:
-    caller = next((one for one in _callers.get() if one.is_held), None)
-    if not _callers.get() and may_work_for_a_call():
+    caller = next((one for one in callers.get() if one.is_held), None)
+    if not callers.get() and may_work_for_a_call():
         raise NotApproved(
             f"{name}() needs approval, and revl cannot tell which call this thread works for; "
             "wrap the thread's function in revl.in_this_call"

@@ -17,17 +17,6 @@ def only_reads(item: Item) -> bool:
 class Claim:
     """Made by `Declaration.claim`, for an `Admission`. `patterns` is None where unknown."""
 
-    __slots__ = (
-        "_files",
-        "_fixed",
-        "_is_undoable",
-        "_resolved_paths",
-        "_root",
-        "_uses",
-        "has_files",
-        "runs_alone",
-    )
-
     def __init__(
         self,
         patterns: Sequence[Use | FileUse] | None,

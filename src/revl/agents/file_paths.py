@@ -7,6 +7,8 @@ from typing import NamedTuple
 from revl.agents.templates import Segments
 from revl.core.planner import fold
 
+Folder = str | os.PathLike[str] | None  # None is the working folder
+
 # No literal segment can be this, so it keeps what is outside the root apart from what is inside.
 _OUTSIDE = ".."
 _MOST_LINKS = 40  # as Linux follows
@@ -26,9 +28,9 @@ class Root:
     Files are always named from the first folder, so a file keeps its name across a `chdir`.
     """
 
-    def __init__(self, folder: str | os.PathLike[str] | None = None) -> None:
-        self._follows_chdir = not folder
-        self._prefix = os.path.realpath(folder or os.curdir).rstrip("/") + "/"
+    def __init__(self, folder: Folder = None) -> None:
+        self.folder = os.path.realpath(folder) if folder else None
+        self._prefix = (self.folder or os.getcwd()).rstrip("/") + "/"
         self._folded_prefix = fold(self._prefix)
 
     def locate(self, path: str) -> ResolvedPath | None:
@@ -52,7 +54,7 @@ class Root:
 
     def still_leads_to(self, path: str, resolved: ResolvedPath | None) -> bool:
         if resolved and resolved.identity:  # one system call, in place of a walk
-            seen = _lstat(path if self._follows_chdir or path[0] == "/" else self._prefix + path)
+            seen = _lstat(self._prefix + path if self.folder and path[0] != "/" else path)
             if seen and seen[:4] == resolved.identity:
                 return True
         return self.locate(path) == resolved
@@ -64,7 +66,7 @@ class Root:
         elif path.startswith("/"):
             here = ""
         else:
-            here = os.getcwd().rstrip("/") if self._follows_chdir else self._prefix[:-1]
+            here = self._prefix[:-1] if self.folder else os.getcwd().rstrip("/")
         ahead = _steps(path)
         touched: list[str] = []
         passed: list[str] = []

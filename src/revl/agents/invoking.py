@@ -1,8 +1,9 @@
 """Runs a user's function, plain or async, in a context of its own."""
 
 import inspect
+import operator
 import types
-from collections.abc import Callable, Coroutine, Generator
+from collections.abc import Awaitable, Callable, Generator
 from contextvars import Context
 from typing import Any
 
@@ -34,17 +35,29 @@ async def invoke(
     return await result if inspect.isawaitable(result) else result
 
 
-@types.coroutine
-def in_context(context: Context, work: Coroutine[Any, Any, Any]) -> Generator[Any, Any, Any]:
+def in_context(context: Context, work: Awaitable[Any]) -> Awaitable[Any]:
     """Await `work` with its own context variables. A task for each call would cost far more."""
-    resume: Callable[[Any], Any] = work.send
+    return step_by_step(work, context.run)
+
+
+@types.coroutine
+def step_by_step(
+    awaitable: Awaitable[Any],
+    run: Callable[..., Any] = operator.call,
+    before_throw: Callable[[], object] | None = None,
+) -> Generator[Any, Any, Any]:
+    """As `await`, but `run` makes each step, and `before_throw` sees a cancellation coming."""
+    work: Any = awaitable if isinstance(awaitable, types.GeneratorType) else awaitable.__await__()
+    resume = work.send
     value: Any = None
     while True:
         try:
-            waited_for = context.run(resume, value)
+            waited_for = run(resume, value)
         except StopIteration as done:
             return done.value
         try:
             resume, value = work.send, (yield waited_for)
         except BaseException as thrown:
+            if before_throw:
+                before_throw()
             resume, value = work.throw, thrown

@@ -8,13 +8,14 @@ none, can conflict, so a nested emit never waits for the call that made it.
 import os
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from contextvars import ContextVar
+from functools import partial
 from types import FrameType
 
 from revl.agents.claim import Claim
-from revl.agents.waking import Wake, task_wait, thread_wait
+from revl.agents.waking import Wait, Wake, task_wait, thread_wait
 
 _SECONDS_BETWEEN_LOOKS = 0.2  # for a call that is waiting for this thread
 
@@ -49,37 +50,30 @@ class Hold:
     def leave(self) -> None:
         self.party.discard(self)  # first, so that a party never counts more holds than there are
         _holds.pop(self, None)
-        if self.wakes:
-            self._wake_waiters()
+        while self.wakes:
+            with suppress(IndexError, RuntimeError):  # another thread took it, or its loop closed
+                self.wakes.pop()()
 
     async def wait(self) -> None:
         import anyio  # `revl mcp` does without it, and never waits here
 
-        while blocker := self._try_to_start():
-            wait, wake = task_wait()
-            blocker.wakes.append(wake)
-            if blocker in _holds:
-                with anyio.move_on_after(_SECONDS_BETWEEN_LOOKS):
-                    await wait()
-            self._stop_watching(blocker, wake)
+        for wait in self._waits(task_wait):
+            with anyio.move_on_after(_SECONDS_BETWEEN_LOOKS):
+                await wait()
 
     def wait_in_thread(self) -> None:
+        for wait in self._waits(partial(thread_wait, _SECONDS_BETWEEN_LOOKS)):
+            wait()
+
+    def _waits(self, make_wait: Callable[[], tuple[Wait, Wake]]) -> Iterator[Wait]:
         while blocker := self._try_to_start():
-            wait, wake = thread_wait(_SECONDS_BETWEEN_LOOKS)
+            wait, wake = make_wait()
             blocker.wakes.append(wake)
             if blocker in _holds:
-                wait()
-            self._stop_watching(blocker, wake)
-
-    def _stop_watching(self, blocker: "Hold", wake: Wake) -> None:
-        with suppress(ValueError):  # it was woken
-            blocker.wakes.remove(wake)
-            self.outer = _call_awaiting_this_thread() or self.outer
-
-    def _wake_waiters(self) -> None:
-        while self.wakes:
-            with suppress(IndexError, RuntimeError):  # another thread took it, or its loop closed
-                self.wakes.pop()()
+                yield wait
+            with suppress(ValueError):  # it was woken
+                blocker.wakes.remove(wake)
+                self.outer = _call_awaiting_this_thread() or self.outer
 
     def _try_to_start(self) -> "Hold | None":
         """Returns the latest hold that is in its way, if any."""

@@ -1,8 +1,7 @@
 """The executor jobs and processes of an async call, which asyncio lets outlive their caller."""
 
 import asyncio
-import types
-from collections.abc import Awaitable, Callable, Generator
+from collections.abc import Awaitable, Callable
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import suppress
 from contextvars import ContextVar, copy_context
@@ -10,6 +9,8 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import anyio
+
+from revl.agents.invoking import step_by_step
 
 if TYPE_CHECKING:
     import psutil
@@ -19,6 +20,10 @@ _SECONDS_BETWEEN_LOOKS = 0.005
 _current: ContextVar["_SideWork | None"] = ContextVar("revl_side_work", default=None)
 
 
+class TimeIsUp(TimeoutError):
+    """A call reached the `timeout` of its declaration."""
+
+
 class _SideWork:
     def __init__(self) -> None:
         self.is_open = True  # a task that the call started keeps its context for ever
@@ -26,6 +31,8 @@ class _SideWork:
         self.processes: set[psutil.Process] = set()
 
     def find_descendants(self) -> None:
+        if not self.processes:  # spares the import
+            return
         import psutil
 
         for process in list(self.processes):
@@ -62,38 +69,37 @@ def _is_alive(process: "psutil.Process") -> bool:
     return False
 
 
-@types.coroutine
-def ending_side_work(
-    awaitable: Awaitable[Any], may_abandon: Callable[[], bool]
-) -> Generator[Any, Any, Any]:
+async def within(
+    timeout: float | None,
+    name: str,
+    work: Awaitable[Any],
+    may_abandon: Callable[[], bool] | None = None,
+) -> Any:
+    """Await an async tool. If it is cut off, so is whatever it started, before the next call."""
+    watch_running_loop()
+    with anyio.move_on_after(timeout):
+        return await ending_side_work(work, may_abandon)
+    raise TimeIsUp(f"{name} timed out after {timeout:g}s, and was cut off")
+
+
+async def ending_side_work(work: Awaitable[Any], may_abandon: Callable[[], bool] | None) -> Any:
     """Await a call. If it does not return, nothing that it started can write over what follows.
 
     Its jobs are waited for, unless they may be abandoned. Its processes are killed only after a
     cancellation or a time limit, as a call that merely fails may have started a shared server.
     """
-    work = awaitable if isinstance(awaitable, types.GeneratorType) else awaitable.__await__()
     outer = _current.get()
     _current.set(side_work := _SideWork())
-    resume: Callable[[Any], Any] = work.send
-    value: Any = None
     try:
-        while True:
-            waited_for = resume(value)
-            try:
-                resume, value = work.send, (yield waited_for)
-            except BaseException as thrown:
-                if side_work.processes:  # before the call kills a shell, and orphans its children
-                    side_work.find_descendants()
-                resume, value = work.throw, thrown
-    except StopIteration as done:
-        return done.value
+        # A cancelled call may kill its shell, and so orphan that shell's children.
+        return await step_by_step(work, before_throw=side_work.find_descendants)
     except GeneratorExit:
         raise
     except BaseException as error:
-        if may_abandon():
+        if may_abandon and may_abandon():
             side_work.jobs.clear()
         is_cut_off = isinstance(error, TimeoutError) or not isinstance(error, Exception)
-        yield from side_work.wait(is_cut_off).__await__()
+        await side_work.wait(is_cut_off)
         raise
     finally:
         side_work.is_open = False

@@ -3,14 +3,16 @@
 import asyncio
 import sys
 import threading
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from contextlib import suppress
+from typing import Any
 
+Wait = Callable[[], Any]  # a task awaits what it returns
 # It never blocks. It raises RuntimeError if the waiter's event loop has closed.
 Wake = Callable[[], object]
 
 
-def thread_wait(seconds: float = -1) -> tuple[Callable[[], object], Wake]:
+def thread_wait(seconds: float = -1) -> tuple[Wait, Wake]:
     if _runs_event_loop():
         raise RuntimeError(
             "this call must wait for another, and a plain `with` would block the event loop "
@@ -29,7 +31,7 @@ def _runs_event_loop() -> bool:
     return False
 
 
-def task_wait() -> tuple[Callable[[], Awaitable[object]], Wake]:
+def task_wait() -> tuple[Wait, Wake]:
     # anyio's way into a loop from another thread blocks that thread, which may be a loop too.
     try:
         task = asyncio.current_task()
@@ -38,7 +40,7 @@ def task_wait() -> tuple[Callable[[], Awaitable[object]], Wake]:
     return _asyncio_wait(task.get_loop()) if task else _trio_wait()
 
 
-def _asyncio_wait(loop: asyncio.AbstractEventLoop) -> tuple[Callable[[], Awaitable[object]], Wake]:
+def _asyncio_wait(loop: asyncio.AbstractEventLoop) -> tuple[Wait, Wake]:
     future = loop.create_future()
     thread = threading.get_ident()
 
@@ -56,7 +58,7 @@ def _asyncio_wait(loop: asyncio.AbstractEventLoop) -> tuple[Callable[[], Awaitab
     return lambda: future, wake
 
 
-def _trio_wait() -> tuple[Callable[[], Awaitable[object]], Wake]:
+def _trio_wait() -> tuple[Wait, Wake]:
     import trio
 
     event, token = trio.Event(), trio.lowlevel.current_trio_token()

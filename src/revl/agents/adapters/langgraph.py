@@ -17,15 +17,15 @@ from revl.agents.adapters.model_turn import NOT_RUN, TurnCall, all_placed
 from revl.agents.adapters.shared import (
     DEFAULT_LIMIT,
     UNREADABLE,
+    AgentGate,
     Declarations,
-    NameCheck,
-    gate_for,
     needs_extra,
 )
 from revl.agents.declaration import Declaration, declared_on
-from revl.agents.emit.emitting import Root
+from revl.agents.file_paths import Folder
 from revl.agents.gate.gate import ToolUse, Turn
-from revl.agents.gate.threaded_calls import Starting, TimeIsUp, keeping_its_place, within
+from revl.agents.shielding import Starting, keeping_its_place
+from revl.agents.side_work import TimeIsUp, within
 
 with needs_extra("langgraph"):
     from langchain_core.messages import ToolCall, ToolMessage
@@ -60,13 +60,13 @@ class GatedToolNode(ToolNode):
         tools: Sequence[BaseTool | Callable[..., Any]],
         declarations: Declarations = None,
         *,
-        root: Root = None,
+        root: Folder = None,
         limit: int | None = DEFAULT_LIMIT,
         wrap_tool_call: Callable[[ToolCallRequest, _Execute], Any] | None = None,
         awrap_tool_call: Callable[[ToolCallRequest, _AsyncExecute], Awaitable[Any]] | None = None,
         **options: Any,
     ) -> None:
-        self._hooks = _Hooks(declarations, root, limit)
+        self._agent = AgentGate(declarations, root, limit)
 
         def wrap(request: ToolCallRequest, execute: _Execute) -> Any:
             with _batch.get().arrive(request) as call:
@@ -84,7 +84,7 @@ class GatedToolNode(ToolNode):
                 return await gated(request)
 
         super().__init__(tools, wrap_tool_call=wrap, awrap_tool_call=awrap, **options)
-        self._hooks.check_names(self.tools_by_name.values())
+        _check_names(self._agent, self.tools_by_name.values())
 
     def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
         with self._asking_first(input, config):
@@ -97,12 +97,13 @@ class GatedToolNode(ToolNode):
     @contextmanager
     def _asking_first(self, input: Any, config: RunnableConfig | None) -> Iterator[None]:
         """A node that resumes starts again, so a call that ran before an interrupt would repeat."""
-        task = GraphTask(self._hooks.gate, ensure_config(config), input)
-        batch = _Batch(self._hooks, task, self._parse_input(input)[0])
+        task = GraphTask(self._agent.gate, ensure_config(config), input)
+        batch = _Batch(self._agent, task, self._parse_input(input)[0])
         token = _batch.set(batch)
         try:
             for tool_call, call in zip(batch.tool_calls, batch.calls, strict=True):
-                if self._hooks.needs_approval(tool_call, self.tools_by_name.get(tool_call["name"])):
+                own = _declaration_of(self.tools_by_name.get(tool_call["name"]))
+                if self._agent.needs_approval(tool_call["name"], own):
                     call.decide(tool_call, is_before_hooks=True)
             yield
         finally:
@@ -110,17 +111,17 @@ class GatedToolNode(ToolNode):
 
 
 def middleware(
-    declarations: Declarations = None, *, root: Root = None, limit: int | None = DEFAULT_LIMIT
+    declarations: Declarations = None, *, root: Folder = None, limit: int | None = DEFAULT_LIMIT
 ) -> "AgentMiddleware[Any, Any]":
     """The same for `create_agent`. List it last, so that it sees the final arguments."""
     from langchain.agents.middleware import AgentMiddleware
 
-    hooks = _Hooks(declarations, root, limit)
+    agent = AgentGate(declarations, root, limit)
 
     def call_of(request: ToolCallRequest) -> _Call:
         """`create_agent` has a task for each call, which earlier middleware may try again."""
-        task = GraphTask(hooks.gate, request.runtime.config)
-        return _Batch(hooks, task, [request.tool_call]).calls[0]
+        task = GraphTask(agent.gate, request.runtime.config)
+        return _Batch(agent, task, [request.tool_call]).calls[0]
 
     class RevlMiddleware(AgentMiddleware[Any, Any]):
         def wrap_tool_call(self, request: ToolCallRequest, handler: _Execute) -> Any:
@@ -132,24 +133,16 @@ def middleware(
     return RevlMiddleware()
 
 
-class _Hooks:
-    def __init__(self, declarations: Declarations, root: Root, limit: int | None) -> None:
-        self.gate = gate_for(declarations, root, limit)
-        self._check_names = NameCheck(self.gate, is_shared=self.gate is declarations)
-
-    def check_names(self, tools: Iterable[BaseTool | None]) -> None:
-        by_name = {tool.name: tool for tool in tools if tool is not None}
-        self._check_names(by_name, lambda name: _declaration_of(by_name[name]))
-
-    def needs_approval(self, call: ToolCall, tool: BaseTool | None) -> bool:
-        return self.gate.declaration_for(call["name"], _declaration_of(tool)).approval
+def _check_names(agent: AgentGate, tools: Iterable[BaseTool | None]) -> None:
+    by_name = {tool.name: tool for tool in tools if tool is not None}
+    agent.check_names(by_name, lambda name: _declaration_of(by_name[name]))
 
 
 class _Batch:
     """The calls of one task: a whole turn, or the part of it that was sent here."""
 
-    def __init__(self, hooks: _Hooks, task: GraphTask, tool_calls: list[ToolCall]) -> None:
-        self.hooks, self.task, self.tool_calls = hooks, task, tool_calls
+    def __init__(self, agent: AgentGate, task: GraphTask, tool_calls: list[ToolCall]) -> None:
+        self.agent, self.task, self.tool_calls = agent, task, tool_calls
         self.places = [task.turn.call((task.number, index)) for index in range(len(tool_calls))]
         self.calls = [_Call(self, index) for index in range(len(tool_calls))]
         for place in self.places:
@@ -225,11 +218,11 @@ class _Call:
 
     def _reviewed(self, request: ToolCallRequest) -> tuple[ToolCallRequest, ToolMessage | None]:
         """The request as it was approved, or else the answer for the model."""
-        hooks, call = self._batch.hooks, request.tool_call
+        agent, call = self._batch.agent, request.tool_call
         # Other hooks may supply a tool that the node does not have.
-        hooks.check_names([*request.runtime.tools, request.tool])
+        _check_names(agent, [*request.runtime.tools, request.tool])
         self._is_approved, self._notice = False, ""
-        if not hooks.needs_approval(call, request.tool):
+        if not agent.needs_approval(call["name"], _declaration_of(request.tool)):
             return request, None
         match self.decide(call):
             case {"type": "approve"}:

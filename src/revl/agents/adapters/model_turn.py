@@ -86,7 +86,8 @@ class TurnCall:
     def _conflicts(self, other: "TurnCall") -> bool:
         if other.use is _UNKNOWN:
             return True
-        return self._model_turn.gate._conflict(other.use, self.use)
+        theirs, ours = map(self._model_turn.gate._claim, (other.use, self.use))
+        return theirs.runs_alone or ours.runs_alone or theirs.conflicts_with(ours)
 
 
 async def all_placed(calls: Iterable[TurnCall]) -> None:

@@ -10,7 +10,9 @@ import asyncio
 import copy
 import inspect
 import math
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from contextlib import asynccontextmanager, nullcontext
+from functools import partial
 from typing import Any, TypeGuard, overload
 from weakref import WeakKeyDictionary, WeakSet, WeakValueDictionary
 
@@ -18,17 +20,18 @@ from revl.agents.adapters.model_turn import NOT_RUN
 from revl.agents.adapters.shared import (
     DEFAULT_LIMIT,
     UNREADABLE,
+    AgentGate,
     Declarations,
-    NameCheck,
-    gate_for,
     needs_extra,
     parsed,
 )
 from revl.agents.declaration import Declaration, declared_on, is_async
-from revl.agents.emit.emitting import Root
+from revl.agents.file_paths import Folder
 from revl.agents.gate.gate import Gate, ToolUse
-from revl.agents.gate.threaded_calls import Starting, keeping_its_place, within
 from revl.agents.gate.tool_tables import DeclarationError
+from revl.agents.invoking import invoke
+from revl.agents.shielding import Starting, keeping_its_place
+from revl.agents.side_work import within
 
 with needs_extra("openai-agents"):
     from agents import (
@@ -65,7 +68,7 @@ def gated(
     tools: Agent[Any],
     declarations: Declarations = ...,
     *,
-    root: Root = ...,
+    root: Folder = ...,
     limit: int | None = ...,
 ) -> Agent[Any]: ...
 
@@ -75,7 +78,7 @@ def gated(
     tools: Iterable[Tool],
     declarations: Declarations = ...,
     *,
-    root: Root = ...,
+    root: Folder = ...,
     limit: int | None = ...,
 ) -> list[Tool]: ...
 
@@ -84,7 +87,7 @@ def gated(
     tools: Agent[Any] | Iterable[Tool],
     declarations: Declarations = None,
     *,
-    root: Root = None,
+    root: Folder = None,
     limit: int | None = DEFAULT_LIMIT,
 ) -> Agent[Any] | list[Tool]:
     """A copy of an agent, whose function tools and MCP tools pass through one gate.
@@ -92,10 +95,9 @@ def gated(
     Given a list of tools, it returns copies of the function tools, and the others unchanged.
     `declarations` is a `revl.Gate` to share, or the declarations that one takes.
     """
-    gate = gate_for(declarations, root, limit)
-    check_names = NameCheck(gate, is_shared=gate is declarations)
+    agent_gate = AgentGate(declarations, root, limit)
     if not isinstance(tools, Agent):
-        return _all_gated(list(tools), gate, check_names)
+        return _all_gated(list(tools), agent_gate)
 
     # The class holds the gate, so that a clone of the agent has it too.
     class GatedAgent(type(tools)):  # type: ignore[misc]
@@ -103,7 +105,7 @@ def gated(
 
         async def get_all_tools(self, run_context: RunContextWrapper[Any]) -> list[Tool]:
             offered = await super().get_all_tools(run_context)
-            return _all_gated(offered, gate, check_names, maybe_disabled=self.tools)
+            return _all_gated(offered, agent_gate, maybe_disabled=self.tools)
 
     agent = copy.copy(tools)
     agent.__class__ = GatedAgent
@@ -111,7 +113,7 @@ def gated(
 
 
 def _all_gated(
-    tools: list[Tool], gate: Gate, check_names: NameCheck, maybe_disabled: Iterable[Tool] = ()
+    tools: list[Tool], agent: AgentGate, maybe_disabled: Iterable[Tool] = ()
 ) -> list[Tool]:
     for plain in filter(inspect.isroutine, tools):
         raise TypeError(f"{plain.__name__} is a function, not a tool; wrap it in function_tool")
@@ -119,11 +121,11 @@ def _all_gated(
     declared = {one.qualified_name: _declaration_of(one) for one in known if _is_function(one)}
     for tool in tools:
         if not _is_function(tool) and tool.name not in declared:
-            _check_ungated(tool, gate)
+            _check_ungated(tool, agent.gate)
             if getattr(tool, "needs_approval", False):
                 declared[tool.name] = Declaration(approval=True)
-    check_names(declared, declared.__getitem__)
-    return [_gated(tool, gate) if _is_function(tool) else tool for tool in tools]
+    agent.check_names(declared, declared.__getitem__)
+    return [_gated(tool, agent.gate) if _is_function(tool) else tool for tool in tools]
 
 
 def _is_function(tool: Tool) -> TypeGuard[FunctionTool]:
@@ -153,9 +155,8 @@ def _gated(tool: FunctionTool, gate: Gate) -> FunctionTool:
                 "gate the whole agent instead: gated(Agent(...), declarations)"
             )
         task, context = _current_task(), data.context
-        if task not in _past_the_line:
-            async with _line_of(data.context):
-                _past_the_line.add(task)
+        async with _line_of(context):
+            pass
         is_approved = needs_approval or context.get_approval_status(
             tool.name, context.tool_call_id, tool_namespace=context.tool_namespace
         )
@@ -241,23 +242,21 @@ class _Invoker:
 
 
 def _in_line(policy: _Policy) -> _Policy:
-    async def decide(context: RunContextWrapper[Any], arguments: dict[str, Any], id: str) -> bool:
-        if (task := _current_task()) in _past_the_line:
-            return await _awaited(policy(context, arguments, id))
+    async def decide(context: RunContextWrapper[Any], arguments: dict[str, Any], id: str) -> Any:
         async with _line_of(context):
-            _past_the_line.add(task)
-            return await _awaited(policy(context, arguments, id))
+            return await invoke(partial(policy, context, arguments, id), in_thread=False)
 
     return decide
 
 
-async def _awaited(answer: Awaitable[bool] | bool) -> bool:
-    return await answer if inspect.isawaitable(answer) else answer
-
-
-def _line_of(context: RunContextWrapper[Any]) -> asyncio.Lock:
+@asynccontextmanager
+async def _line_of(context: RunContextWrapper[Any]) -> AsyncIterator[None]:
+    """A call waits in line only once."""
     # Each call has a context of its own, but all of one run count into the same usage.
-    return _lines.setdefault(id(context.usage), asyncio.Lock())
+    task, line = _current_task(), _lines.setdefault(id(context.usage), asyncio.Lock())
+    async with nullcontext() if task in _past_the_line else line:
+        _past_the_line.add(task)
+        yield
 
 
 def _current_task() -> asyncio.Task[Any]:

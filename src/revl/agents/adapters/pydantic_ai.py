@@ -18,16 +18,16 @@ from revl.agents.adapters.model_turn import ModelTurn, TurnCall, all_placed
 from revl.agents.adapters.shared import (
     DEFAULT_LIMIT,
     UNREADABLE,
+    AgentGate,
     Declarations,
-    NameCheck,
-    gate_for,
     needs_extra,
     parsed,
 )
 from revl.agents.declaration import UNDECLARED, Declaration, declared_on, is_async
-from revl.agents.emit.emitting import Root
-from revl.agents.gate.gate import Gate, ToolUse, Turn
-from revl.agents.gate.threaded_calls import Starting, keeping_its_place, within
+from revl.agents.file_paths import Folder
+from revl.agents.gate.gate import ToolUse, Turn
+from revl.agents.shielding import Starting, keeping_its_place
+from revl.agents.side_work import within
 
 with needs_extra("pydantic-ai"):
     from pydantic_ai import (
@@ -58,7 +58,7 @@ class Emissions(AbstractCapability[Any]):
     `tools` is a `revl.Gate` to share, or the declarations that one takes.
     """
 
-    root: Root = None
+    root: Folder = None
     limit: int | None = DEFAULT_LIMIT
     _: KW_ONLY
     tools: Declarations = None
@@ -66,13 +66,12 @@ class Emissions(AbstractCapability[Any]):
     def __post_init__(self) -> None:
         if not isinstance(self.root, str | bytes | PathLike | None):
             raise TypeError("the first argument is `root`; write Emissions(tools=...)")
-        self._gate = gate_for(self.tools, self.root, self.limit)
-        self._check_names = NameCheck(self._gate, is_shared=self._gate is self.tools)
+        self._agent = AgentGate(self.tools, self.root, self.limit)
 
     async def for_run(self, ctx: RunContext[Any]) -> AbstractCapability[Any]:
         # Other capabilities may delay a call, and may change its arguments. So its place is
         # taken outside them all, and what it touches is read inside them all.
-        return CombinedCapability([_Arrival(self._gate, self._check_names), _Entry(self._gate)])
+        return CombinedCapability([_Arrival(self._agent), _Entry()])
 
 
 class _Tool(NamedTuple):
@@ -102,8 +101,7 @@ _holding: ContextVar[tuple[ExitStack, anyio.CancelScope, Starting]] = ContextVar
 class _Arrival(AbstractCapability[Any]):
     """A call that never gets here, being unknown, invalid, denied or deferred, holds up nobody."""
 
-    gate: Gate
-    check_names: NameCheck
+    agent: AgentGate
     line: list[TurnCall] = field(default_factory=list)
     step: tuple[int, bool] | None = None
 
@@ -137,9 +135,9 @@ class _Arrival(AbstractCapability[Any]):
         handler: WrapToolExecuteHandler,
     ) -> Any:
         if tools := _tools_of(ctx):
-            self.check_names(tools, lambda name: _read_tool(ctx, name).declaration)
+            self.agent.check_names(tools, lambda name: _read_tool(ctx, name).declaration)
         tool = _read_tool(ctx, call.tool_name)
-        needs_approval = self.gate.declaration_for(call.tool_name, tool.declaration).approval
+        needs_approval = self.agent.needs_approval(call.tool_name, tool.declaration)
         turn_call = self._turn_call(ctx, call)
         outer = _place.get(None)
         line = outer.inner_line if outer and outer.run is self else self.line
@@ -168,9 +166,9 @@ class _Arrival(AbstractCapability[Any]):
         ids = [one.tool_call_id for one in calls]
         outer = _place.get(None)
         if call.tool_call_id not in ids or (outer and outer.run is self):  # a tool made it
-            return ModelTurn(self.gate).call(())
+            return ModelTurn(self.agent.gate).call(())
         if self.step != (step := (ctx.run_step, ctx.tool_call_approved)):
-            self.step, self.turn = step, ModelTurn(self.gate)
+            self.step, self.turn = step, ModelTurn(self.agent.gate)
             if not ctx.tool_call_approved:
                 self._note_deferred(ctx, calls)
         return self.turn.call((ids.index(call.tool_call_id),))
@@ -189,8 +187,6 @@ class _Arrival(AbstractCapability[Any]):
 
 @dataclass
 class _Entry(AbstractCapability[Any]):
-    gate: Gate
-
     def get_ordering(self) -> CapabilityOrdering:
         return CapabilityOrdering(position="innermost")
 

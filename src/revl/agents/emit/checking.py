@@ -1,6 +1,5 @@
 """Tests the declarations of a list of calls, by making them in other legal ways."""
 
-import inspect
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import suppress
 from copy import deepcopy
@@ -12,10 +11,11 @@ import anyio
 import anyio.lowlevel
 
 from revl.agents.declaration import Call
-from revl.agents.emit.emitting import OnError, Root, keeps_going
+from revl.agents.emit.emitting import OnError, keeps_going
 from revl.agents.emit.report import Report
 from revl.agents.emit.running_call import RunningCall, Setting
-from revl.agents.invoking import in_context
+from revl.agents.file_paths import Folder
+from revl.agents.invoking import in_context, invoke
 from revl.core.engine import OnFailure, run
 from revl.core.planner import Plan, plan_list, plan_sequence
 from revl.core.planner.orders import Order, Orders, swapped, swaps_between
@@ -42,7 +42,7 @@ async def check(
     scenario: Scenario,
     *,
     on_error: OnError = "stop",
-    root: Root = None,
+    root: Folder = None,
     rounds: int = 20,
     seed: int = 0,
 ) -> None:
@@ -66,12 +66,8 @@ async def check(
         raise error
 
 
-async def _settled(value: Any) -> Any:
-    return await value if inspect.isawaitable(value) else value
-
-
 class _Checker:
-    def __init__(self, scenario: Scenario, random: Random, keep_going: bool, root: Root) -> None:
+    def __init__(self, scenario: Scenario, random: Random, keep_going: bool, root: Folder) -> None:
         self._scenario = scenario
         self._random = random
         self._keep_going = keep_going
@@ -92,7 +88,7 @@ class _Checker:
                 raise ValueError(f"{cause}; {hint}") from running_call.error
         self._has_undo = any(one.compensations or one.declaration.undo for one in running_calls)
         self._expected = await self._ending(running_calls, snapshot)
-        if difference := await self._try(plan_sequence(range(len(running_calls)))):
+        if difference := await self._try_order(range(len(running_calls))):
             raise ValueError(
                 "two sequential runs differ, so the scenario does not start afresh, "
                 f"or its values do not compare equal:\n{difference}"
@@ -107,8 +103,9 @@ class _Checker:
         for _ in range(rounds):
             order = orders.draw(self._random)
             orders.note_tried(order)
-            if difference := await self._try(plan_sequence(order)):
-                return await self._blame_order(orders.first, order, difference)
+            if difference := await self._try_order(order):
+                pair, found = await _pair_to_blame(orders.first, order, difference, self._try_order)
+                return self._error(pair, "the later goes first", found)
         for number in range(rounds):
             most = _MOST_HEAD_START if number else 0
             delays = [self._random.randint(0, most) for _ in range(plan.size)]
@@ -149,15 +146,10 @@ class _Checker:
     async def _left_by_undo(self, first: int, last: int) -> str:
         """What differs once the calls from `first` to `last` have been made and undone."""
         running_calls, snapshot = await self._set_up()
-        for running_call in running_calls[:first]:
-            await _fire(running_call)
+        await _fire(*running_calls[:first])
         before = await _state(snapshot)
-        for running_call in running_calls[first : last + 1]:
-            await _fire(running_call)
-        report = Report()
-        report.fill(running_calls[first : last + 1], keep_going=True)
-        await report.try_undo()
-        for number, error in report.undo_errors.items():
+        await _fire(*running_calls[first : last + 1])
+        for number, error in (await _undo(running_calls[first : last + 1])).items():
             return f"  the undo of call {first + number} raised {error!r}"
         return _difference(await _state(snapshot), before)
 
@@ -203,12 +195,6 @@ class _Checker:
     def _name(self, number: int) -> str:
         return f"call {number}, {self._calls[number]}"
 
-    async def _blame_order(self, good: Order, bad: Order, difference: str) -> CheckError:
-        pair, difference = await _pair_to_blame(
-            good, bad, difference, lambda order: self._try(plan_sequence(order))
-        )
-        return self._error(pair, "the later goes first", difference)
-
     async def _blame_overlap(self, orders: Orders, difference: str) -> CheckError:
         for pair in sorted(orders.free_pairs(), key=lambda pair: pair[1] - pair[0]):
             for lead in sorted(range(-_MOST_HEAD_START, _MOST_HEAD_START + 1), key=abs):
@@ -228,11 +214,14 @@ class _Checker:
         )
 
     async def _set_up(self) -> tuple[list[RunningCall], Callable[[], Any]]:
-        match await _settled(self._scenario()):
+        match await invoke(self._scenario, in_thread=False):
             case (calls, snapshot) if callable(snapshot):
                 setting = Setting(self._root)
                 return [RunningCall(one, setting) for one in calls], snapshot
         raise TypeError("a scenario returns its calls, and a function that gives a snapshot")
+
+    async def _try_order(self, order: Sequence[int]) -> str:
+        return await self._try(plan_sequence(order))
 
     async def _try(self, plan: Plan, delays: Sequence[int] = ()) -> str:
         """How a fresh run under this plan differs from the sequential one, if it does."""
@@ -251,13 +240,8 @@ class _Checker:
     async def _undone(self, order: Sequence[int], failing: int) -> _Ending:
         """Make these calls afresh, one of them failing before it does anything, and undo."""
         running_calls, snapshot = await self._set_up()
-        for number in order:
-            if number != failing:
-                await _fire(running_calls[number])
-        report = Report()
-        report.fill(running_calls, keep_going=True)
-        await report.try_undo()
-        errors = {number: type(error).__name__ for number, error in report.undo_errors.items()}
+        await _fire(*(running_calls[number] for number in order if number != failing))
+        errors = {n: type(error).__name__ for n, error in (await _undo(running_calls)).items()}
         return await _state(snapshot) | {"`undo_errors`": errors}
 
     async def _ending(
@@ -268,10 +252,8 @@ class _Checker:
             error = running_call.error
             result = running_call.result if error is None else f"raised {type(error).__name__}"
             ending[f"the result of call {number}"] = result
-        ending["the audit"] = [
-            value for running_call in running_calls for value in running_call.audit
-        ]
-        ending["the snapshot"] = await _settled(snapshot())
+        ending["the audit"] = [value for one in running_calls for value in one.audit]
+        ending["the snapshot"] = await invoke(snapshot, in_thread=False)
         return _copied(ending)
 
 
@@ -306,7 +288,7 @@ def _promises_undo(running_call: RunningCall) -> bool:
 
 async def _state(snapshot: Callable[[], Any]) -> _Ending:
     try:
-        return _copied({"the snapshot": await _settled(snapshot())})
+        return _copied({"the snapshot": await invoke(snapshot, in_thread=False)})
     except Exception as error:  # it may read what only a later call makes
         return {"the snapshot": f"raised {type(error).__name__}"}
 
@@ -327,9 +309,17 @@ def _difference(ending: _Ending, expected: _Ending) -> str:
     )
 
 
-async def _fire(running_call: RunningCall) -> None:
-    running_call.resolve()
-    await in_context(running_call.setting.context.copy(), running_call.fire())
+async def _fire(*running_calls: RunningCall) -> None:
+    for running_call in running_calls:
+        running_call.resolve()
+        await in_context(running_call.setting.context.copy(), running_call.fire())
+
+
+async def _undo(running_calls: Sequence[RunningCall]) -> dict[int, Exception]:
+    report = Report()
+    report.fill(running_calls, keep_going=True)
+    await report.try_undo()
+    return report.undo_errors
 
 
 def _overlapping_only(pair: tuple[int, int], orders: Orders) -> Plan:

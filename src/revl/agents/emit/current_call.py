@@ -10,7 +10,7 @@ from pathlib import PurePath
 from typing import Any, ParamSpec, TypeVar
 
 from revl.agents.emit.running_call import RunningCall, current, emitting_threads, is_within_emit
-from revl.agents.undo.saved_path import SavedPath
+from revl.agents.emit.saved_path import SavedPath
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -50,7 +50,7 @@ def _meanings(name: str, running_call: RunningCall) -> list[str]:
     if os.path.isabs(name):
         return [name]
     working = os.getcwd()
-    root = running_call.setting.folder or working
+    root = running_call.setting.root.folder or working
     paths = _from_root(root, name)
     if root == working or len(paths) > 1:
         return paths

@@ -1,7 +1,6 @@
 """Plans a list of calls, and makes them."""
 
 import logging
-import os
 import threading
 from collections.abc import AsyncIterable, Iterable
 from functools import partial
@@ -11,16 +10,16 @@ from revl.agents.declaration import Approve, Call
 from revl.agents.emit.dispatcher import Dispatcher
 from revl.agents.emit.report import EmitError, Report
 from revl.agents.emit.running_call import RunningCall, Setting, emitting_threads
+from revl.agents.file_paths import Folder
 from revl.agents.shielding import in_own_task
 from revl.agents.side_work import watch_running_loop
 from revl.core.planner import Plan, plan_list
 from revl.core.planner.admission import check_limit
 
 OnError = Literal["stop", "continue"]
-Root = str | os.PathLike[str] | None
 
 
-def plan(calls: Iterable[Call], *, on_error: OnError = "stop", root: Root = None) -> Plan:
+def plan(calls: Iterable[Call], *, on_error: OnError = "stop", root: Folder = None) -> Plan:
     """Who would wait for whom, with file paths resolved as they are now. Makes no call."""
     setting = Setting(root)
     return plan_list([RunningCall(one, setting).resolve() for one in calls], keeps_going(on_error))
@@ -31,7 +30,7 @@ async def emit(
     *,
     limit: int | None = 4,
     on_error: OnError = "stop",
-    root: Root = None,
+    root: Folder = None,
     approve: Approve | None = None,
     report: Report | None = None,
 ) -> Report:

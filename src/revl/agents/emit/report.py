@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any
 
 import anyio
@@ -10,7 +9,7 @@ import anyio
 from revl.agents.emit.running_call import RunningCall
 from revl.agents.invoking import in_context, invoke
 from revl.agents.shared_order import Hold, inside
-from revl.agents.shielding import uninterrupted
+from revl.agents.shielding import in_own_task
 from revl.core.engine import OnFailure, run
 from revl.core.planner import Use, first_conflict, plan_reversal, plan_sequence
 
@@ -38,29 +37,18 @@ class Report:
 
     def fill(self, running_calls: Sequence[RunningCall], keep_going: bool) -> None:
         """For `emit`, once no call is running."""
-        failed = (
-            number
-            for number, running_call in enumerate(running_calls)
-            if running_call.error is not None
-        )
-        stopped_at = None if keep_going else next(failed, None)
+        errors = {n: one.error for n, one in enumerate(running_calls) if one.error is not None}
+        stopped_at = None if keep_going else next(iter(errors), None)
         reached = running_calls if stopped_at is None else running_calls[: stopped_at + 1]
-        self.results = [
-            running_call.result if running_call.error is None else running_call.error
-            for running_call in running_calls[:stopped_at]
-        ]
-        self.audit = [value for running_call in reached for value in running_call.audit]
-        self.errors = {n: one.error for n, one in enumerate(reached) if one.error is not None}
+        self.results = [errors.get(n, one.result) for n, one in enumerate(reached[:stopped_at])]
+        self.audit = [value for one in reached for value in one.audit]
+        self.errors = {n: error for n, error in errors.items() if n < len(reached)}
         self._running_calls = running_calls
 
     @property
     def owed(self) -> list[int]:
         """The positions of the calls that `undo` would still undo."""
-        return [
-            number
-            for number, running_call in enumerate(self._running_calls)
-            if running_call.compensations
-        ]
+        return [number for number, one in enumerate(self._running_calls) if one.compensations]
 
     async def undo(self, *, force: bool = False) -> None:
         """Undo the calls in reverse order. Raises EmitError if any is still owed afterwards.
@@ -76,7 +64,13 @@ class Report:
 
     async def try_undo(self, force: bool = False) -> None:
         """As `undo`, but failures are only noted in `undo_errors`."""
-        await uninterrupted(partial(self._undo_owed, force))
+
+        async def shielded() -> None:
+            with anyio.CancelScope(shield=True):
+                async with self._undoing:
+                    await self._undo_owed(force)
+
+        await in_own_task(shielded)
 
     def describe_undo_errors(self) -> str:
         failed = [
@@ -86,33 +80,27 @@ class Report:
         return "; ".join([*failed, f"still owed: calls {self.owed}"])
 
     async def _undo_owed(self, force: bool) -> None:
-        async with self._undoing:
-            owed = self.owed
-            held = _HeldBack()
+        owed = self.owed
+        left: set[tuple[Use, ...] | None] = set()  # the uses of later calls that stay owed
 
-            async def act(place: int) -> None:
-                running_call = self._running_calls[owed[place]]
-                try:
-                    if not held.covers(running_call):
-                        await _undo_call(running_call, force)
-                finally:
-                    if running_call.compensations:
-                        held.add(running_call)
+        async def act(place: int) -> None:
+            running_call = self._running_calls[owed[place]]
+            uses = None if running_call.item.uses is None else tuple(running_call.item.uses)
+            try:
+                # Undone out of turn, a retry would put back the state from between two calls.
+                if not any(uses is None or x is None or first_conflict(uses, x) for x in left):
+                    await _undo_call(running_call, force)
+            finally:
+                if running_call.compensations:
+                    left.add(uses)
 
-            outcome = await run(
-                plan_reversal(plan_sequence(range(len(owed)))),
-                act,
-                anyio.create_task_group,
-                OnFailure.CONTINUE,
-            )
-            self.undo_errors = {owed[place]: error for place, error in outcome.failures.items()}
-            for running_call in (
-                running_call for running_call in self._running_calls if running_call.is_in_doubt
-            ):
-                log = logging.getLogger("revl")
-                log.error(
-                    "%r was cut off and is not idempotent, so it was not undone", running_call.call
-                )
+        backwards = plan_reversal(plan_sequence(range(len(owed))))
+        outcome = await run(backwards, act, anyio.create_task_group, OnFailure.CONTINUE)
+        self.undo_errors = {owed[place]: error for place, error in outcome.failures.items()}
+        log = logging.getLogger("revl")
+        for one in self._running_calls:
+            if one.is_in_doubt:
+                log.error("%r was cut off and is not idempotent, so it was not undone", one.call)
 
     def __repr__(self) -> str:
         return f"Report(results={self.results!r}, audit={self.audit!r})"
@@ -140,27 +128,6 @@ async def _undo_call(running_call: RunningCall, force: bool) -> None:
             raise
     finally:
         hold.leave()
-
-
-class _HeldBack:
-    """An undo waits while a later one that conflicts with it is owed.
-
-    Otherwise a retry would put back the state from between the two calls.
-    """
-
-    def __init__(self) -> None:
-        self._uses: set[Use] = set()
-        self._has_any = self._has_undeclared = False
-
-    def add(self, running_call: RunningCall) -> None:
-        self._has_any = True
-        self._has_undeclared |= running_call.item.uses is None
-        self._uses.update(running_call.item.uses or ())
-
-    def covers(self, running_call: RunningCall) -> bool:
-        if running_call.item.uses is None or self._has_undeclared:
-            return self._has_any
-        return first_conflict(self._uses, running_call.item.uses) is not None
 
 
 class EmitError(Exception):

@@ -2,7 +2,6 @@
 
 import inspect
 import math
-import os
 from collections.abc import Awaitable, Callable
 from contextvars import ContextVar, copy_context
 from functools import partial
@@ -14,12 +13,12 @@ from revl.agents.approval import Emitted, run_as
 from revl.agents.binding import Wrapping
 from revl.agents.claim import only_reads
 from revl.agents.declaration import Call, is_async
-from revl.agents.file_paths import Root
+from revl.agents.emit.saved_path import SavedPath, Saving
+from revl.agents.file_paths import Folder, Root
 from revl.agents.invoking import invoke
 from revl.agents.shared_order import Hold, Party, inside, note_thread
 from revl.agents.side_work import ending_side_work
 from revl.agents.templates import FileUse
-from revl.agents.undo.saved_path import SavedPath, Saving
 from revl.core.planner import Item
 
 current: ContextVar["RunningCall | None"] = ContextVar("revl_running_call", default=None)
@@ -35,9 +34,8 @@ class Interrupted(Exception):
 class Setting:
     """What the calls of one `emit` share."""
 
-    def __init__(self, root: str | os.PathLike[str] | None) -> None:
+    def __init__(self, root: Folder) -> None:
         self.root = Root(root)
-        self.folder = os.path.realpath(root) if root else None  # None is the working folder
         self.context = copy_context()
         self.context.run(is_within_emit.set, True)
         self.threads = anyio.CapacityLimiter(math.inf)  # `limit` is the only cap
@@ -47,27 +45,6 @@ class Setting:
 
 
 class RunningCall:
-    __slots__ = (
-        "_is_async",
-        "_is_bound",
-        "_made",
-        "audit",
-        "awaitable",
-        "call",
-        "claim",
-        "compensations",
-        "declaration",
-        "error",
-        "has_returned",
-        "has_started",
-        "hold",
-        "is_in_doubt",
-        "item",
-        "result",
-        "saved",
-        "setting",
-    )
-
     def __init__(self, call: Call, setting: Setting) -> None:
         if not isinstance(call, Call):
             raise TypeError(f"expected revl.call(function, arguments...), not {call!r}")
@@ -194,16 +171,14 @@ class RunningCall:
         try:
             result = self._made.function(*self._made.args, **self._made.kwargs)
         finally:
-            if self.saved:
-                self.note_files_as_left()
+            self.note_files_as_left()
         return self._await(result) if inspect.isawaitable(result) else result
 
     async def _await(self, work: Awaitable[Any]) -> Any:
         try:
             return await ending_side_work(work, self._may_abandon)
         finally:
-            if self.saved:
-                self.note_files_as_left()
+            self.note_files_as_left()
 
     # What is owed after each kind of ending follows the table for steps.
 

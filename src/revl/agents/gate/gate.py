@@ -1,25 +1,20 @@
 """Holds each call until the earlier ones that conflict with it have left."""
 
 import inspect
-import os
 import threading
 from collections import deque
-from collections.abc import Awaitable, Callable, Iterable, Mapping
-from contextvars import ContextVar
+from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any, NamedTuple, Self, TypeVar, cast
+from typing import Any, NamedTuple, Self, cast
 
 from revl.agents import shared_order
-from revl.agents.approval import NotApproved, check_answer, run_as
+from revl.agents.approval import NotApproved, callers, check_answer, run_as
 from revl.agents.claim import Claim, only_reads
 from revl.agents.declaration import UNDECLARED, Approve, Call, Declaration, is_async
-from revl.agents.file_paths import Root
-from revl.agents.gate.tool_names import Stray, strays
-from revl.agents.gate.tool_tables import DeclarationError, Tools, load_tools
-from revl.agents.waking import Wake, task_wait, thread_wait
+from revl.agents.file_paths import Folder, Root
+from revl.agents.gate.tool_tables import Tools, load_tools
+from revl.agents.waking import Wait, Wake, task_wait, thread_wait
 from revl.core.planner.admission import Admission, Ticket, check_limit
-
-W = TypeVar("W")
 
 
 class ToolUse(NamedTuple):
@@ -42,10 +37,6 @@ class _Place:
         self.wake: Wake | None = None
 
 
-# The calls that the current code runs inside, innermost first. Some may have left since.
-_inside: ContextVar[tuple[_Place, ...]] = ContextVar("revl_inside", default=())
-
-
 class Gate:
     """Orders tool calls from any number of tasks, event loops and threads.
 
@@ -58,7 +49,7 @@ class Gate:
         self,
         tools: Tools = None,
         *,
-        root: str | os.PathLike[str] | None = None,
+        root: Folder = None,
         limit: int | None = 4,
         approve: Approve | None = None,
     ) -> None:
@@ -86,36 +77,6 @@ class Gate:
         if own is UNDECLARED:
             return rest
         return own._replace(approval=True) if rest.approval else own
-
-    def _check_names(
-        self, tools: Iterable[str], declared: Callable[[str], Declaration], is_shared: bool
-    ) -> list[Stray]:
-        """For adapters: the table's names that no tool has. Raises for a harmful one."""
-        found = list(strays(self._tools, tools))
-        for name, lookalikes, _ in found:
-            for tool in lookalikes:
-                own = declared(tool)
-                used = self.declaration_for(tool, own)
-                if self._tools[name].approval and not used.approval:
-                    harm = "would run without approval"
-                elif own is UNDECLARED and used.templates is not None:
-                    harm = 'would be declared by "*"'
-                elif own is UNDECLARED and not is_shared:
-                    harm = "has no declaration"
-                else:
-                    continue
-                raise DeclarationError(
-                    f"tools.{name}: the agent has no such tool, and its tool '{tool}' {harm}; "
-                    f"correct the name or, if these are two tools, give '{tool}' an entry too"
-                )
-        required = [stray for stray in found if not self._tools[stray.name].optional]
-        for stray in required:
-            if self._tools[stray.name].approval:
-                raise DeclarationError(
-                    f"tools.{stray.name}: this asks for approval, but the agent has no such tool; "
-                    f"correct the name or, if the tool may be absent, set `optional`{stray.hint}"
-                )
-        return required
 
     def enter(
         self,
@@ -148,14 +109,11 @@ class Gate:
             self._see_off()
         return turn
 
-    def _conflict(self, one: ToolUse, other: ToolUse) -> bool:
-        first, second = (
-            self.declaration_for(name, own).claim(arguments, self._root)
-            for name, arguments, own in (one, other)
-        )
-        first.resolve()
-        second.resolve()
-        return first.runs_alone or second.runs_alone or first.conflicts_with(second)
+    def _claim(self, use: ToolUse) -> Claim:
+        """What a call touches, with its paths as they lead now."""
+        claim = self.declaration_for(use.name, use.declaration).claim(use.arguments, self._root)
+        claim.resolve()
+        return claim
 
     async def run(
         self, name: str, arguments: Mapping[str, Any], function: Callable[..., Any]
@@ -165,16 +123,16 @@ class Gate:
         A plain function runs in a thread. Once that has started, a cancellation waits for its end.
         """
         # These load anyio, which `revl mcp` does without.
-        from revl.agents.gate.threaded_calls import keeping_its_place, within
         from revl.agents.invoking import invoke
+        from revl.agents.shielding import Starting, keeping_its_place
+        from revl.agents.side_work import within
 
-        async def held(starting: Callable[[], Awaitable[None]]) -> Any:
+        async def held(starting: Starting) -> Any:
             async with turn:
                 await starting()
                 work = invoke(call, in_thread=is_threaded)
-                return await within(
-                    None if is_threaded else own.timeout, name, work, turn._only_reads
-                )
+                timeout = None if is_threaded else own.timeout
+                return await within(timeout, name, work, turn._only_reads)
 
         call, is_threaded = partial(function, **arguments), not is_async(function)
         own = Call(function, (), arguments).declaration()
@@ -185,14 +143,14 @@ class Gate:
             turn.leave()
 
     def _current_admission(self) -> Admission[_Place]:
-        for outer in _inside.get():
-            if outer.gate is self and outer.is_held:
+        for outer in callers.get():
+            if isinstance(outer, _Place) and outer.gate is self and outer.is_held:
                 if outer.inner is None:  # with slots of its own, as the outer call has taken one
                     outer.inner = Admission(self._limit)
                 return outer.inner
         return self._admission
 
-    def _arrive(self, place: _Place, make_wait: Callable[[], tuple[W, Wake]]) -> W | None:
+    def _arrive(self, place: _Place, make_wait: Callable[[], tuple[Wait, Wake]]) -> Wait | None:
         """Returns what to wait on, unless the turn has already come."""
         try:
             with self._lock:
@@ -224,18 +182,16 @@ class Gate:
 
     def _remove_leaving(self) -> None:
         while self._leaving:
-            self._remove(self._leaving.popleft())
-
-    def _remove(self, place: _Place) -> None:
-        ticket, inner = place.ticket, place.inner
-        if ticket is None:
-            return
-        place.ticket, place.inner, place.is_held = None, None, False
-        if place.hold:
-            place.hold.leave()
-        ticket.admission.finish(ticket, inner)
-        self._wake(place)
-        self._admit(ticket.admission)
+            place = self._leaving.popleft()
+            ticket, inner = place.ticket, place.inner
+            if ticket is None:
+                continue
+            place.ticket, place.inner, place.is_held = None, None, False
+            if place.hold:
+                place.hold.leave()
+            ticket.admission.finish(ticket, inner)
+            self._wake(place)
+            self._admit(ticket.admission)
 
     def _admit(self, admission: Admission[_Place]) -> None:
         while ticket := admission.take():
@@ -347,6 +303,5 @@ class Turn:
             raise RuntimeError("this turn was given up with leave(); call gate.enter again")
         shared_order.inside.set(self._place.hold)
         # Never reset: a turn may end in another context, and a place that has left is skipped.
-        _inside.set((self._place, *[outer for outer in _inside.get() if outer.is_held]))
         run_as(self._place)
         return self

@@ -3,10 +3,9 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from revl.agents.claim import Claim
+from revl.agents.claim import Claim, only_reads
 from revl.agents.declaration import Declaration
-from revl.agents.file_paths import Root
-from revl.agents.gate.gate import Gate, Turn
+from revl.agents.gate.gate import Gate, ToolUse, Turn
 from revl.agents.gate.tool_names import strays
 from revl.agents.gate.tool_tables import DeclarationError, load_tools
 from revl.agents.mcp.messages import Id, Message, as_object
@@ -15,7 +14,7 @@ from revl.core.errors import did_you_mean
 from revl.core.planner import Use
 
 _READ_ONLY = Declaration([Template("reads", "*")])
-_ALONE = Declaration()
+_ALONE = Declaration()  # unlike UNDECLARED, this keeps a tool from the entry for "*"
 
 
 class _OnServer(Computed):
@@ -63,27 +62,20 @@ class Tools:
 
     def enter(self, request: Message) -> tuple[Turn, bool]:
         """A request's turn, and whether it only reads."""
-        name, arguments, hint = self._describe(request)
-        templates = self._gate.declaration_for(name, hint).templates
-        only_reads = templates is not None and all(
-            use.mode == "reads" for template in templates for use in template.fill({})
-        )
-        return self._gate.enter(name, arguments, hint), only_reads
+        use = self._use_of(request)
+        widest = self._gate._claim(use._replace(arguments={}))
+        return self._gate.enter(*use), only_reads(widest.resolve().item)
 
     def claim(self, request: Message) -> Claim:
-        """What a request touches, with its paths as they lead now."""
-        name, arguments, hint = self._describe(request)
-        claim = self._gate.declaration_for(name, hint).claim(arguments, Root("/"))
-        claim.resolve()
-        return claim
+        return self._gate._claim(self._use_of(request))
 
-    def _describe(self, request: Message) -> tuple[str, dict[str, Any], Declaration | None]:
+    def _use_of(self, request: Message) -> ToolUse:
         if request.method != "tools/call":
-            return "", {}, _READ_ONLY
+            return ToolUse("", {}, _READ_ONLY)
         name = request.params.get("name")
         name = name if isinstance(name, str) else ""
         hint = self._hints.get(name) or (_ALONE if name in self._maybe_meant else None)
-        return name, as_object(request.params.get("arguments")), hint
+        return ToolUse(name, as_object(request.params.get("arguments")), hint)
 
     def observe_client(self, message: Message) -> None:
         if message.method == "tools/list" and message.is_request:

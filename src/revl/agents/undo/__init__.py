@@ -1,1 +1,0 @@
-"""Saves what a call is about to change, and puts it back."""
