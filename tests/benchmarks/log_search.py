@@ -58,12 +58,12 @@ def bench_feeds(_):
         LogReader(target.location.logs).read_last(1000)
         figures["ms_to_the_last_1,000_lines"] = 1000 * (time.perf_counter() - began)
         began = time.perf_counter()
-        next(state := Feed(target))
+        next(updates := iter(state := Feed(target)))
         figures["ms_to_the_first_update"] = 1000 * (time.perf_counter() - began)
-        next(logs := LogFeed(target))
+        next(batches := iter(logs := LogFeed(target)))
         threads = [
-            threading.Thread(target=lambda: all(state)),
-            threading.Thread(target=lambda: sizes.extend(len(batch.lines) for batch in logs)),
+            threading.Thread(target=lambda: all(updates)),
+            threading.Thread(target=lambda: sizes.extend(len(batch.lines) for batch in batches)),
         ]
         for thread in threads:
             thread.start()

@@ -54,11 +54,12 @@ def test_a_bad_pattern_or_time_is_refused(box, flag, value, cause):
 
 def test_a_feed_of_lines_starts_before_the_state_folder_and_outlasts_a_teardown(box):
     feed = LogFeed(Target(box.write('[component.a]\nup = "echo $WORD"').location))
-    assert next(feed).lines == []
+    batches = iter(feed)
+    assert next(batches).lines == []
     for word in ("first", "second"):
         boot = box.start("boot", env={"WORD": word})
-        assert [line.text.decode() for line in next(feed).lines] == [word]
+        assert [line.text.decode() for line in next(batches).lines] == [word]
         box.finish(boot)
         box.revl("teardown")
     feed.close()
-    assert list(feed) == []
+    assert list(batches) == []

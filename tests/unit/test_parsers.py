@@ -36,7 +36,6 @@ def test_the_two_parsers_agree(name, monkeypatch):
     def spy(**values):
         calls.append(values)
 
-    spy.__wrapped__ = command.function
     by_typer = typer.main.get_command(build_app(command._replace(function=spy)))
     assert parse(command, ["--help"]) is None
     taken = 0

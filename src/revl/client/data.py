@@ -20,7 +20,7 @@ from revl.servers.data_home import DataHome, kind_in, name_in, slot_of
 from revl.servers.snapshots import SAVED, Snapshot, Snapshots
 from revl.state.cache.input_digests import digest_inputs
 from revl.state.locations.location import MANIFEST, Location
-from revl.state.locations.stack_search import recorded_stacks, working_folder
+from revl.state.locations.stack_search import recorded_stacks, state_root, working_folder
 from revl.state.locations.user_folders import cache_root, data_root
 
 
@@ -35,14 +35,12 @@ def home_of(target: Target) -> DataHome:
     return DataHome.of(target.location, target.variables())
 
 
-def stack_at(path: str, name: str, state_root: str) -> Location:
+def stack_at(path: str, name: str, root: str) -> Location:
     """That of another checkout, which may have been deleted."""
     path = os.path.join(working_folder(), path)
     path = os.path.dirname(path) if is_compose_file(path) and not os.path.isdir(path) else path
     is_file = os.path.isfile(path) or (path.endswith(".toml") and not os.path.isdir(path))
-    return Location(
-        os.path.realpath(path if is_file else os.path.join(path, MANIFEST)), name, state_root
-    )
+    return Location(os.path.realpath(path if is_file else os.path.join(path, MANIFEST)), name, root)
 
 
 def other_stack(target: Target, folder: str | None) -> Target:
@@ -55,7 +53,7 @@ def other_stack(target: Target, folder: str | None) -> Target:
         location = stack_at(
             os.path.join(folder, os.path.basename(own.manifest)), "", own.state_root
         )
-    other = Target.of(location, target.overrides.get("REVL_STATE_DIR"))
+    other = target.beside(location)
     if not os.path.isdir(home_of(other).folder):
         raise RevlError(f"the stack of {location.manifest} has no data and no snapshots")
     return other
@@ -165,16 +163,21 @@ def snapshot_document(snapshot: Snapshot) -> dict[str, Any]:
     }
 
 
-def abandoned_data(state_root: str, state_dir: str | None) -> list[dict[str, Any]]:
+def abandoned_data(state_dir: str | None) -> list[dict[str, Any]]:
     """That of the stacks whose manifest is gone."""
-    found = []
-    for stack in recorded_stacks(data_root(state_root, os.environ)):
+    found, root = [], state_root(state_dir)
+    for stack in recorded_stacks(data_root(root, os.environ)):
         home = DataHome(stack.folder, stack)
         has_own_data = any(holds_data(home.own_data(slot)) for slot in home.slots())
-        location = stack._replace(state_root=state_root)
+        location = stack._replace(state_root=root)
         if not os.path.exists(location.source) and (has_own_data or Snapshots(home).all()):
             target = Target.of(location, state_dir)
             command = target.command("teardown", "--delete-data")
             about = {"manifest": stack.manifest, "name": stack.name, "folder": stack.folder}
             found.append(about | {"size": size_of_tree(stack.folder), "delete": command})
     return found
+
+
+def replacement_warning(servers: Sequence[str]) -> tuple[str, str]:
+    kept = "Lasting data is kept as a snapshot for seven days."
+    return f"This replaces the data of {', '.join(servers)}.", kept

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
+from revl.client.target import Target
 from revl.core.errors import RevlError
 from revl.decisions.debts import is_unsettled
 from revl.decisions.staleness import Stale, stale_components
@@ -14,7 +15,8 @@ from revl.manifest.syntax.sources import are_unedited
 from revl.state.journal.file import JournalFile
 from revl.state.journal.records import Actual, ComponentRecord, Records, State
 from revl.state.locations.location import Location
-from revl.state.locations.ownership import supervisor_of
+from revl.state.locations.ownership import recall_supervisors, supervisor_of
+from revl.state.locations.stack_search import recorded_stacks, state_root
 from revl.state.lost_folders import has_lost_its_folder, lost_data
 
 StackState = Literal["up", "down", "changing", "degraded", "orphaned"]
@@ -127,3 +129,8 @@ def stale_against(records: Records, manifest: Manifest | None) -> list[Stale]:
 
         stale += with_edited_inputs(records.components.values())
     return stale
+
+
+def every_stack(state_dir: str | None) -> list[Target]:
+    recall_supervisors(root := state_root(state_dir))
+    return [Target.of(location, state_dir) for location in recorded_stacks(root)]

@@ -49,9 +49,16 @@ class Target(NamedTuple):
         name = ("--name", location.name) if is_named else ()
         return cls(location, ("-f", location.manifest, *name, *_state_flags(state_dir)))
 
+    def beside(self, location: Location) -> "Target":
+        """A stack in the same state folder, with commands that find it from anywhere."""
+        return Target.of(location, self.overrides.get("REVL_STATE_DIR"))
+
     def command(self, *words: str) -> str:
         """A command for this stack, to be pasted into a shell."""
         return shlex.join(("revl", *words, *self.flags))
+
+    def down_error(self) -> RevlError:
+        return RevlError(f"the stack is down; `{self.command('boot')}` starts it")
 
     def variables(self) -> dict[str, str]:
         own = before_exports(os.environ)
@@ -90,6 +97,14 @@ class Target(NamedTuple):
         with suppress(RevlError, OSError):  # the request itself reports it
             if lock_holder(self.location.lock) is None:
                 fork_standby(self.location)
+
+    def declared_names(self) -> list[str]:
+        """Those that can be read, for commands that work without a valid manifest."""
+        from revl.client.manifests import read_loosely
+
+        with suppress(OSError):
+            return list(read_loosely(self.location)[0].components)
+        return []
 
     def pin(
         self,

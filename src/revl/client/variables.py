@@ -9,17 +9,9 @@ from revl.manifest.variables.environment import Context, Environment, Resolver
 from revl.state.journal.records import ComponentRecord, Records
 
 
-def context_of(target: Target, records: Records) -> Context:
-    if not (records.components and records.facts.context):
-        raise RevlError(
-            f"the stack is down, so it has no variables; run `{target.command('boot')}`"
-        )
-    return records.facts.context
-
-
 def record_of(target: Target, records: Records, name: str) -> ComponentRecord:
     if not records.components:
-        raise RevlError(f"the stack is down; `{target.command('boot')}` starts it")
+        raise target.down_error()
     if off := _off_service(target, records, name):
         raise UsageError(off.refusal(name))
     check_names([name], [*records.components, *records.facts.declared])
@@ -43,7 +35,7 @@ def _off_service(target: Target, records: Records, name: str) -> Off | None:
     return None
 
 
-def with_chosen_env_file(context: Context, records: Records, file: str | None) -> Context:
+def _with_env_file(context: Context, records: Records, file: str | None) -> Context:
     """Raises RevlError if one must be chosen."""
     settings = with_env_file(context.settings, context.caller.variables, records.facts.ports, file)
     return context._replace(settings=settings)
@@ -59,9 +51,12 @@ def stack_variables(
     target: Target, records: Records, env_file: str | None = None
 ) -> dict[str, str]:
     """The top-level environment, ports and outputs."""
-    context = with_chosen_env_file(context_of(target, records), records, env_file)
-    scope = _resolver(target, records).scope(context)
-    return _ports(records) | scope.stack_variables(records.outputs())
+    if not (records.components and records.facts.context):
+        boot = target.command("boot")
+        raise RevlError(f"the stack is down, so it has no variables; run `{boot}`")
+    context = _with_env_file(records.facts.context, records, env_file)
+    ports = {name: str(port) for name, port in records.facts.ports.items()}
+    return ports | _resolver(target, records).scope(context).stack_variables(records.outputs())
 
 
 def environment_of(
@@ -70,7 +65,7 @@ def environment_of(
     """What its service would get if it started now."""
     inherited = records.inherited_by(record.declaration, record.outputs())
     environment = _resolver(target, records).for_service(
-        record.declaration, with_chosen_env_file(record.context, records, env_file), inherited
+        record.declaration, _with_env_file(record.context, records, env_file), inherited
     )
     if environment.error:
         raise RevlError(f"{record.name} has no environment: {environment.error}")
@@ -88,10 +83,6 @@ def component_variables(
 
 def pages_of(target: Target, records: Records) -> dict[str, str]:
     return records.pages(_resolver(target, records))
-
-
-def _ports(records: Records) -> dict[str, str]:
-    return {name: str(port) for name, port in records.facts.ports.items()}
 
 
 def _resolver(target: Target, records: Records) -> Resolver:

@@ -117,7 +117,7 @@ class DetachedCommands:
 
 def command_for(target: Target, verb: str, names: Sequence[str], *options: str) -> list[str]:
     """It names the manifest, as a new search might find another stack."""
-    flags = Target.of(target.location, target.overrides.get("REVL_STATE_DIR")).flags
+    flags = target.beside(target.location).flags
     return [*_REVL, *verb.split(), *options, *flags, "--", *names]
 
 

@@ -4,15 +4,13 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from revl.client.feed.state_feed import Update
-from revl.client.reports.status_document import status_document
-from revl.client.reports.text import listed, one_line_of, shown_url
+from revl.client.reports.status_document import server_title, status_document
+from revl.client.reports.text import UNDER_WAY, listed, one_line_of, shown_url
 from revl.client.target import Target
 from revl.decisions.debts import is_unsettled
 from revl.decisions.staleness import Stale
 from revl.manifest.model import Component
 from revl.state.journal.records import ComponentRecord
-
-_UNDER_WAY = ("waiting", "starting", "leaving", "stopping")
 
 
 class Row(NamedTuple):
@@ -52,9 +50,8 @@ class Row(NamedTuple):
             return f"stale: {one_line_of(self.stale.cause)}", "magenta"
         if self.note:
             return self.note, "red"
-        return " · ".join(
-            filter(None, (self.url, self.version, self.reuse, self.description))
-        ), "dim"
+        facts = (self.url, self.version, self.reuse, self.description)
+        return " · ".join(filter(None, facts)), "dim"
 
 
 class Overview(NamedTuple):
@@ -86,7 +83,7 @@ def overview_of(target: Target, update: Update) -> Overview:
 
 def _with_progress(row: Row, update: Update) -> Row:
     event = update.progress.get(row.name)
-    if event and event.stage in _UNDER_WAY and update.change:
+    if event and event.stage in UNDER_WAY and update.change:
         activity = one_line_of(event.detail)
         if event.stage == "leaving":
             return row._replace(activity="about to go down")
@@ -125,7 +122,7 @@ def _row(
         owed=item.get("owed", ()),
         in_doubt=item.get("in_doubt", ()),
         is_overdue=bool(record and item.get("owed") and is_unsettled(record)),
-        version=one_line_of(f"{server['kind']} {server['version']}".strip()) if server else "",
+        version=one_line_of(server_title(server)) if server else "",
     )
 
 

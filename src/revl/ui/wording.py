@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from rich.text import Text
 
+from revl.client import data
 from revl.client.reports.text import counted, listed, one_line_of, safe, style_of
 from revl.client.target import Target
 from revl.decisions.actions import Action, downs_in
@@ -91,10 +92,8 @@ def snapshot_lines(snapshots: Sequence[Snapshot]) -> list[str]:
 
 
 def replacement_warning(servers: Sequence[str]) -> list[Text]:
-    return [
-        Text(f"This replaces the data of {one_line_of(', '.join(servers))}.", "red"),
-        Text("Lasting data is kept as a snapshot for seven days."),
-    ]
+    loss, comfort = data.replacement_warning(servers)
+    return [Text(one_line_of(loss), "red"), Text(comfort)]
 
 
 def details(row: Row) -> list[Text]:

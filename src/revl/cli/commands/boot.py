@@ -2,16 +2,17 @@ from typing import Annotated
 
 from revl.cli.parsing import options
 from revl.cli.parsing.options import flag, names_argument
-from revl.cli.views.notices import show_notices, show_second_stacks, teller
+from revl.cli.views.notices import show_notices_of_boot, teller
 from revl.cli.views.services import check_anything_starts
 from revl.cli.views.text import print_json
-from revl.client.target import Target, approved_in_advance
+from revl.client.target import approved_in_advance
 from revl.core.errors import UsageError
 
 EXAMPLES = ("revl boot", "revl boot api --timeout 2m", "revl boot --foreground")
 
 
 def boot(
+    stack: options.StackChoice,
     names: Annotated[
         list[str] | None, names_argument("Start only these components and what they need.")
     ] = None,
@@ -32,9 +33,6 @@ def boot(
     jobs: options.Jobs = None,
     as_json: options.Json = False,
     quiet: options.Quiet = False,
-    file: options.File = None,
-    name: options.Name = None,
-    state_dir: options.StateDir = None,
 ) -> int:
     """Start the stack, or apply your edits to a running stack.
 
@@ -49,23 +47,21 @@ def boot(
 
     if foreground and as_json and not dry_run:
         raise UsageError("--foreground prints the logs, so it cannot be used with --json")
-    target = Target.find(file, name, state_dir, to_read=True)
+    target = stack.find(to_read=True)
     target.check_choice()
     if not dry_run:
         target.expect_request()
     manifest = target.manifest(dry_run, profiles or ())
     manifest.check_names(names or ())
     check_anything_starts(manifest, names or ())
-    show_notices(manifest, quiet)
-    show_second_stacks(manifest, target, quiet)
-    manifest = target.pin(manifest, teller(quiet), locked, dry_run)
+    if not quiet:
+        show_notices_of_boot(manifest, target)
+    manifest = target.pin(manifest, tell := teller(quiet), locked, dry_run)
     if target.location.choice:
         from revl.client.compose_choice import remember, shares_data_with
 
         if other := shares_data_with(target.location):
-            teller(quiet)(
-                f"its servers have the data that they had from {other}; --name gives it its own"
-            )
+            tell(f"its servers have the data that they had from {other}; --name gives it its own")
         if not dry_run:
             remember(target.location, replaces=True)
     owner = Owner.FOREGROUND if foreground else Owner.BOOT
@@ -83,19 +79,16 @@ def boot(
         locked,
     )
     if dry_run:
-        from revl.cli.views.dry_run import actions_document, foreseen_exit_code, show_actions
-        from revl.client.dry_run import dry_run as rehearse
+        from revl.cli.sessions.preview import preview
 
-        actions = rehearse(request, target.location)
+        code, document = preview(target, request, as_json)
         if as_json:
-            print_json(actions_document(actions))
-        else:
-            show_actions(actions)
-        return foreseen_exit_code(actions, is_teardown=False)
+            print_json(document)
+        return code
     if foreground:
         from revl.cli.sessions.foreground import stay_in_foreground
 
         return stay_in_foreground(target, request, quiet)
     from revl.cli.sessions.requests import carry_out
 
-    return carry_out(target, request, quiet, as_json)[1]
+    return carry_out(target, request, quiet, as_json)

@@ -4,20 +4,17 @@ from typing import Annotated
 
 from revl.cli.parsing import options
 from revl.cli.parsing.parameters import Argument
-from revl.client.target import Target
 from revl.core.errors import RevlError, UsageError
 
 EXAMPLES = ("revl connect db", "revl connect db -- -c 'select count(*) from users'")
 
 
 def connect(
+    stack: options.StackChoice,
     server: Annotated[str, options.names_argument("A server that is running.", "servers")],
     arguments: Annotated[
         list[str] | None, Argument(metavar="ARGS", help="More arguments for the client, after --.")
     ] = None,
-    file: options.File = None,
-    name: options.Name = None,
-    state_dir: options.StateDir = None,
 ) -> int:
     """Open a server's own client, such as psql, already logged in.
 
@@ -29,7 +26,7 @@ def connect(
     from revl.servers.folders import make_ready
     from revl.servers.variables import client_variables
 
-    target = Target.find(file, name, state_dir)
+    target = stack.find()
     status = read_status(target.location)
     record, ports = record_of(target, status.records, server), status.records.facts.ports
     declared, instance = record.declaration.server, record.instance

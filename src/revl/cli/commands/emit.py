@@ -5,7 +5,6 @@ from typing import Annotated
 from revl.cli.parsing import options
 from revl.cli.parsing.parameters import Argument
 from revl.cli.views.text import counted, table
-from revl.client.target import Target
 from revl.state.locations.location import MANIFEST, Location
 from revl.state.locations.stack_search import NoManifest, state_root, working_folder
 
@@ -13,6 +12,7 @@ EXAMPLES = ("revl emit steps.toml", """echo '{"step": [{"up": "date"}]}' | revl 
 
 
 def emit(
+    stack: options.StackChoice,
     steps: Annotated[
         str,
         Argument(metavar="FILE", help="A file of steps in TOML or JSON, or - for standard input."),
@@ -24,9 +24,6 @@ def emit(
     dry_run: options.DryRun = False,
     jobs: options.Jobs = None,
     quiet: options.Quiet = False,
-    file: options.File = None,
-    name: options.Name = None,
-    state_dir: options.StateDir = None,
 ) -> int:
     """Run extra steps from a file, in parallel where that is safe.
 
@@ -44,11 +41,11 @@ def emit(
         print("\n".join([heading, *table(planned.rows())]))
         return 0
     try:
-        target = Target.find(file, name, state_dir)
+        target = stack.find()
     except NoManifest:  # the steps are then a stack of their own, in this folder
-        here = Location(os.path.join(working_folder(), MANIFEST), name or "", state_root(state_dir))
-        here.record()
-        target = Target.find(file, name, state_dir)
+        manifest = os.path.join(working_folder(), MANIFEST)
+        Location(manifest, stack.name or "", state_root(stack.state_dir)).record()
+        target = stack.find()
     target.expect_request()
     from revl.cli.sessions.emit_request import emit_steps
 

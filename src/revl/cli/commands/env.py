@@ -6,7 +6,6 @@ from typing import Annotated
 
 from revl.cli.parsing import options
 from revl.cli.views.text import print_json, safe, say
-from revl.client.target import Target
 from revl.manifest.syntax.values import IDENTIFIER
 from revl.manifest.variables.exports import with_note
 
@@ -25,14 +24,12 @@ _KEPT_BY_ZSH = """GID EGID USERNAME ARGC TTYIDLE ZSH_EVAL_CONTEXT ZSH_SUBSHELL T
 
 
 def env(
+    stack: options.StackChoice,
     component: Annotated[
         str | None, options.names_argument("Print this component's variables instead.")
     ] = None,
     env_file: options.EnvFile = None,
     as_json: options.Json = False,
-    file: options.File = None,
-    name: options.Name = None,
-    state_dir: options.StateDir = None,
 ) -> int:
     """Print the stack's variables, such as ports and database URLs.
 
@@ -42,7 +39,7 @@ def env(
     from revl.client.status import read_status
     from revl.client.variables import component_variables, record_or_service, stack_variables
 
-    target = Target.find(file, name, state_dir)
+    target = stack.find()
     records = read_status(target.location).records
     if component is None:
         variables = stack_variables(target, records, env_file)

@@ -2,12 +2,12 @@ from typing import Annotated
 
 from revl.cli.parsing import options
 from revl.cli.parsing.parameters import Argument
-from revl.client.target import Target
 
 EXAMPLES = ("revl exec api -- python manage.py shell", "revl exec api")
 
 
 def exec(
+    stack: options.StackChoice,
     component: Annotated[
         str, options.names_argument("A component that is up, or a Compose service.")
     ],
@@ -16,9 +16,6 @@ def exec(
     ] = None,
     env_file: options.EnvFile = None,
     quiet: options.Quiet = False,
-    file: options.File = None,
-    name: options.Name = None,
-    state_dir: options.StateDir = None,
 ) -> int:
     """Run a command with a component's environment, folder and user.
 
@@ -28,5 +25,5 @@ def exec(
     """
     from revl.cli.sessions.component_command import run_as_component
 
-    target = Target.find(file, name, state_dir)
+    target = stack.find()
     return run_as_component(target, component, command or (), quiet, env_file)

@@ -7,11 +7,9 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated
 
 from revl.cli.parsing import options
-from revl.cli.parsing.declared_names import declared_names
 from revl.cli.parsing.options import flag, names_argument
 from revl.cli.parsing.parameters import Option
 from revl.cli.views.text import say
-from revl.client.target import Target
 from revl.core.errors import UsageError, check_names
 
 if TYPE_CHECKING:
@@ -28,6 +26,7 @@ _SECONDS_BETWEEN_READS = 0.02
 
 
 def logs(
+    stack: options.StackChoice,
     names: Annotated[list[str] | None, names_argument("Show only these components.")] = None,
     follow: Annotated[bool, flag("--follow", "Keep printing new output, until Ctrl-C.")] = False,
     tail: Annotated[
@@ -60,9 +59,6 @@ def logs(
     as_json: Annotated[
         bool, flag("--json", "Print a JSON object for each line: name, time and text.")
     ] = False,
-    file: options.File = None,
-    name: options.Name = None,
-    state_dir: options.StateDir = None,
 ) -> int:
     """Show the components' output, merged in time order.
 
@@ -74,9 +70,9 @@ def logs(
 
     wanted = LogFilter(_pattern(grep) if grep else "", 0.0 if since is None else _moment(since))
     try:
-        target = Target.find(file, name, state_dir)
+        target = stack.find()
     except UsageError as error:
-        if file and not os.path.exists(file):
+        if stack.file and not os.path.exists(stack.file):
             raise UsageError(
                 f"{error}; -f names the manifest. Use --follow to follow logs"
             ) from None
@@ -89,7 +85,7 @@ def logs(
         from revl.client.status import read_status
 
         records = read_status(target.location).records
-        declared = declared_names(target.location)
+        declared = target.declared_names()
         # A removed component's log can still be read, but its name is no good suggestion.
         known = [*records.components, *records.facts.declared, *declared] or logged
         check_names((one for one in names if one not in logged), known)

@@ -19,7 +19,16 @@ def mcp(
             help="A TOML file of [tools.NAME] tables, which say what each tool reads and writes.",
         ),
     ] = None,
-    grace: options.Grace = None,
+    grace: Annotated[
+        float | None,
+        Option(
+            "--grace",
+            metavar="T",
+            parser=options.time_limit,
+            help="How long to wait for a call that was cancelled, or whose client left. "
+            "Default: 5s.",
+        ),
+    ] = None,
 ) -> int:
     """Run an MCP server, and keep its tool calls in order.
 

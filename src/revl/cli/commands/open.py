@@ -16,12 +16,10 @@ _HOW = 'give {} an `http` probe, or a `url` such as "http://${{REVL_HOST}}:${{PO
 
 
 def open(
+    stack: options.StackChoice,
     component: Annotated[
         str | None, options.names_argument("The component. Default: the only one with a page.")
     ] = None,
-    file: options.File = None,
-    name: options.Name = None,
-    state_dir: options.StateDir = None,
 ) -> int:
     """Open a component's page in your browser, and print its URL.
 
@@ -31,7 +29,7 @@ def open(
 
     from revl.client.status import read_status
 
-    target = Target.find(file, name, state_dir)
+    target = stack.find()
     status = read_status(target.location)
     owner, url = _page(target, status.records, component)
     if (state := status.states_of([owner])[owner]) != "up":
@@ -56,7 +54,7 @@ def _page(target: Target, records: "Records", name: str | None) -> tuple[str, st
     from revl.client.variables import pages_of, record_of
 
     if not records.components:
-        raise RevlError(f"the stack is down; `{target.command('boot')}` starts it")
+        raise target.down_error()
     every = pages_of(target, records)
     owners: dict[str, str] = {}
     for one in every:  # the first of its replicas stands for a component

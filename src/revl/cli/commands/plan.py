@@ -2,12 +2,10 @@ import sys
 from contextlib import suppress
 from typing import Annotated, Literal
 
-from revl.cli.parsing.options import File, Json, Name, Profiles, StateDir, names_argument
+from revl.cli.parsing import options
 from revl.cli.parsing.parameters import Option
 from revl.cli.views.notices import show_notices
-from revl.cli.views.services import services_document, services_lines
 from revl.cli.views.text import Painter, print_json
-from revl.client.target import Target
 from revl.core.errors import UsageError
 
 EXAMPLES = (
@@ -19,10 +17,11 @@ EXAMPLES = (
 
 
 def plan(
+    stack: options.StackChoice,
     names: Annotated[
-        list[str] | None, names_argument("Show only these components and what they need.")
+        list[str] | None, options.names_argument("Show only these components and what they need.")
     ] = None,
-    profiles: Profiles = None,
+    profiles: options.Profiles = None,
     form: Annotated[
         Literal["text", "dot", "mermaid"],
         Option(
@@ -34,61 +33,38 @@ def plan(
     commands: Annotated[
         bool, Option("--commands", help="Also print each component's commands.")
     ] = False,
-    as_json: Json = False,
-    file: File = None,
-    name: Name = None,
-    state_dir: StateDir = None,
+    as_json: options.Json = False,
 ) -> int:
     """Check the manifest and show the boot order. Nothing runs.
 
     Components in one group can start together. The plan says why the others wait, and what a boot
     would download. To see what a boot would change in a running stack, use `revl boot --dry-run`.
     """
-    from revl.cli.views.command_list import command_lines
-    from revl.cli.views.downloads import download_lines, downloads_document
     from revl.cli.views.graph import as_dot, as_mermaid
-    from revl.cli.views.plan import (
-        origin_lines,
-        origins_document,
-        plan_document,
-        plan_lines,
-        unasked_document,
-        unasked_lines,
-    )
+    from revl.cli.views.plan import PlanView
 
     if as_json and form != "text":
         raise UsageError("--json and --format are two forms of output; use one of them")
     if commands and form != "text":
         raise UsageError("a graph cannot show commands; use --commands without --format")
-    target = Target.find(file, name, state_dir, to_read=True)
+    target = stack.find(to_read=True)
     manifest = target.manifest(is_dry=True, profiles=profiles or ())
     manifest.check_names(names or ())
     show_notices(manifest)
     components = manifest.select(manifest.asked_for(names or ()))
     chosen = {component.name for component in components}
-    unasked = (
-        [] if names else [one for one in manifest.components.values() if one.name not in chosen]
-    )
-    planned = manifest.plan(components)
-    shown = [*components, *unasked]
+    unasked = [one for one in manifest.components.values() if not (names or one.name in chosen)]
     downloads = []
     if manifest.settings.packages or any(one.server for one in components):
         with suppress(ImportError):  # it needs Unix, as a boot does and a plan does not
             from revl.client.downloads import downloads_for
 
             downloads = downloads_for(target, manifest, components)
+    view = PlanView(manifest, manifest.plan(components), components, unasked, downloads, commands)
     if as_json:
-        document = plan_document(planned, components, commands) | unasked_document(unasked)
-        document |= origins_document(manifest, shown) | downloads_document(downloads)
-        print_json(document | services_document(manifest))
+        print_json(view.document())
     elif form != "text":
-        print((as_dot if form == "dot" else as_mermaid)(planned, components))
+        print((as_dot if form == "dot" else as_mermaid)(view.plan, components))
     else:
-        paint = Painter(sys.stdout)
-        lines = plan_lines(planned, components, paint) + unasked_lines(unasked, paint)
-        lines += origin_lines(manifest, shown, paint) + download_lines(downloads)
-        lines += services_lines(manifest)
-        for number in planned.order if commands else ():
-            lines += command_lines(components[number], paint)
-        print("\n".join(lines))
+        print("\n".join(view.lines(Painter(sys.stdout))))
     return 0

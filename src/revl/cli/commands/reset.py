@@ -2,21 +2,18 @@ from typing import Annotated
 
 from revl.cli.parsing import options
 from revl.cli.parsing.parameters import Option
-from revl.client.target import Target
 
 EXAMPLES = ("revl reset", "revl reset db --yes")
 
 
 def reset(
+    stack: options.StackChoice,
     names: Annotated[
         list[str] | None, options.names_argument("The servers to reset. Default: all.", "servers")
     ] = None,
     yes: Annotated[bool, Option("--yes", "-y", help="Do not ask first.")] = False,
     as_json: options.Json = False,
     quiet: options.Quiet = False,
-    file: options.File = None,
-    name: options.Name = None,
-    state_dir: options.StateDir = None,
 ) -> int:
     """Replace the servers' data with a newly set up database.
 
@@ -25,6 +22,6 @@ def reset(
     """
     from revl.cli.sessions.data_requests import DataCommand
 
-    target = Target.find(file, name, state_dir, to_read=True)
+    target = stack.find(to_read=True)
     target.check_choice(changes_data=True)
     return DataCommand(target, quiet, as_json).reset(names or (), yes)

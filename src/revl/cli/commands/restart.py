@@ -1,20 +1,18 @@
 from typing import Annotated
 
 from revl.cli.parsing import options
-from revl.client.target import Target, approved_in_advance
+from revl.client.target import approved_in_advance
 from revl.core.errors import UsageError
 
 EXAMPLES = ("revl restart api", "revl restart api worker")
 
 
 def restart(
+    stack: options.StackChoice,
     names: Annotated[list[str] | None, options.names_argument("The components to restart.")] = None,
     yes: options.Yes = False,
     as_json: options.Json = False,
     quiet: options.Quiet = False,
-    file: options.File = None,
-    name: options.Name = None,
-    state_dir: options.StateDir = None,
 ) -> int:
     """Restart services, or run tasks again.
 
@@ -28,6 +26,4 @@ def restart(
 
     if not names:
         raise UsageError("name the components to restart; `revl status` lists them")
-    return control(
-        Target.find(file, name, state_dir), Restart(names, approved_in_advance(yes)), quiet, as_json
-    )
+    return control(stack.find(), Restart(names, approved_in_advance(yes)), quiet, as_json)

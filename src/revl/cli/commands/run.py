@@ -2,9 +2,8 @@ from typing import Annotated
 
 from revl.cli.parsing import options
 from revl.cli.parsing.parameters import Argument
-from revl.cli.views.notices import show_notices, show_second_stacks, teller
+from revl.cli.views.notices import show_notices_of_boot, teller
 from revl.client.addresses import check_env_file
-from revl.client.target import Target
 
 EXAMPLES = (
     "revl run -- pytest",
@@ -14,6 +13,7 @@ EXAMPLES = (
 
 
 def run(
+    stack: options.StackChoice,
     command: Annotated[list[str], Argument(metavar="CMD", help="The command to run, after --.")],
     only: Annotated[
         list[str] | None,
@@ -29,9 +29,6 @@ def run(
     timeout: options.Timeout = None,
     jobs: options.Jobs = None,
     quiet: options.Quiet = False,
-    file: options.File = None,
-    name: options.Name = None,
-    state_dir: options.StateDir = None,
 ) -> int:
     """Boot the stack, run a command such as your tests, and tear it down.
 
@@ -46,28 +43,19 @@ def run(
     if private:
         from revl.client.embed.isolation import private_name
 
-        name = private_name()
-    target = Target.find(file, name, state_dir, to_read=True)
+        stack = stack._replace(name=private_name())
+    target = stack.find(to_read=True)
     target.check_choice()
     target.expect_request()
     from revl.cli.sessions.leased_run import run_beside_private_stack, run_beside_stack
 
     manifest = target.manifest(profiles=profiles or ())
-    manifest.check_names(only or ())
+    manifest.check_names(names := only or ())
     check_env_file(manifest.settings, env_file)
-    show_notices(manifest, quiet)
-    show_second_stacks(manifest, target, quiet)
-    manifest = target.pin(manifest, teller(quiet), locked)
-    request = Boot(
-        manifest,
-        target.caller(),
-        only or (),
-        Owner.RUN,
-        jobs,
-        timeout,
-        fresh=fresh,
-        is_locked=locked,
-    )
+    if not quiet:
+        show_notices_of_boot(manifest, target)
+    manifest, caller = target.pin(manifest, teller(quiet), locked), target.caller()
+    request = Boot(manifest, caller, names, Owner.RUN, jobs, timeout, fresh=fresh, is_locked=locked)
     if private:
         return run_beside_private_stack(target, request, command, quiet, env_file)
     if target.location.choice:

@@ -2,7 +2,6 @@ from typing import Annotated, Literal
 
 from revl.cli.parsing import options
 from revl.cli.parsing.parameters import Argument, Option
-from revl.client.target import Target
 from revl.core.errors import UsageError
 
 EXAMPLES = (
@@ -14,6 +13,7 @@ EXAMPLES = (
 
 
 def snapshot(
+    stack: options.StackChoice,
     action: Annotated[
         Literal["save", "restore", "list", "delete"],
         Argument(metavar="ACTION", help="save, restore, list or delete."),
@@ -39,9 +39,6 @@ def snapshot(
     ] = False,
     as_json: options.Json = False,
     quiet: options.Quiet = False,
-    file: options.File = None,
-    name: options.Name = None,
-    state_dir: options.StateDir = None,
 ) -> int:
     """Save, restore, list or delete copies of the servers' data.
 
@@ -66,7 +63,7 @@ def snapshot(
         raise UsageError(f"`revl snapshot {action}` does not take {what}")
     if label is None and action in ("save", "delete"):
         raise UsageError(f"name the snapshot, as in `revl snapshot {action} seeded`")
-    target = Target.find(file, name, state_dir, to_read=True)
+    target = stack.find(to_read=True)
     target.check_choice(changes_data=action in ("restore", "delete"))
     command = DataCommand(target, quiet, as_json)
     if action == "save":

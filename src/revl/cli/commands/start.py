@@ -1,20 +1,18 @@
 from typing import Annotated
 
 from revl.cli.parsing import options
-from revl.client.target import Target, approved_in_advance
+from revl.client.target import approved_in_advance
 from revl.core.errors import UsageError
 
 EXAMPLES = ("revl start api",)
 
 
 def start(
+    stack: options.StackChoice,
     names: Annotated[list[str] | None, options.names_argument("The components to start.")] = None,
     yes: options.Yes = False,
     as_json: options.Json = False,
     quiet: options.Quiet = False,
-    file: options.File = None,
-    name: options.Name = None,
-    state_dir: options.StateDir = None,
 ) -> int:
     """Start components that are stopped or have failed.
 
@@ -26,6 +24,4 @@ def start(
 
     if not names:
         raise UsageError("name the components to start; `revl boot` starts the whole stack")
-    return control(
-        Target.find(file, name, state_dir), Start(names, approved_in_advance(yes)), quiet, as_json
-    )
+    return control(stack.find(), Start(names, approved_in_advance(yes)), quiet, as_json)

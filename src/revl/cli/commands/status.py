@@ -2,12 +2,9 @@ import sys
 from typing import Annotated
 
 from revl.cli.parsing import options
-from revl.cli.parsing.declared_names import declared_names
 from revl.cli.views.text import Painter, complain, print_json, safe, size, table
 from revl.client.reports.text import style_of
-from revl.client.target import Target
 from revl.core.errors import RevlError, UsageError
-from revl.state.locations.stack_search import recorded_stacks, state_root
 
 EXAMPLES = ("revl status", "revl status --json | jq -r .state", "revl status --all")
 
@@ -15,6 +12,7 @@ _EXIT_CODES = {"up": 0, "changing": 0, "degraded": 1, "orphaned": 1, "down": 3}
 
 
 def status(
+    stack: options.StackChoice,
     every: Annotated[
         bool, options.flag("--all", "List all of your stacks, and the data of deleted checkouts.")
     ] = False,
@@ -23,9 +21,6 @@ def status(
         options.flag("--ready", "Exit 0 if the stack is up with no service stopped, or else 1."),
     ] = False,
     as_json: options.Json = False,
-    file: options.File = None,
-    name: options.Name = None,
-    state_dir: options.StateDir = None,
 ) -> int:
     """Show the state, ports and URL of each component.
 
@@ -37,17 +32,16 @@ def status(
     from revl.client.status import find_stale, read_status
 
     if every:
-        if file or ready:
+        if stack.file or ready:
             raise UsageError("--all lists every stack, so it cannot be used with -f or --ready")
-        return _list_all(state_dir, as_json)
-    target = Target.find(file, name, state_dir)
+        return _list_all(stack.state_dir, as_json)
+    target = stack.find()
     found = read_status(target.location)
     if as_json:
         is_known = found.records.facts.declared
-        declared = () if is_known else declared_names(target.location)
-        print_json(
-            status_document(found, target, find_stale(target.location, found.records)[0], declared)
-        )
+        declared = () if is_known else target.declared_names()
+        stale = find_stale(target.location, found.records)[0]
+        print_json(status_document(found, target, stale, declared))
     else:
         print("\n".join(status_lines(found, target, Painter(sys.stdout))))
     return int(not found.is_ready) if ready else _EXIT_CODES[found.state]
@@ -58,18 +52,15 @@ def _list_all(state_dir: str | None, as_json: bool) -> int:
     from revl.cli.views.status import title_of
     from revl.client.data import abandoned_data
     from revl.client.reports.status_document import status_document
-    from revl.client.status import find_stale, read_status
-    from revl.state.locations.ownership import recall_supervisors
+    from revl.client.status import every_stack, find_stale, read_status
 
     paint, code = Painter(sys.stdout), 0
     documents = []
-    recall_supervisors(state_root(state_dir))
     rows = [tuple(paint(word, "dim") for word in ("STATE", "UP", "STACK"))]
-    for location in recorded_stacks(state_root(state_dir)):
-        target = Target.of(location, state_dir)
+    for target in every_stack(state_dir):
         try:
-            found = read_status(location)
-            stale = find_stale(location, found.records)[0] if as_json else ()
+            found = read_status(target.location)
+            stale = find_stale(target.location, found.records)[0] if as_json else ()
             document = status_document(found, target, stale)
         except RevlError as error:
             complain(str(error))
@@ -84,14 +75,12 @@ def _list_all(state_dir: str | None, as_json: bool) -> int:
         rows.append((state, count, safe(title_of(target))))
         urls = {name: one["url"] for name, one in document["components"].items() if one["url"]}
         rows += [("", "", line) for line in page_lines(urls, target)]
-    abandoned = abandoned_data(state_root(state_dir), state_dir)
+    abandoned = abandoned_data(state_dir)
     if as_json:
         print_json({"stacks": documents, "abandoned_data": abandoned})
         return code
     print("\n".join(table(rows)) if documents else "No stack has been booted.")
     for one in abandoned:
-        print(
-            safe(f"\n{one['manifest']} is gone, but has {size(one['size'])} of data. To delete it:")
-        )
-        print(safe(f"  {one['delete']}"))
+        gone = f"{one['manifest']} is gone, but has {size(one['size'])} of data"
+        print(safe(f"\n{gone}. To delete it:\n  {one['delete']}"))
     return code

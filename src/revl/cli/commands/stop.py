@@ -1,19 +1,16 @@
 from typing import Annotated
 
 from revl.cli.parsing import options
-from revl.client.target import Target
 from revl.core.errors import UsageError
 
 EXAMPLES = ("revl stop api", "revl stop api worker")
 
 
 def stop(
+    stack: options.StackChoice,
     names: Annotated[list[str] | None, options.names_argument("The services to stop.")] = None,
     as_json: options.Json = False,
     quiet: options.Quiet = False,
-    file: options.File = None,
-    name: options.Name = None,
-    state_dir: options.StateDir = None,
 ) -> int:
     """Stop services, and leave the rest of the stack up.
 
@@ -25,4 +22,4 @@ def stop(
 
     if not names:
         raise UsageError("name the services to stop; `revl teardown` takes the whole stack down")
-    return control(Target.find(file, name, state_dir), Stop(names), quiet, as_json)
+    return control(stack.find(), Stop(names), quiet, as_json)

@@ -12,6 +12,7 @@ EXAMPLES = ("revl teardown", "revl teardown db --dry-run", "revl teardown --all 
 
 
 def teardown(
+    stack: options.StackChoice,
     names: Annotated[
         list[str] | None,
         names_argument("Take down only these components and those that need them."),
@@ -37,9 +38,6 @@ def teardown(
     ] = False,
     as_json: options.Json = False,
     quiet: options.Quiet = False,
-    file: options.File = None,
-    name: options.Name = None,
-    state_dir: options.StateDir = None,
 ) -> int:
     """Stop the stack and undo its setup. Databases keep their data.
 
@@ -54,6 +52,7 @@ def teardown(
     from revl.decisions.debts import Policy
     from revl.protocol import Teardown
 
+    file, name, state_dir = stack
     if force and forget:
         raise UsageError(
             "--force runs the `down` commands that --forget skips; use only one of them"
@@ -64,21 +63,18 @@ def teardown(
         raise UsageError(
             "--delete-data is for one stack at a time, so it cannot be used with --all"
         )
-    job = TeardownCommand(
-        Teardown(names or (), Policy(parallel, force, forget)), dry_run, as_json, quiet
-    )
+    request = Teardown(names or (), Policy(parallel, force, forget))
+    job = TeardownCommand(request, dry_run, as_json, quiet, state_dir)
     if every:
-        code, document = job.take_all(state_dir)
+        code, document = job.take_all()
     else:
         try:
-            target = Target.find(file, name, state_dir)
+            target = stack.find()
             target.check_choice(changes_data=delete_data)
         except NoManifest:
             target = None
         except UsageError:
-            if not (
-                delete_data and file and (target := job.stack_with_only_data(file, name, state_dir))
-            ):
+            if not (delete_data and file and (target := job.stack_with_only_data(file, name))):
                 raise
         # A repeated teardown of an included manifest's own stack must not reach the outer one.
         if target and not (file or names) and booted_alone_here(target.location):
@@ -88,9 +84,9 @@ def teardown(
                 f"manifest; to take that whole stack down, run `{outer}`"
             )
         if delete_data and target:
-            code, document = job.take_with_data(target, state_dir, yes)
+            code, document = job.take_with_data(target, yes)
         else:
-            code, document = job.take_one(target, state_dir)
+            code, document = job.take_one(target)
     if as_json:
         print_json(document)
     return code

@@ -3,12 +3,12 @@ from typing import Annotated
 from revl.cli.parsing import options
 from revl.cli.parsing.parameters import Option
 from revl.cli.views.text import print_json, say
-from revl.client.target import Target
 
 EXAMPLES = ("revl timeline", "revl timeline --svg boot.svg --trace boot.json")
 
 
 def timeline(
+    stack: options.StackChoice,
     svg: Annotated[
         str | None, Option("--svg", metavar="FILE", help="Save the chart as an SVG image.")
     ] = None,
@@ -16,9 +16,6 @@ def timeline(
         str | None, Option("--trace", metavar="FILE", help="Save a trace that Perfetto can open.")
     ] = None,
     as_json: options.Json = False,
-    file: options.File = None,
-    name: options.Name = None,
-    state_dir: options.StateDir = None,
 ) -> int:
     """Show where the last boot spent its time.
 
@@ -30,7 +27,7 @@ def timeline(
     from revl.client.reports.timeline import analyse
     from revl.state.timings import read_timings
 
-    found = analyse(read_timings(Target.find(file, name, state_dir).location.timings))
+    found = analyse(read_timings(stack.find().location.timings))
     for path, render in ((svg, as_svg), (trace, as_trace)):
         if path:
             with open(path, "w", encoding="utf-8") as stream:

@@ -4,15 +4,12 @@ import sys
 
 from revl.cli.parsing import options
 from revl.cli.views.text import is_terminal
-from revl.client.target import Target
 from revl.core.errors import UsageError
 
 EXAMPLES = ("revl ui", "revl ui -f ../other-project")
 
 
-def ui(
-    file: options.File = None, name: options.Name = None, state_dir: options.StateDir = None
-) -> int:
+def ui(stack: options.StackChoice) -> int:
     """Watch and control the stack on an interactive screen.
 
     The screen has each component's state and logs. Press ? there for the keys, and q to leave.
@@ -23,7 +20,7 @@ def ui(
         raise UsageError(
             "`revl ui` needs a terminal; in a script, use `revl status` and `revl logs --follow`"
         )
-    target = Target.find(file, name, state_dir)
+    target = stack.find()
     target.location.check_owner()
     # -P keeps the project's files off the import path.
     screen = [sys.executable, "-P", "-X", "utf8", "-m", "revl.ui", json.dumps(target)]

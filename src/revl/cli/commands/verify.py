@@ -4,7 +4,6 @@ from typing import Annotated
 from revl.cli.parsing import options
 from revl.cli.parsing.parameters import Option
 from revl.cli.views.text import Painter, complain, print_json
-from revl.client.target import Target
 from revl.core.errors import UsageError
 
 EXAMPLES = ("revl verify", "revl verify --yes --json --ignore '*.log'", "revl verify --seed 4711")
@@ -17,6 +16,7 @@ _WARNING = (
 
 
 def verify(
+    stack: options.StackChoice,
     yes: Annotated[
         bool, Option("--yes", "-y", help="Do not ask first. A script needs this.")
     ] = False,
@@ -33,9 +33,6 @@ def verify(
     ] = None,
     as_json: options.Json = False,
     quiet: options.Quiet = False,
-    file: options.File = None,
-    name: options.Name = None,
-    state_dir: options.StateDir = None,
 ) -> int:
     """Find mistakes in the manifest, such as a missing `needs`.
 
@@ -54,7 +51,7 @@ def verify(
     from revl.verify.findings import Findings
     from revl.verify.stack_driver import StackDriver, VerifyInterrupted, refuse_a_live_stack
 
-    target = Target.find(file, name, state_dir, to_read=True)
+    target = stack.find(to_read=True)
     manifest = target.manifest()
     refuse_a_live_stack(target)
     if not yes:

@@ -24,10 +24,9 @@ def offers(kind: Offer, given: Mapping[str, Any], start: str) -> list[str]:
 
 def _declared(target: Target, kind: Offer) -> Iterable[str]:
     """Those that can be read, whatever else is wrong with the files."""
-    from revl.manifest.loader import read_files
+    from revl.client.manifests import read_loosely
 
-    location = target.location
-    files, projects = read_files(location.manifest, os.environ, stand_ins=location.compose_files)
+    files, projects = read_loosely(target.location)
     if kind == "components":
         return files.components
     if kind == "profiles":

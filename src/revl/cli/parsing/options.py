@@ -1,14 +1,17 @@
 """The options that commands share."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 from revl.cli.parsing.parameters import Argument, Offer, Option
 
+if TYPE_CHECKING:
+    from revl.client.target import Target
 
-def _time_limit(text: str) -> float:
-    from revl.manifest.syntax.values import time_limit
 
-    return time_limit(text)
+def time_limit(text: str) -> float:
+    from revl.manifest.syntax import values
+
+    return values.time_limit(text)
 
 
 def names_argument(help: str, offers: Offer = "components") -> Argument:
@@ -33,24 +36,6 @@ File = Annotated[
         "above, or else the nearest Compose file.",
     ),
 ]
-Name = Annotated[
-    str | None,
-    Option(
-        "--name",
-        metavar="TEXT",
-        envvar="REVL_NAME",
-        help="Use a separate stack with this name, so that one project can run several.",
-    ),
-]
-StateDir = Annotated[
-    str | None,
-    Option(
-        "--state-dir",
-        metavar="PATH",
-        envvar="REVL_STATE_DIR",
-        help="The folder for revl's records and logs. Default on Linux: ~/.local/state/revl.",
-    ),
-]
 Json = Annotated[bool, flag("--json", "Print the result as JSON.")]
 Quiet = Annotated[bool, Option("--quiet", "-q", help="Hide progress, but not failures.")]
 DryRun = Annotated[bool, flag("--dry-run", "Show what would happen, without doing it.")]
@@ -63,17 +48,8 @@ Timeout = Annotated[
     Option(
         "--timeout",
         metavar="T",
-        parser=_time_limit,
+        parser=time_limit,
         help="Cancel the boot after T, such as 90s or 5m.",
-    ),
-]
-Grace = Annotated[
-    float | None,
-    Option(
-        "--grace",
-        metavar="T",
-        parser=_time_limit,
-        help="How long to wait for a call that was cancelled, or whose client left. Default: 5s.",
     ),
 ]
 Yes = Annotated[
@@ -104,3 +80,32 @@ EnvFile = Annotated[
         "Compose servers, such as DATABASE_URL.",
     ),
 ]
+
+
+class StackChoice(NamedTuple):
+    """The options that say which stack a command means."""
+
+    file: File
+    name: Annotated[
+        str | None,
+        Option(
+            "--name",
+            metavar="TEXT",
+            envvar="REVL_NAME",
+            help="Use a separate stack with this name, so that one project can run several.",
+        ),
+    ]
+    state_dir: Annotated[
+        str | None,
+        Option(
+            "--state-dir",
+            metavar="PATH",
+            envvar="REVL_STATE_DIR",
+            help="The folder for revl's records and logs. Default on Linux: ~/.local/state/revl.",
+        ),
+    ]
+
+    def find(self, to_read: bool = False) -> "Target":
+        from revl.client.target import Target
+
+        return Target.find(*self, to_read)

@@ -25,9 +25,6 @@ Options:
 def overview() -> str:
     lines = [_OPENING.rstrip()]
     for title, names in GROUPS.items():
-        lines += ["", f"{title}:", *(f"  {name:<10}{_summary(name)}" for name in names)]
+        lines += ["", f"{title}:"]
+        lines += [f"  {name:<10}" + load_command(name).help.partition("\n")[0] for name in names]
     return "\n".join([*lines, _CLOSING])
-
-
-def _summary(name: str) -> str:
-    return (load_command(name).function.__doc__ or "").partition("\n")[0]

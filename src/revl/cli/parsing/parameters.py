@@ -72,17 +72,28 @@ class Parameter(NamedTuple):
 class Command(NamedTuple):
     name: str
     function: Callable[..., int]  # returns the exit code
+    help: str
     examples: tuple[str, ...]
     parameters: list[Parameter]
 
 
 def load_command(name: str) -> Command:
+    """A parameter named `stack` is a `StackChoice`, and stands for the options in its fields."""
     module = import_module(f"revl.cli.commands.{name}")
     function = getattr(module, name)
     annotations = {key: one for key, one in function.__annotations__.items() if key != "return"}
     defaults = dict(zip(reversed(annotations), reversed(function.__defaults__ or ()), strict=False))
+    if choice := annotations.pop("stack", None):
+        annotations |= choice.__annotations__
+        defaults |= dict.fromkeys(choice._fields)
     parameters = [
         Parameter(key, one.__origin__, one.__metadata__[0], key not in defaults, defaults.get(key))
         for key, one in annotations.items()
     ]
-    return Command(name, function, module.EXAMPLES, parameters)
+
+    def run(**values: Any) -> Any:
+        if choice:
+            values["stack"] = choice(*map(values.pop, choice._fields))
+        return function(**values)
+
+    return Command(name, run, function.__doc__ or "", module.EXAMPLES, parameters)

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand, TyperGroup
 
+from revl.cli.parsing.options import StackChoice
 from revl.cli.parsing.overview import overview
 from revl.cli.parsing.parameters import (
     COMMANDS,
@@ -56,7 +57,7 @@ def _usage(argument: Parameter) -> str:
 def _section(parameter: Parameter) -> str:
     if isinstance(parameter.declared, Argument):
         return "Arguments"
-    return "Choosing the stack" if parameter.name in ("file", "name", "state_dir") else "Options"
+    return "Choosing the stack" if parameter.name in StackChoice._fields else "Options"
 
 
 def _help_row(parameter: Parameter) -> tuple[str, str]:
@@ -97,6 +98,7 @@ def build_app(*commands: Command) -> typer.Typer:
         register = app.command(
             command.name,
             cls=_Command,
+            help=command.help,
             epilog="\n".join(f"  {line}" for line in command.examples),
             context_settings={"allow_interspersed_args": command.name not in OPTIONS_FIRST},
         )
@@ -120,14 +122,18 @@ def _callback(command: Command) -> Callable[..., None]:
     def callback(**values: Any) -> None:
         raise typer.Exit(command.function(**values))
 
-    signature = inspect.signature(command.function)
-    annotations: dict[str, Any] = {
+    callback.__annotations__ = {
         one.name: Annotated[one.annotation, _for_typer(one.declared)] for one in command.parameters
     }
-    callback.__doc__, callback.__annotations__ = command.function.__doc__, annotations
-    callback.__signature__ = signature.replace(  # type: ignore[attr-defined]
-        parameters=[
-            one.replace(annotation=annotations[name]) for name, one in signature.parameters.items()
+    callback.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
+        [
+            inspect.Parameter(
+                one.name,
+                inspect.Parameter.KEYWORD_ONLY,
+                default=inspect.Parameter.empty if one.is_required else one.default,
+                annotation=callback.__annotations__[one.name],
+            )
+            for one in command.parameters
         ]
     )
     return callback

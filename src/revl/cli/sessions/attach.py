@@ -31,15 +31,9 @@ class _Left(BaseException):
         self.code = code
 
 
-def attach_here(target: Target, name: str) -> int:
-    """Returns the exit code, with the terminal and signals as they were. For the main thread."""
-    gc.enable()
-    return _Session(target, ServiceSearch(target, name)).run()
-
-
-class _Session:
-    def __init__(self, target: Target, search: ServiceSearch) -> None:
-        self._search = search
+class AttachSession:
+    def __init__(self, target: Target, name: str) -> None:
+        self._search = search = ServiceSearch(target, name)
         self._name = search.name
         self._terminal = UserTerminal()
         self._log = LogFollower(target.location.logs, search.name)
@@ -51,6 +45,8 @@ class _Session:
         self._last_output = 0.0
 
     def run(self) -> int:
+        """Returns the exit code, with the terminal and signals as they were."""
+        gc.enable()
         self._link = self._search.link()  # an error leaves the terminal untouched
         code, last_words = 0, f"Left {self._name}."
         try:

@@ -5,8 +5,7 @@ from collections.abc import Callable, Sequence
 
 from revl.cli.sessions.requests import carry_out, progress_for, send
 from revl.cli.sessions.user_command import run_user_command
-from revl.cli.views.advice import stopped_lines
-from revl.cli.views.result import exit_code, show_trouble
+from revl.cli.views.result import exit_code, show_trouble, stopped_lines
 from revl.cli.views.text import safe
 from revl.client.status import read_status
 from revl.client.target import Target
@@ -76,5 +75,5 @@ def _in_place_of_service(
     if now and now.is_stopped and record.is_stopped:
         progress.summary(safe(stopped_lines([name], target)[0]))
     elif now and now.is_stopped:
-        code = carry_out(target, Start([name]), is_quiet)[1] or code
+        code = carry_out(target, Start([name]), is_quiet) or code
     return code

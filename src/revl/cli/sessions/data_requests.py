@@ -18,7 +18,7 @@ from revl.host.files.tree_copy import size_of_tree
 from revl.manifest.model import Component
 from revl.protocol import Delete, Request, Reset, Restore, Save
 from revl.servers.data_folder import holds_data
-from revl.servers.data_home import name_in
+from revl.servers.data_home import DataHome, name_in
 from revl.servers.instances import lasting_folder
 from revl.servers.snapshots import Snapshots, check_name_to_save
 
@@ -35,6 +35,10 @@ def confirm(warning: str, yes: bool) -> None:
 
 def _taken_at(when: float) -> str:
     return time.strftime("%Y-%m-%d %H:%M", time.localtime(when))
+
+
+def _slots_of(home: DataHome, names: Sequence[str]) -> list[str]:
+    return [slot for slot in home.slots() if not names or name_in(slot) in names]
 
 
 class DataCommand(NamedTuple):
@@ -76,8 +80,7 @@ class DataCommand(NamedTuple):
             if one.name in live or holds_data(lasting_folder(one, home))
         ]
         if losing:
-            kept = "Lasting data is kept as a snapshot for seven days."
-            confirm(f"This replaces the data of {', '.join(losing)}. {kept}", yes)
+            confirm(" ".join(data.replacement_warning(losing)), yes)
         return self._send(Reset(manifest, self.target.caller(), names))
 
     def delete(self, name: str) -> int:
@@ -93,17 +96,8 @@ class DataCommand(NamedTuple):
                 f"{name} ({x['kind']} {x['version']})".replace(" )", ")")
                 for name, x in one["servers"].items()
             )
-            taken = _taken_at(one["time"])
-            rows.append(
-                (
-                    one["name"],
-                    taken,
-                    size(one["size"]),
-                    ", ".join(servers),
-                    one["branch"] or "-",
-                    one["before"] or "-",
-                )
-            )
+            figures = (_taken_at(one["time"]), size(one["size"]), ", ".join(servers))
+            rows.append((one["name"], *figures, one["branch"] or "-", one["before"] or "-"))
         if self.as_json:
             print_json({"snapshots": documents})
         else:
@@ -113,7 +107,7 @@ class DataCommand(NamedTuple):
     def doomed_data(self, names: Sequence[str]) -> list[str]:
         """A line for each thing that `--delete-data` would delete."""
         home = data.home_of(self.target)
-        slots = (slot for slot in home.slots() if not names or name_in(slot) in names)
+        slots = _slots_of(home, names)
         folders = {f"the data of {name_in(slot)}": home.own_data(slot) for slot in slots}
         if not names:
             folders |= {f"the snapshot '{one.name}'": one.folder for one in Snapshots(home).all()}
@@ -128,17 +122,10 @@ class DataCommand(NamedTuple):
 
     def delete_data(self, names: Sequence[str]) -> int:
         home, doomed = data.home_of(self.target), self.doomed_data(names)
-        slots = (slot for slot in home.slots() if not names or name_in(slot) in names)
-        named = [
-            path
-            for slot in slots
-            if (path := home.last_folder(slot)) not in ("", home.own_data(slot))
-        ]
-        code = (
-            carry_out(self.target, Delete(self.target.caller(), names), is_quiet=True)[1]
-            if os.path.isdir(home.folder)
-            else 0
-        )
+        slots = _slots_of(home, names)
+        named = [path for x in slots if (path := home.last_folder(x)) not in ("", home.own_data(x))]
+        request = Delete(self.target.caller(), names)
+        code = carry_out(self.target, request, is_quiet=True) if os.path.isdir(home.folder) else 0
         if not code and not self.quiet:
             say(safe(f"Deleted {', '.join(doomed)}." if doomed else "There was no data to delete."))
         for path in filter(holds_data, named):
@@ -147,10 +134,9 @@ class DataCommand(NamedTuple):
 
     def _send(self, request: Request) -> int:
         if isinstance(request, Restore | Reset):
-            request = request._replace(
-                manifest=self.target.pin(request.manifest, teller(self.quiet))
-            )
-        return carry_out(self.target, request, self.quiet, self.as_json)[1]
+            pinned = self.target.pin(request.manifest, teller(self.quiet))
+            request = request._replace(manifest=pinned)
+        return carry_out(self.target, request, self.quiet, self.as_json)
 
     @contextmanager
     def _present_data(self, other: Target, slots: Mapping[str, Component]) -> Iterator[data.Source]:
@@ -172,9 +158,7 @@ class DataCommand(NamedTuple):
         if not names:
             raise RevlError(f"{other.location.manifest} has none of these servers")
         try:
-            if carry_out(other, Save(manifest, other.caller(), names, name, True), is_quiet=True)[
-                1
-            ]:
+            if carry_out(other, Save(manifest, other.caller(), names, name, True), is_quiet=True):
                 raise RevlError(f"{title} could not be copied, so nothing was restored")
             yield data.source_in(Snapshots(home).named(name), slots)._replace(title=title)
         finally:

@@ -26,10 +26,8 @@ def emit_steps(
         settings = target.manifest().settings
     target.location.record()
     fd, path = tempfile.mkstemp(prefix="emit.", dir=target.location.scratch)
-    request, progress = (
-        Emit(steps, settings, target.caller(), path, jobs, keep_going),
-        Progress(quiet),
-    )
+    request = Emit(steps, settings, target.caller(), path, jobs, keep_going)
+    progress = Progress(quiet)
     with open(fd, "rb") as output, Signals() as signals:
 
         def show_output() -> None:

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 from revl.cli.sessions.requests import conclude, end_lease, progress_for
 from revl.cli.sessions.user_command import run_user_command
-from revl.cli.views.advice import stale_lines
-from revl.cli.views.result import exit_code
+from revl.cli.views.result import exit_code, stale_lines
 from revl.cli.views.text import safe, say
 from revl.client.link.conversation import Conversation
 from revl.client.link.lease import Lease, scope_for_command
@@ -34,7 +33,7 @@ def run_beside_private_stack(
 def run_beside_stack(
     target: Target, request: Boot, command: Sequence[str], is_quiet: bool, env_file: str | None
 ) -> int:
-    progress = progress_for(target, is_quiet, request.manifest)
+    progress = progress_for(target, is_quiet, request)
     with Signals() as signals:
         conversation = Conversation(target, progress, signals)
         lease = Lease(conversation)

@@ -4,6 +4,7 @@ import os
 import signal
 import sys
 from collections.abc import Callable
+from typing import TextIO
 
 from revl.cli.views.text import say
 from revl.client.reports.failure_text import down_lines
@@ -12,14 +13,17 @@ from revl.protocol import Boot, Request, Restart, Result, Start
 _ENDS = (signal.SIGINT, signal.SIGTERM)
 
 
-def can_ask() -> bool:
-    """A job in the background would be stopped by reading, and nobody sees a redirected prompt."""
-    if not (sys.stdin and sys.stdin.isatty() and sys.stderr and sys.stderr.isatty()):
-        return False
+def is_in_foreground(terminal: TextIO) -> bool:
     try:
-        return os.tcgetpgrp(sys.stdin.fileno()) == os.getpgrp()
+        return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
     except OSError:  # it is no controlling terminal, so no shell shares it
         return True
+
+
+def can_ask() -> bool:
+    """A job in the background would be stopped by reading, and nobody sees a redirected prompt."""
+    is_seen = all(stream and stream.isatty() for stream in (sys.stdin, sys.stderr))
+    return is_seen and is_in_foreground(sys.stdin)
 
 
 def is_agreed(question: str) -> bool:

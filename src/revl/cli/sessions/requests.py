@@ -1,19 +1,18 @@
 """Sends a request from the command line, and shows how it goes."""
 
-import os
 import sys
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cache
 
-from revl.cli.sessions.questions import with_consent
-from revl.cli.views.advice import stopped_lines
+from revl.cli.sessions.questions import is_in_foreground, with_consent
 from revl.cli.views.progress import Progress
 from revl.cli.views.result import (
     exit_code,
     result_document,
     show_trouble,
     show_what_follows,
+    stopped_lines,
     summary_of,
 )
 from revl.cli.views.services import off_lines, off_reasons
@@ -30,25 +29,16 @@ from revl.protocol import Boot, Emit, Release, Request, Restart, Result, Start, 
 from revl.state.journal.records import Owner
 
 
-def progress_for(target: Target, is_quiet: bool, manifest: Manifest | None = None) -> Progress:
+def progress_for(target: Target, is_quiet: bool, request: Request | None = None) -> Progress:
     progress = Progress(is_quiet)
-    if not is_quiet and _has_the_terminal():
+    # A job in the background would redraw over the prompt.
+    if not is_quiet and is_terminal(sys.stderr) and is_in_foreground(sys.stderr):
         from revl.cli.views.live_progress import LiveProgress
 
         progress = LiveProgress(target.location.logs)
-    if manifest:
-        progress.waits_for = _waits_in(manifest)
+    if isinstance(request, Boot):
+        progress.waits_for = _waits_in(request.manifest)
     return progress
-
-
-def _has_the_terminal() -> bool:
-    """A job in the background would redraw over the prompt."""
-    if not is_terminal(sys.stderr):
-        return False
-    try:
-        return os.tcgetpgrp(sys.stderr.fileno()) == os.getpgrp()
-    except OSError:  # it is no controlling terminal, so no shell shares it
-        return True
 
 
 def _waits_in(manifest: Manifest) -> Callable[[str], Iterable[str]]:
@@ -58,13 +48,17 @@ def _waits_in(manifest: Manifest) -> Callable[[str], Iterable[str]]:
     return lambda name: (names[other] for other in plan().waits_for(numbers[name]))
 
 
-def carry_out(
-    target: Target, request: Request, is_quiet: bool, as_json: bool = False
-) -> tuple[Result, int]:
-    """For a request that needs no lease. Returns the exit code too."""
-    progress = progress_for(
-        target, is_quiet, request.manifest if isinstance(request, Boot) else None
-    )
+def carry_out(target: Target, request: Request, is_quiet: bool, as_json: bool = False) -> int:
+    """For a request that needs no lease. Returns the exit code."""
+    result, code = result_of(target, request, is_quiet)
+    if as_json:
+        off = {"off": off_reasons(request.manifest)} if isinstance(request, Boot) else {}
+        print_json(result_document(result) | off)
+    return code
+
+
+def result_of(target: Target, request: Request, is_quiet: bool) -> tuple[Result, int]:
+    progress = progress_for(target, is_quiet, request)
     signal = None
 
     def attempt(sent: Request) -> Result:
@@ -80,11 +74,6 @@ def carry_out(
         with suppress(RevlError):  # the failure itself may be that the journal cannot be read
             status, names = read_status(target.location), (one.name for one in result.failures)
             show_what_follows(status.states_of(names), request, target)
-    if as_json:
-        print_json(
-            result_document(result)
-            | ({"off": off_reasons(request.manifest)} if isinstance(request, Boot) else {})
-        )
     return result, exit_code(result, signal)
 
 
@@ -99,17 +88,16 @@ def control(target: Target, request: Start | Stop | Restart, is_quiet: bool, as_
     from revl.client.status import read_status
 
     if read_status(target.location).state == "down":
-        raise RevlError(f"the stack is down; `{target.command('boot')}` starts it")
-    return carry_out(target, request, is_quiet, as_json)[1]
+        raise target.down_error()
+    return carry_out(target, request, is_quiet, as_json)
 
 
 def conclude(request: Request, result: Result, target: Target, progress: Progress) -> None:
     is_kept = (isinstance(request, Boot) and not request.rollback) or (
         isinstance(request, Emit) and request.keep_going
     )
-    show_trouble(
-        result, target, not is_kept, isinstance(request, Boot) and request.owner is Owner.BOOT
-    )
+    is_boot = isinstance(request, Boot) and request.owner is Owner.BOOT
+    show_trouble(result, target, not is_kept, is_boot)
     for note in result.notes:
         say(safe(f"note: {note}"))
     if result.is_success:

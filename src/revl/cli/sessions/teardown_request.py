@@ -4,17 +4,16 @@ import os
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from revl.cli.parsing.declared_names import declared_names
 from revl.cli.views.result import result_document
 from revl.cli.views.status import title_of
 from revl.cli.views.text import complain, safe, say
-from revl.client.status import read_status
+from revl.client.status import every_stack, read_status
 from revl.client.target import Target
 from revl.core.errors import RevlError, check_names
 from revl.protocol import Result, Teardown
 from revl.state.journal.file import JournalError
 from revl.state.locations.location import Location
-from revl.state.locations.ownership import OnAnotherMachine, recall_supervisors, supervisor_of
+from revl.state.locations.ownership import OnAnotherMachine, supervisor_of
 from revl.state.locations.stack_search import recorded_stacks, state_root
 
 Ending = tuple[int, dict[str, Any]]  # the exit code, and what --json prints
@@ -33,23 +32,21 @@ class TeardownCommand(NamedTuple):
     dry_run: bool
     as_json: bool
     quiet: bool
+    state_dir: str | None
 
-    def take_one(self, target: Target | None, state_dir: str | None) -> Ending:
+    def take_one(self, target: Target | None) -> Ending:
         if target and not _is_down(target.location):
             return self._take(target)
         if target and self.request.names and os.path.exists(target.location.source):
-            known = declared_names(target.location)
+            known = target.declared_names()
             check_names(self.request.names, known or self.request.names)
         if not self.quiet:
-            say(
-                "Nothing is up."
-                if target
-                else "Nothing is up: there is no revl.toml here or above."
-            )
-        _point_to_others(target, state_dir)
-        return 0, {"actions": []} if self.dry_run else result_document(Result())
+            why = "" if target else ": there is no revl.toml here or above"
+            say(f"Nothing is up{why}.")
+        _point_to_others(target, self.state_dir)
+        return self._nothing_done()
 
-    def take_with_data(self, target: Target, state_dir: str | None, yes: bool) -> Ending:
+    def take_with_data(self, target: Target, yes: bool) -> Ending:
         from revl.cli.sessions.data_requests import DataCommand, confirm
 
         data, names = DataCommand(target, self.quiet, self.as_json), self.request.names
@@ -57,15 +54,12 @@ class TeardownCommand(NamedTuple):
         if doomed and not self.dry_run:
             confirm("\n  ".join(["This deletes, for good:", *doomed]), yes)
         # A server that has left the manifest is known only by its data.
-        known = {
-            *declared_names(target.location),
-            *read_status(target.location).records.components,
-        }
+        known = {*target.declared_names(), *read_status(target.location).records.components}
         up = [name for name in names if name in known or not data.doomed_data([name])]
-        code, document = 0, {"actions": []} if self.dry_run else result_document(Result())
+        code, document = self._nothing_done()
         if up or not names:
             teardown = self._replace(request=self.request._replace(names=up))
-            code, document = teardown.take_one(target, state_dir)
+            code, document = teardown.take_one(target)
         if self.dry_run:
             document["actions"] += [
                 {"action": "delete", "name": x, "reason": "", "commands": []} for x in doomed
@@ -77,19 +71,17 @@ class TeardownCommand(NamedTuple):
             document["ok"] = not code
         return code, document
 
-    @staticmethod
-    def stack_with_only_data(file: str, name: str | None, state_dir: str | None) -> Target | None:
+    def stack_with_only_data(self, file: str, name: str | None) -> Target | None:
         """Its checkout and its state may both be gone."""
         from revl.client.data import home_of, stack_at
 
-        target = Target.of(stack_at(file, name or "", state_root(state_dir)), state_dir)
+        target = Target.of(stack_at(file, name or "", state_root(self.state_dir)), self.state_dir)
         return target if os.path.isdir(home_of(target).folder) else None
 
-    def take_all(self, state_dir: str | None) -> Ending:
+    def take_all(self) -> Ending:
         worst, documents = 0, []
-        recall_supervisors(state_root(state_dir))
-        for location in recorded_stacks(state_root(state_dir)):
-            target = Target.of(location, state_dir)
+        for target in every_stack(self.state_dir):
+            location = target.location
             try:
                 if _is_down(location):
                     continue
@@ -110,21 +102,17 @@ class TeardownCommand(NamedTuple):
         return worst, {"stacks": documents}
 
     def _take(self, target: Target) -> Ending:
-        from revl.cli.sessions.requests import carry_out
-
         if self.dry_run:
-            return self._preview(target)
-        result, code = carry_out(target, self.request, self.quiet)
+            from revl.cli.sessions.preview import preview
+
+            return preview(target, self.request, self.as_json)
+        from revl.cli.sessions.requests import result_of
+
+        result, code = result_of(target, self.request, self.quiet)
         return code, result_document(result)
 
-    def _preview(self, target: Target) -> Ending:
-        from revl.cli.views.dry_run import actions_document, foreseen_exit_code, show_actions
-        from revl.client.dry_run import dry_run
-
-        actions = dry_run(self.request, target.location)
-        if not self.as_json:
-            show_actions(actions)
-        return foreseen_exit_code(actions, is_teardown=True), actions_document(actions)
+    def _nothing_done(self) -> Ending:
+        return 0, {"actions": []} if self.dry_run else result_document(Result())
 
 
 def _point_to_others(target: Target | None, state_dir: str | None) -> None:

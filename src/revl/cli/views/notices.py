@@ -8,8 +8,8 @@ from revl.manifest.model import Manifest
 from revl.state.locations.stack_search import up_by_themselves
 
 
-def show_notices(manifest: Manifest, quiet: bool = False) -> None:
-    for notice in () if quiet else manifest.notices:
+def show_notices(manifest: Manifest) -> None:
+    for notice in manifest.notices:
         say(f"note: {safe(notice)}")
 
 
@@ -23,10 +23,9 @@ def teller(quiet: bool) -> Callable[[str], None]:
     return tell
 
 
-def show_second_stacks(manifest: Manifest, target: Target, quiet: bool) -> None:
-    for path in () if quiet else up_by_themselves(manifest.files.values(), target.location):
-        own = Target.of(
-            target.location._replace(manifest=path), target.overrides.get("REVL_STATE_DIR")
-        )
+def show_notices_of_boot(manifest: Manifest, target: Target) -> None:
+    show_notices(manifest)
+    for path in up_by_themselves(manifest.files.values(), target.location):
+        own = target.beside(target.location._replace(manifest=path))
         advice = f"`{own.command('teardown')}` takes that stack down"
         say(safe(f"note: an included manifest is also up as a stack of its own; {advice}"))

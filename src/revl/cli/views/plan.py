@@ -1,16 +1,20 @@
-"""Explains a plan: its groups, and why each component and step waits."""
+"""Explains a plan: its groups, why each component and step waits, its commands and downloads."""
 
+import shlex
 from collections.abc import Sequence
 from itertools import islice
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
-from revl.cli.views.command_list import commands_of
-from revl.cli.views.text import Painter, chain, counted, one_line_of, table, visible
+from revl.cli.views.services import services_document, services_lines
+from revl.cli.views.text import Painter, chain, counted, one_line_of, safe, size, table, visible
 from revl.core.planner import Plan, first_conflict, plan_list
 from revl.core.planner.lists import why_item_waits, why_not_taken_back
-from revl.manifest.model import Component, Manifest, Override
+from revl.manifest.model import Command, Component, Manifest, Override
 from revl.manifest.syntax.errors import format_key
 from revl.manifest.syntax.files import shown_path
+
+if TYPE_CHECKING:
+    from revl.client.downloads import Download
 
 # Without a limit, thousands of readers before thousands of writers would print millions of lines.
 _MOST_CONFLICTS = 50
@@ -79,25 +83,58 @@ class StepPlan:
         return {"step_groups": self.plan.groups, "step_waits": waits}
 
 
-def plan_document(
-    plan: Plan, components: Sequence[Component], with_commands: bool = False
-) -> dict[str, Any]:
-    described = {}
-    for number, component in enumerate(components):
-        waits, has_more = waits_of(plan, components, number)
-        described[component.name] = {
+class PlanView(NamedTuple):
+    manifest: Manifest
+    plan: Plan
+    components: Sequence[Component]
+    unasked: Sequence[Component]  # which start only when they are named
+    downloads: Sequence["Download"]
+    has_commands: bool
+
+    def document(self) -> dict[str, Any]:
+        manifest, plan, components = self[:3]
+        shown = [*components, *self.unasked]
+        overrides = _overrides_of(manifest, shown)
+        return {
+            "depth": plan.depth,
+            "groups": [[components[number].name for number in group] for group in plan.groups],
+            "components": {one.name: self._described(n) for n, one in enumerate(components)},
+            "only_when_named": [one.name for one in self.unasked],
+            "files": {one.name: manifest.file_of(one.name) for one in shown},
+            "overrides": [{"key": format_key(one.key), "file": one.file} for one in overrides],
+            "fetch": [
+                {"packages": x.packages, "for": x.servers, "size": x.size} for x in self.downloads
+            ],
+            **services_document(manifest),
+        }
+
+    def lines(self, paint: Painter) -> list[str]:
+        manifest, plan, components = self[:3]
+        lines = _group_lines(plan, components, paint) + _unasked_lines(self.unasked, paint)
+        lines += _origin_lines(manifest, [*components, *self.unasked], paint)
+        lines += _download_lines(self.downloads) + services_lines(manifest)
+        for number in plan.order if self.has_commands else ():
+            lines += _command_lines(components[number], paint)
+        return lines
+
+    def _described(self, number: int) -> dict[str, Any]:
+        component = self.components[number]
+        waits, has_more = waits_of(self.plan, self.components, number)
+        described = {
             "description": component.description,
             "waits": [{"for": w.name, "cause": w.cause, "detail": w.detail} for w in waits],
             "has_more_waits": has_more,
             **StepPlan(component).document(),
         }
-        if with_commands:
-            described[component.name]["commands"] = [c._asdict() for c in commands_of(component)]
-    groups = [[components[number].name for number in group] for group in plan.groups]
-    return {"depth": plan.depth, "groups": groups, "components": described}
+        if self.has_commands:
+            keys = ("key", "step", "command")
+            described["commands"] = [
+                dict(zip(keys, x, strict=True)) for x in _commands_of(component)
+            ]
+        return described
 
 
-def plan_lines(plan: Plan, components: Sequence[Component], paint: Painter) -> list[str]:
+def _group_lines(plan: Plan, components: Sequence[Component], paint: Painter) -> list[str]:
     rows: list[tuple[str, str, str]] = []
     for depth, group in enumerate(plan.groups, 1):
         heading = paint(f"group {depth}", "cyan")
@@ -118,11 +155,7 @@ def plan_lines(plan: Plan, components: Sequence[Component], paint: Painter) -> l
     return [*lines, "", *table(rows)] if rows else lines
 
 
-def unasked_document(unasked: Sequence[Component]) -> dict[str, Any]:
-    return {"only_when_named": [component.name for component in unasked]}
-
-
-def unasked_lines(unasked: Sequence[Component], paint: Painter) -> list[str]:
+def _unasked_lines(unasked: Sequence[Component], paint: Painter) -> list[str]:
     rows = [
         (f"  {paint(one.name, 'bold')}", "".join(_description(one, paint)))
         for one in unasked
@@ -131,15 +164,7 @@ def unasked_lines(unasked: Sequence[Component], paint: Painter) -> list[str]:
     return ["", "Only when named:", *table(rows)] if rows else []
 
 
-def origins_document(manifest: Manifest, components: Sequence[Component]) -> dict[str, Any]:
-    overrides = _overrides_of(manifest, components)
-    return {
-        "files": {one.name: manifest.file_of(one.name) for one in components},
-        "overrides": [{"key": format_key(one.key), "file": one.file} for one in overrides],
-    }
-
-
-def origin_lines(manifest: Manifest, components: Sequence[Component], paint: Painter) -> list[str]:
+def _origin_lines(manifest: Manifest, components: Sequence[Component], paint: Painter) -> list[str]:
     """What does not come from the main manifest. It shows no value, which may be a secret."""
     declared: dict[str, list[str]] = {}
     for one in components:
@@ -188,3 +213,43 @@ def _longest_chain(plan: Plan, components: Sequence[Component]) -> str:
 
     path = CriticalPath(plan.waits, [1] * plan.size).nodes()
     return chain([components[node].name for node in path])
+
+
+def _commands_of(component: Component) -> list[tuple[str, str | None, Command]]:
+    """Each after its key, such as `up`, and the name or position of its step."""
+    found: list[tuple[str, str | None, Command | None]] = []
+    for position, step in enumerate(component.steps):
+        label = step.name or (str(position) if len(component.steps) > 1 else None)
+        found += [("up", label, step.up), ("down", label, step.down)]
+    if kind := component.server.kind if component.server else None:
+        found[:0] = [("up", "initialise", kind.initialise), ("up", "admit", kind.admit)]
+    found.append(("run", None, component.run))
+    for key, probe in (("ready", component.ready), ("health", component.health)):
+        found.append((key, None, probe.target if probe and probe.kind == "command" else None))
+    found.append(("stop", None, component.stop))
+    return [(key, step, command) for key, step, command in found if command]
+
+
+def _command_lines(component: Component, paint: Painter) -> list[str]:
+    lines = []
+    for key, step, command in _commands_of(component):
+        heading = paint(f"[{step}] {key}:" if step else f"{key}:", "cyan")
+        text = command if isinstance(command, str) else shlex.join(command)
+        script = [visible(line.expandtabs()) for line in text.strip("\n").split("\n")]
+        if len(script) == 1:
+            lines.append(f"  {heading} {script[0]}")
+        else:
+            lines += [f"  {heading}", *(f"    {line}" if line else "" for line in script)]
+    return ["", paint(component.name, "bold"), *lines] if lines else []
+
+
+def _download_lines(downloads: Sequence["Download"]) -> list[str]:
+    rows = [
+        (
+            f"  {', '.join(one.packages)}",
+            "not locked yet" if one.size is None else size(one.size),
+            f"for {safe(', '.join(one.servers))}" if one.servers else "",
+        )
+        for one in downloads
+    ]
+    return ["", "A boot would fetch:", *table(rows)] if rows else []

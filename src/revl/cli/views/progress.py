@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from revl.cli.views.text import Painter, duration, listed, safe, say
+from revl.client.link.conversation import Observer
+from revl.client.reports.text import UNDER_WAY
 from revl.protocol import Event
 
 _SILENCE = 10.0  # after this long without a line, one says what is still awaited
@@ -20,7 +22,6 @@ _WORDS = {
     "left": ("left", "red"),
     "notice": ("note", "yellow"),
 }
-_UNDER_WAY = ("waiting", "starting", "leaving", "stopping")
 
 
 class ProgressRow(NamedTuple):
@@ -29,7 +30,7 @@ class ProgressRow(NamedTuple):
     since: float
 
 
-class Progress:
+class Progress(Observer):
     """Also keeps what is under way, for the periodic line and for the live view."""
 
     def __init__(self, is_quiet: bool = False) -> None:
@@ -78,7 +79,7 @@ class Progress:
         is_update = row is not None and row.stage == event.stage
         if event.stage == "leaving" and row is None:
             self._drop_unstarted()
-        if event.stage not in _UNDER_WAY:
+        if event.stage not in UNDER_WAY:
             self.finished += self.rows.pop(event.name, None) is not None
         elif row and is_update:
             self.rows[event.name] = row._replace(detail=event.detail)

@@ -1,14 +1,14 @@
 """Tells how a change ended: what failed and why, what is left, and what to do next."""
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from revl.cli.views.advice import stale_lines, stopped_lines
 from revl.cli.views.text import Painter, counted, duration, listed, safe, say, table
 from revl.client.reports.failure_text import FailureText
 from revl.client.reports.text import shown_url
 from revl.client.target import Target
+from revl.decisions.staleness import Stale
 from revl.protocol import (
     Boot,
     DataRequest,
@@ -27,6 +27,10 @@ from revl.protocol import (
 from revl.state.journal.records import Owner
 
 _MOST_PAGES = 12
+_COST_OF_A_REDO = (
+    "A restart or teardown of these also takes down what needs them, and runs each `down`, "
+    "which may delete data."
+)
 
 
 def exit_code(result: Result, signal: int | None) -> int:
@@ -93,9 +97,8 @@ def _summary_of_boot(result: Result, took: str) -> str:
         return (
             "Nothing to start: the manifest has no [component.NAME] table that starts by default."
         )
-    recorded = (
-        f" Recorded the new settings of {listed(result.recorded)}." if result.recorded else ""
-    )
+    names = listed(result.recorded)
+    recorded = f" Recorded the new settings of {names}." if names else ""
     if not result.started:
         gone = f"; took down {listed(result.undone)}" if result.undone else ""
         already = f": {counted(unchanged, 'component')} already up" if unchanged else ""
@@ -119,9 +122,7 @@ def show_what_follows(states: Mapping[str, str], request: Request, target: Targe
     if names := [name for name, state in states.items() if state == "restarting"]:
         say(safe(f"  revl keeps restarting {listed(names)}, as its `restart` setting asks."))
     if names := [name for name, state in states.items() if state in ("failed", "down")]:
-        again = (
-            target.command("boot") if isinstance(request, Boot) else target.command("start", *names)
-        )
+        again = target.command(*("boot",) if isinstance(request, Boot) else ("start", *names))
         say(safe(f"  Once the cause is fixed, run `{again}` to try {listed(names)} again."))
 
 
@@ -149,3 +150,22 @@ def result_document(result: Result) -> dict[str, Any]:
         "ports": result.ports,
         "urls": result.urls,
     }
+
+
+def stopped_lines(names: Sequence[str], target: Target) -> list[str]:
+    return [f"{name} is stopped; `{target.command('start', name)}` starts it." for name in names]
+
+
+def stale_lines(stale: Sequence[Stale], target: Target) -> list[str]:
+    """Those with one cause and one remedy share a line."""
+    groups: dict[tuple[str, str], list[str]] = {}
+    for one in stale:
+        groups.setdefault((one.cause, one.remedy), []).append(one.name)
+    lines = []
+    for (cause, remedy), names in groups.items():
+        command = target.command(remedy.split()[0], *names if remedy != "boot" else ())
+        command += f" && {target.command('boot')}" if remedy == "teardown" else ""
+        lines.append(f"Stale: {listed(names)} ({cause}). Run `{command}` to apply the change.")
+    if any(not one.remedy.startswith("boot") for one in stale):
+        lines.append(_COST_OF_A_REDO)
+    return lines

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from revl.cli.views.advice import stale_lines, stopped_lines
+from revl.cli.views.result import stale_lines, stopped_lines
 from revl.cli.views.text import Painter, duration, one_line_of, safe, table
 from revl.client.reports.failure_text import ways_to_settle
-from revl.client.reports.status_document import status_document
+from revl.client.reports.status_document import server_title, status_document
 from revl.client.reports.text import shown_url, style_of
 from revl.client.status import Status, find_stale
 from revl.client.target import Target
@@ -68,11 +68,7 @@ def _row(name: str, item: dict[str, Any], paint: Painter) -> tuple[str, ...]:
 def _description(item: dict[str, Any]) -> str:
     parts = [item["description"]]
     if server := item["server"]:
-        parts.insert(
-            0,
-            f"{server['kind']} {server['version']}".strip()
-            + ("" if server["lasting"] else ", throwaway data"),
-        )
+        parts.insert(0, server_title(server) + ("" if server["lasting"] else ", throwaway data"))
     return ": ".join(filter(None, parts))
 
 

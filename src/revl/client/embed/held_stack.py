@@ -1,13 +1,17 @@
 """A stack under the holder's lease, and what each of a Python program's orders does to it."""
 
-import os
 import socket
-from collections.abc import Iterable
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from revl.client.embed.isolation import addresses_in, as_private, without_addresses
-from revl.client.link.conversation import Conversation, Interruptions
+from revl.client.embed.isolation import (
+    addresses_in,
+    as_private,
+    remove_state_if_down,
+    status_of,
+    without_addresses,
+)
+from revl.client.link.conversation import Conversation, Interruptions, Observer
 from revl.client.link.lease import Lease, scope_for_command
 from revl.client.reports.failure_text import FailureText
 from revl.client.target import Target, approved_in_advance
@@ -15,12 +19,11 @@ from revl.core.errors import RevlError
 from revl.host.net.sockets import socket_address
 from revl.manifest.variables.exports import with_note
 from revl.manifest.variables.scope import NO_COMPONENT
-from revl.protocol import Boot, Event, Message, Reset, Restart, Result, Start, Stop
+from revl.protocol import Boot, Message, Reset, Restart, Result, Start, Stop
 from revl.state.journal.records import Owner
 
 if TYPE_CHECKING:
     from revl.client.embed.database_copies import DatabaseCopies
-    from revl.client.status import Status
 
 _PATIENCE_FOR_LOGS = 2.0
 
@@ -38,14 +41,6 @@ def _left_stale(result: Result) -> list[str]:
         for one in result.stale
         if one.cause.startswith("the data of ")
     ]
-
-
-class _Unobserved:
-    def show(self, events: Iterable[Event]) -> None: ...
-
-    def tick(self) -> None: ...
-
-    def finish(self) -> None: ...
 
 
 class HeldStack:
@@ -110,9 +105,9 @@ class HeldStack:
         try:
             if self._lease:
                 result = self._release(self._lease)
-            is_clean = self._lease is not None and result.is_success
-            if self._is_private and (is_clean or self._status().state == "down"):
-                self._remove_state()
+            if self._is_private:
+                is_clean = self._lease is not None and result.is_success
+                remove_state_if_down(self._target.location, is_clean)
         except (RevlError, OSError) as error:
             result.error = str(error)
         self._lease = None
@@ -130,7 +125,7 @@ class HeldStack:
         return result
 
     def _reset(self, names: list[str]) -> Result:
-        manifest, live = self._boot.manifest, self._status().records.components
+        manifest, live = self._boot.manifest, status_of(self._target.location).records.components
         manifest.check_names(names)
         servers = [name for name, one in manifest.components.items() if one.server]
         names = names or [name for name in servers if name in live]
@@ -149,7 +144,7 @@ class HeldStack:
         if name not in self._chosen:
             from revl.client.embed.database_copies import DatabaseCopies, server_to_copy
 
-            records = self._status().records
+            records = status_of(self._target.location).records
             record = server_to_copy(self._boot.manifest, records, name, option)
             if not self._is_private:
                 return {"server": record.name}
@@ -164,24 +159,13 @@ class HeldStack:
         """A service that failed and has been started again, or stopped, is no error."""
         mended: set[str] = set()
         if self._was_controlled:
-            status = self._status()
+            status = status_of(self._target.location)
             states = status.states_of(status.records.components)
             mended = {name for name, state in states.items() if state in ("up", "stopped")}
         result = lease.release(takes_all=self._is_private)
         latest = {one.name: one for one in result.failures if one.name not in mended}
         result.failures = list(latest.values())
         return result
-
-    def _status(self) -> "Status":
-        from revl.client.status import read_status  # an ordinary run does without SQLite
-
-        return read_status(self._target.location)
-
-    def _remove_state(self) -> None:
-        import shutil
-
-        if os.path.isdir(folder := self._target.location.folder):
-            shutil.rmtree(folder)
 
     def _flush_logs(self) -> None:
         """The supervisor hangs up on a silent client, after it has read the output before that."""
@@ -194,13 +178,11 @@ class HeldStack:
             channel.recv(1)
 
     def _converse(self) -> Conversation:
-        return Conversation(self._target, _Unobserved(), self._program)
+        return Conversation(self._target, Observer(), self._program)
 
     def _description(self) -> Message:
-        scope, outputs = (
-            scope_for_command(self._boot, self._booted, self._target),
-            self._booted.outputs,
-        )
+        scope = scope_for_command(self._boot, self._booted, self._target)
+        outputs = self._booted.outputs
         variables = scope.variables(NO_COMPONENT, outputs)
         return {
             "location": self._target.location,

@@ -2,11 +2,15 @@
 
 import os
 from collections.abc import Collection
+from typing import TYPE_CHECKING
 
 from revl.manifest.model import Component, Manifest, Settings, assignments_of
 from revl.manifest.templates import made_from, names_in
 from revl.manifest.variables.environment import Caller
 from revl.state.locations.location import Location
+
+if TYPE_CHECKING:
+    from revl.client.status import Status
 
 
 def as_private(manifest: Manifest, keeps_originals: bool = False) -> Manifest:
@@ -27,13 +31,17 @@ def private_name() -> str:
     return f"private-{os.urandom(4).hex()}"
 
 
-def remove_state_if_down(location: Location) -> None:
+def remove_state_if_down(location: Location, is_surely_down: bool = False) -> None:
     import shutil
 
-    from revl.client.status import read_status
-
-    if os.path.isdir(location.folder) and read_status(location).state == "down":
+    if os.path.isdir(location.folder) and (is_surely_down or status_of(location).state == "down"):
         shutil.rmtree(location.folder)
+
+
+def status_of(location: Location) -> "Status":
+    from revl.client.status import read_status  # an ordinary run does without SQLite
+
+    return read_status(location)
 
 
 def without_addresses(caller: Caller, manifest: Manifest, given: Collection[str] = ()) -> Caller:

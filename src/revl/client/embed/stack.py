@@ -231,9 +231,12 @@ class Stack:
         return self._heed(self._link.ask(**order))
 
     def _heed(self, answer: dict[str, Any]) -> dict[str, Any]:
+        __tracebackhide__ = True
         for notice in answer.get("notices", ()):
             self.report(f"revl: {notice}")
-        _raise_any(answer)
+        if "error" in answer:
+            failures = (ComponentFailure(*one) for one in answer.get("failures", ()))
+            raise StackError(answer["error"], failures)
         return answer
 
     def _private_stack_of(self, server: str) -> "Stack":
@@ -286,11 +289,3 @@ def _checked(names: list[str]) -> list[str]:
         if not isinstance(name, str):
             raise TypeError(f"a component's name is a str, not {name!r}")
     return names
-
-
-def _raise_any(answer: Mapping[str, Any]) -> None:
-    __tracebackhide__ = True
-    if "error" in answer:
-        raise StackError(
-            answer["error"], (ComponentFailure(*one) for one in answer.get("failures", ()))
-        )

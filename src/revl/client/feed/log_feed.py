@@ -1,12 +1,8 @@
 """Follows a stack's logs for a viewer, at a cost that a flood does not raise.
 
-    logs = LogFeed(target, ["api"], tail=1000)  # no names means every component
-    for batch in logs:  # in one background thread; the first comes at once, and may be empty
-        show(batch.lines)
-
-The first batch has the last `tail` lines of these logs taken together, and the later ones go on
-from there, at most ten a second. Any thread may call `logs.close()`, which ends the loop. To show
-other components, close it and make another.
+One background thread iterates over a `LogFeed`. The first batch comes at once, with the last `tail`
+lines of the logs taken together, and later ones go on from there, at most ten a second. Any thread
+may call `close`, which ends the loop.
 
 A line's `text` is as its program wrote it: pass it through `safe` before showing it.
 """
@@ -19,6 +15,7 @@ from revl.host.files.path_changes import PathChanges
 from revl.host.output.log_reader import Line, LogReader
 
 _SECONDS_BETWEEN_BATCHES = 0.1
+_LINES_A_BATCH = 500  # each component may add 20
 
 
 class Batch(NamedTuple):
@@ -27,29 +24,21 @@ class Batch(NamedTuple):
 
 
 class LogFeed:
-    def __init__(
-        self, target: Target, names: Collection[str] = (), tail: int = 1000, most: int = 500
-    ) -> None:
-        """A later batch has about `most` lines at most, but each component may add 20."""
+    def __init__(self, target: Target, names: Collection[str] = (), tail: int = 1000) -> None:
+        """No names means every component."""
         self._reader = LogReader(target.location.logs, names)
         self._changes = PathChanges()
-        self._batches = self._follow(tail, most)
-
-    def __iter__(self) -> Iterator[Batch]:
-        return self
-
-    def __next__(self) -> Batch:
-        return next(self._batches)
+        self._tail = tail
 
     def close(self) -> None:
         self._changes.stop()
 
-    def _follow(self, tail: int, most: int) -> Iterator[Batch]:
+    def __iter__(self) -> Iterator[Batch]:
         reader, changes = self._reader, self._changes
         try:
-            yield Batch(reader.read_last(tail), [])
+            yield Batch(reader.read_last(self._tail), [])
             while not changes.stopped.wait(_SECONDS_BETWEEN_BATCHES):
-                if (batch := Batch(*reader.read_latest(most))).lines:
+                if (batch := Batch(*reader.read_latest(_LINES_A_BATCH))).lines:
                     yield batch
                 else:
                     reader.wait(changes)

@@ -1,10 +1,7 @@
 """Follows a stack's state for a viewer, which sleeps until something changes.
 
-    feed = Feed(target)
-    for update in feed:  # in one background thread; the first comes at once
-        show(update)
-
-Any thread may call `feed.close()`, which ends the loop. `client/feed/log_feed.py` follows the logs.
+One background thread iterates over a `Feed`, whose first update comes at once. Any thread may call
+`close`, which ends the loop.
 
 A live supervisor reports its events and each commit of the journal. File notifications tell of a
 supervisor that appears, and of edits to the manifest's files. A feed changes nothing in the stack.
@@ -16,7 +13,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from revl.client.feed.subscription import Subscription
-from revl.client.manifests import load_stack
+from revl.client.manifests import load_stack, read_loosely
 from revl.client.status import Status, read_status, stale_against
 from revl.client.target import Target
 from revl.core.errors import RevlError
@@ -24,7 +21,6 @@ from revl.decisions.staleness import Stale
 from revl.host.files.lock import lock_holder
 from revl.host.files.path_changes import PathChanges
 from revl.host.files.small_files import Signature, signature_of
-from revl.manifest.loader import read_files
 from revl.manifest.model import Manifest, Variables
 from revl.manifest.syntax.errors import ManifestError
 from revl.manifest.syntax.sources import are_unedited
@@ -60,13 +56,6 @@ class Feed:
         self._state_files = [location.socket, location.progress, location.journal]
         self._seen: dict[str, Signature] = {}
         self._is_due = True
-        self._updates = self._follow()
-
-    def __iter__(self) -> Iterator[Update]:
-        return self
-
-    def __next__(self) -> Update:
-        return next(self._updates)
 
     def refresh(self) -> None:
         """Look again now, from any thread. Steps' `inputs` are not watched, and this reads them."""
@@ -76,7 +65,7 @@ class Feed:
     def close(self) -> None:
         self._changes.stop()
 
-    def _follow(self) -> Iterator[Update]:
+    def __iter__(self) -> Iterator[Update]:
         changes, subscription, shown = self._changes, self._subscription, None
         try:
             while not changes.stopped.is_set():
@@ -181,7 +170,7 @@ class _ManifestOnDisk:
 
 def _files_named_by(location: Location) -> Iterator[str]:
     """As far as a manifest with errors tells."""
-    files, _ = read_files(location.manifest, os.environ, stand_ins=location.compose_files)
+    files, _ = read_loosely(location)
     yield from files.sources
     tables = [(part, part.table) for part in files.parts.values()]
     tables += [(files.homes[name], table) for name, table in files.components.items()]

@@ -24,8 +24,8 @@ class SupervisorDied(RevlError):
     pass
 
 
-class Observer(Protocol):
-    """Is told how a change is going."""
+class Observer:
+    """Is told how a change is going. This one shows nothing."""
 
     def show(self, events: Iterable[Event]) -> None: ...
 

@@ -1,7 +1,7 @@
 """A stack's state as plain data, for `revl status --json` and `Stack.status`."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from revl.client.status import Status
@@ -46,6 +46,10 @@ def status_document(
     }
 
 
+def server_title(server: Mapping[str, Any]) -> str:
+    return f"{server['kind']} {server['version']}".strip()
+
+
 def _server(record: ComponentRecord) -> dict[str, Any] | None:
     server, instance = record.declaration.server, record.instance
     if not (server and instance):
@@ -56,15 +60,9 @@ def _server(record: ComponentRecord) -> dict[str, Any] | None:
 
 def _component(status: Status, record: ComponentRecord | None) -> dict[str, Any]:
     if record is None:
-        idle: dict[str, Any] = {"pid": None, "uptime": None, "restarts": 0, "ports": {}, "note": ""}
-        return {
-            "state": "down",
-            **idle,
-            "watch_note": "",
-            "owed": [],
-            "in_doubt": [],
-            "server": None,
-        }
+        idle = {"state": "down", "pid": None, "uptime": None, "restarts": 0}
+        notes = {"ports": {}, "note": "", "watch_note": ""}
+        return {**idle, **notes, "owed": [], "in_doubt": [], "server": None}
     state, component, service = status.state_of(record), record.declaration, record.service
     is_settled = status.supervisor is None or record.state not in (State.STARTING, State.STOPPING)
     debts = debts_of(record) if is_settled else {}

@@ -7,6 +7,7 @@ from zlib import crc32
 from revl.host.output.lines import safe as safe
 
 MOST_NAMES = 12
+UNDER_WAY = ("waiting", "starting", "leaving", "stopping")  # the stages of an unfinished change
 _NAME_COLOURS = ("cyan", "green", "yellow", "blue")
 _STATE_STYLES = {"up": "green", "down": "dim", "failed": "red", "left": "red", "orphaned": "red"}
 
