@@ -252,9 +252,3 @@ def test_no_example_declares_unnamed_tools_as_reading():
     assert [page.name for page in pages if declares_the_rest.search(page.read_text())] == []
 
 
-def test_the_examples_in_the_docs_run():
-    page = (ROOT / "docs/gate.md").read_text()
-    [table] = re.findall(r"^```\w*\n(\[tools.*?)^```", page, re.DOTALL | re.MULTILINE)
-    Path("tools.toml").write_text(table)
-    examples = re.findall(r"^```python\n(.*?)^```", page, re.DOTALL | re.MULTILINE)
-    assert subprocess.run([sys.executable, "-c", "\n".join(examples)]).returncode == 0

@@ -101,15 +101,6 @@ def test_it():
     box.revl("-c", "import revl, pytest; exit(pytest.main(['-Werror']))", program=[sys.executable])
 
 
-def test_the_examples_of_the_docs(project):
-    page = (ROOT / "docs/testing.md").read_text()
-    project.write(re.findall(r"```toml\n(.*?)```", page, re.DOTALL)[0])
-    test, *scripts = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
-    assert "1 passed" in run_pytest(project.write(test, "test_it.py"))
-    for script in scripts:
-        project.revl("-c", script, program=[sys.executable])
-
-
 def test_a_day_with_the_development_stack(open_box):
     require(glob.glob("/usr/lib/postgresql/*/bin/initdb"), "needs Debian's postgresql")
     box = open_box

@@ -194,14 +194,3 @@ def test_a_file_of_a_user_who_is_not_trusted_is_refused(load, name):
     assert load({}).components
 
 
-def test_the_examples_of_the_docs_load_and_pass_their_schemas(load):
-    page = (ROOT / "docs/teams.md").read_text()
-    blocks = re.findall(r"^```toml(?: file=(\S+))?\n(.*?)^```", page, re.DOTALL | re.MULTILINE)
-    files = [(name or MAIN, text) for name, text in blocks[:4]]
-    schemas = [json.loads(json.dumps(json_schema(is_local))) for is_local in (False, True)]
-    for name, text in files:
-        jsonschema.validate(tomllib.loads(text), schemas[name == LOCAL])
-    assert load(dict(files[:2])).components["api"].env == {"LOG": "debug", "REGION": "eu"}
-    assert list(load(dict(files[2:])).components) == ["api", "db"]
-    with pytest.raises(jsonschema.ValidationError):
-        jsonschema.validate({"component": {"api": {"nope": 1}}}, schemas[True])

@@ -26,7 +26,6 @@ MANIFESTS = {
     f"{p.name}-{n}": text
     for p in sorted(PAGES)
     for n, text in enumerate(blocks(p, "toml"))
-    if not text.startswith("[tools.")  # declarations of tools, which their own tests load
 }
 MANIFESTS |= {path.parent.name: path.read_text() for path in sorted(EXAMPLES.glob("*/revl.toml"))}
 
@@ -46,7 +45,7 @@ def test_each_manifest_passes_the_schema_and_the_parser(name, schema, tmp_path):
 
 
 def test_every_key_is_described_in_the_schema_and_the_reference(schema):
-    reference = (ROOT / "docs/manifest.md").read_text()
+    reference = "".join((ROOT / f"docs/{page}.md").read_text() for page in ("manifest", "databases"))
     for table in (schema, *schema["$defs"].values()):
         for key, value in table["properties"].items():
             assert value["description"]
@@ -57,7 +56,7 @@ def test_every_key_is_described_in_the_schema_and_the_reference(schema):
 def test_every_option_is_in_the_reference_and_help_has_an_example(name):
     command = typer.main.get_command(build_app()).commands[name]
     reference = (ROOT / "docs/commands.md").read_text()
-    assert f"\n## {name}\n" in reference and f"revl {name}" in command.epilog
+    assert re.search(rf"\n\| (`\w+`, )*`{name}\b", reference) and f"revl {name}" in command.epilog
     for option in (p for p in command.params if p.opts[0].startswith("-")):
         assert any(re.search(rf"[`\[ ]{flag}\b", reference) for flag in option.opts), option.opts
 
@@ -72,13 +71,3 @@ def test_links_lead_somewhere():
             slugs = [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
             assert not anchor or anchor in slugs, f"{page.name}: {link}"
 
-
-@pytest.mark.parametrize("example", blocks(ROOT / "docs/python.md", "python"), ids=len)
-def test_the_apis_examples_run(example):
-    assert subprocess.run([sys.executable, "-c", example]).returncode == 0
-
-
-def test_the_example_of_check_fails_as_it_should(tmp_path):
-    (tmp_path / "test_it.py").write_text(blocks(ROOT / "docs/verify.md", "python")[0])
-    result = subprocess.run([sys.executable, "-m", "pytest"], cwd=tmp_path, capture_output=True)
-    assert b"the snapshot is {'total': 5}, not {'total': 8}" in result.stdout

@@ -1,13 +1,16 @@
 """Runs each example in docs/agents.md, with a model that makes two edits of one file."""
 
 import asyncio
-import re
+import json
 
 import pytest
 from agent_frameworks import chat_model, langchain_script, openai_model, pydantic_model
-from sandbox import ROOT
+from file_server import MISSING, PROGRAM, connect, edit
+from page_runner import blocks_in
+from sandbox import REVL, ROOT, require
 
-EXAMPLES = re.findall(r"```python\n(.*?)```", (ROOT / "docs/agents.md").read_text(), re.DOTALL)
+BLOCKS = blocks_in(ROOT / "docs/agents.md")
+EXAMPLES = [text for language, _, text in BLOCKS if language == "python"]
 CALLS = [
     ("edit_file", {"path": "menu.txt", "old": "tea", "new": "coffee"}),
     ("edit_file", {"path": "./menu.txt", "old": "coffee", "new": "cocoa"}),
@@ -44,3 +47,18 @@ def test_the_example_keeps_both_edits(example, tmp_path, monkeypatch):
     else:
         asyncio.run(agent(pydantic_model(CALLS)).run("go"))
     assert (tmp_path / "menu.txt").read_text() == "cocoa"
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize("anyio_backend", ["asyncio"])
+async def test_the_mcp_configuration_and_its_declarations_keep_both_edits(box):
+    require(PROGRAM.exists(), MISSING)
+    [configuration, tools] = [text for language, _, text in BLOCKS if language != "python"]
+    server = json.loads(configuration)["mcpServers"]["files"]
+    assert [server["command"], *server["args"][:3]] == ["revl", "mcp", "--", "npx"]
+    menu = box.write("tea", "menu.txt").write(tools, "tools.toml").folder / "menu.txt"
+    options = ["mcp", "--tools", box.folder / "tools.toml", "--"]
+    async with connect(box, *REVL, *options, PROGRAM, box.folder) as client:
+        await client.list_tools()
+        await asyncio.gather(*(edit(client, menu, call["old"], call["new"]) for _, call in CALLS))
+    assert menu.read_text() == "cocoa"
