@@ -3,8 +3,6 @@
 import functools
 import os
 import re
-import subprocess
-import sys
 import unicodedata
 from collections import namedtuple
 from pathlib import Path
@@ -250,5 +248,3 @@ def test_no_example_declares_unnamed_tools_as_reading():
     ]
     declares_the_rest = re.compile(r"""["']\*["'](: *\{["']|\]\s*)reads""")
     assert [page.name for page in pages if declares_the_rest.search(page.read_text())] == []
-
-

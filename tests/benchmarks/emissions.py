@@ -14,6 +14,8 @@ from sandbox import ROOT
 
 import revl
 
+# `turns` is skipped without these. bfcl.jsonl has a line {"calls": [{"tool", "args"}]} for
+# each turn, and bfcl.tools.toml a table [tools.NAME] with `reads` and `writes` for each tool.
 WORKLOADS = ROOT.parent / "shared" / "workloads"
 UNIT = 0.01
 

@@ -1,4 +1,4 @@
-"""Runs every example of the manual. Those of docs/agents.md need a model, and have their own test."""
+"""Runs every example of the manual. Those of docs/agents.md have a test of their own."""
 
 import json
 import os

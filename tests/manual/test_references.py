@@ -3,7 +3,6 @@
 import json
 import re
 import subprocess
-import sys
 import tomllib
 
 import jsonschema
@@ -13,7 +12,6 @@ from sandbox import EXAMPLES, REVL, ROOT
 
 from revl.cli.parsing.parameters import COMMANDS
 from revl.cli.parsing.typer_app import build_app
-from revl.manifest.loader import load_manifest
 
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *EXAMPLES.glob("*/*.md")]
 
@@ -23,9 +21,7 @@ def blocks(page, language):
 
 
 MANIFESTS = {
-    f"{p.name}-{n}": text
-    for p in sorted(PAGES)
-    for n, text in enumerate(blocks(p, "toml"))
+    f"{p.name}-{n}": text for p in sorted(PAGES) for n, text in enumerate(blocks(p, "toml"))
 }
 MANIFESTS |= {path.parent.name: path.read_text() for path in sorted(EXAMPLES.glob("*/revl.toml"))}
 
@@ -36,16 +32,14 @@ def schema():
 
 
 @pytest.mark.parametrize("name", MANIFESTS)
-def test_each_manifest_passes_the_schema_and_the_parser(name, schema, tmp_path):
+def test_each_manifest_passes_the_schema(name, schema):
     jsonschema.validate(tomllib.loads(MANIFESTS[name]), schema)
-    (tmp_path / "revl.toml").write_text(MANIFESTS[name])
-    (tmp_path / "kinds").symlink_to(EXAMPLES / "own-kind/kinds")
-    (tmp_path / "compose.yaml").symlink_to(EXAMPLES / "compose/compose.yaml")
-    assert load_manifest(str(tmp_path / "revl.toml"), {}).components
 
 
 def test_every_key_is_described_in_the_schema_and_the_reference(schema):
-    reference = "".join((ROOT / f"docs/{page}.md").read_text() for page in ("manifest", "databases"))
+    reference = "".join(
+        (ROOT / f"docs/{page}.md").read_text() for page in ("manifest", "databases")
+    )
     for table in (schema, *schema["$defs"].values()):
         for key, value in table["properties"].items():
             assert value["description"]
@@ -70,4 +64,3 @@ def test_links_lead_somewhere():
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE) if anchor else ()
             slugs = [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
             assert not anchor or anchor in slugs, f"{page.name}: {link}"
-

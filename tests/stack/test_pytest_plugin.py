@@ -6,7 +6,7 @@ import sys
 from urllib.request import urlopen
 
 import pytest
-from sandbox import ROOT, require, until
+from sandbox import require, until
 from server_folders import remove_what_servers_left, watch_server_folders
 
 MANIFEST = """

@@ -1,17 +1,12 @@
 """Included manifests and local files, as the loader reads them."""
 
-import json
 import os
-import re
-import tomllib
 
-import jsonschema
 import pytest
-from sandbox import ROOT, require
+from sandbox import require
 
 from revl.manifest.loader import load_manifest
 from revl.manifest.syntax.errors import ManifestError
-from revl.manifest.syntax.json_schema import json_schema
 from revl.manifest.variables.environment import Caller, Context, Inherited, Resolver
 
 TASK = "[component.a]\nup = 'x'\n"
@@ -192,5 +187,3 @@ def test_a_file_of_a_user_who_is_not_trusted_is_refused(load, name):
         load({})
     os.chown(MAIN, 54321, -1)  # which only -f can name
     assert load({}).components
-
-
