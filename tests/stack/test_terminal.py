@@ -124,7 +124,7 @@ def test_completion_offers_only_what_fits(box):
         needs = 'a mistake'
     """)
     save_snapshot(box, "seeded")
-    for line in ("connect ", "reset ", "snapshot save one --only "):
+    for line in ("connect ", "-f . reset ", "snapshot save one --only "):
         assert sorted(complete(box, line)) == ["cache", "db", "debugger"], line
     assert complete(box, "snapshot ") == ["save", "restore", "list", "delete"]
     assert complete(box, "snapshot delete ") == ["seeded"]

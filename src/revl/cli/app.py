@@ -6,7 +6,7 @@ import sys
 from contextlib import suppress
 
 from revl.cli.parsing.light_parser import parse
-from revl.cli.parsing.parameters import COMMANDS, VERSION_LINE, load_command
+from revl.cli.parsing.parameters import COMMANDS, VERSION_LINE, command_first, load_command
 from revl.cli.views.text import complain
 from revl.core.errors import RevlError, UsageError, message_of
 
@@ -18,7 +18,7 @@ def run_app(arguments: list[str]) -> int:
         if stream:
             stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
-        code = _run(arguments)
+        code = _run(command_first(arguments))
         if sys.stdout:
             sys.stdout.flush()
     except BrokenPipeError:

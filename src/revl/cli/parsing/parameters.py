@@ -22,6 +22,7 @@ GROUPS = {
 COMMANDS = tuple(name for names in GROUPS.values() for name in names)
 # What follows the command of `revl run` or `revl mcp` is that command's own.
 OPTIONS_FIRST = ("run", "mcp")
+_SHARED_OPTIONS = ("-f", "--file", "--name", "--state-dir")
 Offer = Literal["components", "servers", "profiles", "snapshots"]
 
 
@@ -97,3 +98,11 @@ def load_command(name: str) -> Command:
         return function(**values)
 
     return Command(name, run, function.__doc__ or "", module.EXAMPLES, parameters)
+
+
+def command_first(arguments: list[str]) -> list[str]:
+    """`revl -f x boot` means `revl boot -f x`, as users of Compose expect."""
+    place = 0
+    while place < len(arguments) and arguments[place].partition("=")[0] in _SHARED_OPTIONS:
+        place += 1 if "=" in arguments[place] else 2
+    return [*arguments[place : place + 1], *arguments[:place], *arguments[place + 1 :]]

@@ -17,6 +17,7 @@ from revl.cli.parsing.parameters import (
     Command,
     Option,
     Parameter,
+    command_first,
     load_command,
 )
 
@@ -43,6 +44,10 @@ class _Command(TyperCommand):
 
 
 class _Group(TyperGroup):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """A line that is being completed comes from the environment, as it was typed."""
+        return super().parse_args(ctx, command_first(args) if ctx.resilient_parsing else args)
+
     def format_help(self, ctx: Any, formatter: Any) -> None:
         formatter.write(overview())
 
