@@ -6,7 +6,6 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from revl.importers.references import DOLLAR, preceded
-from revl.importers.source import Section
 from revl.manifest.syntax.errors import SourceLine
 
 # The most that `max_restarts` and `retries` take.
@@ -35,16 +34,10 @@ class Table:
         self.place = place
         self.keys: dict[str, Any] = {}
         self.notes: list[Note] = []
+        self.required: set[str] = set()  # variables that a boot must be given
 
-    def note(self, section: Section, key: str, text: str) -> None:
-        section.take(key)
-        self.notes.append(Note(section.place_of(key), section.label(key), text))
-
-    def note_unread(self, section: Section, text: str = "not carried over") -> None:
-        """Names the keys without their values, which may be passwords."""
-        if unread := list(section.unread()):
-            keys = ", ".join(key.removeprefix(section.label("")) for key, _ in unread)
-            self.notes.append(Note(unread[0][1], section.label(keys), text))
+    def note(self, place: SourceLine, subject: str, text: str) -> None:
+        self.notes.append(Note(place, subject, text))
 
     def set_env(self, templates: Mapping[str, str]) -> None:
         for name, template in templates.items():
@@ -53,11 +46,7 @@ class Table:
             self.keys.setdefault("env", {})[name] = kept = re.sub(own, DOLLAR, template)
             if kept != template:
                 advice = f"${name} stays text, as it did; write ${{{name}}} to extend the variable"
-                self.notes.append(Note(self.place, name, advice))
-
-    def set_log_file(self, template: str) -> None:
-        """The path is from the manifest's folder."""
-        self.keys["log_file"] = self.from_cwd(template)
+                self.note(self.place, name, advice)
 
     def from_cwd(self, path: str) -> str:
         """A path from the manifest's folder, as this component must write it."""
@@ -75,12 +64,14 @@ class Draft:
         self.sources = [path]
         self.components: dict[str, Table] = {}
         self.advice = ""  # for the top of the file
-        self.required: set[str] = set()  # variables that a boot must be given
+
+    @property
+    def tables(self) -> list[Table]:
+        return [self.top, *self.components.values()]
 
     @property
     def notes(self) -> list[Note]:
-        tables = (self.top, *self.components.values())
-        return in_order(note for table in tables for note in table.notes)
+        return in_order(note for table in self.tables for note in table.notes)
 
     def add(self, name: str, table: Table) -> None:
         if name in self.components:
@@ -94,12 +85,9 @@ class Draft:
         """A name to boot several by. It starts nothing unasked."""
         target = Table(place)
         target.keys = {"autostart": False, "needs": list(members)}
-        self.add(self.free_name(name), target)
-
-    def free_name(self, name: str) -> str:
         while name in self.components:
             name += "-all"
-        return name
+        self.add(name, target)
 
     def add_copies(self, name: str, copies: Mapping[str, Table], variable: str, value: str) -> bool:
         """Makes replicas of them, if they are services that differ in `variable` alone.

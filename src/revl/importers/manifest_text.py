@@ -21,7 +21,7 @@ _FIRST_KEYS = ("description", "autostart", "needs", "after", "replicas", "cwd", 
 
 def checked_text(draft: Draft) -> str:
     text = _render(draft)
-    caller = dict.fromkeys(draft.required, "1") | dict(os.environ)
+    caller = {name: "1" for table in draft.tables for name in table.required} | dict(os.environ)
     if not os.access(".", os.W_OK):
         raise RevlError(f"cannot write a manifest in {os.getcwd()}: the folder is read-only")
     # In this folder, so that the env files are the real ones.

@@ -5,8 +5,9 @@ import re
 import shlex
 from contextlib import suppress
 
-from revl.importers.draft import Draft, Note, Table
+from revl.importers.draft import Draft, Table
 from revl.importers.source import Section
+from revl.manifest.kinds.expansion import prefix_of
 from revl.manifest.syntax.env_file import Assignment, parse_env_file
 from revl.manifest.syntax.errors import FileError, ManifestError, SourceLine
 from revl.manifest.syntax.files import SourceValue, read_source
@@ -32,11 +33,11 @@ def convert_procfile(path: str) -> Draft:
         "Give each service `needs` and a `ready` probe, so that it waits for what it uses."
     )
     folder = os.path.relpath(os.path.dirname(path) or ".")
-    options = _foreman_options(folder)
+    options = _foreman_options(folder, draft.top)
     env_files = [_beside(folder, one.strip()) for one in options.text("env", ".env").split(",")]
     assigned = _add_env_files(draft, env_files)
     first_port, is_in_env_file = _first_port(draft, options, assigned, folder)
-    draft.top.note_unread(options)
+    options.note_unread()
     # A port is visible to all, so its name must not be one that the project sets.
     variables = {*assigned, *re.findall(r"\b(\w+)=", " ".join(x for x, _ in commands.values()))}
     for position, (name, (command, place)) in enumerate(commands.items()):
@@ -49,14 +50,14 @@ def convert_procfile(path: str) -> Draft:
         is_task = name == "release"  # by convention, and it comes before the rest
         table.keys["up" if is_task else "run"] = ["bash", "-c", command] if needs_bash else command
         if is_task:
-            table.notes.append(Note(place, name, "runs to its end before the others start"))
+            table.note(place, name, "runs to its end before the others start")
         elif "release" in commands:
             table.keys["needs"] = ["release"]
         if (port := first_port + _PORT_STEP * position) > 65535:
             raise place.error(f"its PORT would be {port}, which is beyond 65535")
         listens = re.search(_USES_PORT, code) and not re.search(_SETS_PORT, code) and not is_task
         if listens and not is_in_env_file:
-            variable = re.sub(r"^(?=\d)|-", "_", name).upper() + "_PORT"
+            variable = prefix_of(name) + "_PORT"
             while variable in variables:
                 variable += "_"
             variables.add(variable)
@@ -91,12 +92,12 @@ def _beside(folder: str, name: str) -> str:
     return os.path.normpath(os.path.join(folder, name))
 
 
-def _foreman_options(folder: str) -> Section:
+def _foreman_options(folder: str, table: Table) -> Section:
     if not os.path.isfile(path := _beside(folder, ".foreman")):
         return Section(SourceValue(None, SourceLine(path)))
     from revl.manifest.syntax.yaml_file import parse_yaml
 
-    return Section(parse_yaml(read_source(path), path))
+    return Section(parse_yaml(read_source(path), path), table=table)
 
 
 def _add_env_files(draft: Draft, paths: list[str]) -> dict[str, Assignment]:
@@ -121,15 +122,12 @@ def _add_env_files(draft: Draft, paths: list[str]) -> dict[str, Assignment]:
         elif own != lines:
             entry["format"] = "foreman"
         for name, line in lines.items():
-            if tools := [
-                tool for tool in readings if readings[tool].get(name, "") != line.template
-            ]:
+            tools = [tool for tool in readings if readings[tool].get(name, "") != line.template]
+            if tools:
                 place = SourceLine(path, int(line.place.rpartition(":")[2]))
                 remark = f"{' and '.join(tools)} read this line differently; check its value"
-                draft.top.notes.append(Note(place, name, remark))
-        draft.top.notes.append(
-            Note(SourceLine(path), "", "your environment now wins over this file")
-        )
+                draft.top.note(place, name, remark)
+        draft.top.note(SourceLine(path), "", "your environment now wins over this file")
         assigned |= lines
     return assigned
 
@@ -165,6 +163,6 @@ def _first_port(
             found = re.search(rb'(?m)^export PORT="?\$\{PORT:-(\d{1,5})\}', stream.read(2**16))
         if found:
             text = f"ports count from its PORT, {int(found[1])}; the rest of it is not carried over"
-            draft.top.notes.append(Note(SourceLine(script), "", text))
+            draft.top.note(SourceLine(script), "", text)
             return int(found[1]), False
     return _FIRST_PORT, False

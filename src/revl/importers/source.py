@@ -2,7 +2,10 @@
 
 import re
 from collections.abc import Iterator
+from copy import copy
+from typing import Self
 
+from revl.importers.draft import Table
 from revl.manifest.syntax.errors import ManifestError, SourceLine
 from revl.manifest.syntax.files import SourceValue
 
@@ -10,12 +13,22 @@ _TRUE, _FALSE = ("true", "yes", "on", "y", "1"), ("false", "no", "off", "n", "0"
 
 
 class Section:
-    """A table of settings that remembers which were read."""
+    """A table of settings that remembers which were read. Its notes go to `table`."""
 
-    def __init__(self, node: SourceValue, prefix: str = "") -> None:
+    def __init__(self, node: SourceValue, prefix: str = "", table: Table | None = None) -> None:
+        self._load(node, prefix, table)
+
+    def like_this(self, node: SourceValue, prefix: str = "", table: Table | None = None) -> Self:
+        """Another section, whose values are read in the same way."""
+        other = copy(self)
+        other._load(node, prefix, table)
+        return other
+
+    def _load(self, node: SourceValue, prefix: str, table: Table | None) -> None:
         if not isinstance(node.value, dict | None):
             raise node.place.error("expected `key: value` lines", prefix.removesuffix("."))
         self.place = node.place
+        self.table = table or Table(node.place)
         self.nodes: dict[str, SourceValue] = dict(node.value or {})
         self._prefix = prefix
         self._unread = dict.fromkeys(self.nodes)
@@ -32,6 +45,16 @@ class Section:
 
     def error(self, key: str, cause: str) -> ManifestError:
         return self.place_of(key).error(cause, self.label(key))
+
+    def note(self, key: str, text: str) -> None:
+        self.take(key)
+        self.table.note(self.place_of(key), self.label(key), text)
+
+    def note_unread(self, text: str = "not carried over") -> None:
+        """Names the keys without their values, which may be passwords."""
+        if unread := list(self.unread()):
+            keys = ", ".join(key.removeprefix(self._prefix) for key, _ in unread)
+            self.table.note(unread[0][1], self.label(keys), text)
 
     def take(self, key: str) -> SourceValue:
         self._unread.pop(key, None)
@@ -56,10 +79,10 @@ class Section:
             raise self.error(key, "expected a list of text; put an item with `: ` in quotes")
         return texts
 
-    def section(self, key: str) -> "Section":
+    def section(self, key: str) -> Self:
         return self._opened(key, self.take(key))
 
-    def sections(self, key: str) -> list["Section"]:
+    def sections(self, key: str) -> list[Self]:
         return [self._opened(key, item) for item in self.items(key)]
 
     def number(self, key: str, default: int = 0) -> int:
@@ -83,9 +106,6 @@ class Section:
         for inner in self._inner:
             yield from inner.unread()
 
-    def _opened(self, key: str, node: SourceValue) -> "Section":
-        self._inner.append(self._like_this(node, f"{self.label(key)}."))
-        return self._inner[-1]
-
-    def _like_this(self, node: SourceValue, prefix: str) -> "Section":
-        return Section(node, prefix)
+    def _opened(self, key: str, node: SourceValue) -> Self:
+        self._inner.append(inner := self.like_this(node, f"{self.label(key)}.", self.table))
+        return inner

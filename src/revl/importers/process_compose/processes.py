@@ -44,7 +44,7 @@ def starts_by_itself(process: ComposeSection) -> bool:
 
 def convert_process(process: ComposeSection, kind: Kind, given: dict[str, str]) -> None:
     """`given` are the variables that process-compose adds."""
-    table = process.reader.table
+    table = process.table
     if "description" in process:
         table.keys["description"] = shown(process.rendered("description"))
     if not starts_by_itself(process):
@@ -93,8 +93,12 @@ def _env_file(process: ComposeSection, cwd: str) -> None:
     if has_references(path := os.path.normpath(os.path.join(cwd, written))):
         process.note("env_file", "not carried over: its path holds a variable")
         return
-    process.reader.table.keys.setdefault("env_file", []).append(env_file_entry(path))
+    process.table.keys.setdefault("env_file", []).append(env_file_entry(path))
     process.note("env_file", "your environment and the top-level `env` now win over this file")
+
+
+def _positive(section: ComposeSection, key: str, default: int = 0) -> int:
+    return max(section.number(key), 0) or default
 
 
 def _restart(availability: ComposeSection) -> str:
@@ -110,7 +114,7 @@ def _restart(availability: ComposeSection) -> str:
 
 
 def _service(process: ComposeSection, command: Command) -> None:
-    keys = process.reader.table.keys
+    keys = process.table.keys
     keys["run"] = command
     availability = process.section("availability")
     restart = _restart(availability)
@@ -118,7 +122,7 @@ def _service(process: ComposeSection, command: Command) -> None:
         availability.note("restart", "a crash ends the stack only under `revl boot --foreground`")
     elif restart != "no":
         keys["restart"] = restart.replace("_", "-")
-        if (most := availability.number("max_restarts")) > 0:
+        if most := _positive(availability, "max_restarts"):
             keys["max_restarts"] = min(most, ENDLESS)
             availability.note("max_restarts", "now counts restarts in a row, not in all")
         elif restart == "on_failure":
@@ -142,32 +146,32 @@ def _service(process: ComposeSection, command: Command) -> None:
             keys["stop_signal"] = values.stop_signal(number)
         except ValueError:
             raise shutdown.error("signal", f"no signal has the number {number}") from None
-    if (seconds := shutdown.number("timeout_seconds")) > 0:
+    if seconds := _positive(shutdown, "timeout_seconds"):
         keys["stop_timeout"] = seconds
     if shutdown.flag("parent_only"):
         shutdown.note("parent_only", "revl signals the whole process group")
 
 
 def _daemon(process: ComposeSection, command: Command) -> None:
-    keys = process.reader.table.keys
+    keys = process.table.keys
     keys["up"] = command
     text = "`up` must return, and nothing watches the daemon; `run` with `pid_file` would"
     process.note("is_daemon", text)
     shutdown = process.section("shutdown")
     if "command" in shutdown:
         keys["down"] = shutdown.command("command", shutdown.text("command"))
-        keys["down_timeout"] = max(shutdown.number("timeout_seconds"), 0) or 10
+        keys["down_timeout"] = _positive(shutdown, "timeout_seconds", 10)
         keys["volatile"] = True
     if "readiness_probe" in process:
         _readiness(process.section("readiness_probe"), has_health=False)
 
 
 def _task(process: ComposeSection, command: Command, is_lenient: bool) -> None:
-    keys = process.reader.table.keys
+    keys = process.table.keys
     availability = process.section("availability")
     restart = _restart(availability)
     if restart == "on_failure":
-        keys["retries"] = min(max(availability.number("max_restarts"), 0) or ENDLESS, ENDLESS)
+        keys["retries"] = min(_positive(availability, "max_restarts", ENDLESS), ENDLESS)
     elif restart == "always":
         availability.note("restart", "it runs once, as others wait for its end")
     codes = process.texts("success_exit_codes")
@@ -193,17 +197,12 @@ def _readiness(probe: ComposeSection, has_health: bool) -> None:
     else:
         probe.note("exec", "there is neither this nor http_get, so it is ready once started")
         return
-    every, failures, attempt = (
-        max(probe.number(key), 0) or default
-        for key, default in (
-            ("period_seconds", 10),
-            ("failure_threshold", 3),
-            ("timeout_seconds", 1),
-        )
-    )
+    every = _positive(probe, "period_seconds", 10)
+    failures = _positive(probe, "failure_threshold", 3)
+    attempt = _positive(probe, "timeout_seconds", 1)
     probe.take("success_threshold")  # it has no effect in process-compose either
-    timeout = max(probe.number("initial_delay_seconds"), 0) + max(every, attempt) * failures
-    keys = probe.reader.table.keys
+    timeout = _positive(probe, "initial_delay_seconds") + max(every, attempt) * failures
+    keys = probe.table.keys
     keys["ready"] = check | {"timeout": min(timeout, values.MOST_SECONDS)}
     if has_health:
         # A check may take as long as the time between two.
@@ -217,7 +216,7 @@ def _probe_command(section: ComposeSection) -> Command:
         raise section.error("command", "is missing")
     command = section.command("command", text)
     if folder := section.text("working_dir"):
-        folder = folder if folder.startswith("\0") else section.reader.table.from_cwd(folder)
+        folder = folder if folder.startswith("\0") else section.table.from_cwd(folder)
         return preceded(command, f"cd -- {as_shell_word(folder)}")
     return command
 
@@ -259,4 +258,4 @@ def _watch(process: ComposeSection, kind: Kind) -> None:
         watch.note("paths", f"not carried over: {error}")
         return
     as_task = {"inputs": globs, "watch": True}
-    process.reader.table.keys |= {"watch": globs} if kind == "service" else as_task
+    process.table.keys |= {"watch": globs} if kind == "service" else as_task

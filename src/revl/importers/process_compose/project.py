@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 from revl.core.errors import did_you_mean
-from revl.importers.draft import MOST_COPIES, Draft, Note, Table
+from revl.importers.draft import MOST_COPIES, Draft, Table
 from revl.importers.process_compose.files import read_project, with_bases
 from revl.importers.process_compose.processes import (
     Kind,
@@ -12,7 +12,7 @@ from revl.importers.process_compose.processes import (
     env_file_entry,
     starts_by_itself,
 )
-from revl.importers.process_compose.values import ComposeSection, ValueReader
+from revl.importers.process_compose.values import ComposeSection
 from revl.importers.references import REFERENCE, as_line, has_references, referenced_names
 from revl.importers.source import Section
 from revl.manifest.syntax.files import SourceValue
@@ -46,14 +46,14 @@ def convert_process_compose(path: str, with_override: bool) -> Draft:
 class _Project:
     def __init__(self, draft: Draft, node: SourceValue) -> None:
         self._draft = draft
-        self._top = top = ComposeSection(node, "", ValueReader(draft.top, ("bash", "-c"), {}, ()))
+        self._top = top = ComposeSection(node, "", draft.top)
         if "services" in top and "processes" not in top:
             cause = "this is a Docker Compose file, and revl runs no containers"
             raise top.error("services", cause)
         shell = top.section("shell")
-        program = (shell.setting("shell_command", "bash"), shell.setting("shell_argument", "-c"))
+        top.shell = (shell.setting("shell_command", "bash"), shell.setting("shell_argument", "-c"))
         self._env = top.environment()
-        top.reader = ValueReader(draft.top, program, _template_values(top), _changed_by(self._env))
+        top.template_values, top.set_by_file = _template_values(top), _changed_by(self._env)
         nodes = with_bases(Section(top.take("processes"), "processes."))
         self._processes = {name: self._survey(name, one) for name, one in nodes.items()}
         self._owners = {copy: name for name, one in self._processes.items() for copy in one.copies}
@@ -85,15 +85,14 @@ class _Project:
             if members:
                 draft.add_target(namespace, members, draft.components[members[0]].place)
         _pass_over(top, "version", "extends", "disable_env_expansion", "ordered_shutdown")
-        draft.top.note_unread(top)
+        top.note_unread()
 
     def _open(self, node: SourceValue, number: int = 0) -> ComposeSection:
         """Opens a process's settings, with a new table of the manifest to fill."""
-        outer = self._top.reader
-        process = ComposeSection(node, "", outer._replace(table=Table(node.place)))
-        values = {**outer.template_values, **_template_values(process), _NUMBER: str(number)}
-        changed = {*outer.set_by_file, *_changed_by(process.environment())}
-        process.reader = process.reader._replace(template_values=values, set_by_file=changed)
+        process = self._top.like_this(node)
+        values = {**process.template_values, **_template_values(process), _NUMBER: str(number)}
+        process.template_values = values
+        process.set_by_file = {*process.set_by_file, *_changed_by(process.environment())}
         return process
 
     def _survey(self, name: str, node: SourceValue) -> _Process:
@@ -155,7 +154,7 @@ class _Project:
 
     def _convert_copy(self, name: str, known: _Process, number: int, first: list[str]) -> Table:
         process = self._open(known.node, number)
-        table = process.reader.table
+        table = process.table
         kind, is_guess = self._kinds[name]
         if not process.flag("is_dotenv_disabled") and not self._shares_dot_env:
             table.keys["env_file"] = [_DOT_ENV]
@@ -166,20 +165,20 @@ class _Project:
             if len(known.copies) > 1 and f"{{{_NUMBER}}}" not in path:
                 path += f".{number}"
             path = path.replace(f"{{{_NUMBER}}}", str(number))
-            table.set_log_file(process.template("log_location", path))
+            table.keys["log_file"] = table.from_cwd(process.template("log_location", path))
         if is_guess and "run" in table.keys:
-            table.notes.append(Note(table.place, name, "taken for a service; if it ends, use `up`"))
+            table.note(table.place, name, "taken for a service; if it ends, use `up`")
         elif is_guess and "up" in table.keys:
             text = "taken for a task by its name; if it stays running, use `run`"
-            table.notes.append(Note(table.place, name, text))
+            table.note(table.place, name, text)
         self._link(process, known, first)
         process.number("replicas", 1)
         _pass_over(process, "extends", "namespace")
-        table.note_unread(process)
+        process.note_unread()
         return table
 
     def _link(self, process: ComposeSection, known: _Process, first: list[str]) -> None:
-        keys, needs = process.reader.table.keys, process.section("depends_on")
+        keys, needs = process.table.keys, process.section("depends_on")
         keys["needs"], keys["after"] = list(first), []
         for name, condition in known.conditions.items():
             needs.section(name).setting("condition")
@@ -216,7 +215,8 @@ class _Project:
             table = Table(commands.place_of(variable))
             up = f"""printf '{variable}=%s\\n' "$({line})" >> "$REVL_OUTPUT\""""
             table.keys = {"up": up, "outputs": [variable]}
-            table.note(commands, variable, "the boot now fails unless this prints one line")
+            text = "the boot now fails unless this prints one line"
+            table.note(table.place, commands.label(variable), text)
             names.append(f"env-{variable}")
             self._draft.add(names[-1], table)
         return names

@@ -3,10 +3,9 @@
 import re
 import shlex
 from collections.abc import Collection, Mapping
-from typing import NamedTuple
+from types import MappingProxyType
 
 from revl.host.process.shell import plain_words
-from revl.importers.draft import Table
 from revl.importers.process_compose.go_templates import render
 from revl.importers.references import (
     REFERENCE,
@@ -18,34 +17,18 @@ from revl.importers.references import (
     shown,
 )
 from revl.importers.source import Section
-from revl.manifest.syntax.files import SourceValue
 from revl.manifest.syntax.values import IDENTIFIER
 
 _WITH_DEFAULT = rf"\$\{{({IDENTIFIER})(?::?-(.*))?\}}"
 _SHELL_QUOTES = rf"""(?s){REFERENCE}|\\[^\0]|(?<!\S)#[^\n]*|"(?:\\.|[^"\\])*"|('[^']*')"""
 
 
-class ValueReader(NamedTuple):
-    """What the values of one process, or of the top level, are read with."""
-
-    table: Table
-    shell: tuple[str, str]
-    template_values: Mapping[str, str]
-    set_by_file: Collection[str]  # variables that `environment` gives another value
-
-
 class ComposeSection(Section):
-    def __init__(self, node: SourceValue, prefix: str, reader: ValueReader) -> None:
-        super().__init__(node, prefix)
-        self.reader = reader
+    """An inner section inherits these from its process, and a process from the top level."""
 
-    def section(self, key: str) -> "ComposeSection":
-        inner = super().section(key)
-        assert isinstance(inner, ComposeSection)
-        return inner
-
-    def note(self, key: str, text: str) -> None:
-        self.reader.table.note(self, key, text)
+    shell: tuple[str, str] = ("bash", "-c")
+    template_values: Mapping[str, str] = MappingProxyType({})
+    set_by_file: Collection[str] = ()  # variables that `environment` gives another value
 
     def setting(self, key: str, default: str = "") -> str:
         text = self.text(key, default)
@@ -58,7 +41,7 @@ class ComposeSection(Section):
     def rendered(self, key: str, text: str | None = None) -> str:
         text = self.text(key) if text is None else text
         try:
-            return render(text, self.reader.template_values)
+            return render(text, self.template_values)
         except ValueError as error:
             self.note(key, f"must be rewritten, as it still holds {error}")
             return text
@@ -84,8 +67,8 @@ class ComposeSection(Section):
 
         self._check_shadowed(key, text)
         line = shown(re.sub(_SHELL_QUOTES, outside_quotes, text))
-        needs_no_shell = self.reader.shell == ("bash", "-c") and plain_words(line)
-        return line if needs_no_shell else [*self.reader.shell, line]
+        needs_no_shell = self.shell == ("bash", "-c") and plain_words(line)
+        return line if needs_no_shell else [*self.shell, line]
 
     def environment(self) -> dict[str, str]:
         pairs = [entry.partition("=") for entry in self.texts("environment")]
@@ -96,11 +79,8 @@ class ComposeSection(Section):
 
     def _check_shadowed(self, key: str, text: str, own_name: str = "") -> None:
         for name in referenced_names(text):
-            if name in self.reader.set_by_file and name != own_name:
+            if name in self.set_by_file and name != own_name:
                 self.note(key, f"${name} now has its value from `environment`, not from outside")
-
-    def _like_this(self, node: SourceValue, prefix: str) -> Section:
-        return ComposeSection(node, prefix, self.reader)
 
 
 def _default_of(written: str) -> str:

@@ -5,10 +5,17 @@ import glob
 import os
 import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from types import MappingProxyType
 
-from revl.importers.draft import Draft, Note, Table
-from revl.importers.references import has_references, reference, referenced_names, shown
+from revl.importers.draft import Draft, Note
+from revl.importers.references import (
+    as_template,
+    has_references,
+    reference,
+    referenced_names,
+    shown,
+)
 from revl.importers.source import Section
 from revl.manifest.syntax.errors import SourceLine
 from revl.manifest.syntax.files import SourceValue, read_source
@@ -18,12 +25,7 @@ _MOST_BLANKS = 500
 
 
 class IniSection(Section):
-    """A section of the INI file. Its notes go to `table`."""
-
-    def __init__(self, node: SourceValue, prefix: str, table: Table) -> None:
-        super().__init__(node, prefix)
-        self.table = table
-        self.names: dict[str, str | int] = {}  # what `%(name)s` may be
+    names: Mapping[str, str | int] = MappingProxyType({})  # what `%(name)s` may be
 
     def expanded(self, key: str, default: str = "") -> str:
         text = self.text(key, default)
@@ -46,7 +48,7 @@ class IniSection(Section):
         local_names = ["host_node_name"] if is_path else ["host_node_name", "here"]
         for name in local_names:
             if f"%({name})" in text:
-                self.table.note(self, key, f"%({name})s is written out, and fits only this machine")
+                self.note(key, f"%({name})s is written out, and fits only this machine")
         if key.endswith("_logfile") or self.label(key) == "[supervisord] environment":
             text = text.replace("%%%%", "%%")  # supervisord expands these twice
         return re.sub(_EXPANSION, value, text)
@@ -57,9 +59,9 @@ class IniSection(Section):
             return text
         if all(name in os.environ for name in referenced_names(text)):
             now = re.sub("\0..(\\w+).\0", lambda found: os.environ[found[1]], text)
-            self.table.note(self, key, f"cannot follow {shown(text)}, and has its present value")
+            self.note(key, f"cannot follow {shown(text)}, and has its present value")
             return now
-        self.table.note(self, key, f"cannot follow {shown(text)}, which is unset; has its default")
+        self.note(key, f"cannot follow {shown(text)}, which is unset; has its default")
         return default
 
     def environment(self) -> dict[str, str]:
@@ -75,6 +77,24 @@ class IniSection(Section):
             cause = 'expected NAME="value",NAME="value", with quotes around any punctuation'
             raise self.error("environment", cause)
         return {name: _with_braces(value.strip("'\"")) for name, _, value in pairs}
+
+    def templates(self, env: dict[str, str], outer: Collection[str] = ()) -> dict[str, str]:
+        for name, value in env.items():
+            for other in referenced_names(value):
+                if other != name and other in env:
+                    text = f"{name} now sees the {other} that is set here, not the one from outside"
+                    self.note("environment", text)
+        return {name: self.template("environment", value, outer) for name, value in env.items()}
+
+    def template(self, key: str, text: str, known: Collection[str]) -> str:
+        self.require(key, text, known)
+        return as_template(text)
+
+    def require(self, key: str, text: str, known: Collection[str]) -> None:
+        for name in referenced_names(text):
+            if name not in known and name not in os.environ:
+                self.table.required.add(name)
+                self.note(key, f"set {name} before you run revl, as for supervisord")
 
 
 def _without_braces(text: str) -> str:
@@ -96,12 +116,12 @@ def read_sections(path: str, draft: Draft) -> dict[str, SourceValue]:
         folder = glob.escape(os.path.dirname(path))
         found = sorted(filter(os.path.isfile, glob.glob(os.path.join(folder, pattern))))
         if not found:
-            draft.top.note(include, "files", f"no file matches {pattern}")
+            include.note("files", f"no file matches {pattern}")
         for file in map(os.path.relpath, found):
             if not any(os.path.samefile(file, known) for known in draft.sources):
                 draft.sources.append(file)
                 _read(file, sections, draft)
-    draft.top.note_unread(include)
+    include.note_unread()
     return sections
 
 

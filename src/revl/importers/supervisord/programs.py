@@ -5,15 +5,13 @@ import re
 import shlex
 from typing import NamedTuple
 
-from revl.importers.draft import ENDLESS, MOST_COPIES, Draft, Note, Table
+from revl.importers.draft import ENDLESS, MOST_COPIES, Draft, Table
 from revl.importers.references import (
     REFERENCE,
     Command,
-    as_template,
     has_references,
     preceded,
     reference,
-    referenced_names,
     rewritten,
 )
 from revl.importers.supervisord.files import IniSection, read_sections
@@ -55,7 +53,7 @@ def convert_supervisord(path: str) -> Draft:
     for title, node in sections.items():
         kind, _, program = (part.strip() for part in title.partition(":"))
         if kind == "program":
-            priority = IniSection(node, "", Table(node.place)).number("priority", _PRIORITY)
+            priority = IniSection(node).number("priority", _PRIORITY)
             group = groups.get(program, _Group(program, priority))
             names = _add_program(draft, node, program, group.name, shared)
             ranks |= dict.fromkeys(names, (group.priority, priority))
@@ -63,7 +61,7 @@ def convert_supervisord(path: str) -> Draft:
                 members.setdefault(group.name, []).extend(names)
         elif kind != "group":
             text = _OTHER_SECTIONS.get(kind, "not carried over")
-            draft.top.notes.append(Note(node.place, f"[{title}]", text))
+            draft.top.note(node.place, f"[{title}]", text)
     # supervisord starts them in this order, but none waits for another.
     draft.components = {
         name: draft.components[name] for name in sorted(ranks, key=ranks.__getitem__)
@@ -78,13 +76,13 @@ def convert_supervisord(path: str) -> Draft:
 def _read_shared(draft: Draft, node: SourceValue) -> _Shared:
     section = IniSection(node, "[supervisord] ", draft.top)
     env = section.environment()
-    draft.top.set_env({"SUPERVISOR_ENABLED": "1"} | _templates(draft, section, env, {}))
+    draft.top.set_env({"SUPERVISOR_ENABLED": "1"} | section.templates(env))
     if in_foreground := section.flag("nodaemon"):
-        draft.top.note(section, "nodaemon", "run `revl boot --foreground` for that")
+        section.note("nodaemon", "run `revl boot --foreground` for that")
     # supervisord applies these two only when it goes into the background.
     directory, umask = ("", "") if in_foreground else (_path(section, "directory"), _umask(section))
     shared = _Shared(env, section.expanded("user"), directory, umask)
-    draft.top.note_unread(section, "settings of supervisord itself, not carried over")
+    section.note_unread("settings of supervisord itself, not carried over")
     return shared
 
 
@@ -100,8 +98,8 @@ def _read_groups(draft: Draft, sections: dict[str, SourceValue]) -> dict[str, _G
                     raise section.error("programs", f"there is no [program:{program}]")
                 if groups.setdefault(program, group) != group:
                     text = f"{program} runs once, in the group {groups[program].name}"
-                    draft.top.note(section, "programs", text)
-            draft.top.note_unread(section)
+                    section.note("programs", text)
+            section.note_unread()
     return groups
 
 
@@ -111,9 +109,9 @@ def _add_program(
     """Returns the components that it became."""
 
     def opened(number: int = 0, count: int = 1) -> IniSection:
-        section = IniSection(node, "", Table(node.place))
-        section.names = {"program_name": program, "group_name": group, "numprocs": count}
-        section.names["process_num"] = number
+        section = IniSection(node)
+        numbers = {"numprocs": count, "process_num": number}
+        section.names = {"program_name": program, "group_name": group, **numbers}
         return section
 
     first = opened()
@@ -121,7 +119,7 @@ def _add_program(
     if not 0 <= count <= MOST_COPIES:
         raise first.error("numprocs", f"expected 0 to {MOST_COPIES}")
     if not count:
-        draft.top.note(first, "numprocs", f"is 0, so {program} is left out")
+        draft.top.note(first.place_of("numprocs"), "numprocs", f"is 0, so {program} is left out")
     copies: dict[str, Table] = {}
     for number in range(start, start + count):
         section = opened(number, count)
@@ -130,7 +128,7 @@ def _add_program(
         if name in copies:
             raise section.error("process_name", "needs %(process_num)s, as numprocs is over 1")
         copies[name] = section.table
-        _convert_process(draft, section, {_NAME: name, "SUPERVISOR_GROUP_NAME": group}, shared)
+        _convert_process(section, {_NAME: name, "SUPERVISOR_GROUP_NAME": group}, shared)
     if count == 1:
         draft.add(program, *copies.values())
     elif not _add_as_replicas(draft, first, program, copies, start):
@@ -153,33 +151,32 @@ def _add_as_replicas(
     return draft.add_copies(program, copies, _NAME, value)
 
 
-def _convert_process(
-    draft: Draft, section: IniSection, given: dict[str, str], shared: _Shared
-) -> None:
+def _convert_process(section: IniSection, given: dict[str, str], shared: _Shared) -> None:
     table = section.table
     for key in ("priority", "numprocs", "numprocs_start"):
         section.number(key)
     env = section.environment()
     given = {name: literal(value) for name, value in given.items() if name not in shared.env}
-    table.set_env(given | _templates(draft, section, env, shared.env))
+    table.set_env(given | section.templates(env, shared.env))
     # Later values see these, so one that is plain text can be filled in now.
     known = shared.env | env
-    section.names |= {f"ENV_{k}": value for k, value in known.items() if not has_references(value)}
+    plain = {f"ENV_{name}": value for name, value in known.items() if not has_references(value)}
+    section.names = {**section.names, **plain}
     if not section.flag("autostart", True):
         table.keys["autostart"] = False
     if directory := _path(section, "directory", shared.directory) or shared.directory:
-        table.keys["cwd"] = _template(draft, section, "directory", directory, known)
+        table.keys["cwd"] = section.template("directory", directory, known)
     if user := section.expanded("user") or shared.user:
-        table.keys["user"] = _template(draft, section, "user", user, known)
+        table.keys["user"] = section.template("user", user, known)
         if user not in ("root", "0") and not {"HOME", "USER"} <= known.keys():
-            table.note(section, "user", "revl also sets HOME, USER and LOGNAME for this user")
+            section.note("user", "revl also sets HOME, USER and LOGNAME for this user")
     command = _command(section)
-    _require(draft, section, "command", section.expanded("command"), known)
+    section.require("command", section.expanded("command"), known)
     if umask := _umask(section) or shared.umask:
         command = preceded(command, f"umask {umask}")
     _convert_lifetime(section, command)
-    _convert_logs(draft, section, known, shared.directory)
-    table.note_unread(section)
+    _convert_logs(section, known, shared.directory)
+    section.note_unread()
 
 
 def _command(section: IniSection) -> Command:
@@ -204,16 +201,16 @@ def _command(section: IniSection) -> Command:
 
 
 def _convert_lifetime(section: IniSection, command: Command) -> None:
-    table, keys = section.table, section.table.keys
+    keys = section.table.keys
     restart = "on-failure"
     if section.setting("autorestart", "unexpected").lower() != "unexpected":
         restart = "always" if section.flag("autorestart") else "never"
     seconds = section.number("startsecs", 1)
     if section.setting("exitcodes", "0") != "0" and restart != "always":
-        table.note(section, "exitcodes", "only 0 counts as a clean exit")
+        section.note("exitcodes", "only 0 counts as a clean exit")
     if restart == "never" and not seconds:
         keys["up"] = command
-        table.note(section, "startsecs", "taken for a task; if it stays running, rename up to run")
+        section.note("startsecs", "taken for a task; if it stays running, rename up to run")
         return
     keys["run"] = command
     if seconds > 0:
@@ -223,39 +220,37 @@ def _convert_lifetime(section: IniSection, command: Command) -> None:
     if restart == "on-failure":
         keys["max_restarts"] = ENDLESS
     if "startretries" in section:
-        table.note(section, "startretries", "revl has no separate limit for failed starts")
+        section.note("startretries", "revl has no separate limit for failed starts")
     if "stopsignal" in section:
         name = section.setting("stopsignal", "TERM")
+        is_number = re.fullmatch("[0-9]{1,2}", name)
         try:
-            keys["stop_signal"] = stop_signal(
-                int(name) if re.fullmatch("[0-9]{1,2}", name) else name
-            )
+            keys["stop_signal"] = stop_signal(int(name) if is_number else name)
         except ValueError as error:
             raise section.error("stopsignal", str(error)) from None
     if "stopwaitsecs" in section:
         keys["stop_timeout"] = section.number("stopwaitsecs", 10)
     for key in ("stopasgroup", "killasgroup"):
         if not section.flag(key, True):
-            table.note(section, key, "revl signals the whole process group")
+            section.note(key, "revl signals the whole process group")
 
 
-def _convert_logs(draft: Draft, section: IniSection, known: dict[str, str], base: str) -> None:
-    table = section.table
+def _convert_logs(section: IniSection, known: dict[str, str], base: str) -> None:
     is_merged = section.flag("redirect_stderr")
     files = {}
     for key in ("stdout_logfile", "stderr_logfile"):
         if (path := section.expanded(key)).lower() == "syslog":
-            table.note(section, key, "revl does not write to syslog")
+            section.note(key, "revl does not write to syslog")
         elif not re.fullmatch(_NO_FILE, path):
             files[key] = _path(section, key, base)
         if section.nodes.get(f"{key}_maxbytes", (None,))[0] == "0":
             section.take(f"{key}_maxbytes")  # no rotation, as in revl
     for key, path in list(files.items())[:1]:
-        table.set_log_file(_template(draft, section, key, path, known))
+        section.table.keys["log_file"] = section.table.from_cwd(section.template(key, path, known))
         if len(set(files.values())) > 1:
-            table.note(section, "stderr_logfile", "both streams go to the file of stdout_logfile")
+            section.note("stderr_logfile", "both streams go to the file of stdout_logfile")
         elif len(files) == 1 and not is_merged:
-            table.note(section, key, "both streams go to this file")
+            section.note(key, "both streams go to this file")
 
 
 def _path(section: IniSection, key: str, base: str = "") -> str:
@@ -272,26 +267,3 @@ def _umask(section: IniSection) -> str:
     if not re.fullmatch("[0-7]{0,4}", umask := section.setting("umask")):
         raise section.error("umask", "expected an octal number, such as 022")
     return umask
-
-
-def _templates(
-    draft: Draft, section: IniSection, env: dict[str, str], outer: dict[str, str]
-) -> dict[str, str]:
-    for name, value in env.items():
-        for other in referenced_names(value):
-            if other != name and other in env:
-                text = f"{name} now sees the {other} that is set here, not the one from outside"
-                section.table.note(section, "environment", text)
-    return {k: _template(draft, section, "environment", value, outer) for k, value in env.items()}
-
-
-def _template(draft: Draft, section: IniSection, key: str, text: str, known: dict[str, str]) -> str:
-    _require(draft, section, key, text, known)
-    return as_template(text)
-
-
-def _require(draft: Draft, section: IniSection, key: str, text: str, known: dict[str, str]) -> None:
-    for name in referenced_names(text):
-        if name not in known and name not in os.environ:
-            draft.required.add(name)
-            section.table.note(section, key, f"set {name} before you run revl, as for supervisord")
