@@ -43,6 +43,10 @@ def last_words(log: Sequence[str]) -> list[str]:
     return [f"  | {line}" for line in log[-3:]]
 
 
+def at_most(count: int, lines: list[str]) -> list[str]:
+    return [*lines[:count], f"and {len(lines) - count} more"] if len(lines) > count else lines
+
+
 @dataclass
 class Findings:
     seed: int

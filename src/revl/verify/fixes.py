@@ -7,12 +7,15 @@ import shlex
 from collections.abc import Iterable, Sequence
 
 from revl.core.planner import Mode, Use
+from revl.manifest.kinds.expansion import prefix_of
 from revl.manifest.model import Manifest
 from revl.verify.findings import Edit
 from revl.verify.schedules import Actor
 
+_Key = tuple[str, int | None, str]  # a component, its step if any, and a key
 
-def _toml(value: str | list[str]) -> str:
+
+def _toml(value: str | Sequence[str] | bool) -> str:
     if isinstance(value, str) and '"' in value and "'" not in value and value.isprintable():
         return f"'{value}'"
     return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
@@ -29,7 +32,7 @@ class Fixes:
     def __init__(self, manifest: Manifest) -> None:
         self._components = list(manifest.components.values())
         self._folder = os.path.realpath(manifest.settings.folder)
-        self._lists: dict[tuple[str, int | None, str], list[str]] = {}
+        self._lists: dict[_Key, list[str]] = {}
 
     def uses(self, actor: Actor, beside: Actor) -> Sequence[Use]:
         """What the planner weighs when it orders these two."""
@@ -45,8 +48,7 @@ class Fixes:
 
     def need(self, user: Actor, maker: Actor, resource: str) -> list[Edit]:
         if user.component != maker.component:
-            name = self._written_name(maker.component)
-            return [self._needs(user.component, add=name)]
+            return [self._needs(user.component, add=self._written_name(maker.component))]
         if written := [use for use in self.uses(maker, user) if use.mode == "writes"]:
             return [self._declare(user, maker, "reads", written[0].capability)]
         capability = capability_for(resource)
@@ -87,29 +89,25 @@ class Fixes:
         if not (server := component.server):
             inputs = [*component.steps[actor.step or 0].inputs, *patterns]
             return [self._on_step(actor, f"inputs = {_toml(inputs)}")]
-        inputs = self._lists.setdefault((component.name, None, "inputs"), list(server.inputs))
-        inputs[:] = dict.fromkeys((*inputs, *patterns))
-        commands = {step.role: step.up for step in component.steps if not step.is_built_in}
-        keys = [
-            f"{k} = {_toml(up if isinstance(up, str) else list(up))}" for k, up in commands.items()
-        ]
-        keys.append(f"inputs = {_toml(inputs)}")
+        values: dict[str, str | Sequence[str] | bool] = {
+            step.role: step.up for step in component.steps if not step.is_built_in
+        }
+        values["inputs"] = self._extended((component.name, None, "inputs"), server.inputs, patterns)
         if data := server.data:
             folder = os.path.normpath(os.path.join(self._folder, component.folder))
             written = os.path.relpath(data, folder) if data.startswith(f"{self._folder}/") else data
-            keys.append(f"data = {_toml(written)}")
+            values["data"] = written
         elif server.is_throwaway:
-            keys.append("data = false")
-        keys += [f"{word} = {_toml(value)}" for word, value in server.identity.items()]
-        keys += [
-            f"settings.{_toml(name)} = {_toml(value)}" for name, value in server.settings.items()
-        ]
-        return [Edit(component.name, None, f"with = {{ {', '.join(keys)} }}")]
+            values["data"] = False
+        values |= server.identity
+        values |= {f"settings.{_toml(name)}": value for name, value in server.settings.items()}
+        table = ", ".join(f"{key} = {_toml(value)}" for key, value in values.items())
+        return [Edit(component.name, None, f"with = {{ {table} }}")]
 
     def own_port(self, actor: Actor) -> list[Edit]:
         component = self._components[actor.component]
-        port = re.sub(r"^(?=\d)|\W", "_", component.name, flags=re.ASCII).upper() + "_OWN_PORT"
-        return [Edit(component.name, None, f"ports = {_toml([*component.ports, port])}")]
+        ports = [*component.ports, f"{prefix_of(component.name)}_OWN_PORT"]
+        return [Edit(component.name, None, f"ports = {_toml(ports)}")]
 
     def _written_name(self, number: int) -> str:
         return self._components[number].replica_of or self._components[number].name
@@ -132,6 +130,9 @@ class Fixes:
         name = self._written_name(actor.component)
         step = actor.step if actor.component == beside.component else None
         declared = [use.capability for use in self.uses(actor, beside) if use.mode == mode]
-        values = self._lists.setdefault((name, step, mode), declared)
-        values[:] = dict.fromkeys((*values, capability))
+        values = self._extended((name, step, mode), declared, [capability])
         return Edit(name, step, f"{mode} = {_toml(values)}")
+
+    def _extended(self, key: _Key, declared: Iterable[str], added: Iterable[str]) -> list[str]:
+        self._lists[key] = list(dict.fromkeys((*self._lists.get(key, declared), *added)))
+        return self._lists[key]

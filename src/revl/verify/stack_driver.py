@@ -42,8 +42,7 @@ class StackDriver:
         """`announce` is given a line before each boot."""
         import revl.supervisor.listener  # noqa: F401  (loaded once, and not after each fork)
 
-        self.stack_id = target.location.id
-        self._target = target
+        self.target = target
         self._signals = signals
         self._observer = observer
         self._announce = announce
@@ -53,7 +52,8 @@ class StackDriver:
         self._began = time.monotonic()
 
     def boot(self, manifest: Manifest, purpose: str) -> tuple[Result, Timings | None]:
-        location = self._target.location
+        """A boot that fails has been rolled back by the time this returns."""
+        location = self.target.location
         for number in self._signals.take():
             raise VerifyInterrupted(number, Result())
         if not self._has_debts and read_status(location).state != "down":
@@ -63,9 +63,9 @@ class StackDriver:
         self._announce(f"{seconds:7.1f}s  boot {self._boots}: {purpose}")
         with suppress(FileNotFoundError):
             os.unlink(location.timings)
-        self._conversation = Conversation(self._target, self._observer, self._signals)
+        self._conversation = Conversation(self.target, self._observer, self._signals)
         result = Lease(self._conversation).take(
-            Boot(manifest, self._target.caller(), (), Owner.RUN, fresh=True)
+            Boot(manifest, self.target.caller(), (), Owner.RUN, fresh=True)
         )
         if result.is_success and self._conversation.signal:
             self.tear_down()

@@ -6,14 +6,16 @@ import time
 from collections import defaultdict
 from contextlib import suppress
 from functools import cache
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from revl.core.errors import RevlError
 from revl.manifest.model import Manifest
 from revl.protocol import Failure, Leftover, Result
 from revl.state.cache.step_stamps import real_paths
 from revl.state.timings import Timings
+from revl.verify.fixes import Fixes
 from revl.verify.schedules import Actor, Schedule, Schedules
+from revl.verify.stack_driver import StackDriver
 from revl.verify.tracing.accesses import Access
 from revl.verify.tracing.footprint import WRITES, Footprint, TraceFile
 from revl.verify.tracing.instrumentation import PHASES, Instrumentation, Phase
@@ -30,17 +32,6 @@ from revl.verify.tracing.stable_names import StableNames, is_file
 _TIME_TO_SHOW_ITSELF = 0.5  # for a service without a probe
 _LEAST_LIMIT = 10.0
 _CLOCK_TICK = 0.02  # by which a file's times may lag
-
-
-class Driver(Protocol):
-    """The stack, as the command line reaches it."""
-
-    stack_id: str
-
-    def boot(self, manifest: Manifest, purpose: str) -> tuple[Result, Timings | None]:
-        """A boot that fails has been rolled back by the time this returns."""
-
-    def tear_down(self) -> Result: ...
 
 
 class Setup(NamedTuple):
@@ -82,12 +73,14 @@ class TrialRunner:
     def __init__(
         self,
         manifest: Manifest,
-        driver: Driver,
+        driver: StackDriver,
         stable_names: StableNames,
         folder: str,
         strace: str | None,
     ) -> None:
-        self.schedules = Schedules(manifest)
+        self.manifest = manifest.with_throwaway_data()
+        self.schedules = Schedules(self.manifest)
+        self.fixes = Fixes(manifest)
         self.stable_names = stable_names
         self.strace = strace
         self.boots = 0
@@ -101,7 +94,6 @@ class TrialRunner:
         self.durations: dict[int, list[float]] = defaultdict(list)
         # Keyed by the name in a Failure. A component's only step has the component's name.
         self.actors = {self.schedules.label(a): a for a in reversed([*self.schedules.actors()])}
-        self.manifest = manifest
         self._driver = driver
         self._folder = folder
         self._appended: set[str] = set()
@@ -117,9 +109,8 @@ class TrialRunner:
     def created_by(self, actor: Actor, footprint: Footprint) -> list[str]:
         """The paths that its `creates` named in that run."""
         step = self.schedules.step(actor)
-        return list(
-            map(os.path.normpath, real_paths(footprint.folder, step.creates if step else ()))
-        )
+        paths = real_paths(footprint.folder, step.creates if step else ())
+        return list(map(os.path.normpath, paths))
 
     def run(self, setup: Setup, purpose: str) -> Trial:
         """Raises Stuck."""
@@ -169,7 +160,7 @@ class TrialRunner:
         of_servers = self.manifest.settings.server_outputs
         constant = {name for name in of_servers if not name.endswith(("_URL", "_PASSWORD"))}
         outputs = {name: value for name, value in result.outputs.items() if name not in constant}
-        self.stable_names.learn(outputs, fixed | {"REVL_STACK": self._driver.stack_id})
+        self.stable_names.learn(outputs, fixed | {"REVL_STACK": self._driver.target.location.id})
         return result, timings
 
     def _recover(
@@ -227,12 +218,8 @@ class TrialRunner:
         rewritten: set[str] = set()
         served: set[str] = set()  # a service's files change for as long as it runs
         if not self.strace:
-            paths.update(
-                changed_since(
-                    trial.began, [self.stable_names.folder, *self.stable_names.output_folders]
-                )
-            )
-            paths = {path for path in paths if not os.path.isdir(path)}
+            folders = [self.stable_names.folder, *self.stable_names.output_folders]
+            paths = {p for p in changed_since(trial.began, folders) if not os.path.isdir(p)}
         for (actor, _), footprint in trial.traces.items():
             written = served if actor.step is None else paths
             written.update(footprint.of(*WRITES, Access.MKDIR))

@@ -3,16 +3,14 @@
 import os
 import shutil
 import tempfile
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from random import Random
-from typing import NamedTuple
 
 from revl.core.errors import UsageError
 from revl.host.files.lock import try_lock
-from revl.manifest.model import Manifest, Variables
+from revl.manifest.model import Manifest
 from revl.protocol import Failure
 from revl.state.locations.location import Location
 from revl.state.locations.user_folders import data_root
@@ -25,10 +23,10 @@ from revl.verify.checks.undeclared_inputs import UndeclaredInputs
 from revl.verify.checks.unseen_outputs import outputs_that_cure, unseen_outputs
 from revl.verify.checks.unused_needs import unused_needs
 from revl.verify.findings import Findings, last_words
-from revl.verify.fixes import Fixes
+from revl.verify.stack_driver import StackDriver
 from revl.verify.tracing.instrumentation import find_strace
 from revl.verify.tracing.stable_names import StableNames
-from revl.verify.trials import Driver, Setup, Stuck, Trial, TrialRunner
+from revl.verify.trials import Setup, Stuck, Trial, TrialRunner
 
 _OVERLAPPED_BOOTS = 2
 _UNTRACED = (
@@ -37,38 +35,29 @@ _UNTRACED = (
 )
 
 
-class Options(NamedTuple):
-    rounds: int
-    ignored: Sequence[str]
-    location: Location
-    caller: Variables
-
-
-def verify(manifest: Manifest, driver: Driver, options: Options, verdict: Findings) -> None:
+def verify(
+    manifest: Manifest, driver: StackDriver, rounds: int, ignored: Sequence[str], verdict: Findings
+) -> None:
     """Fills in the verdict as it goes, so that an interruption loses nothing."""
+    location, caller = driver.target.location, driver.target.variables()
     booted = {one.name: one for one in manifest.select(manifest.asked_for(()))}
     if unasked := [name for name in manifest.components if name not in booted]:
         verdict.left_out.append(f"not run, as `autostart` is false: {', '.join(unasked)}")
         manifest = manifest._replace(components=booted)
-    verdict.findings += unseen_outputs(manifest, options.caller)
+    verdict.findings += unseen_outputs(manifest, caller)
     if verdict.findings:  # an empty variable can turn a path in a scratch folder into one in /
         verdict.left_out.append("nothing was run, as a variable is missing; fix that and try again")
         return
-    with _folder_for_records(manifest, options.location) as folder:
+    with _folder_for_records(manifest, location) as folder:
         strace, why_not = find_strace(folder)
         # The files of a built-in server are its own business, and differ in every run.
-        state_root = options.location.state_root
-        own = (os.path.dirname(folder), state_root, data_root(state_root, options.caller))
-        runner = TrialRunner(
-            manifest.with_throwaway_data(),
-            driver,
-            StableNames(manifest.settings.folder, own, options.ignored),
-            folder,
-            strace,
-        )
+        state_root = location.state_root
+        own = (os.path.dirname(folder), state_root, data_root(state_root, caller))
+        names = StableNames(manifest.settings.folder, own, ignored)
+        runner = TrialRunner(manifest, driver, names, folder, strace)
         verdict.left_out += [_UNTRACED.format(why_not)] if why_not else []
         try:
-            _Verification(runner, Fixes(manifest), options.rounds, verdict).carry_out()
+            _Verification(runner, rounds, verdict).carry_out()
         finally:
             verdict.boots = runner.boots
 
@@ -92,14 +81,13 @@ def _folder_for_records(manifest: Manifest, location: Location) -> Iterator[str]
 
 
 class _Verification:
-    def __init__(self, runner: TrialRunner, fixes: Fixes, rounds: int, verdict: Findings) -> None:
+    def __init__(self, runner: TrialRunner, rounds: int, verdict: Findings) -> None:
         self._runner = runner
         self._rounds = rounds
         self._verdict = verdict
-        self._fixes = fixes
-        self._inputs = UndeclaredInputs(runner, fixes)
-        self._races = Races(runner, self._fixes)
-        self._residue: Residue | None = Residue(runner, self._fixes, time.time())
+        self._inputs = UndeclaredInputs(runner)
+        self._races = Races(runner)
+        self._residue: Residue | None = Residue(runner)
         self._comparer = Comparer(self._run)
         self._first_failure: Failure | None = None
 
@@ -112,13 +100,11 @@ class _Verification:
             self._give_up(str(stuck), stuck.trial.failure)
             verdict.left = stuck.left
         if self._first_failure and not (verdict.has_faults or verdict.error):
-            self._give_up(
-                "a boot failed, and the order of its steps does not explain why",
-                self._first_failure,
-            )
+            why = "a boot failed, and the order of its steps does not explain why"
+            self._give_up(why, self._first_failure)
         verdict.findings += self._inputs.findings()
         if self._runner.strace and not verdict.error:
-            verdict.findings += unused_needs(self._runner, self._fixes)
+            verdict.findings += unused_needs(self._runner)
 
     def _run(self, setup: Setup, purpose: str) -> Trial:
         trial = self._runner.run(setup, purpose)
@@ -137,18 +123,16 @@ class _Verification:
 
     def _perturb(self, first: Trial) -> None:
         runner, findings = self._runner, self._verdict.findings
-        order_dependence = OrderDependence(runner, self._comparer, self._fixes, first)
+        order_dependence = OrderDependence(runner, self._comparer, first)
         if order_dependence.reference():
-            for finding in order_dependence.findings(Random(self._verdict.seed), self._rounds):
-                findings.append(finding)
+            findings += order_dependence.findings(Random(self._verdict.seed), self._rounds)
             findings += self._races.findings(is_last=True)
         reference = Setup(order_dependence.reference())
         if reference.schedule:
             self._overlap(order_dependence, reference, first)
         elif not self._boots_without_a_schedule(first):
             return
-        for finding in Idempotence(runner, self._comparer, self._fixes, reference).findings():
-            findings.append(finding)
+        findings += Idempotence(runner, self._comparer, reference).findings()
 
     def _overlap(self, order_dependence: OrderDependence, reference: Setup, first: Trial) -> None:
         schedules, comparer, verdict = self._runner.schedules, self._comparer, self._verdict
@@ -175,7 +159,7 @@ class _Verification:
                 self._start_over(plain)
                 return False
         if first.failure:
-            verdict.findings += outputs_that_cure(runner, self._fixes, first.failure)
+            verdict.findings += outputs_that_cure(runner, first.failure)
             self._give_up("the stack does not boot, in any order that was tried", first.failure)
             return False
         waited = all(one.has_timed_out for one in self._comparer.latest.values() if one.failure)
@@ -184,14 +168,12 @@ class _Verification:
             verdict.left_out.append("components wait for each other, so no orders were compared")
             self._first_failure = None
         elif failure is None:
-            self._give_up(
-                "the stack boots only by luck: it fails when run one step at a time",
-                self._first_failure,
-            )
+            why = "the stack boots only by luck: it fails when run one step at a time"
+            self._give_up(why, self._first_failure)
         elif runner.schedules.is_idempotent(actor := runner.actors[failure.name]):
             log = last_words(failure.log)
             evidence = [f"it passed the first boot, and in the next {failure.cause}", *log]
-            verdict.findings.append(not_idempotent(runner, self._fixes, actor, evidence))
+            verdict.findings.append(not_idempotent(runner, actor, evidence))
             verdict.left_out.append("the stack boots only once, so nothing was compared")
         else:
             self._keep_results(failure)

@@ -58,16 +58,11 @@ def verify(
         _ask_first()
     manifest = target.pin(manifest, teller(quiet))
     verdict = Findings(random.randrange(100_000) if seed is None else seed)
-    settings = verification.Options(rounds, ignore or (), target.location, target.variables())
     signal, progress = None, NoticesOnly(quiet)
     with Signals() as signals:
         try:
-            verification.verify(
-                manifest,
-                StackDriver(target, progress, signals, progress.summary),
-                settings,
-                verdict,
-            )
+            driver = StackDriver(target, progress, signals, progress.summary)
+            verification.verify(manifest, driver, rounds, ignore or (), verdict)
         except VerifyInterrupted as interruption:
             signal, verdict.left = interruption.signal, interruption.result.left
             verdict.error = interruption.result.error or "verify was stopped before it finished"

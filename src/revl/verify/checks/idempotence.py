@@ -5,7 +5,6 @@ from pathlib import Path
 
 from revl.verify.checks.differences import Comparer, describe
 from revl.verify.findings import Finding, last_words
-from revl.verify.fixes import Fixes
 from revl.verify.schedules import Actor
 from revl.verify.tracing.footprint import WRITES
 from revl.verify.tracing.instrumentation import PHASES
@@ -21,19 +20,17 @@ def _lines_of(path: str) -> list[str]:
         return []
 
 
-def not_idempotent(runner: TrialRunner, fixes: Fixes, actor: Actor, evidence: list[str]) -> Finding:
+def not_idempotent(runner: TrialRunner, actor: Actor, evidence: list[str]) -> Finding:
     label = runner.schedules.label(actor)
     summary = f"{label} is not safe to repeat"
-    return Finding("not-idempotent", (label,), summary, evidence, fixes.not_idempotent(actor))
+    fix = runner.fixes.not_idempotent(actor)
+    return Finding("not-idempotent", (label,), summary, evidence, fix)
 
 
 class Idempotence:
-    def __init__(
-        self, runner: TrialRunner, comparer: Comparer, fixes: Fixes, reference: Setup
-    ) -> None:
+    def __init__(self, runner: TrialRunner, comparer: Comparer, reference: Setup) -> None:
         self._runner = runner
         self._comparer = comparer
-        self._fixes = fixes
         self._reference = reference
 
     def findings(self) -> Iterator[Finding]:
@@ -43,7 +40,7 @@ class Idempotence:
             self._comparer.run(self._repeating(actors), _PURPOSE)
             faults = {actor: lines for actor in actors if (lines := self._second_time(actor))}
             for actor, evidence in faults.items():
-                yield not_idempotent(self._runner, self._fixes, actor, evidence)
+                yield not_idempotent(self._runner, actor, evidence)
             actors = [actor for actor in actors if actor not in faults]
             if not faults:
                 yield from self._narrow(actors)
@@ -74,10 +71,9 @@ class Idempotence:
         if aspects and len(actors) == 1:
             ways = (("run once", self._reference), ("run twice", setup))
             trials = [(way, comparer.latest[one]) for way, one in ways]
-            evidence = describe(
-                aspects[0], self._runner.stable_names.shown(aspects[0].name), *trials
-            )
-            yield not_idempotent(self._runner, self._fixes, actors[0], evidence)
+            shown = self._runner.stable_names.shown(aspects[0].name)
+            evidence = describe(aspects[0], shown, *trials)
+            yield not_idempotent(self._runner, actors[0], evidence)
         elif aspects:
             writers = [
                 actor

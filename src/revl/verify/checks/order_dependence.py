@@ -7,7 +7,6 @@ from random import Random
 from revl.verify.checks.differences import OUTCOME, Comparer, describe
 from revl.verify.checks.races import names_of
 from revl.verify.findings import Finding
-from revl.verify.fixes import Fixes
 from revl.verify.schedules import Actor, Schedule, after_swaps, pair_at, swaps_from
 from revl.verify.tracing.accesses import Access
 from revl.verify.tracing.footprint import WRITES
@@ -17,11 +16,10 @@ _DRAWS_FOR_A_NEW_ONE = 20
 
 
 class OrderDependence:
-    def __init__(self, runner: TrialRunner, comparer: Comparer, fixes: Fixes, first: Trial) -> None:
+    def __init__(self, runner: TrialRunner, comparer: Comparer, first: Trial) -> None:
         self._runner = runner
         self._schedules = runner.schedules
         self._comparer = comparer
-        self._fixes = fixes
         self._first = first
         self._suspects: list[Schedule] = []
 
@@ -43,9 +41,8 @@ class OrderDependence:
                 queue.insert(0, schedule)
             elif failure:
                 failed.append(schedule)
-                queue += self._schedules.moving(
-                    self._runner.actors[failure.name].component, schedule
-                )
+                culprit = self._runner.actors[failure.name].component
+                queue += self._schedules.moving(culprit, schedule)
             else:
                 self._suspects += failed[:1]
                 self._runner.safe = schedule
@@ -93,7 +90,7 @@ class OrderDependence:
         return self._of_order(first, then, aspects[0], Setup(good), Setup(bad))
 
     def _of_order(self, first: Actor, then: Actor, aspect: Aspect, *setups: Setup) -> Finding:
-        runner, fixes = self._runner, self._fixes
+        runner, fixes = self._runner, self._runner.fixes
         one, other = names_of(runner, first, then)
         good, bad = (self._comparer.latest[setup] for setup in setups)
         shown = runner.stable_names.shown(aspect.name)
@@ -128,7 +125,7 @@ class OrderDependence:
                 shown = self._runner.stable_names.shown(aspect.name)
                 evidence = describe(aspect, shown, ("in turn", reference), ("at once", trial))
                 summary = f"{one} and {other} can run in either order, but not at once"
-                fix = self._fixes.conflict(*pair, shown or "shared")
+                fix = self._runner.fixes.conflict(*pair, shown or "shared")
                 return Finding("order-dependent", (one, other), summary, evidence, fix)
         return None
 
@@ -146,4 +143,4 @@ class OrderDependence:
                 if shared[0] & shared[1]:
                     yield pair
         if is_steady:
-            yield from (pair for pair in pairs if self._fixes.commuting(*pair))
+            yield from (pair for pair in pairs if self._runner.fixes.commuting(*pair))

@@ -6,8 +6,7 @@ from collections.abc import Iterator
 from itertools import combinations
 from typing import NamedTuple
 
-from revl.verify.findings import Finding
-from revl.verify.fixes import Fixes
+from revl.verify.findings import Finding, at_most
 from revl.verify.schedules import Actor
 from revl.verify.tracing.accesses import Access as A
 from revl.verify.tracing.footprint import USES, WRITES
@@ -32,9 +31,8 @@ class _Race(NamedTuple):
 class Races:
     """Each finding is repaired in later schedules, which silences those that follow from it."""
 
-    def __init__(self, runner: TrialRunner, fixes: Fixes) -> None:
+    def __init__(self, runner: TrialRunner) -> None:
         self._runner = runner
-        self._fixes = fixes
         self._schedules = runner.schedules
         self._actors: dict[A, dict[str, list[Actor]]] = {}
         self._databases: set[str] = set()
@@ -78,7 +76,9 @@ class Races:
         return list(dict.fromkeys(found))
 
     def _is_free(self, one: Actor, other: Actor) -> bool:
-        return self._schedules.may_overlap(one, other) and not self._fixes.commuting(one, other)
+        return self._schedules.may_overlap(one, other) and not self._runner.fixes.commuting(
+            one, other
+        )
 
     def _is_judged(self, resource: str) -> bool:
         is_lock = resource in self._actors[A.LOCK] and resource not in self._runner.filled
@@ -147,10 +147,9 @@ class Races:
 
     def _need(self, user: Actor, maker: Actor, resource: str, verb: str, does: str) -> _Race:
         label, shown = self._schedules.label, self._runner.stable_names.shown(resource)
-        missed = (
-            "; in one run it was missing" if self._runner.ups[user].has(resource, A.MISS) else ""
-        )
-        evidence = f"{label(user)} {verb} {shown}, which {label(maker)} {does}{missed}"
+        evidence = f"{label(user)} {verb} {shown}, which {label(maker)} {does}"
+        if self._runner.ups[user].has(resource, A.MISS):
+            evidence += "; in one run it was missing"
         rank = self._schedules.rank
         if user.component == maker.component and rank(user) < rank(maker):
             return _Race(True, maker, user, resource, evidence)  # a list means its own order
@@ -159,21 +158,19 @@ class Races:
     def _finding(self, races: list[_Race]) -> Finding:
         is_conflict, later, earlier, resource, _ = races[0]
         lines = {race.resource: race.evidence for race in reversed(races)}
-        evidence = list(lines.values())[:_MOST_EVIDENCE]
-        if len(lines) > _MOST_EVIDENCE:
-            evidence.append(f"and {len(lines) - _MOST_EVIDENCE} more")
+        evidence = at_most(_MOST_EVIDENCE, list(lines.values()))
         one, other = names_of(self._runner, later, earlier)
         shown = self._runner.stable_names.shown(resource)
         if is_conflict:
             summary = f"{other} and {one} may overlap, and share {shown}"
             if earlier.step is None and not is_file(resource):  # a service keeps its port
                 evidence.append(f"{other} holds it while running, so {one} needs its own")
-                fix = self._fixes.own_port(later)
+                fix = self._runner.fixes.own_port(later)
             else:
-                fix = self._fixes.conflict(earlier, later, shown)
+                fix = self._runner.fixes.conflict(earlier, later, shown)
             return Finding("undeclared-conflict", (other, one), summary, evidence, fix)
         summary = f"{one} uses what {other} makes, and nothing orders them"
-        fix = self._fixes.need(later, earlier, shown)
+        fix = self._runner.fixes.need(later, earlier, shown)
         return Finding("missing-need", (one, other), summary, evidence, fix)
 
 

@@ -4,10 +4,10 @@ import os
 import re
 import shlex
 import subprocess
+import time
 from collections.abc import Iterator
 
-from revl.verify.findings import Finding
-from revl.verify.fixes import Fixes
+from revl.verify.findings import Finding, at_most
 from revl.verify.schedules import Actor
 from revl.verify.tracing.accesses import Access as A
 from revl.verify.tracing.footprint import WRITES, Footprint
@@ -30,14 +30,12 @@ def _birth_of(path: str) -> float:
 class Residue:
     """Make it before the first boot: it notes what the manifest's folder then holds."""
 
-    def __init__(self, runner: TrialRunner, fixes: Fixes, began: float) -> None:
+    def __init__(self, runner: TrialRunner) -> None:
         self._runner = runner
-        self._fixes = fixes
-        self._began = began
+        self._began = time.time()
         has_down = any(map(runner.schedules.has_down, runner.schedules.actors()))
-        self._existing = (
-            set(walk([runner.stable_names.folder])) if has_down and runner.strace else set()
-        )
+        folders = [runner.stable_names.folder] if has_down and runner.strace else []
+        self._existing = set(walk(folders))
 
     def findings(self, trial: Trial) -> Iterator[Finding]:
         """After a run that booted and was torn down."""
@@ -49,16 +47,15 @@ class Residue:
     def _finding(self, actor: Actor, left: list[str], folder: str) -> Finding:
         label = self._runner.schedules.label(actor)
         shown = [self._runner.stable_names.shown(self._name(path)) for path in left]
-        evidence = [f"its `up` created {one}, which outlasts teardown" for one in shown]
-        if rest := evidence[_MOST_SHOWN:]:
-            evidence[_MOST_SHOWN:] = [f"and {len(rest)} more"]
+        lines = [f"its `up` created {one}, which outlasts teardown" for one in shown]
+        evidence = at_most(_MOST_SHOWN, lines)
         words = dict.fromkeys(self._word(path, folder) for path in left)
         outputs = [_OUTPUT] if f'"${_OUTPUT}"' in words else []
         if outputs:
             evidence.append(f'a name is random: have `up` append {_OUTPUT}=path to "$REVL_OUTPUT"')
         evidence.append("delete these files before you verify again, or verify will miss them")
         summary = f"the `down` of {label} leaves {shown[0]} behind"
-        fix = self._fixes.removal(actor, words, outputs)
+        fix = self._runner.fixes.removal(actor, words, outputs)
         return Finding("residue", (label,), summary, evidence, fix)
 
     def _left(self, actor: Actor, footprint: Footprint) -> list[str]:

@@ -10,8 +10,7 @@ from importlib.util import source_from_cache
 
 from revl.host.files.input_files import Input
 from revl.manifest.syntax import path_patterns
-from revl.verify.findings import Finding
-from revl.verify.fixes import Fixes
+from revl.verify.findings import Finding, at_most
 from revl.verify.schedules import Actor
 from revl.verify.tracing.accesses import Access as A
 from revl.verify.tracing.footprint import WRITES
@@ -28,11 +27,9 @@ _SIGNS_OF_AN_INSTALLATION = ("pyvenv.cfg", "conda-meta", "lib/python3*/os.py", "
 class UndeclaredInputs:
     """Paths are compared with their links resolved, so any way to a file covers it."""
 
-    def __init__(self, runner: TrialRunner, fixes: Fixes) -> None:
+    def __init__(self, runner: TrialRunner) -> None:
         self._runner = runner
-        self._fixes = fixes
         self._schedules = runner.schedules
-        self._components = list(runner.manifest.components.values())
         self._project = os.path.realpath(runner.stable_names.folder)
         self._manifest_files = set(map(os.path.realpath, runner.manifest.sources))
         self._is_installed = cache(_is_installed)
@@ -73,7 +70,7 @@ class UndeclaredInputs:
         step = self._schedules.step(actor)
         if step is None:
             return ()
-        server = self._components[actor.component].server
+        server = self._schedules.components[actor.component].server
         return server.inputs if server and step.role == "init" else step.inputs
 
     def _inputs_of(self, actor: Actor) -> Iterator[str]:
@@ -95,10 +92,9 @@ class UndeclaredInputs:
     def _finding(self, actor: Actor, paths: list[str]) -> Finding:
         label = self._schedules.label(actor)
         names = [os.path.relpath(path, self._folders[actor]) for path in paths]
-        evidence = [f"it reads {name}" for name in names[:_MOST_SHOWN]]
-        evidence += [f"and {len(names) - _MOST_SHOWN} more"] * (len(names) > _MOST_SHOWN)
+        evidence = at_most(_MOST_SHOWN, [f"it reads {name}" for name in names])
         summary = f"the `inputs` of {label} do not cover {names[0]}, so an edit of it is missed"
-        fix = self._fixes.inputs(actor, _patterns_for(names))
+        fix = self._runner.fixes.inputs(actor, _patterns_for(names))
         return Finding("undeclared-input", (label,), summary, evidence, fix)
 
 

@@ -56,7 +56,7 @@ def unseen_outputs(manifest: Manifest, caller: Variables) -> Iterator[Finding]:
                 yield _lacks_output(component.name, maker.name, evidence, fix)
 
 
-def outputs_that_cure(runner: TrialRunner, fixes: Fixes, failure: Failure) -> list[Finding]:
+def outputs_that_cure(runner: TrialRunner, failure: Failure) -> list[Finding]:
     """A program that reads a variable itself shows that only by passing once it has it."""
     user, components = Actor(runner.actors[failure.name].component), runner.schedules.components
     last = runner.schedules.moving(user.component, runner.schedules.nearest())[0]
@@ -70,7 +70,7 @@ def outputs_that_cure(runner: TrialRunner, fixes: Fixes, failure: Failure) -> li
             if now is None or runner.actors[now.name].component != user.component:
                 given = f"the URL of {giver.name}" if giver.server else ", ".join(giver.outputs)
                 evidence = f"it fails in every order, and passes with {given}"
-                fix = fixes.need(user, Actor(number), "")
+                fix = runner.fixes.need(user, Actor(number), "")
                 return [_lacks_output(name, giver.name, evidence, fix)]
     return []
 

@@ -7,14 +7,13 @@ from revl.core.planner.analysis import CriticalPath
 from revl.manifest.model import graph_of
 from revl.verify.checks.unseen_outputs import mentions_of
 from revl.verify.findings import Finding
-from revl.verify.fixes import Fixes
 from revl.verify.tracing.accesses import Access as A
 from revl.verify.trials import TrialRunner
 
 _LEAST_COST = 0.1
 
 
-def unused_needs(runner: TrialRunner, fixes: Fixes) -> Iterator[Finding]:
+def unused_needs(runner: TrialRunner) -> Iterator[Finding]:
     components = runner.schedules.components
     nodes = graph_of(components)
     lengths = [min(runner.durations[number], default=0.0) for number in range(len(nodes))]
@@ -40,7 +39,7 @@ def unused_needs(runner: TrialRunner, fixes: Fixes) -> Iterator[Finding]:
             (one, other),
             f"{one} waits for {other}, which costs the boot about {cost:.2f}s",
             [f"neither {one} nor what follows it touched a file or port of {other}"],
-            fixes.drop_need(user, need),
+            runner.fixes.drop_need(user, need),
         )
 
 
