@@ -8,7 +8,7 @@ from revl.decisions.component_diff import Goal, diff_of, has_new_outputs
 from revl.decisions.debts import Debt, Fate, Policy, debts_of, fate_of, why_in_doubt
 from revl.decisions.edits import match_steps
 from revl.decisions.record_updates import steps_lost_with
-from revl.decisions.teardown_order import Ties, dependants_of
+from revl.decisions.teardown_order import Ties, all_dependants, dependants_of
 from revl.manifest.model import Manifest
 from revl.manifest.variables.environment import Context, Resolver
 from revl.manifest.variables.naming import named_in
@@ -166,10 +166,9 @@ class _Planner:
                 self.undo[name] = None
                 self.reasons.setdefault(name, TAKEN_ALONG)
         dependants = dependants_of(self._records) if self._disturbing or self._restarting else {}
-        reseeded = list(steps_lost_with(self._records, self._restarting, dependants))
+        reseeded = steps_lost_with(self._records, self._restarting, dependants)
         affected = [*self._disturbing, *reseeded]
-        for name in affected:
-            affected += dependants.pop(name, ())
+        affected += all_dependants(dependants, affected)
         affected += [name for name in self.undo if live[name].state is not State.LEFT]
         return {
             name

@@ -148,7 +148,6 @@ class _Comparison:
         # A step that is only inserted disturbs nothing.
         before_start = {n for n in again if not new.steps[n].role}
         is_disturbed = bool(before_start or is_refreshed or self._service_differences)
-        is_service = new.run or new.replicas
         dropped = (step for n, step in standing.items() if n in redone or self._is_removed(n))
         reason = self._reason(causes, stuck, has_other_needs)
         return ComponentDiff(
@@ -160,7 +159,7 @@ class _Comparison:
             inserted=frozenset(n for n in to_run if self._matches.get(n) not in record.steps),
             is_redo=bool(causes),
             restarts_service=bool(new.run and (is_disturbed or is_other_service)),
-            refreshes_dependants=bool(again) or (record.is_refresh_due and not is_service),
+            refreshes_dependants=bool(again) or (record.is_refresh_due and not new.is_service),
             is_recorded=not (reason or self._is_edited or record.stale),
             reason=reason,
             stale=self._listed(stale),

@@ -42,8 +42,7 @@ class Consent(NamedTuple):
         return not any(map(self._guarded, records.components.values()))
 
     def _guarded(self, record: ComponentRecord) -> list[int]:
-        component = record.declaration
-        is_named_task = record.name in self.named and not (component.run or component.replicas)
+        is_named_task = record.name in self.named and not record.declaration.is_service
         is_leased = record.owner is Owner.RUN or (
             record.owner is Owner.FOREGROUND and not self.is_run
         )

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from revl.core.planner import plan_list
 from revl.decisions.component_diff import ComponentDiff, Goal, is_done, is_refreshable
 from revl.decisions.debts import can_run_in_place, debts_of
+from revl.decisions.teardown_order import all_dependants
 from revl.manifest.model import NO_VARIABLES
 from revl.state.journal.journal import Journal
 from revl.state.journal.records import (
@@ -47,21 +48,16 @@ def steps_lost_with(
     records: Records, services: Iterable[str], dependants: Mapping[str, Sequence[str]]
 ) -> dict[str, list[int]]:
     """Their dependants' steps that are safe to repeat, and whose result may have been in memory."""
-    lost, seen, frontier = {}, set(), list(services)
-    for name in frontier:
-        for other in dependants.get(name, ()):
-            if other in seen or not (record := records.components.get(other)):
-                continue
-            seen.add(other)
-            frontier.append(other)
-            steps = record.declaration.steps
-            positions = [
-                n
-                for n, done in record.steps.items()
-                if is_done(steps[n], done) and is_refreshable(steps[n]) and not steps[n].creates
-            ]
-            if positions and not record.is_one_off:
-                lost[other] = positions
+    lost, live = {}, records.components
+    for name in all_dependants(dependants, services, lambda name: name in live):
+        record, steps = live[name], live[name].declaration.steps
+        positions = [
+            n
+            for n, done in record.steps.items()
+            if is_done(steps[n], done) and is_refreshable(steps[n]) and not steps[n].creates
+        ]
+        if positions and not record.is_one_off:
+            lost[name] = positions
     return lost
 
 

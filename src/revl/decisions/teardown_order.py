@@ -1,6 +1,6 @@
 """The order in which components go down, and what each takes along."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
 from revl.core.planner import Node, Plan, canonical_order, plan_graph, plan_reversal, plan_sequence
 from revl.manifest.model import graph_of
@@ -95,12 +95,17 @@ def abandoned(records: Records) -> set[str]:
     return unleased(records, ()).union(one.name for one in emits if one.state is State.STARTING)
 
 
-def all_dependants(records: Records, names: Iterable[str]) -> list[str]:
-    """Those that need one of these, directly or not."""
-    dependants, found, waiting = dependants_of(records), dict[str, None](), list(names)
+def all_dependants(
+    dependants: Mapping[str, Sequence[str]],
+    names: Iterable[str],
+    counts: Callable[[str], bool] = lambda name: True,
+) -> list[str]:
+    """Those that need one of these, directly or by way of others. Each on the way must count."""
+    found, waiting = dict[str, None](), list(names)
     for name in waiting:
-        waiting += (direct := dependants.pop(name, []))
-        found.update(dict.fromkeys(direct))
+        new = [one for one in dependants.get(name, ()) if one not in found and counts(one)]
+        found.update(dict.fromkeys(new))
+        waiting += new
     return list(found)
 
 

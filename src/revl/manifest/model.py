@@ -199,6 +199,11 @@ class Component(NamedTuple):
         return [need for need in self.needs if need not in self.needed_replicas]
 
     @property
+    def is_service(self) -> bool:
+        """Itself, or by its replicas."""
+        return bool(self.run or self.replicas)
+
+    @property
     def only_names_replicas(self) -> bool:
         """Then it has nothing of its own to show."""
         return bool(self.replicas) and not self.steps

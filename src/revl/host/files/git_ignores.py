@@ -12,6 +12,8 @@ from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
+from revl.host.files.folders import is_inside
+
 if TYPE_CHECKING:
     from pathspec import RegexPattern
 
@@ -150,7 +152,7 @@ class GitIgnores:
         return FolderRules(folder, outer.files, outer.repository, outer.matches(name, True), is_top)
 
     def _is_above_root(self, folder: str) -> bool:
-        return folder != self._root and self._root.startswith(folder.rstrip("/") + "/")
+        return folder != self._root and is_inside(self._root, folder)
 
 
 def _read(folder: str, path: str) -> tuple[_RuleFile, ...]:

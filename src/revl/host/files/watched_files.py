@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import NamedTuple
 
+from revl.host.files.folders import is_inside
 from revl.host.files.git_ignores import FolderRules, GitIgnores
 from revl.host.files.input_files import LEADS_NOWHERE, Entries, Input, Place, matcher, stamp_of
 
@@ -231,10 +232,10 @@ def _split_last(prefix: str) -> tuple[str, str]:
 def _way_to(path: str, root: str) -> list[str]:
     """It and the folders above it that are inside the root."""
     way, path = [], os.path.normpath(path)
-    while path.startswith(f"{root.rstrip('/')}/") and path != root:
+    while is_inside(path, root) and path != root:
         way.append(path)
         path = os.path.dirname(path)
-    return way or [path] * (path != root)
+    return way if way or path == root else [path]
 
 
 def _can_watch(folder: str) -> bool:

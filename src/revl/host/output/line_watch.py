@@ -1,13 +1,12 @@
 """The `log` probe: watches what a service prints for a line that matches."""
 
 import asyncio
-import re
 from contextlib import suppress
 from queue import PriorityQueue, SimpleQueue
 from threading import Thread
 
 from revl.core.engine.flags import Flag
-from revl.host.output.lines import ESCAPE, Lines, shown_so_far
+from revl.host.output.lines import Lines, shown_so_far, without_codes
 from revl.host.output.pattern_search import Search, compile_search
 
 _MOST_SECONDS = 0.025  # for one read; a pattern that needs more moves to threads
@@ -60,7 +59,7 @@ def _lines_in(data: bytes) -> list[str]:
     lines = text.removesuffix("\n").split("\n") if text else []
     if "\x1b" in text:
         # Colours come between the words that a user sees, and writes into the pattern.
-        lines += [re.sub(ESCAPE, "", line) for line in lines if "\x1b" in line]
+        lines += [without_codes(line) for line in lines if "\x1b" in line]
     return lines
 
 

@@ -73,7 +73,13 @@ def safe(text: str, keep_colours: bool = False) -> str:
     if keep_colours and COLOUR.search(text):
         pieces = zip(COLOUR.split(text), [*COLOUR.findall(text), "\x1b[0m"], strict=True)
         return "".join(safe(piece) + colour for piece, colour in pieces)
-    return "\n".join(_CONTROLS.sub("", re.sub(ESCAPE, "", line)) for line in text.split("\n"))
+    return "\n".join(_CONTROLS.sub("", without_codes(line)) for line in text.split("\n"))
+
+
+def without_codes(text: str) -> str:
+    """Without colours and other escape codes."""
+    has_codes = "\x1b" in text or "\x9b" in text
+    return re.sub(ESCAPE, "", text, flags=re.MULTILINE) if has_codes else text
 
 
 def visible(text: str) -> str:

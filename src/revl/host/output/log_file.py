@@ -2,12 +2,11 @@
 
 import errno
 import os
-import re
 import stat
-from contextlib import suppress
+from contextlib import closing, suppress
 from typing import NamedTuple
 
-from revl.host.output.lines import ESCAPE
+from revl.host.output.lines import without_codes
 
 _APPEND = os.O_WRONLY | os.O_APPEND | os.O_NONBLOCK | os.O_NOCTTY | os.O_NOFOLLOW
 _FOLDER = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY
@@ -25,19 +24,13 @@ class LogFile(NamedTuple):
 
     def append(self, lines: bytes) -> None:
         """One write, so that lines stay whole in a file that others share. Raises OSError."""
-        with _Walk(self) as walk:
+        plain = without_codes(lines.decode(errors="surrogateescape"))
+        with closing(_Walk(self)) as walk:
             fd = walk.open_file()
         try:
-            os.write(fd, _plain(lines))
+            os.write(fd, plain.encode(errors="surrogateescape"))
         finally:
             os.close(fd)
-
-
-def _plain(lines: bytes) -> bytes:
-    if b"\x1b" not in lines and b"\xc2\x9b" not in lines:
-        return lines
-    text = re.sub(ESCAPE, "", lines.decode(errors="surrogateescape"), flags=re.MULTILINE)
-    return text.encode(errors="surrogateescape")
 
 
 class _Walk:
@@ -53,10 +46,7 @@ class _Walk:
         self._links = 0
         self._at = os.open("/", _FOLDER)
 
-    def __enter__(self) -> "_Walk":
-        return self
-
-    def __exit__(self, *_: object) -> None:
+    def close(self) -> None:
         os.close(self._at)
 
     def open_file(self) -> int:

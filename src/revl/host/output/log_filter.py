@@ -4,7 +4,7 @@ import re
 from itertools import compress
 
 from revl.core.errors import RevlError
-from revl.host.output.lines import ESCAPE
+from revl.host.output.lines import without_codes
 from revl.host.output.pattern_search import compile_search
 
 _MOST_SECONDS = 10.0  # for one line
@@ -12,10 +12,7 @@ _SPECIAL = frozenset(".^$*+?{}[]\\|()\ufffd")
 
 
 def plain_text(line: bytes) -> str:
-    """Without colours and other escape codes."""
-    text = line.decode(errors="replace")
-    has_codes = "\x1b" in text or "\x9b" in text
-    return re.sub(ESCAPE, "", text, flags=re.MULTILINE) if has_codes else text
+    return without_codes(line.decode(errors="replace"))
 
 
 def may_be_redrawn(block: bytes) -> bool:

@@ -105,6 +105,11 @@ class ServiceRecord(NamedTuple):
     environment: Environment | None = None  # that its process has
     is_due: bool = False  # it must be restarted, as something that it uses has changed
 
+    @property
+    def identity(self) -> tuple[int, int] | None:
+        """The pid and start time of its process."""
+        return (self.pid, self.pid_started or 0) if self.pid else None
+
 
 class Instance(NamedTuple):
     """What was chosen for a built-in server."""

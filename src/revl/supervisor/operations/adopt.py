@@ -54,11 +54,11 @@ async def _forget_processes(stack: LiveStack, change: Change) -> None:
 
 async def _take_over_processes(stack: LiveStack) -> None:
     components = [stack.component(name) for name in stack.records.components]
-    services = {}
-    for component in components:
-        if component.declaration.run:
-            pid, started = component.record.service.pid, component.record.service.pid_started
-            services[component.run_mark] = component.name, (pid, started or 0) if pid else None
+    services = {
+        one.run_mark: (one.name, one.record.service.identity)
+        for one in components
+        if one.declaration.run
+    }
     await stack.machine.inherit(services, lambda name: stack.component(name).log)
     for name, _ in services.values():
         service = stack.service(name)

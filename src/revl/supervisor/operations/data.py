@@ -10,7 +10,7 @@ from revl.core.errors import RevlError, UsageError, check_names, message_of
 from revl.decisions.component_diff import Goal, is_done, is_refreshable
 from revl.decisions.service_states import ServiceEvent
 from revl.decisions.staleness import stale_components
-from revl.decisions.teardown_order import all_dependants, among_all_in_order
+from revl.decisions.teardown_order import all_dependants, among_all_in_order, dependants_of
 from revl.host.files.file_trees import remove_tree
 from revl.host.files.folder_swap import commit, discard, draft_of, once_settled, settle
 from revl.host.files.tree_copy import Progress, copy_tree
@@ -105,7 +105,8 @@ class _DataChange:
         stack.journal.prepare_to_start()
         stack.begin(self._change)
         live = stack.records.components
-        above = all_dependants(stack.records, [one.name for one in servers if one.is_live])
+        names = [server.name for server in servers if server.is_live]
+        above = all_dependants(dependants_of(stack.records), names)
         services = (live[name] for name in above if live[name].declaration.run)
         running = [one.name for one in services if one.service.wanted is Wanted.UP]
         self._change.result.ports = dict(stack.records.facts.ports)
@@ -270,7 +271,8 @@ class _DataChange:
         goals = {server.name: server.goal for server in servers if server.is_live}
         if not goals:
             return
-        due = [n for n in all_dependants(stack.records, goals) if live[n].has_work_due]
+        above = all_dependants(dependants_of(stack.records), goals)
+        due = [name for name in above if live[name].has_work_due]
         # One that was down is tried too if its data is new, as that may be what it lacked.
         result = self._change.result
         has_new_data = result.servers and not isinstance(self._request, Save)

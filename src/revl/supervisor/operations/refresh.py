@@ -5,7 +5,7 @@ It goes by the journal and not by the manifest, and never undoes anything.
 
 from collections.abc import Collection, Sequence
 
-from revl.decisions.teardown_order import dependants_of
+from revl.decisions.teardown_order import all_dependants, dependants_of
 from revl.manifest.model import Manifest
 from revl.protocol import Refresh
 from revl.state.journal.records import ComponentRecord, Owner, State
@@ -32,11 +32,9 @@ async def refresh(stack: LiveStack, change: Change, names: Sequence[str]) -> Non
     stack.prepare_to_start()
     stack.begin(change)
     recorded = recorded_manifest(stack.records, due[0])
-    dependants, waiting = dependants_of(stack.records), list(due)
-    for name in waiting:
-        waiting += [other for other in dependants.pop(name, ()) if live[other].follows_files]
+    above = all_dependants(dependants_of(stack.records), due, lambda name: live[name].follows_files)
     # A failure also holds up what merely comes after it, which then has another round.
-    unreached = set(waiting)
+    unreached = {*due, *above}
     while unreached and not change.cancelled:
         unreached = await _round(stack, change, recorded, unreached, due)
     for failure in change.result.failures:

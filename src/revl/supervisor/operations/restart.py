@@ -5,7 +5,12 @@ from collections.abc import Sequence
 from revl.core.errors import RevlError
 from revl.decisions.boot_plan import TAKEN_ALONG
 from revl.decisions.service_states import ServiceEvent
-from revl.decisions.teardown_order import among_all_in_order, dependants_of, going_down
+from revl.decisions.teardown_order import (
+    all_dependants,
+    among_all_in_order,
+    dependants_of,
+    going_down,
+)
 from revl.state.journal.records import Actual, Owner, State
 from revl.supervisor.operations.bring_up import BringUp, recorded_manifest
 from revl.supervisor.operations.teardown import TakeDown, still_running
@@ -52,8 +57,7 @@ async def start(
         stack.prepare_to_start()
     # Those that an earlier failure left down come up again with the one that they need.
     dependants, chosen = dependants_of(stack.records), [*names, *(cycled & live.keys())]
-    for name in chosen:
-        chosen += [n for n in dependants.pop(name, ()) if live[n].state is State.PENDING]
+    chosen += all_dependants(dependants, chosen, lambda name: live[name].state is State.PENDING)
     recorded = recorded_manifest(stack.records, names[0])
     # A running service does not wait for a failed need, which may be waiting for its old process.
     idle = [name for name in chosen if live[name].service.actual is not Actual.RUNNING]

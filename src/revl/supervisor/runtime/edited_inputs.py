@@ -33,7 +33,6 @@ def first_edited(record: ComponentRecord) -> Stale | None:
         cause = first_difference({k: done.basis.get(k, "") for k in basis}, basis)
         if cause := cause or next((f"{path} is missing" for path in gone), ""):
             # The restart of a service runs its step again only once a boot has marked it.
-            is_service = record.declaration.run or record.declaration.replicas
-            is_for_boot = can_run_in_place(step, done) or is_service
+            is_for_boot = can_run_in_place(step, done) or record.declaration.is_service
             return Stale(record.name, cause, "boot" if is_for_boot else "restart")
     return None

@@ -77,7 +77,7 @@ class ServiceProcess:
     def adopt(self) -> None:
         """Take over the process that the journal names."""
         component, service = self._component, self._component.record.service
-        identity = (service.pid, service.pid_started or 0) if service.pid else None
+        identity = service.identity
         environment = service.environment if component.declaration.pid_file else None
         # A daemon's end must not get the status with which its `run` exited.
         self.child = component.machine.inherited_child(

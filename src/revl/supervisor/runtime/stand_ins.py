@@ -114,9 +114,9 @@ class _Process(ServiceProcess):
         self._transcript = stack.transcript
         service = self._component.record.service
         self._pid = service.pid
-        if stack.was_orphaned and service.pid:
-            is_there = is_alive((service.pid, service.pid_started or 0))
-            self._pid = service.pid if is_there and not stack.has_host_restarted else None
+        if stack.was_orphaned and service.identity:
+            is_there = is_alive(service.identity) and not stack.has_host_restarted
+            self._pid = service.pid if is_there else None
         self._is_running = bool(self._pid)
 
     @property

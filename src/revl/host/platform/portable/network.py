@@ -5,6 +5,8 @@ import socket
 from contextlib import suppress
 from functools import cache
 
+import psutil
+
 OPEN_FOLDER = os.O_RDONLY
 
 _LONGEST_PATH = 103  # macOS's sun_path, less its NUL
@@ -16,7 +18,6 @@ def addresses_to_try() -> list[tuple[int, str]]:
 
     With SO_REUSEADDR, a BSD kernel refuses only the very address that a listener has.
     """
-    import psutil
 
     families = (socket.AF_INET, socket.AF_INET6)
     own = (one for interface in psutil.net_if_addrs().values() for one in interface)
@@ -31,7 +32,6 @@ def claim_port(port: int) -> socket.socket | None:
 
 def listeners(address: int | str) -> list[tuple[str, int | None, str]]:
     """The IP address, pid and program of each on a port or path. Another user's is not seen."""
-    import psutil
 
     found: list[tuple[str, int | None, str]] = []
     # On macOS, psutil.net_connections() gives up at the first process of another user.
@@ -50,7 +50,6 @@ def listeners(address: int | str) -> list[tuple[str, int | None, str]]:
 
 def unix_sockets_of(pid: int) -> list[str]:
     """The path of each that a process has bound or accepted."""
-    import psutil
 
     with suppress(psutil.Error, OSError):
         return [str(one.laddr) for one in psutil.Process(pid).net_connections("unix") if one.laddr]
@@ -88,7 +87,6 @@ def receive_notification(receiver: socket.socket) -> tuple[bytes, tuple[int, int
 
 def user_of(pid: int) -> int | None:
     """The uid that its messages would carry."""
-    import psutil
 
     with suppress(psutil.Error):
         return int(psutil.Process(pid).uids().real)
