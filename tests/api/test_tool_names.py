@@ -101,8 +101,9 @@ def test_approval_is_refused_for_a_tool_that_bypasses_the_gate():
     from revl.openai_agents import gated
 
     gate = revl.Gate({"shell": {"approval": True}})
-    with pytest.raises(ValueError, match="ShellTool does not pass through the gate"):
-        gated([ShellTool(executor=str)], gate)
+    for declarations in (gate, {"*": {"approval": True}}):
+        with pytest.raises(ValueError, match="ShellTool does not pass through the gate"):
+            gated([ShellTool(executor=str)], declarations)
     asking = ShellTool(executor=str, needs_approval=True)
     assert gated([asking], gate) == [asking]
     assert gated([function_tool(named("shell", lambda: ""))], gate)[0].needs_approval is True

@@ -272,7 +272,8 @@ def test_a_private_stack_cannot_reach_the_developers(here, monkeypatch):
         with revl.stack(here.folder, env={"GIVEN": "yes"}) as stack:
             assert redis(stack.env, "get", "key") == "\n"
             redis(stack.env, "flushall")
-            assert stack.logs("app") == f"{stack.env['DB_URL']} {stack.env['CACHE']} debug yes\n"
+            printed = f"{stack.env['DB_URL']} {stack.env['CACHE']} debug yes\n"
+            assert stack.logs("app") == printed.replace(stack.env["DB_PASSWORD"], "********")
             assert stack.logs("apart") == "unset\n"
             assert not [v for v in stack.environ.values() if developers["DB_PASSWORD"] in v]
         assert redis(developers, "get", "key") == "mine\n"

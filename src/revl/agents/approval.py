@@ -38,7 +38,7 @@ def require_approval(name: str) -> None:
     if not callers.get() and may_work_for_a_call():
         raise NotApproved(
             f"{name}() needs approval, and revl cannot tell which call this thread works for; "
-            "wrap the thread's function in revl.in_this_call"
+            "wrap the thread's function in revl.in_this_call, or make the call through a gate"
         )
     if caller is not None and not caller.is_approved:
         raise NotApproved(

@@ -13,7 +13,7 @@ from revl.manifest.syntax.errors import FileError, ManifestError, SourceLine
 from revl.manifest.syntax.files import SourceValue, read_source
 from revl.manifest.templates import literal
 
-_NO_PROCESS = "expected `name: command`, with no indent, and letters, digits, _ or - in the name"
+_NO_PROCESS = "expected `name: command`, with no indent, and letters, digits or _.- in the name"
 _FIRST_PORT = 5000
 _PORT_STEP = 100
 _USES_PORT = r"\$\{?PORT\b"
@@ -49,6 +49,8 @@ def convert_procfile(path: str) -> Draft:
         needs_bash = re.search(_ONLY_IN_BASH, code)
         is_task = name == "release"  # by convention, and it comes before the rest
         table.keys["up" if is_task else "run"] = ["bash", "-c", command] if needs_bash else command
+        if "." in name:
+            table.note(place, name, "foreman and honcho skip a name with a dot, but revl runs it")
         if is_task:
             table.note(place, name, "runs to its end before the others start")
         elif "release" in commands:
@@ -77,7 +79,7 @@ def _parse(path: str) -> dict[str, tuple[str, SourceLine]]:
     for number, line in enumerate(map(str.rstrip, read_source(path).split("\n")), 1):
         if not line or line.lstrip().startswith("#"):
             continue
-        match = re.fullmatch(r"([A-Za-z0-9_-]+):\s*(\S.*)", line)
+        match = re.fullmatch(r"([A-Za-z0-9_.-]+):\s*(\S.*)", line)
         if match and match[1] not in commands:
             commands[match[1]] = (match[2], SourceLine(path, number))
         else:

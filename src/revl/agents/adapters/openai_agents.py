@@ -135,7 +135,8 @@ def _is_function(tool: Tool) -> TypeGuard[FunctionTool]:
 def _check_ungated(tool: Tool, gate: Gate) -> None:
     entry = gate.declaration_for(tool.name)
     is_named = entry is not gate.declaration_for("*")
-    if is_named and entry.approval and not getattr(tool, "needs_approval", False):
+    can_ask = hasattr(tool, "needs_approval")  # as a shell can, and a web search cannot
+    if (is_named or can_ask) and entry.approval and not getattr(tool, "needs_approval", False):
         raise DeclarationError(
             f"tools.{tool.name}.approval: a {type(tool).__name__} does not pass through the gate, "
             "so revl cannot ask for approval; use the SDK's own option for that"
