@@ -236,3 +236,24 @@ def test_a_compose_file_alone_has_no_lock(cached):
 def test_a_file_of_process_compose_is_told_apart(box):
     box.write("processes: {a: {command: x}}", "compose.yaml")
     assert "`revl init` converts it" in box.revl("boot", code=2).stderr
+
+
+SECRET_CACHE = """
+services:
+  cache: {image: redis, env_file: secret.env}
+  other: {image: redis}
+"""
+
+
+def test_a_server_that_lacks_its_env_file_keeps_a_private_command_from_running(box):
+    box.write(SECRET_CACHE, "compose.yaml")
+    said = box.revl("run", "--private", "--", "note", "run", code=1).stderr
+    assert "secret.env does not exist" in said and "another stack's cache" in said
+    assert (box.events(), box.processes()) == ([], [])
+
+
+def test_a_service_that_the_manifest_configures_is_not_off_for_lack_of_an_env_file(box):
+    box.write(SECRET_CACHE, "compose.yaml")
+    box.write('include = ["compose.yaml"]\n[component.cache]\nwith.setup = "note setup"')
+    assert "secret.env does not exist" in box.revl("boot", code=2).stderr
+    assert box.processes() == []

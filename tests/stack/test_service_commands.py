@@ -264,3 +264,22 @@ def test_a_stack_with_a_stopped_service_is_not_ready(box):
     box.revl("start", "web.2")
     box.revl("status", "--ready")
     box.revl("teardown")
+
+
+def test_a_stack_is_not_ready_after_a_boot_that_was_rolled_back(box):
+    first = '[component.a]\nup = "true"\n'
+    box.write(first).revl("boot")
+    box.write(first + '[component.b]\nup = "test -f go"').revl("boot", code=1)
+    box.revl("status", "--ready", code=1)
+    assert "did not bring up b" in box.revl("status").stdout
+    box.write("", "go").revl("boot")
+    box.revl("status", "--ready")
+
+
+def test_a_relative_path_entry_works_for_a_command_in_a_subfolder(box):
+    box.write('env = { PATH = "tools:${PATH}" }\n[component.a]\nup = "true"')
+    for name in ("tools", "sub"):
+        (box.folder / name).mkdir()
+    box.write("#!/bin/sh\necho found\n", "tools/mine")
+    (box.folder / "tools/mine").chmod(0o755)
+    assert box.revl("run", "--", "mine", cwd=box.folder / "sub").stdout == "found\n"

@@ -86,6 +86,18 @@ def test_one_command_brings_back_every_server_after_a_switch_of_branch(down):
     assert [rows(box, name) for name in names] == [["db"], ["other"]]
 
 
+def test_a_migration_that_refuses_newer_data_names_only_the_snapshot_that_fits(down):
+    old = 'test "$(redis-cli exists newer)" = 0'
+    down.write(old, "migration").write(DB + MIGRATED).revl("boot")
+    down.write("redis-cli set newer 1", "migration").revl("boot")
+    for _ in range(2):
+        failure = down.write(old, "migration").revl("boot", code=1).stderr
+        assert advice(failure, "snapshot restore")[-1] == "auto-1"
+        assert "auto-2" not in failure and "revl reset" not in failure
+    down.revl("snapshot", "restore", "auto-1")
+    down.revl("boot")
+
+
 def test_the_way_back_from_a_migration_that_failed_halfway(up):
     for attempt in ("false", "false; false"):
         failure = up.write(DESTROY + attempt, "migration").revl("boot", code=1).stderr

@@ -32,9 +32,9 @@ class Status(NamedTuple):
 
     @property
     def is_ready(self) -> bool:
-        """Unlike "up", this does not excuse a service that the user has stopped."""
+        """Unlike "up", this excuses neither a stopped service nor a boot that was rolled back."""
         is_any_stopped = any(one.is_stopped for one in self.records.components.values())
-        return self.state == "up" and not is_any_stopped
+        return self.state == "up" and not is_any_stopped and not self.records.unmet()
 
     @property
     def is_busy(self) -> bool:

@@ -18,7 +18,16 @@ def manifest_for(paths: list[str], caller: Variables) -> str:
     files.errors.raise_any()
     included = json.dumps(os.path.relpath(paths[0]), ensure_ascii=False)
     lines = ["# revl reads this at each boot, and runs its servers.", f"include = [{included}]"]
-    off = ComposeComponents(files, projects, None).off
+    services = ComposeComponents(files, projects, None)
+    for name in (
+        name for name, one in services.servers.items() if one.image.facts.get("is_database")
+    ):
+        lines += ["", f"# [{format_key(('component', name))}]"]
+        lines += [
+            '# with.setup = ""  # the command that migrates it',
+            "# with.inputs = []  # its files",
+        ]
+    off = services.off
     if off:
         lines += ["", "# These are off. With a `run`, each keeps its environment and depends_on."]
     for name, one in off.items():

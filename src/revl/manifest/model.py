@@ -324,6 +324,7 @@ class Off(NamedTuple):
     is_active: bool  # Compose would start it, as no profile holds it back
     env: Variables
     cure: str  # for a server, the key that a manifest can give it
+    is_missed: bool  # it would run, but this checkout lacks an env file or a variable
 
     def refusal(self, name: str) -> str:
         return f"{name} ({self.place}) is off: {self.reason}"

@@ -18,7 +18,7 @@ def status(
     ] = False,
     ready: Annotated[
         bool,
-        options.flag("--ready", "Exit 0 if the stack is up with no service stopped, or else 1."),
+        options.flag("--ready", "Exit 0 if all that was booted is up and running, or else 1."),
     ] = False,
     as_json: options.Json = False,
 ) -> int:

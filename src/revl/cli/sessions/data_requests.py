@@ -156,7 +156,10 @@ class DataCommand(NamedTuple):
         manifest, name = other.manifest(), f"copy-for-{self.target.location.id}"
         names = [one.name for slot, one in data.slots_in(manifest, ()).items() if slot in slots]
         if not names:
-            raise RevlError(f"{other.location.manifest} has none of these servers")
+            wanted = ", ".join(one.name for one in slots.values()) or "this stack runs none"
+            raise RevlError(
+                f"{other.location.manifest} has no server in common with this stack ({wanted})"
+            )
         try:
             if carry_out(other, Save(manifest, other.caller(), names, name, True), is_quiet=True):
                 raise RevlError(f"{title} could not be copied, so nothing was restored")

@@ -18,6 +18,8 @@ def off_lines(manifest: Manifest) -> list[str]:
         return []
     rows = table([(safe(name), safe(reason)) for name, reason in reasons.items()])
     heading = "These services are off. A manifest can give each a `run`, an `up` or a `use`:"
+    if any(one.is_missed for one in manifest.off.values()):
+        heading = "These services are off:"
     return [heading, *(f"  {row}" for row in rows)]
 
 

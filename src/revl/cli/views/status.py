@@ -86,6 +86,11 @@ def _advice(status: Status, target: Target) -> list[str]:
             f"The stack's supervisor died. `{boot}` adopts the running processes; "
             f"`{teardown}` takes the stack down."
         ]
+    if status.state == "up" and (unmet := status.records.unmet()):
+        names, logs = ", ".join(unmet), target.command("logs")
+        return [
+            f"The last boot did not bring up {names}. `{logs}` shows why; `{boot}` tries again."
+        ]
     if status.state != "degraded":
         return []
     if has_lost_its_folder(target.location, status.records):

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from revl.core.errors import RevlError
 from revl.manifest.builder import Table
-from revl.manifest.compose.container import CannotRun, Container
+from revl.manifest.compose.container import CannotRun, Container, NotSetUp
 from revl.manifest.compose.images import Image, ImageName, image_for, image_of
 from revl.manifest.compose.model import Project, Service
 from revl.manifest.compose.server_ports import ServerPorts
@@ -71,13 +71,9 @@ class ComposeComponents:
             try:
                 tables[name] = self._table(entry)
             except CannotRun as error:
-                reasons[name] = str(error)
+                reasons[name] = error
         for name, reason in reasons.items():
-            service, is_active = self._entries[name].service, self._entries[name].is_active
-            place, cure = f"{service.file}:{service.line}", _cure_for(service, reason)
-            self.off[name] = Off(reason, place, is_active, self._env_of(service), cure)
-            self.off_tables[name] = files.components.pop(name)
-            del files.homes[name], files.declared_in[name]
+            self._turn_off(self._entries[name], reason)
         self._check_needs()
         for name, table in tables.items():
             self._complete(self._entries[name], table)
@@ -95,12 +91,23 @@ class ComposeComponents:
             template,
         )
 
+    def _turn_off(self, entry: _Entry, error: CannotRun) -> None:
+        service, name, files = entry.service, entry.service.name, self._files
+        place, cure = f"{service.file}:{service.line}", _cure_for(service, str(error))
+        is_wanted = bool(cure) or any(word in entry.own for word in (*_COMMANDS, "use"))
+        is_missed = isinstance(error, NotSetUp) and entry.is_active and is_wanted
+        off = Off(str(error), place, entry.is_active, self._env_of(service), cure, is_missed)
+        if is_missed and entry.own:
+            files.errors.add(("component", name), f"cannot run, as {error} ({place})")
+        self.off[name], self.off_tables[name] = off, files.components.pop(name)
+        del files.homes[name], files.declared_in[name]
+
     def _table(self, entry: _Entry) -> dict[str, Any]:
         service, own = entry.service, entry.own
         if service.problems:
             raise CannotRun(service.problems[0])
         if service.missing_env_files:
-            raise CannotRun(f"its env file {service.missing_env_files[0]} does not exist")
+            raise NotSetUp(f"its env file {service.missing_env_files[0]} does not exist")
         if "use" not in own and any(word in own for word in _COMMANDS):
             return {}
         name, container = ImageName.parse(service.image), Container(service, self._files.sources)

@@ -13,6 +13,10 @@ class CannotRun(Exception):
     """Why a service is off, in words that follow its name."""
 
 
+class NotSetUp(CannotRun):
+    """This checkout lacks a file or a variable, which no key of a manifest makes up for."""
+
+
 def is_beneath(path: str, folder: str) -> bool:
     return f"{posixpath.normpath(path)}/".startswith(posixpath.normpath(folder).rstrip("/") + "/")
 
@@ -39,7 +43,7 @@ class Container:
 
     def check_set(self, key: str) -> None:
         if unset := self.service.unset.get(key):
-            raise CannotRun(f"its {key} needs {', '.join(unset)}; set that, as in .env")
+            raise NotSetUp(f"its {key} needs {', '.join(unset)}; set that, as in .env")
 
     def read(self, path: str) -> str | None:
         """None if no such file is mounted."""

@@ -70,10 +70,16 @@ class Scope:
         servers = (name for name in self._settings.server_outputs if name.endswith("_BIN"))
         last = [outputs[name] for name in servers if name in outputs]
         first = [f"{self._settings.package_folder}/bin"] if self._settings.package_folder else []
-        if first or last:
-            path = [*first, *layers.variables.get("PATH", os.defpath).split(":"), *last]
-            return {**layers.variables, "PATH": ":".join(dict.fromkeys(path))}
-        return layers.variables
+        given = layers.variables.get("PATH", os.defpath).split(":")
+        path = [*first, *(self._anchored(given) if component is NO_COMPONENT else given), *last]
+        if path == given:
+            return layers.variables
+        return {**layers.variables, "PATH": ":".join(dict.fromkeys(path))}
+
+    def _anchored(self, path: list[str]) -> list[str]:
+        """A user's command runs in any folder, and `.venv/bin` still means the manifest's."""
+        own = ("", *self._caller.get("PATH", "").split(":"))
+        return [one if one in own else os.path.join(self._settings.folder, one) for one in path]
 
     def stack_variables(self, outputs: Variables) -> dict[str, str]:
         """The top-level environment, ports and outputs, without the rest of the caller's."""

@@ -118,7 +118,7 @@ class Journal:
     def settle(self) -> None:
         """At the end of a change: sync, and erase what is no longer needed."""
         if not self.records.components:
-            self.set_facts(context=None, sources={})
+            self.set_facts(context=None, sources={}, unmet=[])
         if self._file:
             if self.try_commit(sync=True):
                 self._file.erase_unused(self.records)

@@ -231,6 +231,7 @@ class Facts(NamedTuple):
     emits: int = 0
     ports: Mapping[str, int] = MappingProxyType({})
     declared: Sequence[str] = ()
+    unmet: Sequence[str] = ()  # what the latest boot was asked for, and did not leave up
     descriptions: Variables = NO_VARIABLES  # also of the components that are not up
     sources: Variables = NO_VARIABLES  # digests of the files, if all that is up matches them
 
@@ -247,6 +248,9 @@ class Records:
         for name, record in self.components.items():
             other.components[name] = record._replace(steps=dict(record.steps))
         return other
+
+    def unmet(self) -> list[str]:
+        return [name for name in self.facts.unmet if name not in self.components]
 
     def is_orphaned(self, host: str) -> bool:
         """Given that no supervisor is alive."""

@@ -75,6 +75,8 @@ async def boot(stack: LiveStack, change: Change, request: Boot) -> None:
     result = change.result
     result.ports = {name: records.facts.ports[name] for name in manifest.settings.ports}
     await bring_up.conclude()
+    if request.owner is not Owner.RUN:
+        journal.set_facts(unmet=[name for name in plan.goals if name not in records.components])
     data = data_root(stack.location.state_root, request.caller.variables)
     if not stack.transcript and os.path.isdir(f"{data}/{stack.location.id}"):
         from revl.supervisor.operations.server_checks import notes_on_data, prune_snapshots

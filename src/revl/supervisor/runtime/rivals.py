@@ -48,8 +48,9 @@ def _advice(difference: str) -> str:
         return "Run `revl boot` to bring that stack up to date, or tear it down"
     name = difference.removeprefix(VARIABLE).split()[0]
     return (
-        f"Give both stacks the same {name}, or tear that one down. Apart from build variables such "
-        "as NODE_ENV, a step with `input_env` depends only on those that it or its commands name"
+        f"Give both stacks the same {name}, as by setting it in this component's `env`, or tear "
+        "that one down. Apart from build variables such as NODE_ENV and APP_ENV, a step with "
+        "`input_env` depends only on those that it or its commands name"
     )
 
 

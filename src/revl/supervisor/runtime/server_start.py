@@ -306,9 +306,10 @@ class ServerStart:
         except Failed as error:
             name, cause, log = error.failure
             if is_on_old_data:
-                cause += ". It ran on existing data. "
-                cause += self._snapshot.advice_after_failure(before) if self._snapshot else ""
-                cause += f"Put what must run only once in `init`, or start anew with {self._reset}"
+                advice = f"Put what must run only once in `init`, or start anew with {self._reset}"
+                if self._snapshot:
+                    advice = self._snapshot.advice_after_failure(before, advice)
+                cause += f". It ran on existing data. {advice}"
             raise Failed(name, cause, log) from None
         self._about = self._set_up(self._about, basis)
         self._note(has_setup_failed=False, is_half_migrated=False)

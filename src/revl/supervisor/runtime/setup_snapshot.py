@@ -27,6 +27,7 @@ class SetupSnapshot:
         self._slot = slot_of(stack.component(name).declaration)
         self._snapshots = Snapshots(home)
         self._taken = ""
+        self._named = ""  # the one that fits the present inputs
 
     def name_the_way_back(self, data: About, inputs: Variables, branch: str) -> None:
         """Tells the user of the newest snapshot that these inputs made, if the data has left them.
@@ -41,14 +42,16 @@ class SetupSnapshot:
             on = f" on {about.branch}" if about and about.branch else ""
             self._tell(f"last had these inputs{on}", found)
 
-    def advice_after_failure(self, before: About) -> str:
+    def advice_after_failure(self, before: About, otherwise: str) -> str:
         """`before` describes the data as it was before this attempt."""
+        if self._named:
+            return f"{self._restore(self._named)} brings back the data that fits this checkout"
         if not self._taken:
-            return ""
+            return otherwise
         text = f"{self._restore(self._taken)} brings back the data from before this attempt"
         if before.is_half_migrated and before.setup and (found := self._way_back(before.inputs)):
             text += f", and {self._restore(found.name)} that from before the first failure"
-        return f"{text}. "
+        return f"{text}. {otherwise}"
 
     def _way_back(self, inputs: Variables, branch: str | None = None) -> Snapshot | None:
         for snapshot in self._snapshots.automatic():
@@ -59,6 +62,7 @@ class SetupSnapshot:
         return None
 
     def _tell(self, fact: str, snapshot: Snapshot) -> None:
+        self._named = snapshot.name
         self._change.result.notes.append(
             f"{self._name} {fact}. {self._restore(snapshot.name)} brings that data back"
         )

@@ -230,7 +230,7 @@ def _taken(server: str, variable: str, port: int) -> str:
     holder = next(iter(holders_of(("127.0.0.1", port))), "another service or stack")
     return (
         f"{server} is published on port {port}, which {holder} has, so nothing was started. Stop "
-        f"that, or give {server} a free port in revl.local.toml:\n"
+        f"that, use `revl run --private`, or give {server} a free port in revl.local.toml:\n"
         f"  [{format_key(('component', server))}]\n"
         f"  ports = {{ {variable.removeprefix('REVL_')} = 0 }}"
     )
