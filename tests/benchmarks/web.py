@@ -95,7 +95,7 @@ def bench_web(rounds):
             seconds = {}
             for name in ("cold", "warm"):
                 seconds[name] = timed(box, [*REVL, "boot"])
-                box.revl("teardown")
+                box.revl("teardown", "--delete-data", "--yes")  # the peers start with none too
             seconds["sequential_script"] = in_sequence(box)
             if supervisord.exists():
                 seconds["supervisord"] = under_supervisord(box, supervisord)

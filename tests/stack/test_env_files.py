@@ -46,7 +46,10 @@ def test_values_and_notices(box):
     for line, value in LINES.items():
         assert value is None or seen[line.split("=")[0].split()[-1]] == value, line
     assert (seen["FIRST"], seen["TWICE"], seen["OF_PORT"]) == ("1", "12", f":{seen['PORT']}")
-    assert seen["PATH"] == f"{box.folder}/./bin:{box.env['PATH']}"
+    assert seen["PATH"].split(":") == [
+        f"{box.folder}/./bin",
+        *dict.fromkeys(box.env["PATH"].split(":")),
+    ]
 
     notices = box.revl("plan", env=caller).stderr
     named = {line.split()[2]: line for line in notices.splitlines()}
