@@ -245,15 +245,26 @@ services:
 """
 
 
-def test_a_server_that_lacks_its_env_file_keeps_a_private_command_from_running(box):
-    box.write(SECRET_CACHE, "compose.yaml")
-    said = box.revl("run", "--private", "--", "note", "run", code=1).stderr
-    assert "secret.env does not exist" in said and "another stack's cache" in said
+def test_a_stack_with_its_own_ports_does_not_boot_without_a_servers_env_file(box):
+    second = worktree_of(box.write(SECRET_CACHE, "compose.yaml"))
+    for said in (
+        box.revl("run", "--private", "--", "note", "run", code=2).stderr,
+        box.revl("boot", cwd=second, code=2).stderr,
+    ):
+        assert "cache cannot run, as its env file secret.env does not exist" in said
     assert (box.events(), box.processes()) == ([], [])
 
 
-def test_a_service_that_the_manifest_configures_is_not_off_for_lack_of_an_env_file(box):
-    box.write(SECRET_CACHE, "compose.yaml")
-    box.write('include = ["compose.yaml"]\n[component.cache]\nwith.setup = "note setup"')
-    assert "secret.env does not exist" in box.revl("boot", code=2).stderr
-    assert box.processes() == []
+@pytest.mark.parametrize("use", ['component.cache.with.setup = "true"', 'env.U = "${CACHE_URL}"'])
+def test_a_server_that_the_manifest_uses_is_not_off_for_lack_of_an_env_file(box, use):
+    box.write(SECRET_CACHE, "compose.yaml").write(f'include = ["compose.yaml"]\n{use}')
+    said = box.revl("boot", code=2).stderr
+    assert "secret.env does not exist" in said and "not defined" not in said
+
+
+def test_a_setup_that_is_refused_gives_no_advice_on_data_and_env_warns(cached):
+    cached.revl("boot", "--name", "b")
+    assert "another stack's data" in cached.revl("env", "--name", "b").stderr
+    cached.write('include = ["compose.yaml"]\n[component.cache]\nwith.setup = "note setup"')
+    said = cached.revl("boot", "--name", "b", code=1).stderr
+    assert "`setup` did not start" in said and "existing data" not in said

@@ -4,7 +4,7 @@ from revl.client.addresses import why_misdirected, with_env_file
 from revl.client.target import Target
 from revl.core.errors import RevlError, UsageError, check_names
 from revl.host.process.accounts import account_variables
-from revl.manifest.model import Component, Off
+from revl.manifest.model import Component, Off, Variables
 from revl.manifest.variables.environment import Context, Environment, Resolver
 from revl.state.journal.records import ComponentRecord, Records
 
@@ -45,6 +45,12 @@ def check_addresses(records: Records, environment: Environment) -> None:
     settings, ports = environment.context.settings, records.facts.ports
     if cause := why_misdirected(settings, ports, records.outputs(), environment.variables):
         raise RevlError(cause)
+
+
+def why_misled(records: Records, variables: Variables) -> str:
+    """Empty if a command with these variables reaches the stack's own servers."""
+    context, ports = records.facts.context, records.facts.ports
+    return why_misdirected(context.settings, ports, records.outputs(), variables) if context else ""
 
 
 def stack_variables(

@@ -17,17 +17,17 @@ def manifest_for(paths: list[str], caller: Variables) -> str:
     files, projects = read_files(os.path.abspath(MANIFEST), caller, False, paths)
     files.errors.raise_any()
     included = json.dumps(os.path.relpath(paths[0]), ensure_ascii=False)
-    lines = ["# revl reads this at each boot, and runs its servers.", f"include = [{included}]"]
+    lines = [f"include = [{included}]  # revl reads that file at each boot, and runs its servers"]
     services = ComposeComponents(files, projects, None)
-    for name in (
-        name for name, one in services.servers.items() if one.image.facts.get("is_database")
-    ):
-        lines += ["", f"# [{format_key(('component', name))}]"]
-        lines += [
-            '# with.setup = ""  # the command that migrates it',
-            "# with.inputs = []  # its files",
-        ]
-    off = services.off
+    if addresses := [line for _, _, line in services.ports.dialled.values()]:
+        lines += ["", "# [env]  # for `setup`, `revl run` and tests, unless .env has these"]
+        lines += [f"# {line}" for line in addresses]
+    for name, server in services.servers.items():
+        if server.image.facts.get("is_database"):
+            lines += ["", f"# [{format_key(('component', name))}]"]
+            lines += ['# with.setup = ""  # the command that migrates it']
+            lines += ["# with.inputs = []  # the files of the migrations"]
+    off = {name: one for name, one in services.off.items() if not one.is_missed}
     if off:
         lines += ["", "# These are off. With a `run`, each keeps its environment and depends_on."]
     for name, one in off.items():

@@ -63,6 +63,7 @@ def load_manifest(
         from revl.manifest.compose.stack import ComposeStack
 
         compose = ComposeStack(files, projects, caller, options.choose_version)
+        compose.check_set_up(options.has_own_ports or bool(worktree))
     main = {"component": files.components} | files.parts[path].table
     document, invalid = validate(main, ManifestTable, errors)
     builder = Builder(folder, errors, invalid)

@@ -37,12 +37,19 @@ def env(
     and the ports and outputs of the components that are up.
     """
     from revl.client.status import read_status
-    from revl.client.variables import component_variables, record_or_service, stack_variables
+    from revl.client.variables import (
+        component_variables,
+        record_or_service,
+        stack_variables,
+        why_misled,
+    )
 
     target = stack.find()
     records = read_status(target.location).records
     if component is None:
         variables = stack_variables(target, records, env_file)
+        if cause := why_misled(records, {**os.environ, **variables}):
+            say("\n".join(map(safe, f"note: {cause}".split("\n"))))
     else:
         record = record_or_service(target, records, component)
         variables = component_variables(target, records, record, env_file)

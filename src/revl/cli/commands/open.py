@@ -66,7 +66,8 @@ def _page(target: Target, records: "Records", name: str | None) -> tuple[str, st
             return owner, every[owner]
         raise RevlError(f"{name} has no page; {_HOW.format('it')}")
     if not pages and (unmet := records.unmet()):
-        raise RevlError(f"nothing that is up has a page; the last boot did not bring up {unmet[0]}")
+        names = ", ".join(unmet)
+        raise RevlError(f"nothing that is up has a page; the last boot did not bring up {names}")
     if not pages:
         raise RevlError(f"nothing that is up has a page; {_HOW.format('a component')}")
     if len(pages) > 1:

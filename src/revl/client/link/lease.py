@@ -57,10 +57,6 @@ def scope_for_command(
     request: Boot, result: Result, target: Target, env_file: str | None = None
 ) -> Scope:
     """Raises RevlError if the command could reach another stack's servers."""
-    has_own_servers = target.location.name or request.manifest.settings.host != "localhost"
-    for name, off in request.manifest.off.items():
-        if off.is_missed and has_own_servers:
-            raise RevlError(f"{off.refusal(name)}. The command could reach another stack's {name}")
     settings = with_env_file(
         request.manifest.settings, request.caller.variables, result.ports, env_file
     )

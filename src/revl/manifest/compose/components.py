@@ -17,6 +17,7 @@ from revl.manifest.kinds.expansion import IDENTITY, prefix_of, variables_of
 from revl.manifest.kinds.loader import LISTS, load_kind, path_of
 from revl.manifest.model import Off, Server
 from revl.manifest.syntax.errors import Key, SourceFile
+from revl.manifest.syntax.files import shown_path
 from revl.manifest.syntax.includes import ManifestFiles
 from revl.manifest.syntax.values import server_kind, split_version
 from revl.manifest.templates import literal
@@ -54,6 +55,7 @@ class ComposeComponents:
         self.servers: dict[str, Served] = {}
         self.off: dict[str, Off] = {}
         self.off_tables: dict[str, Any] = {}  # the manifest's keys for those
+        self.mentioned: set[str] = set()  # those of them whose keys or variables a manifest has
         self.notices: list[str] = []
         self._files = files
         self._choose_version = choose_version
@@ -80,6 +82,7 @@ class ComposeComponents:
 
     def with_server_variables(self, template: str) -> str:
         """`${DB_URL}` is no variable of any command, but a manifest can use it."""
+        self.mentioned.update(name for name in self.off if f"${{{prefix_of(name)}_" in template)
         names = {
             f"{prefix_of(name)}_{end.upper()}"
             for name, one in self.servers.items()
@@ -97,8 +100,8 @@ class ComposeComponents:
         is_wanted = bool(cure) or any(word in entry.own for word in (*_COMMANDS, "use"))
         is_missed = isinstance(error, NotSetUp) and entry.is_active and is_wanted
         off = Off(str(error), place, entry.is_active, self._env_of(service), cure, is_missed)
-        if is_missed and entry.own:
-            files.errors.add(("component", name), f"cannot run, as {error} ({place})")
+        if entry.own:
+            self.mentioned.add(name)
         self.off[name], self.off_tables[name] = off, files.components.pop(name)
         del files.homes[name], files.declared_in[name]
 
@@ -107,7 +110,8 @@ class ComposeComponents:
         if service.problems:
             raise CannotRun(service.problems[0])
         if service.missing_env_files:
-            raise NotSetUp(f"its env file {service.missing_env_files[0]} does not exist")
+            path = shown_path(service.missing_env_files[0])
+            raise NotSetUp(f"its env file {path} does not exist; create or copy it")
         if "use" not in own and any(word in own for word in _COMMANDS):
             return {}
         name, container = ImageName.parse(service.image), Container(service, self._files.sources)

@@ -48,6 +48,13 @@ class ComposeStack:
             files.errors.refuse(file, f"has no service that revl can run{reasons}")
             files.errors.raise_any()
 
+    def check_set_up(self, has_own_ports: bool) -> None:
+        """With a server off, the application in such a stack would dial the main checkout's."""
+        for name, off in self._off.items():
+            if off.is_missed and (has_own_ports or name in self._services.mentioned):
+                self._files.errors.refuse(off.place, f"{name} cannot run, as {off.reason}")
+                self._files.errors.raise_any()
+
     def settings(self, settings: Settings, has_own_ports: bool) -> Settings:
         ports, files = self._services.ports, self._files
         folders = [*(project.folder for project in self._projects), settings.folder]

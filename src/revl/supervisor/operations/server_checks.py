@@ -69,7 +69,7 @@ def notes_on_data(stack: LiveStack, request: Boot) -> list[str]:
         declared = (*servers, *(record.declaration for record in live.values()))
         left = home.newly_left({slot_of(one) for one in declared if one.server})
         return [
-            f"{name} has left the manifest, and its data stays in {path}"
+            f"{name} is no longer in the stack, and its data stays in {path}"
             for name, path in left.items()
         ]
     notes = []

@@ -19,6 +19,10 @@ class Failed(Exception):
         self.failure = Failure(name, cause, log or [])
 
 
+class NotStarted(Failed):
+    """So it changed nothing."""
+
+
 class Change:
     def __init__(self, request: Request) -> None:
         self.request = request

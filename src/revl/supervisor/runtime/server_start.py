@@ -21,7 +21,7 @@ from revl.servers.instances import fixed_in
 from revl.state.cache.entries import Origin
 from revl.state.cache.spares import Original, lend
 from revl.state.journal.records import Instance
-from revl.supervisor.runtime.change import Change, Failed
+from revl.supervisor.runtime.change import Change, Failed, NotStarted
 from revl.supervisor.runtime.reuse import Source
 from revl.supervisor.runtime.server_data import home_of, stop_server, with_progress
 from revl.supervisor.runtime.server_placement import take_place
@@ -305,7 +305,7 @@ class ServerStart:
             await self._run_step(self._setup, basis)
         except Failed as error:
             name, cause, log = error.failure
-            if is_on_old_data:
+            if is_on_old_data and not isinstance(error, NotStarted):
                 advice = f"Put what must run only once in `init`, or start anew with {self._reset}"
                 if self._snapshot:
                     advice = self._snapshot.advice_after_failure(before, advice)

@@ -22,7 +22,7 @@ from revl.manifest.variables.naming import declared_by, named_in, templates_of, 
 from revl.protocol import Failure
 from revl.state.journal.records import Flaw, Phase, StepRecord
 from revl.state.timings import Span
-from revl.supervisor.runtime.change import Change, Failed
+from revl.supervisor.runtime.change import Change, Failed, NotStarted
 from revl.supervisor.runtime.component import LiveComponent, launch_of, real_folder
 from revl.supervisor.runtime.output_file import OutputFile
 from revl.supervisor.runtime.shared_step import exclusive_turn
@@ -116,7 +116,7 @@ class LiveStep:
                 child = self._start(record, step.up, prepare, sink)
         except RevlError as error:
             outputs.remove()
-            raise Failed(self.label, f"`up` did not start: {error}") from None
+            raise NotStarted(self.label, f"`{step.role or 'up'}` did not start: {error}") from None
         try:
             await self._finish_up(child, outputs, self.change.cancelled)
         finally:
