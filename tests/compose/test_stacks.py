@@ -262,9 +262,10 @@ def test_a_server_that_the_manifest_uses_is_not_off_for_lack_of_an_env_file(box,
     assert "secret.env does not exist" in said and "not defined" not in said
 
 
-def test_a_setup_that_is_refused_gives_no_advice_on_data_and_env_warns(cached):
+def test_a_setup_that_is_refused_gives_no_advice_on_data_and_env_is_refused_too(cached):
     cached.revl("boot", "--name", "b")
-    assert "another stack's data" in cached.revl("env", "--name", "b").stderr
+    assert "another stack's data" in cached.revl("env", "--name", "b", code=1).stderr
+    assert "REVL_CACHE_PORT" in cached.json("env", "--name", "b")
     cached.write('include = ["compose.yaml"]\n[component.cache]\nwith.setup = "note setup"')
     said = cached.revl("boot", "--name", "b", code=1).stderr
     assert "`setup` did not start" in said and "existing data" not in said

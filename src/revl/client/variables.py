@@ -41,16 +41,10 @@ def _with_env_file(context: Context, records: Records, file: str | None) -> Cont
     return context._replace(settings=settings)
 
 
-def check_addresses(records: Records, environment: Environment) -> None:
-    settings, ports = environment.context.settings, records.facts.ports
-    if cause := why_misdirected(settings, ports, records.outputs(), environment.variables):
+def check_addresses(records: Records, context: Context, variables: Variables) -> None:
+    settings, ports = context.settings, records.facts.ports
+    if cause := why_misdirected(settings, ports, records.outputs(), variables):
         raise RevlError(cause)
-
-
-def why_misled(records: Records, variables: Variables) -> str:
-    """Empty if a command with these variables reaches the stack's own servers."""
-    context, ports = records.facts.context, records.facts.ports
-    return why_misdirected(context.settings, ports, records.outputs(), variables) if context else ""
 
 
 def stack_variables(

@@ -38,18 +38,18 @@ def env(
     """
     from revl.client.status import read_status
     from revl.client.variables import (
+        check_addresses,
         component_variables,
         record_or_service,
         stack_variables,
-        why_misled,
     )
 
     target = stack.find()
     records = read_status(target.location).records
     if component is None:
         variables = stack_variables(target, records, env_file)
-        if cause := why_misled(records, {**os.environ, **variables}):
-            say("\n".join(map(safe, f"note: {cause}".split("\n"))))
+        if not as_json and (context := records.facts.context):  # a shell is about to use them
+            check_addresses(records, context, {**os.environ, **variables})
     else:
         record = record_or_service(target, records, component)
         variables = component_variables(target, records, record, env_file)

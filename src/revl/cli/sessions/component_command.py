@@ -27,7 +27,7 @@ def run_as_component(
     records = read_status(target.location).records
     record = record_or_service(target, records, name)
     environment, run = environment_of(target, records, record, env_file), record.declaration.run
-    check_addresses(records, environment)
+    check_addresses(records, environment.context, environment.variables)
     if replicas := () if command else record.declaration.replicas:
         raise UsageError(
             f"{name} has replicas; name one, as in `{target.command('exec', replicas[0])}`"
