@@ -165,14 +165,46 @@ def test_data_that_moves_into_the_checkout_leaves_a_snapshot_behind(up):
     assert "stays" not in up.revl("teardown", "--delete-data", "--yes").stderr
 
 
-def test_no_snapshot_is_copied_unasked_beyond_a_gigabyte(up):
-    data = up.record("db").instance.data
+def beyond_a_gigabyte(box):
+    data = box.record("db").instance.data
     with open(f"{data}/sparse", "wb") as stream:
         stream.truncate(10**9 + 1)
+    return data
+
+
+def test_a_gigabyte_is_not_copied_for_a_setup_that_only_repeats(down):
+    down.write(DB + "with.setup = 'true'").revl("boot")
+    data = beyond_a_gigabyte(down)
     is_free = can_clone(f"{data}/.revl.json", data)
-    said = up.write("true; true", "migration").revl("boot").stderr
+    down.revl("teardown")
+    said = down.revl("boot").stderr
     assert ("more than 1 GB" in said) != is_free
-    assert snapshots(up) == (["auto-1"] if is_free else [])
+    assert snapshots(down) == (["auto-1"] if is_free else [])
+
+
+def test_a_new_migration_gets_its_snapshot_beyond_a_gigabyte(up):
+    beyond_a_gigabyte(up)
+    up.write(DESTROY, "migration").revl("boot")
+    assert snapshots(up) == ["auto-1"]
+    up.revl("teardown", "--delete-data", "--yes")
+
+
+def test_boots_on_one_branch_do_not_push_out_the_way_back_to_another(down):
+    box = down.write("true", "migration").write(DB + "with.setup = 'sh migration'")
+    git(box, "init", "-b", "main")
+    git(box, "add", ".")
+    git(box, "commit", "-m", "first")
+    box.revl("boot")
+    put(box, "typed")
+    git(box, "switch", "-c", "risky")
+    git(box.write(DESTROY, "migration"), "commit", "-am", "destroy")
+    for _ in range(12):
+        box.revl("teardown")
+        box.revl("boot")
+    assert len(snapshots(box)) == 11
+    git(box, "switch", "main")
+    box.revl("snapshot", "restore")
+    assert rows(box) == ["typed"]
 
 
 def test_ten_are_kept_and_also_named_and_recent_ones_and_the_way_back(up):

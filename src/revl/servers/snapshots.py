@@ -22,7 +22,7 @@ from revl.servers.data_home import DataHome
 _AUTOMATIC = "auto-"
 _NOTE = "snapshot.json"
 _MOST_AUTOMATIC = 10
-_SECONDS_KEPT = 7 * 24 * 3600  # of one that holds data which was replaced
+_SECONDS_KEPT = 7 * 24 * 3600  # of one that holds data which was replaced, or a branch's last
 SAVED, BEFORE_SETUP, BEFORE_RESTORE, BEFORE_RESET = "saved", "setup", "restore", "reset"
 BEFORE_MOVE = "move"
 
@@ -131,14 +131,21 @@ class Snapshots:
                         remove_tree(f"{folder}/{inner}")
 
     def prune(self, spared: Collection[str] = ()) -> None:
-        """Those of data whose `setup` stood failed count apart, so retries push out no other."""
-        seen = Counter[tuple[str, bool]]()
+        """Those of data whose `setup` stood failed count apart, so retries push out no other.
+
+        Each branch's newest is the way back to it, so it stays as long as replaced data does.
+        """
+        seen, branches = Counter[tuple[str, bool]](), set[tuple[str, str]]()
         for snapshot in self.automatic():
             rows = [(k, bool(v and v.has_setup_failed)) for k, v in snapshot.servers.items()]
             seen.update(rows)
+            on_branch = {(slot, snapshot.branch) for slot in snapshot.servers}
+            is_way_back = not on_branch <= branches
+            branches |= on_branch
             if any(seen[row] <= _MOST_AUTOMATIC for row in rows):
                 continue
-            is_due = snapshot.cause == BEFORE_SETUP or snapshot.time < time.time() - _SECONDS_KEPT
+            is_routine = snapshot.cause == BEFORE_SETUP and not is_way_back
+            is_due = is_routine or snapshot.time < time.time() - _SECONDS_KEPT
             if is_due and snapshot.name not in spared:
                 discard(snapshot.folder)
 

@@ -65,12 +65,14 @@ class SetupBasis:
         except Failed:
             return False
 
+    def is_same_as(self, about: About) -> bool:
+        return about.setup == self.text and about.inputs == self.inputs
+
     def is_applied_to(self, about: About) -> bool:
-        is_same = about.setup == self.text and about.inputs == self.inputs
-        return is_same and self._has_input_files and not about.has_setup_failed
+        return self.is_same_as(about) and self._has_input_files and not about.has_setup_failed
 
     def is_of_other_inputs(self, about: About) -> bool:
-        return bool(self._server.inputs) and (about.inputs, about.setup) != (self.inputs, self.text)
+        return bool(self._server.inputs) and not self.is_same_as(about)
 
     def may_migrate(self, about: About) -> bool:
         """Without input files, nothing shows that `setup` does what it did the last time."""

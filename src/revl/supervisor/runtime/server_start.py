@@ -204,7 +204,8 @@ class ServerStart:
         snapshot.name_the_way_back(about, basis.inputs, self._branch)
         if basis.is_applied_to(about) or self._stack.transcript:
             return
-        if await snapshot.is_too_large():
+        is_repeat = basis.is_same_as(about) and about.branch == self._branch
+        if is_repeat and await snapshot.is_too_large():
             self._tell(f"no snapshot of {name} was taken before `setup`, as it has more than 1 GB")
             return
         self._begin()
