@@ -71,7 +71,8 @@ class ImageVersions:
             with suppress(RevlError):
                 job = Job(self._store.cache_root, package, this_platform(), only_lists=True)
                 run_job(job, lambda _: None)
-        return self._store.versions_of(package)[0]
+            known = self._store.versions_of(package)[0]
+        return known
 
 
 def _has(versions: Iterable[str], wanted: str) -> bool:

@@ -64,11 +64,12 @@ def with_packages(
     if key in pins.unavailable:
         raise RevlError(pins.unavailable[key])
     folder = pins.store.folder_of(found.get(key, ()))
-    if not read_set(folder):
+    if not (installed := read_set(folder)):
         check_online(key, os.environ)
         if not is_dry:
             pins.fetch(Job(pins.store.cache_root, key, this_platform(), found[key]))
-    variables = installed.variables if (installed := read_set(folder)) else {}
+            installed = read_set(folder)
+    variables = installed.variables if installed else {}
     return manifest._replace(
         settings=manifest.settings._replace(package_folder=folder, package_env=variables)
     )

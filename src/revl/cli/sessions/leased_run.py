@@ -12,7 +12,6 @@ from revl.client.target import Target
 from revl.core.errors import RevlError
 from revl.host.process.signals import Signals
 from revl.manifest.variables.exports import with_note
-from revl.manifest.variables.scope import NO_COMPONENT
 from revl.protocol import Boot
 
 
@@ -45,13 +44,11 @@ def run_beside_stack(
             for line in stale_lines(result.stale, target):
                 say(safe(line))
         try:
-            scope = scope_for_command(request, result, target, env_file)
+            _, variables = scope_for_command(request, result, target, env_file)
         except RevlError:
             end_lease(lease, target, progress)
             raise
-        variables = with_note(
-            scope.variables(NO_COMPONENT, result.outputs), request.caller.variables
-        )
+        variables = with_note(variables, request.caller.variables)
         interrupted = conversation.signal or next(iter(signals.take()), None)
         code = 128 + interrupted if interrupted else run_user_command(command, variables)
         is_clean = end_lease(lease, target, progress)

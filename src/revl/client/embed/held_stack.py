@@ -18,7 +18,6 @@ from revl.client.target import Target, approved_in_advance
 from revl.core.errors import RevlError
 from revl.host.net.sockets import socket_address
 from revl.manifest.variables.exports import with_note
-from revl.manifest.variables.scope import NO_COMPONENT
 from revl.protocol import Boot, Message, Reset, Restart, Result, Start, Stop
 from revl.state.journal.records import Owner
 
@@ -181,9 +180,8 @@ class HeldStack:
         return Conversation(self._target, Observer(), self._program)
 
     def _description(self) -> Message:
-        scope = scope_for_command(self._boot, self._booted, self._target)
+        scope, variables = scope_for_command(self._boot, self._booted, self._target)
         outputs = self._booted.outputs
-        variables = scope.variables(NO_COMPONENT, outputs)
         return {
             "location": self._target.location,
             "components": {k: one.replicas for k, one in self._boot.manifest.components.items()},

@@ -6,7 +6,7 @@ from revl.client.addresses import why_misdirected, with_env_file
 from revl.client.link.conversation import Conversation, SupervisorDied
 from revl.client.target import Target
 from revl.core.errors import RevlError
-from revl.manifest.model import Settings
+from revl.manifest.model import Settings, Variables
 from revl.manifest.variables.scope import NO_COMPONENT, Scope
 from revl.protocol import Boot, Release, Result, Teardown
 
@@ -55,8 +55,8 @@ def scope_after(
 
 def scope_for_command(
     request: Boot, result: Result, target: Target, env_file: str | None = None
-) -> Scope:
-    """Raises RevlError if the command could reach another stack's servers."""
+) -> tuple[Scope, Variables]:
+    """With the command's variables. Raises RevlError if it could reach another stack's servers."""
     settings = with_env_file(
         request.manifest.settings, request.caller.variables, result.ports, env_file
     )
@@ -64,4 +64,4 @@ def scope_for_command(
     variables = scope.variables(NO_COMPONENT, result.outputs)
     if cause := why_misdirected(settings, result.ports, result.outputs, variables):
         raise RevlError(cause)
-    return scope
+    return scope, variables

@@ -45,7 +45,7 @@ def image_for(repository: str) -> Image | None:
     wanted = name if owner in _REPACKAGERS else repository
     for kind, image in _shipped_images().items():
         if any(wanted in one.get("names", ()) for one in (image, *image.get("variant", ()))):
-            return image_of(_shipped_kind(kind), repository)
+            return image_of(load_kind(path_of(kind, "")), repository)
     return None
 
 
@@ -58,11 +58,6 @@ def image_of(file: KindFile, repository: str) -> Image | None:
         if repository in variant.get("names", ()):
             return Image(file, facts | variant | {"with": facts["with"] | variant.get("with", {})})
     return Image(file, facts)
-
-
-@cache
-def _shipped_kind(name: str) -> KindFile:
-    return load_kind(path_of(name, ""))
 
 
 @cache

@@ -79,11 +79,12 @@ def _assignments(container: Container) -> list[str]:
 
 
 def _check_variables(container: Container, image: Image) -> None:
-    for line in _assignments(container):
+    lines = _assignments(container)
+    for line in lines:
         if any(re.match(pattern, line) for pattern in image.facts.get("refused_variables", ())):
             raise CannotRun(f"revl cannot honour its {line.partition('=')[0]}")
     for pattern in image.facts.get("needed_variables", ()):
-        if not any(re.match(pattern, line) for line in _assignments(container)):
+        if not any(re.match(pattern, line) for line in lines):
             raise CannotRun(f"revl can only run it with {pattern}")
 
 
@@ -91,8 +92,9 @@ def _options_in_variables(
     container: Container, image: Image, own: Mapping[str, Any]
 ) -> dict[str, Any]:
     templates, groups = dict(image.facts["with"]), dict[str, str]()
+    lines = _assignments(container)
     for pattern, replaced in image.facts.get("when", {}).items():
-        matches = (re.match(pattern, line) for line in _assignments(container))
+        matches = (re.match(pattern, line) for line in lines)
         if found := next(filter(None, matches), None):
             templates |= replaced
             groups |= found.groupdict()

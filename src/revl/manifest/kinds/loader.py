@@ -4,6 +4,7 @@ import glob
 import os
 import re
 from collections.abc import Callable, Mapping
+from functools import cache
 from typing import Any, NamedTuple
 
 from revl.manifest.kinds.schema import REQUIRED, KindTable
@@ -43,7 +44,16 @@ def path_of(use: str, folder: str) -> str:
 
 
 def load_kind(path: str, on_read: Callable[[str], object] | None = None) -> KindFile:
-    """`on_read` gets the path of each file, before that is read. Raises ManifestError."""
+    """`on_read` gets each file of a user's kind, before that is read. Raises ManifestError."""
+    return _shipped(path) if os.path.dirname(path) == KINDS_FOLDER else _load(path, on_read)
+
+
+@cache
+def _shipped(path: str) -> KindFile:
+    return _load(path, None)
+
+
+def _load(path: str, on_read: Callable[[str], object] | None) -> KindFile:
     table = _read_table(path, (), on_read)
     fields = {word: table[word] for word in Kind._fields if word in table}
     for word in ("settings", "throwaway_settings"):

@@ -70,6 +70,8 @@ class Scope:
         servers = (name for name in self._settings.server_outputs if name.endswith("_BIN"))
         last = [outputs[name] for name in servers if name in outputs]
         first = [f"{self._settings.package_folder}/bin"] if self._settings.package_folder else []
+        if not (first or last or component is NO_COMPONENT):
+            return layers.variables
         given = layers.variables.get("PATH", os.defpath).split(":")
         path = [*first, *(self._anchored(given) if component is NO_COMPONENT else given), *last]
         if path == given:
