@@ -42,10 +42,10 @@ class Status(NamedTuple):
         return self.state == "changing" and self.records.facts.is_changing
 
     def pid_of(self, record: ComponentRecord) -> int | None:
-        pid, started = record.service.pid, record.service.pid_started or 0
-        if self.supervisor is not None or pid is None:
+        pid, identity = record.service.pid, record.service.identity
+        if self.supervisor is not None or identity is None:
             return pid
-        return pid if not self.has_host_restarted and is_alive((pid, started)) else None
+        return pid if not self.has_host_restarted and is_alive(identity) else None
 
     def is_running(self, record: ComponentRecord) -> bool:
         return record.service.actual is Actual.RUNNING and self.pid_of(record) is not None

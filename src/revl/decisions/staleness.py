@@ -35,10 +35,8 @@ def stale_components(records: Records, manifest: Manifest | None) -> list[Stale]
             found.append(Stale(name, "what it needs has changed", "boot"))
         elif record.stale:
             # The restart of a service gives it a new process, and leaves its steps as they are.
-            cause, is_service = (
-                f"{record.stale} changed since `up` ran",
-                record.declaration.is_service,
-            )
+            cause = f"{record.stale} changed since `up` ran"
+            is_service = record.declaration.is_service
             found.append(Stale(name, cause, "teardown" if is_service else "restart"))
     return found
 

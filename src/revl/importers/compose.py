@@ -5,7 +5,6 @@ import os
 import shlex
 
 from revl.manifest.compose.components import ComposeComponents
-from revl.manifest.compose.model import Service
 from revl.manifest.loader import read_files
 from revl.manifest.model import Variables
 from revl.manifest.syntax.errors import format_key
@@ -31,11 +30,7 @@ def manifest_for(paths: list[str], caller: Variables) -> str:
     if off:
         lines += ["", "# These are off. With a `run`, each keeps its environment and depends_on."]
     for name, one in off.items():
-        command = shlex.join(_command_of(projects[0].services[name]))
+        command = shlex.join(projects[0].services[name].words)
         lines += ["", f"# [{format_key(('component', name))}]  # {' '.join(one.reason.split())}"]
         lines += [f"# {one.cure or 'run = ' + json.dumps(command, ensure_ascii=False)}"]
     return "\n".join(lines) + "\n"
-
-
-def _command_of(service: Service) -> tuple[str, ...]:
-    return (*(service.entrypoint or ()), *(service.command or ()))

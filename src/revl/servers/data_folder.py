@@ -14,8 +14,10 @@ from revl.host.files.tree_copy import sync_path
 from revl.manifest.model import NO_VARIABLES, Kind, Variables
 
 ABOUT = ".revl.json"  # inside, so that a rename or a copy takes both or neither
-# What a file system, a desktop or a repository puts into a folder that is otherwise empty.
-_NO_DATA = frozenset({"lost+found", ".DS_Store", ".gitkeep", ".keep", ".gitignore", ".revl-state"})
+# What a file system, a desktop, a repository or revl puts into a folder that is otherwise empty.
+_NO_DATA = frozenset(
+    {"lost+found", ".DS_Store", ".gitkeep", ".keep", ".gitignore", ".revl-state", RETIREMENT}
+)
 
 
 class About(NamedTuple):
@@ -44,7 +46,7 @@ def names_in_folder(folder: str) -> list[str]:
 
 
 def has_data(folder: str) -> bool:
-    return bool(set(names_in_folder(folder)) - _NO_DATA - {RETIREMENT})
+    return not _NO_DATA.issuperset(names_in_folder(folder))
 
 
 def holds_data(folder: str) -> bool:

@@ -1,7 +1,6 @@
 """Chooses a server's installed program: the version that is asked for, or that its data needs."""
 
 import glob
-import hashlib
 import os
 import re
 import subprocess
@@ -10,7 +9,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from revl.core.errors import RevlError
-from revl.host.files.small_files import read_checked, signature_of, write_checked
+from revl.host.files.small_files import hashed_name, read_checked, signature_of, write_checked
 from revl.manifest.model import Kind, Server, Variables
 
 _HOMEBREW_PREFIXES = ("/opt/homebrew", "/usr/local", "/home/linuxbrew/.linuxbrew")
@@ -116,8 +115,8 @@ def _version_of(kind: Kind, path: str, variables: Variables, cache_root: str) ->
     """None if it is another server. It is remembered, since a server may take long to say it."""
     if not kind.version:
         return ""
-    key = hashlib.sha256(repr((kind.version, path, signature_of(path))).encode()).hexdigest()
-    memo = f"{cache_root}/digests/{key[:32]}"
+    key = hashed_name(repr((kind.version, path, signature_of(path))), 32)
+    memo = f"{cache_root}/digests/{key}"
     with suppress(OSError, ValueError):
         return read_checked(memo).decode()
     try:

@@ -50,8 +50,8 @@ class ServiceSearch:
         target, name = self._target, self.name
         status = read_status(target.location)
         record = status.records.components.get(name)
-        pid = status.pid_of(record) if record else None
-        if not (record and pid and is_alive(process := (pid, record.service.pid_started or 0))):
+        process = record.service.identity if record and status.pid_of(record) else None
+        if not (record and process and is_alive(process)):
             self._unreachable_since = None
             self._check_is_coming(status, record)
             return None

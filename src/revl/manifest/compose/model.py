@@ -49,6 +49,11 @@ class Service(NamedTuple):
     network_mode: str
     replicas: int
 
+    @property
+    def words(self) -> list[str]:
+        """Of the command that its container runs."""
+        return [*(self.entrypoint or ()), *(self.command or ())]
+
 
 class Project(NamedTuple):
     files: list[str]  # those that were asked for

@@ -25,7 +25,7 @@ def read_command(container: Container, programs: Collection[str]) -> ServerComma
     service = container.service
     for key in ("entrypoint", "command"):
         container.check_set(key)
-    words = [*(service.entrypoint or ()), *(service.command or ())]
+    words = service.words
     is_shell = len(words) == 3 and posixpath.basename(words[0]) in _SHELLS
     if not (is_shell and re.fullmatch("-[a-z]*c[a-z]*", words[1])):
         return ServerCommand(_arguments(words, programs), [])

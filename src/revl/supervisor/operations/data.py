@@ -139,10 +139,8 @@ class _DataChange:
             slot = slot_of(component)
             if isinstance(request, Restore) and slot not in request.folders:
                 continue
-            goal, running = (
-                Goal(component, Context(request.manifest.settings, request.caller)),
-                None,
-            )
+            goal = Goal(component, Context(request.manifest.settings, request.caller))
+            running = None
             is_server = record and record.instance and record.declaration.server
             if record and is_server and slot_of(record.declaration) == slot:
                 _check_settled(record, is_for_tests)
