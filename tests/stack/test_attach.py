@@ -154,13 +154,34 @@ def test_several_viewers_follow_a_restart_and_leave_at_a_stop(box, tty):
     first.type("één\r").expect("got [één]")
     second.expect("got [één]").type(LEAVE).ends()
     box.revl("restart", "a")
-    first.expect("farewell").expect(f"pid {box.pid('a')}")
-    assert "has started again" in first.seen
+    first.expect("farewell").expect("has started again").expect(f"pid {box.pid('a')}")
     first.type("two\r").expect("got [two]")
     box.revl("stop", "a")
     assert "a is stopped; `revl start a` starts it" in first.ends()
     assert log_of(box).count("farewell\n") == 2 and "\r" not in log_of(box)
     tear_down(box)
+
+
+def test_a_viewer_that_fell_behind_shows_a_restart_in_order(box):
+    boot_echo(box, "false")
+    viewer = Viewer(box).expect("ask> ")
+    viewer.process.send_signal(signal.SIGSTOP)
+    box.revl("restart", "a")
+    viewer.process.send_signal(signal.SIGCONT)
+    viewer.expect("farewell").expect("has ended").expect("has started again")
+    viewer.expect(f"pid {box.pid('a')}").type("x\r").expect("got [x]").type(LEAVE).ends()
+
+
+def test_a_viewer_that_fell_behind_shows_all_of_the_last_output(box):
+    boot_echo(box, "false")
+    viewer = Viewer(box).expect("ask> ").type("!note asked; await go; seq 100000\r")
+    box.await_event("asked")
+    viewer.process.send_signal(signal.SIGSTOP)
+    box.touch("go")
+    until(lambda: "100000\n" in log_of(box))
+    box.revl("stop", "a")
+    viewer.process.send_signal(signal.SIGCONT)
+    viewer.expect("\n100000").expect("farewell").expect("has ended").ends()
 
 
 @BOTH

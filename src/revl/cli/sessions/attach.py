@@ -6,7 +6,7 @@ import re
 import select
 import signal
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from revl.cli.sessions.attach_terminal import KEYBOARD, LEAVE, UserTerminal
@@ -102,7 +102,7 @@ class AttachSession:
             self._use(link)
             self._drop_link()
             terminal.take_keys(is_raw=False)
-            self._show_log()
+            self._show_whole_log(self._search.next_start)
             terminal.tell(f"The process of {name} has ended.")
             link = self._await_link()
             terminal.tell(f"{name} has started again.")
@@ -123,7 +123,7 @@ class AttachSession:
         try:
             return self._search.link()
         except NotRunning:
-            self._show_log()  # its last words
+            self._show_whole_log(lambda: None)  # its last words
             raise
 
     def _start_log(self) -> None:
@@ -163,8 +163,17 @@ class AttachSession:
             if not link.unsent:
                 self._check_is_answered()
 
-    def _show_log(self) -> bool:
-        if output := self._log.read() if self._is_log_shown else b"":
+    def _end_of_own_output(self) -> int | None:
+        """A later process is announced before its output shows, however quick the restart."""
+        return None if self._link and not self._link.is_over else self._search.next_start()
+
+    def _show_whole_log(self, last_place: Callable[[], int | None]) -> None:
+        while self._show_log(last_place):
+            pass
+
+    def _show_log(self, last_place: Callable[[], int | None] | None = None) -> bool:
+        last_place = last_place or self._end_of_own_output
+        if output := self._log.read(last_place) if self._is_log_shown else b"":
             self._last_output = time.monotonic()
             self._terminal.show_text(output)
         return bool(output)

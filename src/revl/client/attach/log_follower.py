@@ -1,6 +1,7 @@
 """Follows a service's log byte by byte, so that a prompt shows before its line has ended."""
 
 import os
+from collections.abc import Callable
 from contextlib import suppress
 from typing import BinaryIO
 
@@ -16,13 +17,28 @@ class LogFollower:
         self._stream: BinaryIO | None = None
         self._offset = 0  # at the start of a line, as an open one may be redrawn
         self._given = b""  # of that line
+        self._held: list[tuple[int, bytes]] = []  # read and not yet given, by place
 
     def go_to_last(self, count: int) -> None:
         if stream := self._open():
             self._offset = start_of_last(count, stream, stream.seek(0, os.SEEK_END))[0]
 
-    def read(self) -> bytes:
-        """What is new. A carriage return means that the open line starts again."""
+    def read(self, last_place: Callable[[], int | None] = lambda: None) -> bytes:
+        """What is new. A carriage return means that the open line starts again.
+
+        Lines after `last_place` are held back. It is asked after the read, so that none slips by.
+        """
+        pieces = self._held or self._read_pieces()
+        last = last_place() if pieces else None
+        self._held = [piece for piece in pieces if last is not None and piece[0] > last]
+        return b"".join(text for place, text in pieces if last is None or place <= last)
+
+    def close(self) -> None:
+        if self._stream:
+            self._stream.close()
+        self._stream, self._offset, self._given, self._held = None, 0, b"", []
+
+    def _read_pieces(self) -> list[tuple[int, bytes]]:
         while stream := self._stream or self._open():
             is_rotated = self._is_rotated(stream)  # asked first, so that the read misses nothing
             before = self._offset
@@ -32,12 +48,7 @@ class LogFollower:
                 if not is_rotated:
                     break
                 self.close()
-        return b""
-
-    def close(self) -> None:
-        if self._stream:
-            self._stream.close()
-        self._stream, self._offset, self._given = None, 0, b""
+        return []
 
     def _open(self) -> BinaryIO | None:
         self.close()
@@ -50,7 +61,7 @@ class LogFollower:
             return not os.path.samestat(os.stat(self._path), os.fstat(stream.fileno()))
         return False
 
-    def _read_from(self, stream: BinaryIO) -> bytes:
+    def _read_from(self, stream: BinaryIO) -> list[tuple[int, bytes]]:
         size = _BYTES_A_TURN
         while len(block := os.pread(stream.fileno(), size, self._offset)) == size:
             if b"\n" in block:
@@ -59,13 +70,14 @@ class LogFollower:
             size *= 4
         *finished, rest = block.split(b"\n")
         self._offset += len(block) - len(rest)
-        new: list[bytes] = []
-        for parsed in filter(None, map(parse_line, finished)):
-            new += self._take(parsed[2]), b"\n"
+        new = []
+        for _, place, text in filter(None, map(parse_line, finished)):
+            new.append((place, self._take(text) + b"\n"))
             self._given = b""
-        if (begun := parse_line(rest)) and (text := shown_so_far(begun[2])):
-            new.append(self._take(text))
-        return b"".join(new)
+        begun = parse_line(rest)
+        if begun and (text := shown_so_far(begun[2])) and (added := self._take(text)):
+            new.append((begun[1], added))
+        return new
 
     def _take(self, text: bytes) -> bytes:
         given, self._given = self._given, text

@@ -39,6 +39,7 @@ class ServiceSearch:
         self.name = replicas[0] if replicas else name
         self._target = target
         self._unreachable_since: float | None = None
+        self._linked_attempt = ""
 
     @property
     def is_waiting_for_a_start(self) -> bool:
@@ -56,13 +57,21 @@ class ServiceSearch:
             self._check_is_coming(status, record)
             return None
         if link := open_link(ServiceInput(target.location.scratch, record.serial), process):
-            self._unreachable_since = None
+            self._unreachable_since, self._linked_attempt = None, record.service.attempt
             return link
         self._unreachable_since = self._unreachable_since or time.monotonic()
         if time.monotonic() - self._unreachable_since > _PATIENCE_WITH_A_RELAY:
             restart = target.command("restart", name)
             raise RevlError(f"the input of {name} cannot be reached; run `{restart}` first")
         return None
+
+    def next_start(self) -> int | None:
+        """The place in the log after which a process writes that has no link yet, if any does."""
+        record = read_status(self._target.location).records.components.get(self.name)
+        if not record or record.service.attempt in ("", self._linked_attempt):
+            return None
+        is_active = record.service.actual in (Actual.STARTING, Actual.RUNNING)
+        return record.service.log_place if is_active else None
 
     def _check_is_coming(self, status: Status, record: ComponentRecord | None) -> None:
         name, command = self.name, self._target.command
