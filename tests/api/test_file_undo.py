@@ -15,7 +15,9 @@ from contextlib import suppress
 from pathlib import Path
 
 import anyio
+import psutil
 import pytest
+from sandbox import until
 
 import revl
 
@@ -306,10 +308,10 @@ async def test_a_copy_outlives_the_report_if_its_undo_failed(root, copies, caplo
 
 
 INTERRUPTED = """
-import asyncio, pathlib, signal, sys, revl
+import asyncio, os, pathlib, signal, sys, revl
 
 def interrupt(*details):
-    print(flush=True)
+    os.write(1, b"\\n")  # `print` raises if the next signal arrives inside it
     handle(*details)
 
 def write():
@@ -336,6 +338,8 @@ def test_no_number_of_interrupts_loses_a_file_in_silence(root, copies, presses):
     with subprocess.Popen(command, cwd=root, env=environment, text=True, **pipes) as child:
         child.stdout.readline()
         for _ in range(presses):
+            # asyncio misses a signal just before it sleeps, and may drop a task if it is busy.
+            until(lambda: psutil.Process(child.pid).status() == psutil.STATUS_SLEEPING)
             child.send_signal(signal.SIGINT)
             child.stdout.readline()
         _, said = child.communicate(timeout=30)

@@ -8,6 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import psutil
 import pytest
 from ordinary_user import become_ordinary
 from sandbox import ROOT, require, until
@@ -122,6 +123,8 @@ def test_a_shell_whose_child_has_just_paused_is_not_taken_for_a_wrapper(box):
 
     shell = box.start("-c", "sleep 1000; true", program=["/bin/sh"], start_new_session=True).pid
     [child] = until(lambda: system.children_of(shell))
+    # A shell that is still inside vfork cannot pause until its child has become the program.
+    until(lambda: psutil.Process(child).name() == "sleep")
     for _ in range(20):
         os.kill(child, signal.SIGSTOP)
         os.kill(shell, signal.SIGSTOP)
