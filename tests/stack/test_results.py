@@ -121,6 +121,20 @@ def test_a_removed_file_is_made_again_and_an_edited_one_is_kept(box, command):
     assert (box.folder / "out/b").read_text() == "1\n"
 
 
+@pytest.mark.parametrize("is_power_cut", [True, False])
+def test_a_file_that_never_reached_the_disk_is_not_taken_for_an_edit(box, is_power_cut):
+    run(box.write(task("echo whole > out")))
+    out, [stamp] = box.folder / "out", (box.base / "cache/stamps").glob("?" * 32)
+    written = out.stat().st_mtime_ns
+    out.write_text("")
+    os.utime(out, ns=(written, written))
+    # A power cut empties the file and leaves its times, all of which are before the stamp's.
+    stamped = out.stat().st_ctime_ns - (0 if is_power_cut else 1)
+    os.utime(stamp, ns=(stamped, stamped))
+    assert ("out is incomplete" if is_power_cut else "out was edited") in run(box)
+    assert out.read_text() == ("whole\n" if is_power_cut else "")
+
+
 def test_status_names_a_result_that_is_gone(box):
     box.write(task("touch out")).revl("boot")
     (box.folder / "out").unlink()

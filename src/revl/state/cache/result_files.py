@@ -23,6 +23,7 @@ class Damage(NamedTuple):
 
     removed: str = ""
     edited: str = ""
+    cut_short: str = ""  # by a power cut, before it had reached the disk
 
 
 def scan(tops: Sequence[str]) -> dict[str, os.stat_result]:
@@ -72,8 +73,9 @@ def _few_files(found: Scan) -> list[str]:
     return [path for path, seen in found.items() if stat.S_ISREG(seen.st_mode)]
 
 
-def damage_to(listed: FileList, checksums: Mapping[str, int]) -> Damage:
-    removed = ""
+def damage_to(listed: FileList, checksums: Mapping[str, int], listed_at: int) -> Damage:
+    """`listed_at` is the file time at which the list was written."""
+    removed = cut_short = ""
     for folder, names, versions in listed:
         if _versions_in(folder, names) == versions:
             continue
@@ -85,11 +87,15 @@ def damage_to(listed: FileList, checksums: Mapping[str, int]) -> Damage:
                 is_alike = (seen.st_mode, seen.st_size) == version[:2]
                 if is_alike and seen.st_mtime_ns == version[2]:
                     continue
-                if not (is_alike and path in checksums and checksum_of(path) == checksums[path]):
+                # Every edit moves the time of the last change, and no program can set that back.
+                is_untouched = seen.st_mtime_ns == version[2] and seen.st_ctime_ns <= listed_at
+                if is_untouched and seen.st_size < version[1]:
+                    cut_short = cut_short or path
+                elif not (is_alike and path in checksums and checksum_of(path) == checksums[path]):
                     return Damage(removed, path)
             except OSError:
                 removed = removed or path
-    return Damage(removed)
+    return Damage(removed, cut_short=cut_short)
 
 
 def _versions_in(folder: str, names: Sequence[str]) -> list[tuple[int, int, int]] | None:

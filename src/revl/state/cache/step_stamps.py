@@ -100,8 +100,12 @@ def _last_run(path: str, record: str) -> LastRun:
         return LastRun(problem=f"{name} is missing")
     try:
         facts, files, checksums = marshal.loads(read_checked(record))
+        written = os.stat(record).st_mtime_ns
     except (OSError, ValueError, TypeError, EOFError):
         return LastRun(problem=NO_SUCCESS)
-    removed, edited = damage_to(files, checksums)
-    problem = f"{os.path.relpath(removed, os.path.dirname(path))} is missing" if removed else ""
+    removed, edited, cut_short = damage_to(files, checksums, written)
+    problem = ""
+    if lost := removed or cut_short:
+        shown = os.path.relpath(lost, os.path.dirname(path))
+        problem = f"{shown} is missing" if removed else f"{shown} is incomplete"
     return LastRun(*facts)._replace(problem=problem, edited=edited, files=files)
