@@ -276,6 +276,25 @@ def test_a_stack_is_not_ready_after_a_boot_that_was_rolled_back(box):
     box.revl("status", "--ready")
 
 
+def test_a_relative_path_entry_works_for_a_component_in_another_folder(box):
+    for folder in (".", "near", "part"):
+        (box.folder / folder / "tools").mkdir(parents=True)
+        box.write(f"#!/bin/sh\nnote $1 {folder}\n", f"{folder}/tools/mine")
+        (box.folder / folder / "tools/mine").chmod(0o755)
+    for folder in ("sub", "part/sub", "bare"):
+        (box.folder / folder).mkdir()
+    top = 'env = { PATH = "tools:${PATH}" }\n'
+    box.write('[component.c]\nup = "mine c"', "bare/revl.toml")
+    own = 'env = { PATH = "../part/tools:${PATH}" }\n'
+    box.write(own + '[component.d]\ncwd = "sub"\nup = "mine d"', "part/revl.toml")
+    box.write(
+        f'{top}include = ["bare/revl.toml", "part/revl.toml"]\n'
+        '[component.a]\ncwd = "sub"\nup = ["mine", "a"]\n'
+        '[component.b]\ncwd = "near"\nup = "mine b"\n'
+    ).revl("run", "true")
+    assert sorted(box.events()) == ["a .", "b near", "c .", "d part"]
+
+
 def test_a_relative_path_entry_works_for_a_command_in_a_subfolder(box):
     box.write('env = { PATH = "tools:${PATH}" }\n[component.a]\nup = "true"')
     for name in ("tools", "sub"):

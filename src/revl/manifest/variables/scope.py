@@ -60,7 +60,8 @@ class Scope:
         self, component: Component, outputs: Variables, account: Variables = NO_VARIABLES
     ) -> Variables:
         """`outputs` are those that are visible, and `account` is what another `user` changes."""
-        if component.env_file_values or component.included_env or outputs or account:
+        has_own_layers = component.env_file_values or component.included_env or outputs or account
+        if has_own_layers or component.cwd or component.folder:
             layers = self._below_own_env(component, outputs, account)
         else:
             layers = self._plain = self._plain or self._below_own_env(NO_COMPONENT, {}, {})
@@ -73,15 +74,23 @@ class Scope:
         if not (first or last or component is NO_COMPONENT):
             return layers.variables
         given = layers.variables.get("PATH", os.defpath).split(":")
+        # A user's command runs in any folder, and `.venv/bin` still means the manifest's.
         path = [*first, *(self._anchored(given) if component is NO_COMPONENT else given), *last]
         if path == given:
             return layers.variables
         return {**layers.variables, "PATH": ":".join(dict.fromkeys(path))}
 
-    def _anchored(self, path: list[str]) -> list[str]:
-        """A user's command runs in any folder, and `.venv/bin` still means the manifest's."""
-        own = ("", *self._caller.get("PATH", "").split(":"))
-        return [one if one in own else os.path.join(self._settings.folder, one) for one in path]
+    def _anchored(self, path: list[str], folder: str = "") -> list[str]:
+        """With the relative entries that a manifest has added made absolute."""
+        own, top = ("", *self._caller.get("PATH", "").split(":")), self._settings.folder
+        return [one if one in own else os.path.join(top, folder, one) for one in path]
+
+    def _search_beside_manifest(self, layers: _Layers, folder: str = "") -> None:
+        """For a component in another folder: a relative entry is tried there, and then here."""
+        given = layers.variables.get("PATH", "").split(":")
+        if (anchored := self._anchored(given, folder)) != given:
+            both = (one for pair in zip(given, anchored, strict=True) for one in pair)
+            layers.variables["PATH"] = ":".join(dict.fromkeys(both))
 
     def stack_variables(self, outputs: Variables) -> dict[str, str]:
         """The top-level environment, ports and outputs, without the rest of the caller's."""
@@ -110,7 +119,11 @@ class Scope:
                 name: text for name, text in top.items() if not (name in defaults and name in kept)
             }
         self._apply(top, layers, is_top=True)
+        if component.cwd or component.folder:
+            self._search_beside_manifest(layers)
         self._apply(component.included_env, layers, is_top=True, word=INCLUDED_ENV)
+        if component.cwd and component.folder:
+            self._search_beside_manifest(layers, component.folder)
         return layers
 
     def _readdress(self, layers: _Layers) -> None:
