@@ -234,9 +234,7 @@ def declared_on(*functions: Any) -> Declaration:
     for function in functions:
         if function is None:
             continue
-        inner = function
-        while isinstance(inner, MethodType | functools.partial):
-            inner = inner.__func__ if isinstance(inner, MethodType) else inner.func
+        inner = Call(function, (), {}).unbound().function
         for layer in (function, inner, type(inner).__call__):
             if (declaration := declaration_of(layer)).approval:
                 return declaration
