@@ -203,6 +203,23 @@ def test_a_save_during_a_boot_or_another_change_is_followed_afterwards(box):
         box.await_event(f"build {number}")
 
 
+@pytest.mark.parametrize(
+    ("deleted", "expected"),
+    [("src/old.py", ["api 0"]), ("src/package", ["api 0"]), ("src/old.log", [])],
+)
+def test_a_deletion_during_the_first_boot_is_followed_afterwards(box, deleted, expected):
+    prepare(box, API + "[component.slow]\nneeds = ['api']\nup = 'note slow; await go'\n")
+    for name in ("src/old.py", "src/package/old.py", "src/old.log"):
+        save(box, name)
+    client = box.start("boot")
+    box.await_event("slow")
+    box.take_events()
+    subprocess.run(["rm", "-r", box.folder / deleted], check=True)
+    box.touch("go")
+    box.finish(client)
+    assert settle(box) == expected
+
+
 def test_steps_follow_their_inputs_with_no_down_and_no_manifest_edit(box):
     boot(box, BUILD + USER)
     box.edit("serve user", "serve edited")

@@ -43,6 +43,7 @@ class ChangeQueue:
         stack.tell = self._tell
         stack.on_service_failed.append(self._fail_leases)
         stack.on_service_idle = lambda: self._news.set()
+        stack.list_watched_files = lambda name: self._load_watching().list_files(name)
 
     async def run(self) -> None:
         """Until nothing lives, nothing is watched and nobody waits."""
@@ -182,13 +183,16 @@ class ChangeQueue:
             declared = (record.declaration for record in self._stack.records.components.values())
             if not any(one.watch or one.watches_inputs for one in declared):
                 return failures
-            from revl.supervisor.watching import Watching
-
-            self._watching = Watching(self._stack, lambda: self._news.set())
         self._stack.on_service_failed.append(failures.append)
-        await self._watching.follow_records(change)
+        await self._load_watching().follow_records(change)
         self._stack.on_service_failed.remove(failures.append)
         return failures
+
+    def _load_watching(self) -> "Watching":
+        from revl.supervisor.watching import Watching
+
+        self._watching = self._watching or Watching(self._stack, lambda: self._news.set())
+        return self._watching
 
     def _end_lease_of_failed_boot(self, peer: Peer) -> None:
         """It is rolled back, but a lease that ended meanwhile left its teardown to this one."""

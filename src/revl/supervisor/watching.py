@@ -11,7 +11,7 @@ from revl.decisions.self_triggers import Reaction, SelfTriggers
 from revl.decisions.service_states import ServiceEvent
 from revl.host.files.file_watcher import FileWatcher
 from revl.host.files.folder_swap import companions_of
-from revl.host.files.watched_files import FileChange, Watch
+from revl.host.files.watched_files import FileChange, Watch, WatchedFiles
 from revl.host.output.lines import visible
 from revl.manifest.syntax.path_patterns import with_exclusions
 from revl.manifest.templates import expand
@@ -46,8 +46,7 @@ class _Watched:
         self.held = [change for change in self.held if self.covers(change)]
 
     def covers(self, change: FileChange) -> bool:
-        folder, pattern = change.watch.folder, change.watch.pattern
-        return any(one.folder == folder and one.pattern == pattern for one in self.watches)
+        return any(one.key == change.watch.key for one in self.watches)
 
 
 class Watching:
@@ -59,7 +58,17 @@ class Watching:
         self._watched: dict[str, _Watched] = {}
         self._watcher: FileWatcher | None = None
         self._unchecked: set[str] = set()  # their inputs may have changed unseen
+        self._files_at_start: dict[str, WatchedFiles] = {}  # of services that are not yet watched
         self._problem = ""
+
+    async def list_files(self, name: str) -> None:
+        """Before a service starts, as a file that is deleted during the boot leaves no trace."""
+        if name not in self._watched:
+            record = self._stack.records.components[name]
+            watches = list(self._watches_of(record, self._own_files()))
+            with suppress(OSError):  # the watcher reports it
+                files = await self._stack.machine.in_thread(lambda: WatchedFiles(watches))
+                self._files_at_start[name] = files
 
     async def follow_records(self, change: Change) -> None:
         """After each change. A problem is known on return, so its client hears of it."""
@@ -75,6 +84,7 @@ class Watching:
         own = self._own_files() if records else ()
         wanted = {record.name: list(self._watches_of(record, own)) for record in records}
         before = {name: watched.watches for name, watched in self._watched.items()}
+        earlier, self._files_at_start = list(self._files_at_start.values()), {}
         if wanted == before:
             return
         for name in wanted.keys() | before.keys():
@@ -89,7 +99,7 @@ class Watching:
         if wanted:
             everything = [watch for watches in wanted.values() for watch in watches]
             self._watcher = FileWatcher(
-                everything, self._catch_up, self._hear, self._on_problem, self._watcher
+                everything, self._catch_up, self._hear, self._on_problem, self._watcher, earlier
             )
             await first(self._watcher.has_begun, timeout=_PATIENCE_WITH_A_WALK)
 

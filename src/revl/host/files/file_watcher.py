@@ -37,8 +37,12 @@ class FileWatcher:
         on_changes: Callable[[list[FileChange]], None],
         on_problem: Callable[[str], None],
         replaced: "FileWatcher | None",
+        earlier: Sequence[WatchedFiles],
     ) -> None:
-        """`on_begin` gets the newest file of each watch. An empty problem is a recovery."""
+        """`on_begin` gets the newest file of each watch, and those of `earlier` that are gone.
+
+        An empty problem is a recovery.
+        """
         self.has_begun = Flag()
         self._watches = watches
         self._on_begin = on_begin
@@ -50,6 +54,7 @@ class FileWatcher:
         self._untold: list[FileChange] = []
         self._problem: str | None = None
         self._replaced = replaced
+        self._earlier = earlier
         self._thread = threading.Thread(target=self._run, daemon=True)
         self._thread.start()
 
@@ -114,7 +119,9 @@ class FileWatcher:
         if self._files:
             self._tell(files.changes_since(self._files))
         else:
-            self._soon(self._on_begin, files.newest())
+            deleted = [change for one in self._earlier for change in files.deleted_since(one)]
+            self._soon(self._on_begin, files.newest() + deleted)
+            self._earlier = ()
         self._files = files
 
     def _follow(self, events: "RustNotify", files: WatchedFiles) -> None:

@@ -40,6 +40,10 @@ class Watch(NamedTuple):
     excluded: tuple[str, ...] = ()  # patterns
     skips_git_ignored: bool = False
 
+    @property
+    def key(self) -> tuple[str, str, str]:
+        return self.name, self.pattern, self.folder
+
 
 class FileChange(NamedTuple):
     watch: Watch
@@ -67,6 +71,17 @@ class WatchedFiles:
                     path = os.path.join(watch.folder, name)
                     found.append(FileChange(watch, path, min(stamp[4] / 1e9, time.time()), True))
                     break
+        return found
+
+    def deleted_since(self, earlier: "WatchedFiles") -> list[FileChange]:
+        """`earlier` may have other watches, or the same ones with less left out."""
+        listings = {watch.key: walk.listing for watch, walk in self._walks.items()}
+        found = []
+        for watch, walk in earlier._walks.items():
+            for name in walk.listing.keys() - listings.get(watch.key, walk.listing).keys():
+                path = os.path.join(watch.folder, name)
+                if not (walk.hides(name) or os.path.lexists(path)):
+                    found.append(FileChange(watch, path, _time_of_change([path]), False))
         return found
 
     def changes_since(self, earlier: "WatchedFiles") -> list[FileChange]:

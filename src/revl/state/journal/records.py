@@ -165,9 +165,13 @@ class ComponentRecord(NamedTuple):
 
     @property
     def follows_files(self) -> bool:
-        """Whether a watch may run it again. What a test brought up must hold still."""
-        is_standing = self.state in (State.UP, State.FAILED)
-        return is_standing and self.owner is not Owner.RUN and not self.is_one_off
+        """Whether a watch may run it again."""
+        return self.may_follow_files and self.state in (State.UP, State.FAILED)
+
+    @property
+    def may_follow_files(self) -> bool:
+        """What a test brought up must hold still."""
+        return self.owner is not Owner.RUN and not self.is_one_off
 
     @property
     def is_stopped(self) -> bool:

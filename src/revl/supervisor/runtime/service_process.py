@@ -110,6 +110,9 @@ class ServiceProcess:
         assert command
         journal, machine, mark = component.journal, component.machine, component.run_mark
         self.child, self._ready_since, self._problem = None, None, ""
+        list_files = component.stack.list_watched_files
+        if list_files and declaration.watch and component.record.may_follow_files:
+            await list_files(component.name)
         try:
             readiness = self._readiness = Readiness(component, probe) if probe else None
             if readiness:

@@ -1,6 +1,6 @@
 """What the components of a live stack share. It knows none of them."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 
 from revl.core.engine.tasks import TaskGroup
 from revl.host.machine import Machine
@@ -26,6 +26,7 @@ class Surroundings:
         self.tell: Callable[[Event], None] = lambda _: None
         self.on_service_failed: list[Callable[[Failure], None]] = []
         self.on_service_idle: Callable[[], None] = lambda: None
+        self.list_watched_files: Callable[[str], Awaitable[None]] | None = None
         self.resolver = Resolver(location.id, self.records.facts.ports, account_variables)
 
     def notice(self, text: str) -> None:
