@@ -172,6 +172,22 @@ def test_a_viewer_that_fell_behind_shows_a_restart_in_order(box):
     viewer.expect(f"pid {box.pid('a')}").type("x\r").expect("got [x]").type(LEAVE).ends()
 
 
+@BOTH
+def test_the_output_of_a_process_that_ends_at_once_is_shown(box, tty):
+    box.write("echo good; read line; echo read $line; exec sleep 1000", "app")
+    box.write(f"[component.a]\nrun = 'sh app'\ntty = {tty}\nwatch = ['app']").revl("boot")
+    viewer = Viewer(box).expect("good")
+    viewer.process.send_signal(signal.SIGSTOP)
+    box.write("echo broken; exit 3", "app")
+    until(lambda: "status 3" in log_of(box))
+    viewer.process.send_signal(signal.SIGCONT)
+    viewer.expect("broken").expect("status 3")
+    box.write("echo mended; read line; echo read $line; exec sleep 1000", "app")
+    viewer.expect("app changed; restarting").expect("has started again").expect("mended")
+    seen = viewer.type("x\r").expect("read x").type(LEAVE).ends()
+    assert [seen.count(word) for word in ("good", "broken", "mended")] == [1, 1, 1]
+
+
 def test_a_viewer_that_fell_behind_shows_all_of_the_last_output(box):
     boot_echo(box, "false")
     viewer = Viewer(box).expect("ask> ").type("!note asked; await go; seq 100000\r")

@@ -105,6 +105,7 @@ class AttachSession:
             self._show_whole_log(self._search.next_start)
             terminal.tell(f"The process of {name} has ended.")
             link = self._await_link()
+            self._show_whole_log(lambda: self._search.linked and self._search.linked.log_place)
             terminal.tell(f"{name} has started again.")
 
     def _await_link(self) -> Link:
@@ -172,6 +173,10 @@ class AttachSession:
             pass
 
     def _show_log(self, last_place: Callable[[], int | None] | None = None) -> bool:
+        # A later process on a terminal may end before it has a link. Only the log has its output.
+        if not (self._is_log_shown or self._link) and (place := self._search.start_after_link()):
+            self._is_log_shown = True
+            self._log.go_past(place)
         last_place = last_place or self._end_of_own_output
         if output := self._log.read(last_place) if self._is_log_shown else b"":
             self._last_output = time.monotonic()

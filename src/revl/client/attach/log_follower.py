@@ -18,10 +18,15 @@ class LogFollower:
         self._offset = 0  # at the start of a line, as an open one may be redrawn
         self._given = b""  # of that line
         self._held: list[tuple[int, bytes]] = []  # read and not yet given, by place
+        self._skipped_place = 0
 
     def go_to_last(self, count: int) -> None:
         if stream := self._open():
             self._offset = start_of_last(count, stream, stream.seek(0, os.SEEK_END))[0]
+
+    def go_past(self, place: int) -> None:
+        self.close()
+        self._skipped_place = place
 
     def read(self, last_place: Callable[[], int | None] = lambda: None) -> bytes:
         """What is new. A carriage return means that the open line starts again.
@@ -77,7 +82,7 @@ class LogFollower:
         begun = parse_line(rest)
         if begun and (text := shown_so_far(begun[2])) and (added := self._take(text)):
             new.append((begun[1], added))
-        return new
+        return [piece for piece in new if piece[0] > self._skipped_place]
 
     def _take(self, text: bytes) -> bytes:
         given, self._given = self._given, text

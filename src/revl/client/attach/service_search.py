@@ -12,7 +12,7 @@ from revl.client.variables import record_of
 from revl.core.errors import RevlError, UsageError
 from revl.host.processes import is_alive
 from revl.host.terminal.service_input import ServiceInput
-from revl.state.journal.records import Actual, ComponentRecord, State
+from revl.state.journal.records import Actual, ComponentRecord, ServiceRecord, State
 
 _PATIENCE_WITH_A_RELAY = 5.0
 
@@ -39,7 +39,7 @@ class ServiceSearch:
         self.name = replicas[0] if replicas else name
         self._target = target
         self._unreachable_since: float | None = None
-        self._linked_attempt = ""
+        self.linked: ServiceRecord | None = None  # as it was at the latest link
 
     @property
     def is_waiting_for_a_start(self) -> bool:
@@ -57,7 +57,7 @@ class ServiceSearch:
             self._check_is_coming(status, record)
             return None
         if link := open_link(ServiceInput(target.location.scratch, record.serial), process):
-            self._unreachable_since, self._linked_attempt = None, record.service.attempt
+            self._unreachable_since, self.linked = None, record.service
             return link
         self._unreachable_since = self._unreachable_since or time.monotonic()
         if time.monotonic() - self._unreachable_since > _PATIENCE_WITH_A_RELAY:
@@ -67,11 +67,21 @@ class ServiceSearch:
 
     def next_start(self) -> int | None:
         """The place in the log after which a process writes that has no link yet, if any does."""
-        record = read_status(self._target.location).records.components.get(self.name)
-        if not record or record.service.attempt in ("", self._linked_attempt):
+        service = self._read_service()
+        if service.attempt in ("", self.linked and self.linked.attempt):
             return None
-        is_active = record.service.actual in (Actual.STARTING, Actual.RUNNING)
-        return record.service.log_place if is_active else None
+        return service.log_place if service.actual in (Actual.STARTING, Actual.RUNNING) else None
+
+    def start_after_link(self) -> int | None:
+        """The same place for any process after the linked one, even if it has ended."""
+        if not self.linked:
+            return None
+        place = self._read_service().log_place
+        return None if place == self.linked.log_place else place
+
+    def _read_service(self) -> ServiceRecord:
+        record = read_status(self._target.location).records.components.get(self.name)
+        return record.service if record else ServiceRecord()
 
     def _check_is_coming(self, status: Status, record: ComponentRecord | None) -> None:
         name, command = self.name, self._target.command
