@@ -115,10 +115,21 @@ def test_a_removed_file_is_made_again_and_an_edited_one_is_kept(box, command):
     box.write("mine", "out/b")
     (box.folder / "out/in/a").unlink()
     line = said(box, *command)
-    assert "out/b was edited" in line and "revl restart a" in line and "up to date" not in line
+    assert "out/b was edited and out/in/a is missing" in line
+    assert "revl restart a" in line and "up to date" not in line
     assert box.events() == [] and (box.folder / "out/b").read_text() == "mine"
     box.revl(command[0], "--fresh", *command[1:])
     assert (box.folder / "out/b").read_text() == "1\n"
+
+
+@pytest.mark.parametrize("command", [("boot",), ("run", "--", "true")])
+def test_a_step_that_is_out_of_date_names_the_edit_that_it_may_overwrite(box, command):
+    box.write("1", "in").write(task("cp in out", "inputs = 'in'")).revl(*command)
+    assert "overwrite" not in said(box.write("2", "in"), *command)
+    box.write("mine", "out").write("3", "in")
+    assert "may overwrite the edit of out" in said(box, "boot", "--dry-run")
+    assert (box.folder / "out").read_text() == "mine"
+    assert "may overwrite the edit of out" in said(box, *command)
 
 
 @pytest.mark.parametrize("is_power_cut", [True, False])

@@ -75,7 +75,7 @@ def _few_files(found: Scan) -> list[str]:
 
 def damage_to(listed: FileList, checksums: Mapping[str, int], listed_at: int) -> Damage:
     """`listed_at` is the file time at which the list was written."""
-    removed = cut_short = ""
+    removed = edited = cut_short = ""
     for folder, names, versions in listed:
         if _versions_in(folder, names) == versions:
             continue
@@ -92,10 +92,10 @@ def damage_to(listed: FileList, checksums: Mapping[str, int], listed_at: int) ->
                 if is_untouched and seen.st_size < version[1]:
                     cut_short = cut_short or path
                 elif not (is_alike and path in checksums and checksum_of(path) == checksums[path]):
-                    return Damage(removed, path)
+                    edited = edited or path
             except OSError:
                 removed = removed or path
-    return Damage(removed, cut_short=cut_short)
+    return Damage(removed, edited, cut_short)
 
 
 def _versions_in(folder: str, names: Sequence[str]) -> list[tuple[int, int, int]] | None:

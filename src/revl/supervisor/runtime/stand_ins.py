@@ -205,8 +205,9 @@ class _Result(StepResult):
         await self.step.adopt()
 
     def note(self, source: Source, reason: str) -> None:
-        if reason:
-            self._stack.transcript.causes.setdefault(self._component.name, reason)
+        causes, name = self._stack.transcript.causes, self._component.name
+        if reason and reason.startswith(causes.get(name, "")):  # the first cause stays
+            causes[name] = reason
         if source is not Source.RUN:
             self.step.note("skip" if source is Source.SKIPPED else "restore")
 

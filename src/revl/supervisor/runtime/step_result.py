@@ -63,8 +63,12 @@ class StepResult:
                     await self._skip(reuse, verdict)
                     return
                 if not (rival := await self._rival(reuse, verdict)):
-                    component.begin(cause or verdict.reason or reason)
-                    verdict = verdict._replace(reason=cause or verdict.reason)
+                    cause = cause or verdict.reason
+                    if verdict.last.edited and not forced_by:
+                        edited = os.path.relpath(verdict.last.edited, reuse.folder)
+                        cause += f" (`up` may overwrite the edit of {edited})"
+                    component.begin(cause or reason)
+                    verdict = verdict._replace(reason=cause)
                     await self._rebuild(reuse, verdict, sink)
                     return
             await self._outwait(rival, reuse, verdict)  # unlocked, as its `down` takes the lock
@@ -175,7 +179,8 @@ class StepResult:
 
     def _despite(self, reuse: Reuse, last: LastRun) -> str:
         edited = os.path.relpath(last.edited, reuse.folder)
-        return f"although {edited} was edited; {self._restart_command} makes it anew"
+        damage = f" and {last.problem}" if last.problem else ""
+        return f"although {edited} was edited{damage}; {self._restart_command} makes it anew"
 
     async def _skip(self, reuse: Reuse, verdict: Verdict) -> None:
         self._component.begin(is_told=False)
