@@ -111,7 +111,7 @@ def find_stale(location: Location, records: Records) -> tuple[list[Stale], str]:
         try:
             manifest = load_stack(location, {**os.environ, **context.caller.variables})
         except RevlError:
-            problem = "the manifest was edited, and has errors"
+            problem = "the manifest or a file that it reads has changed, and has errors"
     return stale_against(records, manifest), problem
 
 

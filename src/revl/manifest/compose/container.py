@@ -43,7 +43,9 @@ class Container:
 
     def check_set(self, key: str) -> None:
         if unset := self.service.unset.get(key):
-            raise NotSetUp(f"its {key} needs {', '.join(unset)}; set that, as in .env")
+            names = ", ".join(unset)
+            cause = f"{key} is not set" if names == key else f"its {key} needs {names}"
+            raise NotSetUp(f"{cause}; set that in .env or in your shell")
 
     def read(self, path: str) -> str | None:
         """None if no such file is mounted."""

@@ -24,7 +24,7 @@ def misdirection(
     if not places:
         return _stray_address(settings, moved, variables) if moved else ""
     return (
-        f"{'; '.join(places)}. None of this command's variables says so, and it could reach "
+        f"{'; '.join(places)}. No variable says so, so a command could reach "
         "another stack's data. Add this to revl.local.toml, with the names that the application "
         "reads, and boot again:\n  [env]" + "".join(f"\n  {line}" for line in lines)
     )
