@@ -150,6 +150,7 @@ def test_data_lasts_unless_it_is_on_tmpfs(server, path, is_throwaway):
         ({"image": "redis@sha256:" + "0" * 64}, 'give it use = "redis@VERSION"'),
         ({"image": "redis", "env_file": "gone.env"}, "gone.env does not exist"),
         ({"image": "postgres", "environment": {"POSTGRES_PASSWORD": "$PW"}}, "needs PW"),
+        ({"image": "postgres", "environment": ["POSTGRES_USER=$POSTGRES_USER"]}, "USER is not set"),
         ({"image": "redis", "command": "--requirepass $PW"}, "needs PW"),
         ({"image": "redis", "command": "redis-cli ping"}, "runs `redis-cli`"),
         ({"image": "redis", "command": "sh -c 'touch x && redis-server'"}, "runs `touch`"),
