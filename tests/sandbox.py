@@ -1,5 +1,6 @@
 """A scratch folder with a manifest, and the real `revl` command run in it."""
 
+import itertools
 import json
 import os
 import shutil
@@ -23,6 +24,9 @@ EXAMPLES = ROOT / "examples"
 # Another build can be put under test, to see that a test fails without its fix.
 REVL = [os.environ.get("REVL_UNDER_TEST") or str(Path(sys.executable).parent / "revl")]
 PATIENCE = 40
+_WORKER = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw")) % 24
+_PORTS = range(12000 + 300 * _WORKER, 12300 + 300 * _WORKER)
+_NEXT_PORTS = itertools.cycle(_PORTS)
 
 # Programs that manifests can call. `note` records an event, `await` blocks until a file exists,
 # and `serve` is a service that records its start and its stop.
@@ -40,6 +44,15 @@ def until(condition, what="the condition"):
         assert time.monotonic() < deadline, f"{what} never came"
         time.sleep(0.01)
     return value
+
+
+def free_port():
+    """One that stays free: no other worker has it, and neither revl nor the kernel picks it."""
+    for port in itertools.islice(_NEXT_PORTS, len(_PORTS)):
+        with suppress(OSError), socket.socket() as trial:
+            trial.bind(("127.0.0.1", port))
+            return port
+    pytest.fail(f"no port in {_PORTS} is free")
 
 
 def require(is_there, reason):

@@ -5,16 +5,10 @@ import subprocess
 import sys
 
 import pytest
-from sandbox import is_listening
+from sandbox import free_port, is_listening
 
 QUERY = ("sh", "-c", 'psql "$DATABASE_URL" -XAtc "$0"')
 PING = ("sh", "-c", 'redis-cli -u "$REDIS_URL" "$@"', "-")
-
-
-def free_port():
-    with socket.socket() as trial:
-        trial.bind(("127.0.0.1", 0))
-        return trial.getsockname()[1]
 
 
 @pytest.fixture

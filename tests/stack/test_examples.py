@@ -12,7 +12,7 @@ import urllib.request
 import psutil
 import pytest
 from ordinary_user import become_ordinary
-from sandbox import EXAMPLES, is_listening, require, until
+from sandbox import EXAMPLES, free_port, is_listening, require, until
 from server_folders import left_by_servers, remove_what_servers_left, watch_server_folders
 
 WEB_COMPONENTS = list(tomllib.loads((EXAMPLES / "web-stack/revl.toml").read_text())["component"])
@@ -146,8 +146,7 @@ def fetch(port):
 
 @pytest.fixture
 def port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
+    return free_port()
 
 
 def test_the_containers_entry_point_as_pid_1(box, container, port):

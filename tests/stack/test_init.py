@@ -1,13 +1,12 @@
 """A converted file gives its processes what the original tool gave them."""
 
 import json
-import socket
 import sys
 from contextlib import suppress
 
 import psutil
 import pytest
-from sandbox import until
+from sandbox import free_port, until
 
 # Saves what it was given as SANDBOX/seen/NAME, where NAME is in the variable that it is told.
 REPORT = """\
@@ -63,11 +62,6 @@ def under_revl(box, count):
     found = reports(box, count)
     box.revl("teardown")
     return found
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return min(server.getsockname()[1], 65000)
 
 
 @pytest.mark.parametrize("port_is_in", [".env", "nothing"])

@@ -7,6 +7,7 @@ import socket
 
 import psutil
 import pytest
+from sandbox import free_port
 
 from revl.core.errors import RevlError
 from revl.host.net import ports
@@ -79,11 +80,11 @@ def test_the_portable_notify_socket_is_private_and_fits_any_state_folder(tmp_pat
 
 
 def test_a_new_port_suits_a_server_that_does_not_reuse_addresses(monkeypatch):
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        port = server.getsockname()[1]
-        with socket.create_connection(("127.0.0.1", port)) as client:
-            server.accept()[0].close()  # the side that closes first lingers
-            client.recv(1)
+    port = free_port()
+    address = ("127.0.0.1", port)
+    with socket.create_server(address) as server, socket.create_connection(address) as client:
+        server.accept()[0].close()  # the side that closes first lingers
+        client.recv(1)
     monkeypatch.setattr(ports, "_CANDIDATES", [port])
     with pytest.raises(RevlError, match="is free"):
         ports.Ports().allocate(["A"], {}, False)

@@ -3,7 +3,6 @@
 import base64
 import os
 import signal
-import socket
 import socketserver
 import subprocess
 import sys
@@ -12,7 +11,7 @@ from contextlib import contextmanager
 
 import psutil
 import pytest
-from sandbox import Sandbox, is_alive, is_listening, require, until
+from sandbox import Sandbox, free_port, is_alive, is_listening, require, until
 
 LISTEN = """
 import socket, sys, time
@@ -30,8 +29,7 @@ with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as sender:
 
 @pytest.fixture
 def port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
+    return free_port()
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 import socket
 
 import pytest
+from sandbox import free_port
 
 STACK = """
 [component.web]
@@ -89,8 +90,8 @@ def test_what_replicas_cannot_share(box, more, cause):
 
 
 def test_a_preferred_port_is_used_while_it_is_free(box):
-    with socket.create_server(("127.0.0.1", 0)) as holder:
-        port = holder.getsockname()[1]
+    port = free_port()
+    with socket.create_server(("127.0.0.1", port)):
         box.write(f"[component.w]\nports.P = {port}\nrun = 'serve $P'\nready.log = 'serving'")
         assert f"port {port} is not free" in box.revl("boot").stderr
     other = box.json("boot")["ports"]["P"]  # a live stack keeps the one that it has

@@ -4,6 +4,7 @@ import socket
 import subprocess
 
 import pytest
+from sandbox import free_port
 
 from revl.client.manifests import load_stack
 from revl.host.net import ports
@@ -45,8 +46,7 @@ def settings_in(folder, may_claim=True):
 
 @pytest.fixture
 def port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
+    return free_port()
 
 
 def test_urls_hold_whichever_checkout_boots_first(box, port):

@@ -5,7 +5,6 @@ python tests/verify/examples.py
 
 import json
 import re
-import socket
 import sys
 import time
 import tomllib
@@ -13,7 +12,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
 
-from sandbox import EXAMPLES, scratch
+from sandbox import EXAMPLES, free_port, scratch
 
 
 def verify(example, text):
@@ -21,8 +20,7 @@ def verify(example, text):
     with scratch() as box:
         began = time.monotonic()
         box.copy_example(example)
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            port = str(free.getsockname()[1])
+        port = str(free_port())
         client = box.write(text).start("verify", "--yes", "-q", "--json", env={"PORT": port})
         stdout, stderr = client.communicate()
         box.assert_nothing_left()
