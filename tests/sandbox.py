@@ -17,6 +17,7 @@ import psutil
 import pytest
 
 from revl.client.status import read_status
+from revl.host.net.port_reservation import PortReservation
 from revl.state.locations.location import Location
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -48,7 +49,11 @@ def until(condition, what="the condition"):
 
 def free_port():
     """One that stays free: no other worker has it, and neither revl nor the kernel picks it."""
+    with tempfile.TemporaryDirectory() as state:  # a run that was killed leaves reservations
+        reserved = PortReservation(f"{state}/none")._of_others()
     for port in itertools.islice(_NEXT_PORTS, len(_PORTS)):
+        if port in reserved:
+            continue
         with suppress(OSError), socket.socket() as trial:
             trial.bind(("127.0.0.1", port))
             return port
@@ -190,6 +195,9 @@ class Sandbox:
         for process in self.processes():
             with suppress(psutil.Error):
                 process.kill()
+        # A killed stack keeps its ports from all of this user's stacks, while its folder lasts.
+        for reservation in self.state.glob("*/ports"):
+            reservation.unlink(missing_ok=True)
         logs = list(self.state.glob("*/supervisor.log"))
         assert "".join(log.read_text() for log in logs) == ""
 
