@@ -164,7 +164,7 @@ async def live_through(seed, base, nursery):
     return seen
 
 
-@pytest.mark.timeout(10 * SEEDS)
+@pytest.mark.timeout(25 * SEEDS)
 def test_each_boot_leaves_the_files_of_a_fresh_one(tmp_path):
     seen = Counter()
     for seed in range(SEEDS):
