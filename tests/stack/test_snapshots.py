@@ -136,13 +136,18 @@ def test_a_second_bare_restore_does_not_bring_the_damage_back(up):
     assert rows(up) == ["branch", "typed"]
 
 
-def test_a_setup_without_inputs_gets_a_snapshot_and_the_branch_finds_it(down):
+def boot_on_main_without_inputs(down):
     box = down.write("true", "migration").write(DB + "with.setup = 'sh migration'")
     git(box, "init", "-b", "main")
     git(box, "add", ".")
     git(box, "commit", "-m", "first")
     box.revl("boot")
     put(box, "typed")
+    return box
+
+
+def test_a_setup_without_inputs_gets_a_snapshot_and_the_branch_finds_it(down):
+    box = boot_on_main_without_inputs(down)
     box.revl("teardown")
     git(box, "switch", "-c", "risky")
     git(box.write(DESTROY, "migration"), "commit", "-am", "destroy")
@@ -190,12 +195,7 @@ def test_a_new_migration_gets_its_snapshot_beyond_a_gigabyte(up):
 
 
 def test_boots_on_one_branch_do_not_push_out_the_way_back_to_another(down):
-    box = down.write("true", "migration").write(DB + "with.setup = 'sh migration'")
-    git(box, "init", "-b", "main")
-    git(box, "add", ".")
-    git(box, "commit", "-m", "first")
-    box.revl("boot")
-    put(box, "typed")
+    box = boot_on_main_without_inputs(down)
     git(box, "switch", "-c", "risky")
     git(box.write(DESTROY, "migration"), "commit", "-am", "destroy")
     for _ in range(12):
