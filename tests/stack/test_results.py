@@ -132,6 +132,26 @@ def test_a_step_that_is_out_of_date_names_the_edit_that_it_may_overwrite(box, co
     assert "may overwrite the edit of out" in said(box, *command)
 
 
+def test_edits_are_copied_before_a_step_that_is_out_of_date_runs(box):
+    edits = box.base / "cache/edits"
+    build = "mkdir -p out/sub; for f in a sub/b c; do cp in out/$f; done"
+    run(box.write("1", "in").write(task(build, "inputs = 'in'")))
+    box.write("mine", "out/a").write("mine too", "out/sub/b").write("2", "in")
+    box.revl("boot", "--dry-run")
+    assert not edits.exists()
+    edits.write_text("in the way")
+    assert "cannot be copied" in box.revl("run", "true", code=1).stderr
+    assert (box.folder / "out/a").read_text() == "mine"
+    edits.unlink()
+    (edits / "old").mkdir(parents=True)
+    os.utime(edits / "old", (0, 0))
+    told = run(box, "--private")
+    [folder] = edits.iterdir()
+    copies = {str(x.relative_to(folder)): x.read_text() for x in folder.rglob("*") if x.is_file()}
+    assert copies == {"a": "mine", "sub/b": "mine too"} and str(folder) in told
+    assert (box.folder / "out/a").read_text() == "2"
+
+
 @pytest.mark.parametrize("is_power_cut", [True, False])
 def test_a_file_that_never_reached_the_disk_is_not_taken_for_an_edit(box, is_power_cut):
     run(box.write(task("echo whole > out")))

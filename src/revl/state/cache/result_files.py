@@ -19,10 +19,10 @@ _MOST_FILES_READ, _MOST_BYTES_READ = 64, 64 * 2**20
 
 
 class Damage(NamedTuple):
-    """The first file of each kind."""
+    """Every file that was edited, and the first of each other kind."""
 
     removed: str = ""
-    edited: str = ""
+    edited: Sequence[str] = ()
     cut_short: str = ""  # by a power cut, before it had reached the disk
 
 
@@ -75,7 +75,7 @@ def _few_files(found: Scan) -> list[str]:
 
 def damage_to(listed: FileList, checksums: Mapping[str, int], listed_at: int) -> Damage:
     """`listed_at` is the file time at which the list was written."""
-    removed = edited = cut_short = ""
+    removed, edited, cut_short = "", [], ""
     for folder, names, versions in listed:
         if _versions_in(folder, names) == versions:
             continue
@@ -92,7 +92,7 @@ def damage_to(listed: FileList, checksums: Mapping[str, int], listed_at: int) ->
                 if is_untouched and seen.st_size < version[1]:
                     cut_short = cut_short or path
                 elif not (is_alike and path in checksums and checksum_of(path) == checksums[path]):
-                    edited = edited or path
+                    edited.append(path)
             except OSError:
                 removed = removed or path
     return Damage(removed, edited, cut_short)

@@ -29,8 +29,12 @@ class LastRun(NamedTuple):
     own_flaw: int = Flaw.NONE
     inherited_flaw: int = Flaw.NONE  # of the results that it was built on
     problem: str = ""  # why the result is not whole, or not known
-    edited: str = ""  # the path of a file that was changed since
+    edits: Sequence[str] = ()  # the paths of the files that were changed since
     files: FileList = []  # noqa: RUF012
+
+    @property
+    def edited(self) -> str:
+        return next(iter(self.edits), "")
 
     @property
     def flaw(self) -> int:
@@ -72,7 +76,7 @@ class StepStamp:
             return LastRun(problem="another step has written its results")
         return known[0]._replace(
             problem=problem,
-            edited=next((run.edited for run in runs if run.edited), ""),
+            edits=[path for run in runs for path in run.edits],
             files=[folder for run in runs for folder in run.files],
         )
 
@@ -108,4 +112,4 @@ def _last_run(path: str, record: str) -> LastRun:
     if lost := removed or cut_short:
         shown = os.path.relpath(lost, os.path.dirname(path))
         problem = f"{shown} is missing" if removed else f"{shown} is incomplete"
-    return LastRun(*facts)._replace(problem=problem, edited=edited, files=files)
+    return LastRun(*facts)._replace(problem=problem, edits=edited, files=files)

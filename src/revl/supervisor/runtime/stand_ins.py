@@ -20,6 +20,7 @@ from revl.host.process.marks import marks_for
 from revl.host.process.stopper import Stopped
 from revl.host.processes import Process, is_alive
 from revl.manifest.model import NO_VARIABLES, Settings, Variables
+from revl.state.cache.step_stamps import LastRun
 from revl.state.journal.journal import Journal
 from revl.state.journal.records import Phase, Records
 from revl.state.locations.location import Location
@@ -218,6 +219,8 @@ class _Result(StepResult):
             self._stack.has_run_a_step = True
             record()
         return is_stored
+
+    async def _save_edits(self, reuse: Reuse, last: LastRun) -> None: ...
 
     async def _rival(self, reuse: Reuse, verdict: Verdict) -> None:
         await super()._rival(reuse, verdict)  # a boot would only wait for one that it returns

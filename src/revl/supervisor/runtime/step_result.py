@@ -67,6 +67,7 @@ class StepResult:
                     if verdict.last.edited and not forced_by:
                         edited = os.path.relpath(verdict.last.edited, reuse.folder)
                         cause += f" (`up` may overwrite the edit of {edited})"
+                        await self._save_edits(reuse, verdict.last)
                     component.begin(cause or reason)
                     verdict = verdict._replace(reason=cause)
                     await self._rebuild(reuse, verdict, sink)
@@ -181,6 +182,16 @@ class StepResult:
         edited = os.path.relpath(last.edited, reuse.folder)
         damage = f" and {last.problem}" if last.problem else ""
         return f"although {edited} was edited{damage}; {self._restart_command} makes it anew"
+
+    async def _save_edits(self, reuse: Reuse, last: LastRun) -> None:
+        from revl.state.cache.saved_edits import save_edits
+
+        try:
+            folder = await self.read(partial(save_edits, reuse.root, last.edits))
+        except OSError as error:
+            cause = f"`up` did not start, as the edits to its result cannot be copied: {error}"
+            raise Failed(self.step.label, cause) from None
+        self._component.stack.notice(f"{self.step.label}: your edits are copied to {folder}")
 
     async def _skip(self, reuse: Reuse, verdict: Verdict) -> None:
         self._component.begin(is_told=False)
